@@ -1,0 +1,79 @@
+"""GraphEngine's element types, and their NumPy counterparts."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+
+class DataType(IntEnum):
+    """The run-time numbering. Serialised tensor descriptors use another one."""
+
+    FLOAT = 0
+    FLOAT16 = 1
+    INT8 = 2
+    INT32 = 3
+    UINT8 = 4
+    INT16 = 6
+    UINT16 = 7
+    UINT32 = 8
+    INT64 = 9
+    UINT64 = 10
+    DOUBLE = 11
+    BOOL = 12
+    STRING = 13
+    DUAL_SUB_INT8 = 14
+    DUAL_SUB_UINT8 = 15
+    COMPLEX64 = 16
+    COMPLEX128 = 17
+    QINT8 = 18
+    QINT16 = 19
+    QINT32 = 20
+    QUINT8 = 21
+    QUINT16 = 22
+    RESOURCE = 23
+    STRING_REF = 24
+    DUAL = 25
+    VARIANT = 26
+    BF16 = 27
+    UNDEFINED = 28
+    INT4 = 29
+
+
+_NUMPY_NAMES = {
+    DataType.FLOAT: "float32",
+    DataType.FLOAT16: "float16",
+    DataType.DOUBLE: "float64",
+    DataType.BF16: "bfloat16",
+    DataType.INT8: "int8",
+    DataType.INT16: "int16",
+    DataType.INT32: "int32",
+    DataType.INT64: "int64",
+    DataType.UINT8: "uint8",
+    DataType.UINT16: "uint16",
+    DataType.UINT32: "uint32",
+    DataType.UINT64: "uint64",
+    DataType.BOOL: "bool",
+    DataType.COMPLEX64: "complex64",
+    DataType.COMPLEX128: "complex128",
+}
+_BY_NUMPY_NAME = {name: data_type for data_type, name in _NUMPY_NAMES.items()}
+_by_dtype: dict[np.dtype[Any], DataType] = {}  # dtype.name is slow to compute
+
+
+def to_numpy(data_type: int) -> np.dtype[Any]:
+    """The NumPy dtype of a GE type. Raises KeyError for a type that has none."""
+    if data_type == DataType.BF16:
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(_NUMPY_NAMES[data_type])  # type: ignore[index]
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DataType:
+    """The GE type of a NumPy dtype. Raises KeyError for a dtype that has none."""
+    if dtype not in _by_dtype:
+        _by_dtype[dtype] = _BY_NUMPY_NAME[dtype.name]
+    return _by_dtype[dtype]

@@ -1,0 +1,58 @@
+"""The graph of a compiled model: flat records with memory offsets, as the loader reads them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ge.dtypes import DataType
+from ge.model.shapes import Size
+
+# A value is a bool, int, float, str, bytes, Reg, DataType, TensorDesc, NumPy array, a dict of
+# these, or a list of one kind (ints and Regs may mix). It reads back equal, a tuple as a list.
+Attrs = dict[str, Any]
+
+
+@dataclass(slots=True)
+class TensorDesc:
+    dtype: DataType
+    shape: tuple[Size, ...]  # as stored
+    format: str = "ND"
+    name: str = ""
+    origin_shape: tuple[Size, ...] | None = None  # the logical shape, where it differs
+    data_offset: int = 0  # of a constant, in the weights
+    attrs: Attrs = field(default_factory=dict)
+
+
+class Edge(NamedTuple):
+    producer: int  # op id
+    port: int
+
+
+@dataclass(slots=True)
+class OpDesc:
+    """An operator. The four input lists are parallel, and hold connected inputs only."""
+
+    name: str
+    type: str
+    id: int = 0
+    stream_id: int = 0
+    inputs: list[Edge] = field(default_factory=list)
+    input_descs: list[TensorDesc] = field(default_factory=list)
+    input_offsets: list[Size] = field(default_factory=list)
+    is_input_const: list[bool] = field(default_factory=list)
+    absent_inputs: list[int] = field(default_factory=list)  # ports left unconnected, ascending
+    control_inputs: list[int] = field(default_factory=list)  # op ids
+    output_descs: list[TensorDesc] = field(default_factory=list)
+    output_offsets: list[Size] = field(default_factory=list)
+    workspace_offsets: list[Size] = field(default_factory=list)
+    workspace_bytes: list[Size] = field(default_factory=list)
+    subgraph_names: list[str] = field(default_factory=list)
+    attrs: Attrs = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class GraphDesc:
+    name: str
+    ops: list[OpDesc] = field(default_factory=list)
+    attrs: Attrs = field(default_factory=dict)

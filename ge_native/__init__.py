@@ -1,0 +1,1 @@
+"""The native parts of GE. Nothing here is public."""
