@@ -1,11 +1,15 @@
 """Builds the native modules. Project metadata is in pyproject.toml."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+
+sys.path.insert(0, str(Path(__file__).parent))
+from build_support import bindings
 
 NATIVE = Path("ge_native")
 # One binary serves every CPU of its architecture and keeps IEEE semantics, so neither
@@ -29,11 +33,16 @@ def extension(pyx: Path) -> Extension:
     )
 
 
+cython_modules = cythonize(
+    [extension(pyx) for pyx in sorted(NATIVE.rglob("*.pyx"))],
+    build_dir="build/cython",
+    compiler_directives={"language_level": 3},
+)
+abi = Extension(
+    "ge_native.abi", [bindings.cffi_source()], include_dirs=["include"], extra_compile_args=FLAGS
+)
+
 setup(
-    ext_modules=cythonize(
-        [extension(pyx) for pyx in sorted(NATIVE.rglob("*.pyx"))],
-        build_dir="build/cython",
-        compiler_directives={"language_level": 3},
-    ),
+    ext_modules=[*cython_modules, abi],
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,0 +1,1 @@
+"""Build steps that derive code from the headers in include/."""

@@ -1,0 +1,65 @@
+"""Driver tables, and the device names that select them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ge.errors import ArgumentError, UnsupportedError, quote
+from ge_native.abi import ffi, lib
+from ge_native.driver import allocate
+
+_tables: dict[str, Any] = {}
+# Native code keeps pointers into the tables, even while the interpreter shuts down.
+_new_immortal = ffi.new_allocator(alloc=lambda size: ffi.cast("void *", allocate(size)))
+
+
+def parse_device(device: object) -> tuple[str, int]:
+    """The driver's name and the device's number in a name such as "cpu" or "ascend:1"."""
+    if isinstance(device, str):
+        kind, colon, number = device.partition(":")
+        numbered = number.isascii() and number.isdigit() and len(number) < 10
+        if kind in ("cpu", "ascend", "cuda") and (numbered or not colon):
+            return kind, int(number or 0)
+    raise ArgumentError(
+        f"there is no device {quote(device)}",
+        remedy='name "cpu" or "ascend", with a number if needed, as in "cpu:1"',
+    )
+
+
+def function_names(table_type: str) -> list[str]:
+    return [name for name, field in ffi.typeof(table_type).fields if field.type.kind == "function"]
+
+
+def new_table(functions: Mapping[str, int], capabilities: int) -> Any:
+    """A geDriverTable, with its extensions, from the address of every function."""
+    table, extensions = _new_immortal("geDriverTable *"), _new_immortal("geDriverExtensions *")
+    extensions.size = ffi.sizeof("geDriverExtensions")
+    extensions.version = lib.GE_DRIVER_VERSION
+    extensions.capabilities = capabilities
+    table.ext = extensions
+    for record in (table, extensions):
+        for name, field in ffi.typeof(record).item.fields:
+            if field.type.kind == "function":
+                setattr(record, name, ffi.cast(field.type, functions[name]))
+    return table
+
+
+def driver_table(kind: str) -> Any:
+    """The one table of a driver."""
+    if kind not in _tables:
+        if kind != "cpu":
+            raise UnsupportedError(
+                f"this release of GE has no {kind} driver", remedy='use the device "cpu"'
+            )
+        from ge_native import sim
+
+        capabilities = lib.GE_DRIVER_ZERO_COPY | lib.GE_DRIVER_HOST_KERNELS
+        _tables.setdefault(kind, new_table(sim.functions(), capabilities))
+    return _tables[kind]
+
+
+def default_table() -> Any:
+    """The table behind the raw calls and libruntime.so, which GE_DEVICE selects."""
+    return driver_table(parse_device(os.environ.get("GE_DEVICE") or "cpu")[0])
