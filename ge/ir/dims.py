@@ -1,0 +1,335 @@
+"""Symbolic dims: integer polynomials over named input dims.
+
+An `Expr` is kept in a canonical form, so `==` proves equality. The converse does not hold: two
+expressions that differ may still be equal for every input. Arithmetic that leaves no symbol
+gives a plain int, so static graphs never meet this module's classes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from hashlib import blake2b
+from typing import TypeAlias
+
+MAX_SYMBOL = 2**31 - 1  # the largest dynamic input dim; a compiled model guards it
+_PROOF_DEPTH = 5
+_PRINT_DEPTH = 4
+
+
+class Kind(StrEnum):
+    SYMBOL = "symbol"
+    FLOOR_DIV = "floordiv"  # 0 for a divisor of 0
+    MIN = "min"
+    MAX = "max"
+    BROADCAST = "broadcast"  # of dims that are each 1 or the result
+
+
+class Atom:
+    """A factor of a term: a symbol, or an operation that polynomials cannot express."""
+
+    __slots__ = ("args", "high", "key", "kind", "low", "name")
+
+    def __init__(
+        self, kind: Kind, args: tuple[Dim, ...], low: int, high: int, name: str = ""
+    ) -> None:
+        self.kind, self.args, self.name = kind, args, name
+        self.low, self.high = low, high
+        # A digest orders and compares atoms in constant time, and alike in every process.
+        self.key = _digest((kind.value, name, [_key(arg) for arg in args]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Atom) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+Monomial: TypeAlias = tuple[Atom, ...]  # sorted by key; a power repeats its atom
+
+
+class Expr:
+    """A sum of terms, each a coefficient times a product of atoms."""
+
+    __slots__ = ("high", "key", "low", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = dict(sorted(terms.items(), key=lambda term: [a.key for a in term[0]]))
+        self.key = _digest([([a.key for a in atoms], c) for atoms, c in self.terms.items()])
+        self.low = self.high = 0
+        for atoms, coefficient in self.terms.items():
+            low = high = coefficient
+            for atom in atoms:
+                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
+                low, high = min(corners), max(corners)
+            self.low += low
+            self.high += high
+
+    @property
+    def atom(self) -> Atom | None:
+        """The atom that this expression is, if it is nothing more."""
+        (atoms, coefficient), *rest = self.terms.items()
+        return atoms[0] if not rest and coefficient == 1 and len(atoms) == 1 else None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"the value of {self} is not known at compile time")
+
+    def __add__(self, other: Dim) -> Dim:
+        return _sum([*self.terms.items(), *terms_of(other).items()])
+
+    def __mul__(self, other: Dim) -> Dim:
+        return _sum(
+            (tuple(sorted(a + b, key=lambda atom: atom.key)), c * d)
+            for a, c in self.terms.items()
+            for b, d in terms_of(other).items()
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return floor_div(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return floor_div(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - floor_div(self, other) * other
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - floor_div(other, self) * self
+
+    def __repr__(self) -> str:
+        return _format(self, _PRINT_DEPTH)
+
+
+Dim: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def symbol(name: str) -> Expr:
+    return _atom(Kind.SYMBOL, (), 0, MAX_SYMBOL, name)
+
+
+def terms_of(dim: Dim) -> dict[Monomial, int]:
+    return dim.terms if isinstance(dim, Expr) else {(): int(dim)}
+
+
+def bounds(dim: Dim) -> tuple[int, int]:
+    return (dim.low, dim.high) if isinstance(dim, Expr) else (dim, dim)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def floor_div(a: Dim, b: Dim) -> Dim:
+    if isinstance(b, int):
+        if b == 0:
+            return 0
+        if isinstance(a, int):
+            return a // b
+        return _divide_by_constant(a, b) if b > 0 else floor_div(-a, -b)
+    if (quotient := _exact_quotient(a, b)) is not None:
+        return quotient
+    low, high = bounds(a)
+    limit = max(abs(low), abs(high))
+    return _atom(Kind.FLOOR_DIV, (a, b), 0 if low >= 0 and b.low >= 0 else -limit, limit)
+
+
+def ceil_div(a: Dim, b: Dim) -> Dim:
+    """For a positive divisor."""
+    return floor_div(a + b - 1, b)
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    if provably_le(a, b):
+        return a
+    if provably_le(b, a):
+        return b
+    return _atom(Kind.MIN, _ordered((a, b)), *map(min, bounds(a), bounds(b)))
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    if provably_le(a, b):
+        return b
+    if provably_le(b, a):
+        return a
+    return _atom(Kind.MAX, _ordered((a, b)), *map(max, bounds(a), bounds(b)))
+
+
+def broadcast(a: Dim, b: Dim) -> Dim:
+    """The dim that a and b broadcast to, given that they do."""
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    if isinstance(a, int) or isinstance(b, int):
+        return a if isinstance(a, int) else b
+    parts = {*_args(a, Kind.BROADCAST), *_args(b, Kind.BROADCAST)}
+    # Beside d, min(d, limit) can only be d or 1. Position tables are cut to length this way.
+    parts -= {part for part in parts if any(_is_capped(part, other) for other in parts)}
+    if len(parts) == 1:
+        return parts.pop()
+    return _atom(Kind.BROADCAST, _ordered(parts), 0, max(bounds(part)[1] for part in parts))
+
+
+def provably_le(a: Dim, b: Dim) -> bool:
+    """True if a <= b for all inputs. False proves nothing."""
+    return _provably_natural(b - a, _PROOF_DEPTH)
+
+
+def evaluate(dim: Dim, values: Mapping[str, int], memo: dict[Atom, int] | None = None) -> int:
+    """The value of a dim, given those of its symbols."""
+    if isinstance(dim, int):
+        return dim
+    known = {} if memo is None else memo
+
+    def value_of(atom: Atom) -> int:
+        if atom not in known:
+            args = [evaluate(arg, values, known) for arg in atom.args]
+            match atom.kind:
+                case Kind.SYMBOL:
+                    known[atom] = values[atom.name]
+                case Kind.FLOOR_DIV:
+                    known[atom] = args[0] // args[1] if args[1] else 0
+                case Kind.MIN:
+                    known[atom] = min(args)
+                case Kind.MAX:
+                    known[atom] = max(args)
+                case Kind.BROADCAST:
+                    known[atom] = max(args) * min(1, *args)
+        return known[atom]
+
+    return sum(c * math.prod(map(value_of, atoms)) for atoms, c in dim.terms.items())
+
+
+def _digest(structure: object) -> bytes:
+    return blake2b(ascii(structure).encode(), digest_size=16).digest()
+
+
+def _key(dim: Dim) -> bytes:
+    return dim.key if isinstance(dim, Expr) else b"#%d" % dim
+
+
+def _ordered(dims: Iterable[Dim]) -> tuple[Dim, ...]:
+    return tuple(sorted(dims, key=_key))
+
+
+def _atom(kind: Kind, args: tuple[Dim, ...], low: int, high: int, name: str = "") -> Expr:
+    return Expr({(Atom(kind, args, low, high, name),): 1})
+
+
+def _args(dim: Dim, kind: Kind) -> tuple[Dim, ...]:
+    """The operands of a dim that is an atom of this kind, or else the dim itself."""
+    atom = dim.atom if isinstance(dim, Expr) else None
+    return atom.args if atom and atom.kind is kind else (dim,)
+
+
+def _is_capped(dim: Dim, other: Dim) -> bool:
+    args = _args(dim, Kind.MIN)
+    return dim != other and other in args and any(isinstance(a, int) and a > 0 for a in args)
+
+
+def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    total: dict[Monomial, int] = {}
+    for atoms, coefficient in terms:
+        total[atoms] = total.get(atoms, 0) + coefficient
+    total = {atoms: c for atoms, c in total.items() if c}
+    return Expr(total) if any(total) else total.get((), 0)
+
+
+def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
+    """a / b by long division, if it leaves no remainder."""
+
+    def leading(dim: Dim) -> tuple[Monomial, int]:
+        return max(terms_of(dim).items(), key=lambda t: (len(t[0]), [x.key for x in t[0]]))
+
+    divisor_atoms, divisor = leading(b)
+    quotient: Dim = 0
+    while a != 0:
+        atoms, coefficient = leading(a)
+        rest = list(atoms)
+        for atom in divisor_atoms:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        if coefficient % divisor:
+            return None
+        step = _sum([(tuple(rest), coefficient // divisor)])
+        quotient, a = quotient + step, a - step * b
+    return quotient
+
+
+def _divide_by_constant(a: Expr, divisor: int) -> Dim:
+    whole = _sum((m, c // divisor) for m, c in a.terms.items() if not m or c % divisor == 0)
+    rest = a - whole * divisor
+    low, high = (bound // divisor for bound in bounds(rest))
+    if isinstance(rest, int) or low == high:
+        return whole + low
+    common = math.gcd(divisor, *(c for atoms, c in rest.terms.items() if atoms))
+    if common > 1:
+        return whole + floor_div(
+            _sum((m, c // common) for m, c in rest.terms.items()), divisor // common
+        )
+    offset = rest.terms.get((), 0)
+    match _args(rest - offset, Kind.FLOOR_DIV):
+        case (inner, int(inner_divisor)):  # strided layers nest their divisions
+            return whole + floor_div(inner + offset * inner_divisor, inner_divisor * divisor)
+    return whole + _atom(Kind.FLOOR_DIV, (rest, divisor), low, high)
+
+
+def _provably_natural(dim: Dim, depth: int) -> bool:
+    """Prove dim >= 0 by bounds, or by cases on an atom that appears linearly."""
+    low, high = bounds(dim)
+    if low >= 0 or high < 0 or depth == 0 or isinstance(dim, int):
+        return low >= 0
+    for atoms, c in dim.terms.items():
+        if len(atoms) != 1:
+            continue
+        atom, rest = atoms[0], dim - _sum([(atoms, c)])
+        if atom.kind in (Kind.MIN, Kind.MAX):
+            cases = (_provably_natural(rest + c * arg, depth - 1) for arg in atom.args)
+            if all(cases) if (atom.kind is Kind.MIN) == (c > 0) else any(cases):
+                return True
+        elif atom.kind is Kind.FLOOR_DIV and isinstance(k := atom.args[1], int):
+            worst = atom.args[0] - (k - 1 if c > 0 else 0)  # k times the quotient
+            if _provably_natural(rest * k + c * worst + k - 1, depth - 1):
+                return True
+    return False
+
+
+def _format(dim: Dim, depth: int) -> str:
+    def factor(atom: Atom) -> str:
+        if atom.kind is Kind.SYMBOL:
+            return atom.name
+        if depth == 0:
+            return "..."
+        return f"{atom.kind}({', '.join(_format(arg, depth - 1) for arg in atom.args)})"
+
+    text = ""
+    for atoms, c in sorted(terms_of(dim).items(), key=lambda term: not term[0]):
+        factors = sorted(map(factor, atoms))
+        if abs(c) != 1 or not atoms:
+            factors.insert(0, str(abs(c)))
+        text += (" - " if c < 0 else " + ") + "*".join(factors)
+    return text[3:] if text.startswith(" + ") else "-" + text[3:]

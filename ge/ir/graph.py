@@ -1,0 +1,240 @@
+"""ComputeGraph: nodes joined by values and control edges.
+
+Values know their users and nodes their control neighbours, and only the methods here edit
+either, so a pass never repairs an edge by hand. Names are labels: they may repeat or be empty.
+Nodes may be added in any order; `ComputeGraph.nodes` sorts them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from ge.errors import ModelError, Status, describe_node
+from ge.ir.dims import Dim, Expr, Shape
+from ge.ir.types import Array, DType, TensorType
+
+
+class Operator(Protocol):
+    """What the IR needs to know about the operation of a node."""
+
+    type: ClassVar[str]
+    pure: ClassVar[bool]  # may be folded, merged with its twin, or dropped when unused
+    mutable: ClassVar[bool]  # its outputs are storage that other nodes may write
+    closes_cycle: ClassVar[bool]  # its outputs are back edges, which do not order nodes
+
+
+class Use(NamedTuple):
+    node: Node
+    port: int
+
+
+class Guard(NamedTuple):
+    """Why an expression must not be negative at run time."""
+
+    where: str
+    cause: str
+
+
+class Value:
+    """One output of a node."""
+
+    __slots__ = ("known", "name", "port", "producer", "type", "uses")
+
+    def __init__(self, producer: Node, port: int, type: TensorType) -> None:
+        self.producer, self.port, self.type = producer, port, type
+        self.name = ""
+        self.uses: dict[Use, None] = {}  # an ordered set
+        # The elements, where the compiler knows them. An object array holds symbolic dims.
+        self.known: Array | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def const(self) -> Array | None:
+        """The elements, if they are the same in every run."""
+        return None if self.known is None or self.known.dtype == object else self.known
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.producer.op.mutable
+
+    def __repr__(self) -> str:
+        return f"<{self.producer.name}:{self.port} {self.type}>"
+
+
+class Node:
+    __slots__ = (
+        "attrs",
+        "control_inputs",
+        "control_outputs",
+        "inputs",
+        "name",
+        "op",
+        "outputs",
+        "sources",
+        "subgraphs",
+    )
+
+    def __init__(self, name: str, op: Operator, types: Sequence[TensorType]) -> None:
+        self.name, self.op = name, op
+        self.inputs: tuple[Value | None, ...] = ()  # None is an unconnected optional port
+        self.outputs = tuple(Value(self, port, type) for port, type in enumerate(types))
+        self.control_inputs: tuple[Node, ...] = ()
+        self.control_outputs: tuple[Node, ...] = ()
+        self.subgraphs: tuple[ComputeGraph, ...] = ()  # they reach outer values through `inputs`
+        self.attrs: dict[str, Any] = {}  # GE attributes that are not the operator's own
+        self.sources: tuple[str, ...] = (name,)  # the user's nodes that this one stands for
+
+    @property
+    def output(self) -> Value:
+        (value,) = self.outputs
+        return value
+
+    @property
+    def operands(self) -> list[Value]:
+        """The connected inputs."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def has_control_edges(self) -> bool:
+        return bool(self.control_inputs or self.control_outputs)
+
+    def predecessors(self) -> list[Node]:
+        """The nodes that must run before this one."""
+        producers = [v.producer for v in self.operands if not v.producer.op.closes_cycle]
+        return [*producers, *self.control_inputs]
+
+    def __str__(self) -> str:
+        return describe_node(self.name, self.op.type)
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+class ComputeGraph:
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.guards: dict[Expr, Guard] = {}
+        self._nodes: dict[Node, None] = {}
+        self._sorted = True
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._nodes
+
+    def nodes(self) -> list[Node]:
+        """A topological order that keeps the order of insertion where it can.
+
+        A node that was added late goes just before its first user. The list is a copy, so the
+        graph may be edited while it is walked.
+        """
+        if not self._sorted:
+            self._nodes, self._sorted = self._sort(), True
+        return list(self._nodes)
+
+    def add(
+        self, name: str, op: Operator, inputs: Sequence[Value | None], types: Sequence[TensorType]
+    ) -> Node:
+        node = Node(name, op, types)
+        node.inputs = tuple(inputs)
+        for port, value in enumerate(inputs):
+            if value is not None:
+                value.uses[Use(node, port)] = None
+        self._nodes[node] = None
+        return node
+
+    def add_guard(self, natural: Dim, where: str, cause: str) -> None:
+        assert isinstance(natural, Expr), "a constant condition is decided at compile time"
+        self.guards.setdefault(natural, Guard(where, cause))
+
+    def set_input(self, node: Node, port: int, value: Value) -> None:
+        if (old := node.inputs[port]) is not None:
+            del old.uses[Use(node, port)]
+        node.inputs = (*node.inputs[:port], value, *node.inputs[port + 1 :])
+        value.uses[Use(node, port)] = None
+        self._sorted = False
+
+    def add_control_edge(self, before: Node, after: Node) -> None:
+        if before not in after.control_inputs:
+            after.control_inputs += (before,)
+            before.control_outputs += (after,)
+            self._sorted = False
+
+    def replace_uses(self, old: Value, new: Value) -> None:
+        for node, port in list(old.uses):
+            self.set_input(node, port, new)
+        new.name = new.name or old.name
+
+    def remove(self, node: Node) -> None:
+        """Remove a node whose outputs are unused. The order that it imposed stays."""
+        assert not any(value.uses for value in node.outputs), f"{node} is still in use"
+        for port, value in enumerate(node.inputs):
+            if value is not None:
+                del value.uses[Use(node, port)]
+        for before in node.control_inputs:
+            before.control_outputs = tuple(n for n in before.control_outputs if n is not node)
+        for after in node.control_outputs:
+            after.control_inputs = tuple(n for n in after.control_inputs if n is not node)
+            for before in node.predecessors():
+                self.add_control_edge(before, after)
+        del self._nodes[node]
+
+    def prune(self, node: Node) -> list[Node]:
+        """Remove a node if nothing needs it, and then whatever only it needed."""
+        removed, pending = [], [node]
+        while pending:
+            node = pending.pop()
+            needed = node.control_outputs or any(value.uses for value in node.outputs)
+            if node.op.pure and not needed and node in self._nodes:
+                self.remove(node)
+                removed.append(node)
+                pending += node.predecessors()
+        return removed
+
+    def verify(self) -> None:
+        """Assert that the two ends of every edge agree, and that only back edges form cycles."""
+        for node in self._sort():
+            for port, value in enumerate(node.inputs):
+                assert value is None or value.producer in self, f"{node} reads a removed node"
+                assert value is None or Use(node, port) in value.uses, f"{node} is not a user"
+            for value in node.outputs:
+                for user, port in value.uses:
+                    assert user in self, f"{node} has a removed user"
+                    assert user.inputs[port] is value, f"{node} has a stale user"
+            assert all(node in before.control_outputs for before in node.control_inputs)
+            assert all(node in after.control_inputs for after in node.control_outputs)
+
+    def _sort(self) -> dict[Node, None]:
+        done: dict[Node, None] = {}
+        for root in self._nodes:
+            if root in done:
+                continue
+            # An explicit stack, since graphs are deeper than Python's recursion limit.
+            path: dict[Node, Iterator[Node]] = {root: iter(root.predecessors())}
+            while path:
+                node, waiting = next(reversed(path.items()))
+                before = next((n for n in waiting if n not in done), None)
+                if before is None:
+                    done[path.popitem()[0]] = None
+                elif before in path:
+                    raise ModelError(
+                        "it depends on its own result",
+                        where=str(node),
+                        status=Status.GE_GRAPH_TOPO_SORT_FAILED,
+                    )
+                else:
+                    path[before] = iter(before.predecessors())
+        return done

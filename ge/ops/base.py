@@ -1,0 +1,123 @@
+"""The base class of operators, and their registry.
+
+An operator is one class: its ports, its attributes, its type inference and its NumPy reference.
+An instance holds the attributes of one node, and never changes.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
+
+import numpy as np
+
+from ge.errors import GeError, ModelError, ShapeError, UnsupportedError, quote
+from ge.ir.dims import Dim, Expr
+from ge.ir.types import Array, TensorType
+
+Ints: TypeAlias = tuple[int, ...]
+Dims: TypeAlias = tuple[Dim, ...]
+
+_registry: dict[str, type[Op]] = {}
+_REQUIRED: Any = object()
+
+
+def _as_dim(value: Any) -> Dim:
+    return value if isinstance(value, Expr) else operator.index(value)
+
+
+# Attribute values arrive from callers and from files, and take one form by their annotation.
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "bool": bool,
+    "int": operator.index,
+    "float": float,
+    "str": str,
+    "Dim": _as_dim,
+    "Ints": lambda values: tuple(map(operator.index, values)),
+    "Dims": lambda values: tuple(map(_as_dim, values)),
+}
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Op:
+    """Annotated names are attributes, and the class name is the GE op type."""
+
+    type: ClassVar[str]
+    inputs: ClassVar[str] = "x"  # port names; `?` marks an optional port and `*` a repeated one
+    pure: ClassVar[bool] = True
+    mutable: ClassVar[bool] = False
+    closes_cycle: ClassVar[bool] = False
+    _schema: ClassVar[dict[str, tuple[Callable[[Any], Any], Any]]] = {}
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        cls.type = cls.__name__
+        cls._schema = dict(cls._schema)
+        for name, annotation in inspect.get_annotations(cls).items():
+            if not str(annotation).startswith("ClassVar"):
+                convert = _CONVERTERS.get(annotation, lambda value: value)
+                cls._schema[name] = convert, cls.__dict__.get(name, _REQUIRED)
+        if not abstract:
+            _registry[cls.type] = cls
+
+    def __init__(self, **attrs: Any) -> None:
+        for name, (convert, default) in self._schema.items():
+            value = attrs.pop(name, default)
+            if value is _REQUIRED:
+                raise ModelError(f"{self.type} needs the attribute {quote(name)}")
+            try:
+                self.__dict__[name] = convert(value)
+            except (TypeError, ValueError) as error:
+                raise ModelError(f"the attribute {quote(name)} is invalid: {error}") from None
+        if attrs:
+            raise ModelError(f"{self.type} has no attribute {quote(next(iter(attrs)))}")
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return {name: self.__dict__[name] for name in self._schema}
+
+    def replace(self, **attrs: Any) -> Self:
+        return self.__class__(**(self.attrs | attrs))
+
+    def to_stored(self) -> dict[str, Any]:
+        """The attributes as a model file holds them."""
+        return self.attrs
+
+    @classmethod
+    def from_stored(cls, attrs: Mapping[str, Any]) -> Self:
+        """The inverse of `to_stored`. Attributes that are not the operator's own are ignored."""
+        return cls(**{name: attrs[name] for name in cls._schema if name in attrs})
+
+    def infer(self, *args: Any, **kwargs: Any) -> TensorType | list[TensorType]:
+        """The output types, from a `Checks` and a `TensorType` or None for each port."""
+        raise NotImplementedError
+
+    def compute(self, *args: Any, **kwargs: Any) -> Array | list[Array]:
+        """The reference result, from an array or None for each port. Inputs are not written."""
+        raise UnsupportedError(f"{self.type} cannot be computed on the host")
+
+    def compute_dims(self, *args: Any, **kwargs: Any) -> Array | None:
+        """As `compute`, on object arrays of symbolic dims. None if they cannot express it."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"{self.type}({', '.join(f'{k}={v!r}' for k, v in self.attrs.items())})"
+
+
+def find_op(op_type: str) -> type[Op]:
+    if op_type not in _registry:
+        raise UnsupportedError(f"the op type {quote(op_type)} is not known")
+    return _registry[op_type]
+
+
+def run_reference(op: Op, inputs: Sequence[Array | None]) -> list[Array]:
+    """Compute with NumPy. As on a device, overflow and NaN are results and raise no warning."""
+    try:
+        with np.errstate(all="ignore"):
+            results = op.compute(*inputs)
+    except GeError:
+        raise
+    except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+        raise ShapeError(str(error)) from error
+    return [np.asarray(r) for r in (results if isinstance(results, list) else [results])]

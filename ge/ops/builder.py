@@ -1,0 +1,138 @@
+"""Adds type-checked nodes to a graph, folding whatever is known at compile time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ge.dtypes import from_numpy
+from ge.errors import ModelError, describe_node
+from ge.ir.dims import Dim, Expr
+from ge.ir.graph import ComputeGraph, Node, Value
+from ge.ir.types import INT64, Array, DType, TensorType
+from ge.ops.base import Op, run_reference
+from ge.ops.checks import Checks
+from ge.ops.movement import Reshape, TransposeD
+from ge.ops.structure import Const, Data, DimValues
+
+MAX_FOLDED_BYTES = 1 << 30  # a larger result is computed at run time, unless its inputs are too
+MAX_FOLDED_DIMS = 64  # elements of a tensor that is followed symbolically
+
+
+class Builder:
+    """New nodes take the name in `name`: that of the user's node that they come from."""
+
+    def __init__(self, graph: ComputeGraph) -> None:
+        self.graph = graph
+        self.name = ""
+        self.added: list[Node] = []
+
+    def __call__(self, op: Op, *inputs: Value | None) -> Value:
+        """Apply an operator that has one output."""
+        (value,) = self.apply(op, inputs)
+        return value
+
+    def apply(self, op: Op, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        inputs = _fill_ports(op, inputs)
+        types = self._infer(op, inputs)
+        return self.fold(op, inputs, types) or self._add(op, inputs, types).outputs
+
+    def node(self, op: Op, inputs: Sequence[Value | None]) -> Node:
+        """Add a node without folding it."""
+        inputs = _fill_ports(op, inputs)
+        return self._add(op, inputs, self._infer(op, inputs))
+
+    def data(self, name: str, index: int, type: TensorType) -> Value:
+        value = self.graph.add(name, Data(index=index), (), [type]).output
+        value.name = name
+        return value
+
+    def const(self, values: Any, dtype: DType | None = None) -> Value:
+        array = np.asarray(values, dtype)
+        value = self._add(Const(value=array), (), [TensorType(array.dtype, array.shape)]).output
+        value.known = array
+        return value
+
+    def dims(self, values: Array | Sequence[Dim], dtype: DType = INT64) -> Value:
+        """An integer tensor whose elements may be symbolic."""
+        array = np.asarray(values, object)
+        if not any(isinstance(dim, Expr) for dim in array.flat):
+            wrapped = [int(dim) % 2**64 for dim in array.flat]
+            return self.const(np.array(wrapped, np.uint64).astype(dtype).reshape(array.shape))
+        op = DimValues(values=tuple(array.flat), shape=array.shape, dtype=from_numpy(dtype))
+        value = self.node(op, ()).output
+        value.known = np.array(op.values, object).reshape(array.shape)
+        return value
+
+    def reshape(self, x: Value, shape: Sequence[Dim]) -> Value:
+        return x if x.shape == tuple(shape) else self(Reshape(shape=tuple(shape)), x)
+
+    def transpose(self, x: Value, perm: Sequence[int]) -> Value:
+        return x if list(perm) == list(range(x.rank)) else self(TransposeD(perm=tuple(perm)), x)
+
+    def fold(
+        self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]
+    ) -> list[Value] | None:
+        """The results as constants or symbolic dims, if the inputs decide them."""
+        operands = [value for value in inputs if value is not None]
+        if any(value.known is None for value in operands) or not op.pure or _has_symbols(op):
+            return None
+        if any(isinstance(dim, Expr) for type in types for dim in type.shape):
+            return None
+        if all(value.const is not None for value in operands):
+            limit = max(
+                MAX_FOLDED_BYTES, sum(v.const.nbytes for v in operands if v.const is not None)
+            )
+            if any(type.nbytes > limit for type in types):  # type: ignore[operator]
+                return None
+            results = run_reference(op, [value and value.const for value in inputs])
+            return [self.const(result) for result in results]
+        small = (t.dtype.kind in "ib" and t.size <= MAX_FOLDED_DIMS for t in types)  # type: ignore[operator]
+        if len(types) != 1 or not all(small):
+            return None
+        result = op.compute_dims(*(value and _as_dims(value) for value in inputs))
+        return None if result is None else [self.dims(result, types[0].dtype)]
+
+    def _infer(self, op: Op, inputs: Sequence[Value | None]) -> list[TensorType]:
+        check = Checks()
+        types = op.infer(check, *(value and value.type for value in inputs))
+        for natural, cause in check.guards:
+            self.graph.add_guard(natural, describe_node(self.name, op.type), cause)
+        return types if isinstance(types, list) else [types]
+
+    def _add(self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]) -> Node:
+        node = self.graph.add(self.name, op, inputs, types)
+        self.added.append(node)
+        return node
+
+
+def _has_symbols(op: Op) -> bool:
+    values = (v if isinstance(v, tuple) else (v,) for v in op.attrs.values())
+    return any(isinstance(item, Expr) for items in values for item in items)
+
+
+def _as_dims(value: Value) -> Array:
+    assert value.known is not None
+    return value.known if value.const is None else value.const.astype(np.int64).astype(object)
+
+
+@cache
+def _ports(signature: str) -> list[str]:
+    return signature.split()
+
+
+def _fill_ports(op: Op, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
+    """One entry for each port, checked against the operator's signature."""
+    ports = _ports(op.inputs)
+    if ports and ports[-1].endswith("*"):
+        ports = ports + ports[-1:] * (len(inputs) - len(ports))
+    if len(inputs) > len(ports):
+        raise ModelError(f"{op.type} takes at most {len(ports)} inputs, not {len(inputs)}")
+    inputs = [*inputs, *[None] * (len(ports) - len(inputs))]
+    for port, value in zip(ports, inputs, strict=True):
+        if value is None and not port.endswith("?"):
+            raise ModelError(f"the input {port.rstrip('*')} of {op.type} is missing")
+    return inputs
