@@ -96,11 +96,16 @@ class Builder:
         result = op.compute_dims(*(value and _as_dims(value) for value in inputs))
         return None if result is None else [self.dims(result, types[0].dtype)]
 
+    def keep_guards(self, check: Checks, op_type: str) -> None:
+        """Move the conditions that wait for run time to the graph."""
+        for natural, cause in check.guards:
+            self.graph.add_guard(natural, describe_node(self.name, op_type), cause)
+        check.guards.clear()
+
     def _infer(self, op: Op, inputs: Sequence[Value | None]) -> list[TensorType]:
         check = Checks()
         types = op.infer(check, *(value and value.type for value in inputs))
-        for natural, cause in check.guards:
-            self.graph.add_guard(natural, describe_node(self.name, op.type), cause)
+        self.keep_guards(check, op.type)
         return types if isinstance(types, list) else [types]
 
     def _add(self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]) -> Node:

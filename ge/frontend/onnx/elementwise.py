@@ -1,0 +1,156 @@
+"""Converters of elementwise operators."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+
+from ge.frontend.onnx.converter import OnnxBuilder, converts
+from ge.frontend.onnx.reader import element_type
+from ge.ir.graph import Value
+from ge.ir.types import is_float
+from ge.ops import activations as act
+from ge.ops import elementwise as ew
+from ge.ops.base import Op
+
+
+def _same_meaning(op_type: str, op: Op) -> None:
+    converts(op_type)(lambda b, *inputs: b(op, *inputs))
+
+
+def _swapped(op_type: str, op: Op) -> None:
+    converts(op_type)(lambda b, x, y: b(op, y, x))
+
+
+def _variadic(op_type: str, op: Op) -> None:
+    converts(op_type)(lambda b, *inputs: reduce(lambda x, y: b(op, x, y), inputs))
+
+
+for _op in (
+    *(ew.Add, ew.Sub, ew.Mul, ew.Div, ew.Neg, ew.Abs, ew.Sign, ew.Equal, ew.Less),
+    *(ew.Sqrt, ew.Reciprocal, ew.Exp, ew.Log, ew.Erf, ew.Sin, ew.Cos, ew.Floor, ew.Ceil, ew.Round),
+    *(act.Sigmoid, act.Tanh, act.HardSwish, act.Softplus),
+):
+    _same_meaning(_op.type, _op())
+_same_meaning("LessOrEqual", ew.LessEqual())
+_same_meaning("And", ew.LogicalAnd())
+_same_meaning("Or", ew.LogicalOr())
+_same_meaning("Xor", ew.LogicalXor())
+_same_meaning("Not", ew.LogicalNot())
+_same_meaning("IsNaN", ew.IsNan())
+_same_meaning("Where", ew.SelectV2())
+_swapped("Greater", ew.Less())
+_swapped("GreaterOrEqual", ew.LessEqual())
+_variadic("Sum", ew.Add())
+_variadic("Max", ew.Maximum())
+_variadic("Min", ew.Minimum())
+
+
+@converts("Mean")
+def mean(b: OnnxBuilder, *inputs: Value) -> Value:
+    total = reduce(lambda x, y: b(ew.Add(), x, y), inputs)
+    return b(ew.Div(), total, b.scalar(len(inputs), total))
+
+
+@converts("Mod")
+def mod(b: OnnxBuilder, x: Value, y: Value, *, fmod: int = 0) -> Value:
+    return b(ew.Mod() if fmod else ew.FloorMod(), x, y)
+
+
+@converts("Pow")
+def power(b: OnnxBuilder, x: Value, y: Value) -> Value:
+    if is_float(y.dtype) and not is_float(x.dtype):
+        wide = np.dtype(np.float64)
+        return b.cast(b(ew.Pow(), b.cast(x, wide), b.cast(y, wide)), x.dtype)
+    return b(ew.Pow(), x, b.cast(y, x.dtype))
+
+
+# `saturate` and `round_mode` only concern 8-bit floats, which element_type refuses.
+@converts("Cast")
+def cast(b: OnnxBuilder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "") -> Value:
+    return b.cast(x, element_type(to))
+
+
+@converts("CastLike")
+def cast_like(
+    b: OnnxBuilder, x: Value, like: Value, *, saturate: int = 1, round_mode: str = ""
+) -> Value:
+    return b.cast(x, like.dtype)
+
+
+@converts("Relu")
+def relu(b: OnnxBuilder, x: Value) -> Value:
+    return b(act.Relu(), x) if is_float(x.dtype) else b(ew.Maximum(), x, b.scalar(0, x))
+
+
+@converts("Clip")
+def clip(
+    b: OnnxBuilder,
+    x: Value,
+    low: Value | None = None,
+    high: Value | None = None,
+    *,
+    min: float = -np.inf,
+    max: float = np.inf,
+) -> Value:
+    if is_float(x.dtype) and all(bound is None or bound.const is not None for bound in (low, high)):
+        min = min if low is None or low.const is None else float(low.const.item())
+        max = max if high is None or high.const is None else float(high.const.item())
+        return b(act.ClipByValueD(clip_value_min=min, clip_value_max=max), x)
+    for op, bound in ((ew.Maximum(), low), (ew.Minimum(), high)):
+        if bound is not None:
+            x = b(op, x, b.reshape(bound, ()))
+    return x
+
+
+@converts("LeakyRelu")
+def leaky_relu(b: OnnxBuilder, x: Value, *, alpha: float = 0.01) -> Value:
+    return b(act.LeakyRelu(negative_slope=alpha), x)
+
+
+@converts("HardSigmoid")
+def hard_sigmoid(b: OnnxBuilder, x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
+    return b(act.HardSigmoid(alpha=alpha, beta=beta), x)
+
+
+@converts("Gelu")
+def gelu(b: OnnxBuilder, x: Value, *, approximate: str = "none") -> Value:
+    return b({"none": act.Gelu, "tanh": act.GeluTanh}[approximate](), x)
+
+
+@converts("Swish")
+def swish(b: OnnxBuilder, x: Value, *, alpha: float = 1.0) -> Value:
+    return b(act.Swish(scale=alpha), x)
+
+
+@converts("Mish")
+def mish(b: OnnxBuilder, x: Value) -> Value:
+    return b(ew.Mul(), x, b(act.Tanh(), b(act.Softplus(), x)))
+
+
+@converts("Softsign")
+def softsign(b: OnnxBuilder, x: Value) -> Value:
+    return b(ew.Div(), x, b(ew.Add(), b(ew.Abs(), x), b.scalar(1, x)))
+
+
+def _below_zero(b: OnnxBuilder, x: Value, replacement: Value) -> Value:
+    return b(ew.SelectV2(), b(ew.Less(), x, b.scalar(0, x)), replacement, x)
+
+
+@converts("PRelu")
+def prelu(b: OnnxBuilder, x: Value, slope: Value) -> Value:
+    return _below_zero(b, x, b(ew.Mul(), x, slope))
+
+
+@converts("Elu")
+def elu(b: OnnxBuilder, x: Value, *, alpha: float = 1.0) -> Value:
+    tail = b(ew.Sub(), b(ew.Exp(), x), b.scalar(1, x))
+    return _below_zero(b, x, b(ew.Mul(), tail, b.scalar(alpha, x)))
+
+
+@converts("Selu")
+def selu(
+    b: OnnxBuilder, x: Value, *, alpha: float = 1.6732631922, gamma: float = 1.0507010221
+) -> Value:
+    return b(ew.Mul(), elu(b, x, alpha=alpha), b.scalar(gamma, x))

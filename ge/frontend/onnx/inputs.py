@@ -1,0 +1,97 @@
+"""The types of a model's inputs, from its declarations and the caller's `input_shapes`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+
+import onnx
+
+from ge.errors import ArgumentError, GeError, ModelError, UnsupportedError, quote
+from ge.frontend.onnx.reader import element_type, text
+from ge.ir.dims import Dim, symbol
+from ge.ir.types import TensorType
+
+# For each axis a size, the name of a dynamic dim, or None (also -1) for an unnamed one.
+ShapeSpec = Sequence[int | str | None]
+_UNNAMED = (None, -1, "", "?", "-1", "None")
+
+
+def declared_shape(info: onnx.ValueInfoProto) -> ShapeSpec | None:
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        return None
+    return [
+        max(dim.dim_value, -1) if dim.HasField("dim_value") else text(dim.dim_param)
+        for dim in tensor.shape.dim
+    ]
+
+
+def tensor_type(info: onnx.ValueInfoProto, shape: ShapeSpec | None) -> TensorType:
+    if (kind := info.type.WhichOneof("value")) != "tensor_type":
+        if kind is None:
+            raise ModelError("it has no type")
+        raise UnsupportedError(f"it is a {kind.removesuffix('_type')}, not a tensor")
+    if shape is None:
+        raise ModelError("the model does not give its rank", remedy="give it in input_shapes")
+
+    def dim(axis: int, entry: int | str | None) -> Dim:
+        if entry in _UNNAMED or entry is None:
+            return symbol(f"{text(info.name)}.{axis}")
+        return symbol(entry) if isinstance(entry, str) else int(entry)
+
+    dtype = element_type(info.type.tensor_type.elem_type)
+    return TensorType(dtype, tuple(dim(*item) for item in enumerate(shape)))
+
+
+def input_types(
+    infos: Mapping[str, onnx.ValueInfoProto], overrides: Mapping[str, ShapeSpec]
+) -> dict[str, TensorType]:
+    """A named dim that the caller fixes in one input is fixed in the unmentioned ones too."""
+    shapes = {name: declared_shape(info) for name, info in infos.items()}
+    renamed: dict[int | str | None, int | str | None] = {}
+    for name, shape in overrides.items():
+        if name not in infos:
+            known = ", ".join(map(quote, infos))
+            raise ArgumentError(f"input_shapes names {quote(name)}, but the inputs are {known}")
+        shapes[name] = _merge(name, shapes[name], shape, renamed)
+    types = {}
+    for name, spec in shapes.items():
+        if spec is not None and name not in overrides:
+            spec = [renamed.get(entry, entry) for entry in spec]
+        try:
+            types[name] = tensor_type(infos[name], spec)
+        except GeError as error:
+            raise error.at(f"input {quote(name)}") from None
+    return types
+
+
+def _merge(
+    name: str,
+    declared: ShapeSpec | None,
+    given: ShapeSpec,
+    renamed: dict[int | str | None, int | str | None],
+) -> ShapeSpec:
+    def valid(entry: object) -> bool:
+        if isinstance(entry, Integral) and not isinstance(entry, bool):
+            return -1 <= int(entry) < 2**63
+        return entry is None or isinstance(entry, str)
+
+    if not isinstance(given, list | tuple) or not all(map(valid, given)):
+        raise ArgumentError(
+            f"input_shapes gives {given!r} for {quote(name)}",
+            remedy="give a tuple of sizes, with a name or None for each dynamic dim",
+        )
+    if declared is None:
+        return given
+    if len(declared) != len(given):
+        raise ArgumentError(
+            f"input_shapes gives {list(given)} for {quote(name)}, which is {declared}"
+        )
+    merged = []
+    for old, new in zip(declared, given, strict=True):
+        if isinstance(old, str) and old not in _UNNAMED:
+            new = old if new in _UNNAMED else new
+            renamed.setdefault(old, new)
+        merged.append(new)
+    return merged
