@@ -77,3 +77,20 @@ def from_numpy(dtype: np.dtype[Any]) -> DataType:
     if dtype not in _by_dtype:
         _by_dtype[dtype] = _BY_NUMPY_NAME[dtype.name]
     return _by_dtype[dtype]
+
+
+_ITEM_BITS = {
+    **{t: 8 * np.dtype(name).itemsize for t, name in _NUMPY_NAMES.items() if t != DataType.BF16},
+    DataType.INT4: 4,
+    **dict.fromkeys((DataType.QINT8, DataType.QUINT8), 8),
+    **dict.fromkeys((DataType.DUAL_SUB_INT8, DataType.DUAL_SUB_UINT8), 8),
+    **dict.fromkeys((DataType.BF16, DataType.QINT16, DataType.QUINT16), 16),
+    DataType.QINT32: 32,
+    DataType.DUAL: 40,
+    **dict.fromkeys((DataType.RESOURCE, DataType.VARIANT), 64),
+}
+
+
+def item_bits(data_type: int) -> int:
+    """The bits in one element, or 0 for a type without a fixed size."""
+    return _ITEM_BITS.get(data_type, 0)  # type: ignore[call-overload,no-any-return]

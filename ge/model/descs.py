@@ -12,6 +12,24 @@ from ge.model.shapes import Size
 # these, or a list of one kind (ints and Regs may mix). It reads back equal, a tuple as a list.
 Attrs = dict[str, Any]
 
+_FORMAT_NUMBERS = {
+    "NCHW": 0,
+    "NHWC": 1,
+    "ND": 2,
+    "NC1HWC0": 3,
+    "FRACTAL_Z": 4,
+    "NC1HWC0_C04": 12,
+    "FRACTAL_Z_C04": 13,
+    "HWCN": 16,
+    "C1HWNCoC0": 25,
+    "NDHWC": 27,
+    "FRACTAL_NZ": 29,
+    "NCDHW": 30,
+    "NDC1HWC0": 32,
+    "FRACTAL_Z_3D": 33,
+}
+_RESERVED_FORMAT = 40
+
 
 @dataclass(slots=True)
 class TensorDesc:
@@ -22,6 +40,11 @@ class TensorDesc:
     origin_shape: tuple[Size, ...] | None = None  # the logical shape, where it differs
     data_offset: int = 0  # of a constant, in the weights
     attrs: Attrs = field(default_factory=dict)
+
+    @property
+    def format_number(self) -> int:
+        """GraphEngine's number for the format, RESERVED for a layout of our own."""
+        return _FORMAT_NUMBERS.get(self.format, _RESERVED_FORMAT)
 
 
 class Edge(NamedTuple):

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ge.model.descs import Attrs, GraphDesc
+from ge.model.descs import Attrs, GraphDesc, OpDesc
 from ge.model.shapes import ShapeProgram
 from ge.model.tasks import TaskDef
+
+DATA_TYPES = frozenset({"Data", "AippData", "AnnData"})
 
 
 @dataclass(slots=True)
@@ -22,3 +24,16 @@ class GeModel:
     weights: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
     shapes: ShapeProgram = field(default_factory=ShapeProgram)
     attrs: Attrs = field(default_factory=dict)
+    binaries: dict[str, bytes] = field(default_factory=dict)  # device code, by kernel or op name
+    libraries: dict[str, bytes] = field(default_factory=dict)  # shared objects of custom ops
+
+    def data_ops(self) -> list[OpDesc]:
+        """The root graph's inputs, by their `index` attribute or else in node order."""
+        ops = [op for graph in self.graphs[:1] for op in graph.ops if op.type in DATA_TYPES]
+        if all(isinstance(op.attrs.get("index"), int) for op in ops):
+            ops.sort(key=lambda op: op.attrs["index"])
+        return ops
+
+    def output_ops(self) -> list[OpDesc]:
+        """The ops whose inputs are the root graph's outputs."""
+        return [op for graph in self.graphs[:1] for op in graph.ops if op.type == "NetOutput"]

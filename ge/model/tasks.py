@@ -1,4 +1,4 @@
-"""The task list of a compiled model."""
+"""The task list of a compiled model. Records and fields keep the names of `domi.TaskDef`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,36 @@ class TaskType(IntEnum):
     KERNEL = 0
     EVENT_RECORD = 1
     EVENT_WAIT = 2
+    FUSION_START = 3
+    FUSION_END = 4
+    KERNEL_EX = 5
+    HCCL = 6
+    STREAM_SWITCH = 7
+    STREAM_ACTIVE = 8
+    LABEL_SET = 9
+    LABEL_SWITCH = 10
+    LABEL_GOTO = 11
+    PROFILER_TRACE = 12
+    MEMCPY_ASYNC = 13
+    NOTIFY_RECORD = 14
+    NOTIFY_WAIT = 15
+    REDUCE_ASYNC = 16
+    RDMA_SEND = 17
+    EVENT_RESET = 18
     MODEL_END_GRAPH = 19
+    STREAM_SWITCH_N = 20
+    RDMA_DB_SEND = 21
+    MEMCPY_ADDR_ASYNC = 22
+    STREAM_LABEL_SWITCH_BY_INDEX = 23
+    STREAM_LABEL_GOTO = 24
+    MODEL_EXIT = 25
+    ALL_KERNEL = 26
+    PROFILER_TRACE_EX = 27
+    FFTS_TASK = 28
+    FFTS_PLUS_TASK = 29
+    DSA_TASK = 30
+    CMO = 31
+    BARRIER = 32
 
 
 class KernelType(IntEnum):
@@ -52,8 +81,94 @@ class KernelDef:
 
 
 @dataclass(slots=True)
+class KernelExDef:
+    flags: int = 0
+    op_index: int = 0
+    args_size: int = 0
+    args: bytes = b""  # a STR_FWK_OP_KERNEL
+    task_info: bytes = b""  # the framework's definition of the op
+    kernel_ext_info: bytes = b""
+
+
+@dataclass(slots=True)
+class KernelHcclDef:
+    op_index: int = 0
+    hccl_type: str = ""
+
+
+@dataclass(slots=True)
+class LogTimeStampDef:
+    logid: int = 0
+    notify: bool = False
+    flat: int = 0
+
+
+@dataclass(slots=True)
+class MemcpyAsyncDef:
+    dst: int = 0  # an absolute logical address, like src
+    dst_max: int = 0
+    src: int = 0
+    count: int = 0
+    kind: int = 0
+    op_index: int = 0
+
+
+@dataclass(slots=True)
+class StreamSwitchDef:
+    op_index: int = 0
+    true_stream_id: int = 0
+    value: int = 0
+    value_ptr: int = 0
+    data_type: int = 0
+
+
+@dataclass(slots=True)
+class StreamActiveDef:
+    op_index: int = 0
+    active_stream_id: int = 0
+
+
+@dataclass(slots=True)
+class StreamSwitchNDef:
+    op_index: int = 0
+    size: int = 0  # integers in the key
+    target_value: list[int] = field(default_factory=list)
+    true_stream_id: list[int] = field(default_factory=list)
+    element_size: int = 0
+    data_type: int = 0
+
+
+@dataclass(slots=True)
+class LabelDef:
+    """Stands for both LabelSetDef and LabelGotoExDef, which have the same fields."""
+
+    op_index: int = 0
+    label_id: int = 0
+    model_id: int = 0
+
+
+@dataclass(slots=True)
+class LabelSwitchByIndexDef:
+    op_index: int = 0
+    label_max: int = 0
+
+
+@dataclass(slots=True)
 class TaskDef:
+    """One task. Of the optional records, only the one that belongs to its type is read."""
+
     type: int
     stream_id: int = 0
     event_id: int = 0
     kernel: KernelDef | None = None
+    kernel_ex: KernelExDef | None = None
+    kernel_hccl: KernelHcclDef | None = None
+    log_timestamp: LogTimeStampDef | None = None
+    memcpy_async: MemcpyAsyncDef | None = None
+    stream_switch: StreamSwitchDef | None = None
+    stream_active: StreamActiveDef | None = None
+    stream_switch_n: StreamSwitchNDef | None = None
+    label_set: LabelDef | None = None
+    label_goto_ex: LabelDef | None = None
+    label_switch_by_index: LabelSwitchByIndexDef | None = None
+    private_def: bytes = b""

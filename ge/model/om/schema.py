@@ -1,0 +1,119 @@
+"""GraphEngine's protobuf messages, built at import in a private descriptor pool.
+
+A field reads `number name:type`, with `[]` after the name if it repeats and `?` if it belongs to
+the message's oneof; no type means uint32. Maps are declared as the repeated entries that they
+are on the wire, which keeps their order in our hands. Enums are declared as int32.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from google.protobuf import descriptor_pool, message_factory
+
+_GE_PROTO = {
+    "AttrEntry": "1 key:string, 2 value:AttrDef",
+    "AttrDef": """1 list?:ListValue, 2 s?:bytes, 3 i?:int64, 4 f?:float, 5 b?:bool, 7 bt?:bytes,
+        10 func?:NamedAttrs, 11 td?:TensorDescriptor, 12 t?:TensorDef, 13 g?:GraphDef,
+        14 list_list_int?:ListListInt, 15 dt?:int64""",
+    "ListValue": """2 s[]:bytes, 3 i[]:int64, 4 f[]:float, 5 b[]:bool, 7 bt[]:bytes,
+        8 td[]:TensorDescriptor, 9 t[]:TensorDef, 10 g[]:GraphDef, 11 na[]:NamedAttrs,
+        12 dt[]:int64, 20 val_type:int32""",
+    "ListListInt": "1 list_list_i[]:ListInt",
+    "ListInt": "1 list_i[]:int64",
+    "NamedAttrs": "1 name:string, 2 attr[]:AttrEntry",
+    "ShapeDef": "1 dim[]:int64",
+    "TensorDescriptor": """1 name:string, 2 dtype:int32, 3 shape:ShapeDef, 4 layout:string,
+        5 attr[]:AttrEntry, 9 has_out_attr:bool, 10 size:int64, 11 weight_size:int64,
+        18 data_offset:int64""",
+    "TensorDef": "1 desc:TensorDescriptor, 2 data:bytes",
+    "OpDef": """1 name:string, 2 type:string, 5 input[]:string, 10 attr[]:AttrEntry,
+        20 has_out_attr:bool, 21 id:int64, 22 stream_id:int64, 28 input_i[]:int64,
+        29 output_i[]:int64, 30 workspace[]:int64, 31 workspace_bytes[]:int64,
+        32 is_input_const[]:bool, 33 input_desc[]:TensorDescriptor,
+        34 output_desc[]:TensorDescriptor, 35 subgraph_name[]:string""",
+    "GraphDef": "1 name:string, 6 op[]:OpDef, 11 attr[]:AttrEntry",
+    "ModelDef": """1 name:string, 2 version, 3 custom_version:string, 7 graph[]:GraphDef,
+        11 attr[]:AttrEntry""",
+}
+
+_DOMI = {
+    "ModelTaskDef": "10 task[]:TaskDef",
+    "TaskDef": """2 type, 10 stream_id, 11 event_id, 20 kernel:KernelDef, 21 kernel_ex:KernelExDef,
+        25 kernel_hccl:KernelHcclDef, 28 log_timestamp:LogTimeStampDef,
+        31 memcpy_async:MemcpyAsyncDef, 32 stream_switch:StreamSwitchDef,
+        33 stream_active:StreamActiveDef, 34 private_def:bytes,
+        36 stream_switch_n:StreamSwitchNDef, 37 label_set:LabelDef, 38 label_goto_ex:LabelDef,
+        39 label_switch_by_index:LabelSwitchByIndexDef""",
+    "KernelDef": """1 context:KernelContext, 10 stub_func:string, 11 block_dim, 12 args_size,
+        13 args:bytes, 14 sm_desc:bytes, 15 flowtable:bytes, 16 so_name:string,
+        17 kernel_name:string, 18 kernel_ext_info:bytes, 19 kernel_ext_info_size""",
+    "KernelContext": """1 kernel_type, 2 op_id, 3 kernel_func_id, 4 op_index, 5 is_flowtable:bool,
+        6 args_offset:bytes, 7 args_count, 8 origin_op_index[]""",
+    "KernelExDef": """1 flags, 4 op_index, 12 args_size, 13 args:bytes, 14 task_info:bytes,
+        15 task_info_size, 16 kernel_ext_info:bytes, 17 kernel_ext_info_size""",
+    "KernelHcclDef": "8 op_index, 9 hccl_type:string",
+    "LogTimeStampDef": "1 logid:uint64, 2 notify:bool, 3 flat",
+    "MemcpyAsyncDef": """1 dst:uint64, 2 dst_max:uint64, 3 src:uint64, 4 count:uint64, 5 kind,
+        6 op_index""",
+    "StreamSwitchDef": """1 op_index, 2 true_stream_id, 3 value:int64, 4 value_ptr:uint64,
+        5 data_type""",
+    "StreamActiveDef": "1 op_index, 2 active_stream_id",
+    "StreamSwitchNDef": """1 op_index, 2 size, 3 target_value[]:int64, 4 true_stream_id[],
+        5 element_size, 6 data_type""",
+    "LabelDef": "1 op_index, 2 label_id, 3 model_id",
+    "LabelSwitchByIndexDef": "1 op_index, 2 label_max",
+}
+
+# The numbers of descriptor.proto.
+_SCALARS = {"float": 2, "int64": 3, "uint64": 4, "int32": 5, "bool": 8, "string": 9, "bytes": 12}
+_MESSAGE, _UINT32 = 11, 13
+_OPTIONAL, _REPEATED = 1, 3
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _encode(*fields: tuple[int, int | str | bytes]) -> bytes:
+    """A descriptor's wire form, written by hand because descriptor_pb2 is slow to import."""
+    parts = []
+    for number, value in fields:
+        if isinstance(value, int):
+            parts += [_varint(number << 3), _varint(value)]
+        else:
+            data = value.encode() if isinstance(value, str) else value
+            parts += [_varint(number << 3 | 2), _varint(len(data)), data]
+    return b"".join(parts)
+
+
+def _field_descriptor(package: str, text: str) -> bytes:
+    number, declaration = text.split()
+    name, _, kind = declaration.partition(":")
+    label = _REPEATED if name.endswith("[]") else _OPTIONAL
+    fields: list[tuple[int, int | str]] = [(1, name.rstrip("[]?")), (3, int(number)), (4, label)]
+    if kind[:1].isupper():
+        fields += [(5, _MESSAGE), (6, f".{package}.{kind}")]
+    else:
+        fields.append((5, _SCALARS[kind] if kind else _UINT32))
+    if name.endswith("?"):
+        fields.append((9, 0))
+    return _encode(*fields)
+
+
+def _message_descriptor(package: str, name: str, text: str) -> bytes:
+    fields = [(2, _field_descriptor(package, field)) for field in text.split(",")]
+    oneofs = [(8, _encode((1, "value")))] if "?" in text else []
+    return _encode((1, name), *fields, *oneofs)
+
+
+def _message_class(package: str, messages: dict[str, str], root: str) -> Any:
+    described = [(4, _message_descriptor(package, *item)) for item in messages.items()]
+    file = _encode((1, f"{package}.proto"), (2, package), *described, (12, "proto3"))
+    _POOL.AddSerializedFile(file)
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"{package}.{root}"))
+
+
+_POOL: Any = descriptor_pool.DescriptorPool()
+ModelDef = _message_class("ge.proto", _GE_PROTO, "ModelDef")
+ModelTaskDef = _message_class("domi", _DOMI, "ModelTaskDef")

@@ -1,0 +1,3 @@
+def crc32c(
+    data: bytes | bytearray | memoryview, crc: int = 0, *, portable: bool = False
+) -> int: ...
