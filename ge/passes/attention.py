@@ -1,0 +1,152 @@
+"""Fuses softmax(q . k) . v, with the reshapes and transposes that split the heads."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ge.ir import dims
+from ge.ir.dims import Dim, Shape
+from ge.ir.graph import Value
+from ge.ir.types import FLOAT32, strides_of
+from ge.ops.elementwise import Add, IsNan, SelectV2
+from ge.ops.movement import Reshape, StridedSliceD, TransposeD
+from ge.ops.products import BatchMatMulV2, FusedAttention
+from ge.ops.reductions import SoftmaxV2
+from ge.passes.algebra import as_product
+from ge.passes.rewrite import (
+    Rewriter,
+    Rules,
+    either_order,
+    made_by,
+    made_only_for,
+    operands,
+    scalar,
+    source,
+)
+
+rules = Rules()
+
+
+class View(NamedTuple):
+    """Elements of `base`, flattened, picked by an offset and strides."""
+
+    base: Value
+    offset: Dim
+    shape: Shape
+    strides: Shape
+
+    @classmethod
+    def whole(cls, value: Value) -> View:
+        return cls(value, 0, value.shape, strides_of(value.shape))
+
+    def permuted(self, perm: tuple[int, ...]) -> View:
+        shape, strides = (
+            tuple(items[axis] for axis in perm) for items in (self.shape, self.strides)
+        )
+        return self._replace(shape=shape, strides=strides)
+
+    def reshaped(self, shape: Shape) -> View | None:
+        """None if the new shape does not just split axes, or merge those that lie together."""
+        runs: list[tuple[Dim, Dim]] = []  # size and stride, innermost first
+        for size, stride in reversed([*zip(self.shape, self.strides, strict=True)]):
+            if runs and stride == runs[-1][0] * runs[-1][1]:
+                runs[-1] = runs[-1][0] * size, runs[-1][1]
+            elif size != 1:
+                runs.append((size, stride))
+        strides: list[Dim] = []
+        covered: Dim = 1
+        for size in reversed(shape):
+            strides.insert(0, covered * runs[0][1] if runs else 1)
+            covered = covered * size
+            if runs and covered == runs[0][0]:
+                runs, covered = runs[1:], 1
+        return None if runs else self._replace(shape=shape, strides=tuple(strides))
+
+
+def _view(value: Value, depth: int = 6) -> View:
+    """The value as a view of what it was moved from."""
+    if not depth:
+        return View.whole(value)
+    if transpose := made_by(value, TransposeD):
+        return _view(source(value), depth - 1).permuted(transpose.perm)
+    if made_by(value, Reshape):
+        return _view(source(value), depth - 1).reshaped(value.shape) or View.whole(value)
+    if (cut := made_by(value, StridedSliceD)) and all(step == 1 for step in cut.strides):
+        view = _view(source(value), depth - 1)
+        skipped = sum(begin * s for begin, s in zip(cut.begin, view.strides, strict=True))
+        return view._replace(offset=view.offset + skipped, shape=value.shape)
+    return View.whole(value)
+
+
+def _rows(b: Rewriter, value: Value, transposed: bool) -> tuple[Value, Shape]:
+    """An operand and its view attribute. Rows that are not contiguous are copied first."""
+    swap = (*range(value.rank - 2), value.rank - 1, value.rank - 2)
+    view = _view(value).permuted(swap) if transposed else _view(value)
+    if view.strides[-1] != 1:
+        view = View.whole(b.transpose(value, swap) if transposed else value)
+    strides = view.strides[:-1] if value.rank == 4 else (view.strides[0], 0, view.strides[1])
+    return view.base, (view.offset, *strides)
+
+
+def _unscaled(value: Value) -> tuple[Value, float]:
+    product = as_product(value)
+    inner = product.only_factor
+    return (inner, product.coefficient) if inner and inner.type == value.type else (value, 1.0)
+
+
+def _before_nan_guard(weights: Value) -> Value | None:
+    """p, for Where(IsNaN(p), 0, p)."""
+    if made_only_for(weights, SelectV2):
+        test, zero, p = operands(weights)
+        if made_only_for(test, IsNan) and source(test) is p and scalar(zero) == 0:
+            return p if len(p.uses) == 2 and p.type == weights.type else None
+    return None
+
+
+def _split_mask(scores: Value) -> tuple[Value, Value | None]:
+    if made_only_for(scores, Add):
+        for product, mask in either_order(*operands(scores)):
+            if product.type == scores.type and made_only_for(_unscaled(product)[0], BatchMatMulV2):
+                return product, mask
+    return scores, None
+
+
+@rules.on(BatchMatMulV2)
+def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value | None:
+    if op.adj_x1 or v.dtype != FLOAT32 or v.rank not in (3, 4):
+        return None
+    guarded = _before_nan_guard(weights)
+    softmax = made_by(guarded, SoftmaxV2) if guarded else made_only_for(weights, SoftmaxV2)
+    if not softmax or softmax.axes != (weights.rank - 1,):
+        return None
+    scaled, mask = _split_mask(source(guarded or weights))
+    scores, scale = _unscaled(scaled)
+    if not (first := made_only_for(scores, BatchMatMulV2)) or first.adj_x1:
+        return None
+    (q, q_scale), (k, k_scale) = map(_unscaled, operands(scores))
+    if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
+        return None  # batch axes that broadcast
+    batch, heads = (*v.shape[:-2], 1)[:2]
+    if mask and v.rank == 3 and mask.rank == 3:
+        mask = b.reshape(mask, (mask.shape[0], 1, *mask.shape[1:]))
+    q_length, kv_length = scores.shape[-2:]
+    head_size, value_size = q.shape[-1], b.root.output.shape[-1]
+    if any(isinstance(size, dims.Expr) for size in (head_size, value_size)):
+        return None
+    (q, q_view), (k, k_view) = _rows(b, q, False), _rows(b, k, not first.adj_x2)
+    v, v_view = _rows(b, v, op.adj_x2)
+    fused = FusedAttention(
+        batch=batch,
+        heads=heads,
+        q_length=q_length,
+        kv_length=kv_length,
+        head_size=head_size,
+        value_size=value_size,
+        q_view=q_view,
+        k_view=k_view,
+        v_view=v_view,
+        scale=scale * q_scale * k_scale,
+        zero_nan_rows=guarded is not None,
+    )
+    y = b(fused, q, k, v, mask)
+    return b.transpose(y, (0, 2, 1, 3)) if weights.rank == 4 else b.reshape(y, b.root.output.shape)

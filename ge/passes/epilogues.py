@@ -1,0 +1,133 @@
+"""Folds what follows a product or a convolution into it: scales, biases, residuals, activations."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ge.ir.graph import Value
+from ge.ir.types import FLOAT32, Array
+from ge.ops.activations import Activation
+from ge.ops.elementwise import Add, Div, Mul, Sqrt, Sub
+from ge.ops.movement import Reshape, TransposeD
+from ge.ops.products import BatchMatMulV2, FusedMatMul, WithEpilogue
+from ge.ops.reductions import BNInfer
+from ge.passes.rewrite import (
+    Rewriter,
+    Rules,
+    either_order,
+    made_by,
+    made_only_for,
+    source,
+)
+
+rules = Rules()
+
+
+@rules.on(BNInfer)
+def expand_batch_norm(b: Rewriter, op: BNInfer, x: Value, *parameters: Value) -> Value:
+    """As arithmetic, which the rules below fold. The mean goes first, as it may be large."""
+    by_channel = (x.shape[1], *[1] * (x.rank - 2))
+    scale, offset, mean, variance = (b.reshape(p, by_channel) for p in parameters)
+    deviation = b(Sqrt(), b(Add(), variance, b.const(op.epsilon, x.dtype)))
+    return b(Add(), b(Mul(), b(Sub(), x, mean), b(Div(), scale, deviation)), offset)
+
+
+@rules.on(BatchMatMulV2)
+def constant_weights(b: Rewriter, op: BatchMatMulV2, x: Value, weights: Value) -> Value | None:
+    one_matrix = all(dim == 1 for dim in weights.shape[:-2])
+    if weights.const is None or weights.dtype != FLOAT32 or not one_matrix:
+        return None
+    matrix = b.reshape(weights, weights.shape[-2:])
+    x = b.transpose(x, _swap_last(x.rank)) if op.adj_x1 else x
+    y = b(FusedMatMul(), x, b.transpose(matrix, (1, 0)) if op.adj_x2 else matrix)
+    return b.reshape(y, b.root.output.shape)
+
+
+@rules.on(BatchMatMulV2)
+def transposed_operands(b: Rewriter, op: BatchMatMulV2, x: Value, y: Value) -> Value | None:
+    def swapped(value: Value) -> bool:
+        transpose = made_by(value, TransposeD)
+        return transpose is not None and transpose.perm == _swap_last(value.rank)
+
+    if swapped(x):
+        return b(op.replace(adj_x1=not op.adj_x1), source(x), y)
+    return b(op.replace(adj_x2=not op.adj_x2), x, source(y)) if swapped(y) else None
+
+
+def _swap_last(rank: int) -> tuple[int, ...]:
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
+def _open_product(y: Value) -> WithEpilogue | None:
+    """The product that computes y, if y has no other use and no activation yet."""
+    op = made_only_for(y, WithEpilogue)
+    return op if op and not op.activation and y.dtype == FLOAT32 else None
+
+
+def _by_channel(value: Value, y: Value) -> Array | None:
+    """A finite constant that varies only along the last axis of y, as a vector."""
+    const, channels = value.const, y.shape[-1]
+    if (
+        const is None
+        or not isinstance(channels, int)
+        or value.shape[-1:] not in ((), (1,), (channels,))
+    ):
+        return None
+    if any(dim != 1 for dim in value.shape[:-1]) or not np.isfinite(const).all():
+        return None
+    return np.broadcast_to(const.ravel(), (channels,))
+
+
+@rules.on(Add, Sub, Mul, Div)
+def channel_arithmetic(b: Rewriter, op: Add | Sub | Mul | Div, *inputs: Value) -> Value | None:
+    for y, other in either_order(*inputs)[: 2 if isinstance(op, Add | Mul) else 1]:
+        if not (product := _open_product(y)) or (vector := _by_channel(other, y)) is None:
+            continue
+        x, weights, bias, residual = y.producer.inputs
+        assert weights is not None
+        if weights.const is None or (bias and bias.const is None):
+            continue
+        b.name = y.producer.name
+        if isinstance(op, Mul | Div):
+            with np.errstate(all="ignore"):
+                scaled = product.scale_weights(
+                    weights.const, vector if isinstance(op, Mul) else 1 / vector
+                )
+            if residual or not np.isfinite(scaled).all():
+                continue
+            return b(product, x, b.const(scaled), bias and b(op, bias, b.const(vector)))
+        bias = bias or b.const(np.zeros_like(vector))
+        return b(product, x, weights, b(op, bias, b.const(vector)), residual)
+    return None
+
+
+@rules.on(Add)
+def residual_sum(b: Rewriter, op: Add, *inputs: Value) -> Value | None:
+    for y, other in either_order(*inputs):
+        if (product := _open_product(y)) and other.type == y.type and not y.producer.inputs[3]:
+            b.name = y.producer.name
+            return b(product, *y.producer.inputs[:3], other)
+    return None
+
+
+@rules.on(Activation)
+def activation(b: Rewriter, op: Activation, y: Value) -> Value | None:
+    if made_only_for(y, Reshape) and _open_product(source(y)):
+        return b.reshape(b(op, source(y)), y.shape)
+    if product := _open_product(y):
+        b.name = y.producer.name
+        return b(product.with_activation(op), *y.producer.inputs)
+    return None
+
+
+@rules.on(Reshape)
+def reshape_rows_first(b: Rewriter, op: Reshape, y: Value) -> Value | None:
+    """A product does not care how its rows are grouped, so it can move next to its users."""
+    product = made_only_for(y, FusedMatMul)
+    if not product or op.shape[-1:] != y.shape[-1:] or y.shape[-1] == 0:
+        return None
+    x, weights, bias, residual = y.producer.inputs
+    assert x is not None
+    b.name = y.producer.name
+    rows = b.reshape(x, (*op.shape[:-1], x.shape[-1]))
+    return b(product, rows, weights, bias, residual and b.reshape(residual, op.shape))
