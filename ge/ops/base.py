@@ -18,6 +18,7 @@ from ge.ir.dims import Dim, Expr
 from ge.ir.types import Array, TensorType
 
 Ints: TypeAlias = tuple[int, ...]
+Floats: TypeAlias = tuple[float, ...]
 Dims: TypeAlias = tuple[Dim, ...]
 
 _registry: dict[str, type[Op]] = {}
@@ -36,6 +37,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "str": str,
     "Dim": _as_dim,
     "Ints": lambda values: tuple(map(operator.index, values)),
+    "Floats": lambda values: tuple(map(float, values)),
     "Dims": lambda values: tuple(map(_as_dim, values)),
 }
 

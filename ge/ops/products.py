@@ -10,7 +10,7 @@ from ge.errors import ShapeError
 from ge.ir.dims import Dim
 from ge.ir.types import Array, TensorType, is_float
 from ge.ops.activations import Activation
-from ge.ops.base import Dims, Op, find_op
+from ge.ops.base import Dims, Floats, Op, find_op
 from ge.ops.checks import Checks, common_dtype, float_dtype, require_rank
 from ge.ops.reductions import log_softmax, widened
 
@@ -47,7 +47,7 @@ class WithEpilogue(Op, abstract=True):
 
     inputs = "x weights bias? residual?"
     activation: str = ""  # an op type
-    activation_args: tuple[float, ...] = ()  # its attributes, in order
+    activation_args: Floats = ()  # its attributes, in order
 
     @property
     def activation_op(self) -> Activation | None:

@@ -1,0 +1,1 @@
+"""Engines choose the kernels and weight layouts for one kind of device."""

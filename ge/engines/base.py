@@ -1,0 +1,47 @@
+"""What an engine tells the compiler about each node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ge.engines.layouts import PLAIN, Layout
+from ge.ir.dims import Dim
+from ge.ir.graph import Node, Value
+from ge.passes import Pass
+
+
+class Operand(NamedTuple):
+    value: Value
+    layout: Layout = PLAIN  # only a constant can have another
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """The node runs as a native kernel."""
+
+    kernel: str
+    params: Sequence[Dim | float] = ()
+    operands: Sequence[Operand | None] | None = None  # where they differ from the node's inputs
+    in_place: bool = False  # the output may overwrite an input of its own type
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The node needs no task: its output is the bytes of its first input."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """The node runs as an AI_CPU task, by its NumPy reference."""
+
+
+Choice = Launch | View | Reference
+
+
+class Engine(NamedTuple):
+    name: str
+    kernel_version: int  # saved tasks fit only the engine and version that made them
+    passes: Sequence[Pass]  # run after the common ones
+    select: Callable[[Node], Choice]

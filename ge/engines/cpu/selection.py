@@ -1,0 +1,223 @@
+"""The native kernel for each operator. Where one declines, the node runs on AI_CPU."""
+
+from __future__ import annotations
+
+from functools import singledispatch
+
+from ge_native.kernels import ElementOp, Reduction
+
+from ge.dtypes import DataType, from_numpy
+from ge.engines import layouts
+from ge.engines.base import Choice, Launch, Operand, Reference, View
+from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, as_chain, assemble
+from ge.ir import dims
+from ge.ir.dims import Dim, Shape
+from ge.ir.graph import Node, Value
+from ge.ir.types import FLOAT32, INT32, INT64, strides_of
+from ge.ops import movement, products, reductions, structure, windows
+from ge.ops.base import Ints, Op
+from ge.ops.elementwise import Elementwise, FusedElementwise
+
+MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
+
+# Winograd's transforms cost more than they save on narrow layers and on tiny images.
+WINOGRAD_MIN_CHANNELS, WINOGRAD_MIN_PIXELS = 16, 64
+
+
+def select(node: Node) -> Choice:
+    return _select(node.op, node.outputs[0], *node.inputs) or Reference()
+
+
+@singledispatch
+def _select(op: Op, y: Value, *inputs: Value | None) -> Choice | None:
+    return None
+
+
+@_select.register
+def _reshape(op: movement.Reshape, y: Value, x: Value) -> Choice:
+    return View()
+
+
+@_select.register
+def _elementwise(op: Elementwise | FusedElementwise, y: Value, *inputs: Value) -> Choice | None:
+    program = assemble(as_chain(op, len(inputs)), [x.type for x in inputs])
+    return Launch("elementwise", program.params, in_place=True) if program else None
+
+
+@_select.register
+def _range(op: movement.RangeD, y: Value) -> Choice | None:
+    if y.dtype not in (INT32, INT64):
+        return None
+    program, wide = Program(), DataType.INT64
+    index, delta = program.add(ElementOp.INDEX, wide), program.add(ElementOp.CONST, wide, op.delta)
+    steps = program.add(ElementOp.MUL, wide, index, delta)
+    total = program.add(ElementOp.ADD, wide, steps, program.add(ElementOp.CONST, wide, op.start))
+    program.add(ElementOp.CAST, from_numpy(y.dtype), total)
+    return Launch("elementwise", program.params)
+
+
+@_select.register
+def _dim_values(op: structure.DimValues, y: Value) -> Choice | None:
+    fits = y.dtype in (INT32, INT64) and len(op.values) <= MAX_STORED_INTS
+    return Launch("store_ints", op.values) if fits else None
+
+
+def _copy(y: Value, offset: Dim, strides: Shape) -> Choice | None:
+    return Launch("copy", (offset, *strides)) if y.rank <= MAX_RANK else None
+
+
+@_select.register
+def _identity(op: structure.Identity, y: Value, x: Value) -> Choice | None:
+    return _copy(y, 0, strides_of(x.shape))
+
+
+@_select.register
+def _transpose(op: movement.TransposeD, y: Value, x: Value) -> Choice | None:
+    strides = strides_of(x.shape)
+    return _copy(y, 0, tuple(strides[axis] for axis in op.perm))
+
+
+@_select.register
+def _slice(op: movement.StridedSliceD, y: Value, x: Value) -> Choice | None:
+    axes = list(zip(op.begin, op.strides, y.shape, strides_of(x.shape), strict=True))
+    offset = sum(begin * stride for begin, _, _, stride in axes)
+    # A step may be as large as an int64 where it is never taken.
+    steps = (
+        stride * step if abs(step) <= dims.MAX_SYMBOL or n != 1 else 0
+        for _, step, n, stride in axes
+    )
+    return _copy(y, offset, tuple(steps))
+
+
+@_select.register
+def _broadcast(op: movement.BroadcastToD, y: Value, x: Value) -> Choice | None:
+    shape = (1,) * (y.rank - x.rank) + x.shape
+    # A dynamic dim may turn out to be 1, and its stride is then 0.
+    moves = (dims.maximum(dims.minimum(dim - 1, 1), 0) for dim in shape)
+    return _copy(
+        y, 0, tuple(m * stride for m, stride in zip(moves, strides_of(shape), strict=True))
+    )
+
+
+@_select.register
+def _concat(op: movement.ConcatD, y: Value, *parts: Value) -> Choice | None:
+    fits = len(parts) <= MAX_CONCAT_INPUTS and y.rank <= MAX_RANK
+    return Launch("concat", (op.concat_dim % y.rank,)) if fits else None
+
+
+@_select.register
+def _pad(op: movement.PadV3D, y: Value, x: Value, fill: Value) -> Choice | None:
+    return Launch("pad", op.paddings[::2]) if op.mode == "constant" and y.rank <= MAX_RANK else None
+
+
+@_select.register
+def _gather(op: movement.GatherV2D, y: Value, x: Value, indices: Value) -> Choice | None:
+    fits = max(x.rank, y.rank) <= MAX_RANK
+    return Launch("gather", (op.axis % x.rank, op.negative_index_support)) if fits else None
+
+
+def _is_plain_float(*values: Value) -> bool:
+    return all(value.dtype == FLOAT32 and value.rank <= MAX_RANK for value in values)
+
+
+def _span(axes: Ints, rank: int) -> tuple[int, int] | None:
+    """[first, end), if the axes are adjacent."""
+    found = sorted({axis % rank for axis in axes})
+    return (found[0], found[-1] + 1) if found and found[-1] - found[0] < len(found) else None
+
+
+_REDUCTIONS: dict[type[Op], Reduction] = {
+    reductions.ReduceSumD: Reduction.SUM,
+    reductions.ReduceMeanD: Reduction.MEAN,
+    reductions.ReduceMaxD: Reduction.MAX,
+    reductions.ReduceMinD: Reduction.MIN,
+}
+
+
+@_select.register
+def _reduce(op: reductions.Reduction, y: Value, x: Value) -> Choice | None:
+    if type(op) in _REDUCTIONS and _is_plain_float(x) and (span := _span(op.axes, x.rank)):
+        return Launch("reduce", (_REDUCTIONS[type(op)], *span))
+    return None
+
+
+@_select.register
+def _softmax(op: reductions.Softmax, y: Value, x: Value) -> Choice | None:
+    if _is_plain_float(x) and (span := _span(op.axes, x.rank)):
+        return Launch("softmax", (*span, isinstance(op, reductions.LogSoftmaxV2)), in_place=True)
+    return None
+
+
+@_select.register
+def _layer_norm(
+    op: reductions.FusedLayerNorm, y: Value, x: Value, gamma: Value | None, beta: Value | None
+) -> Choice | None:
+    params = op.begin_norm_axis % x.rank, gamma is not None, beta is not None, op.epsilon, op.rms
+    constant = all(parameter is None or parameter.const is not None for parameter in (gamma, beta))
+    return Launch("layer_norm", params, in_place=constant) if _is_plain_float(x) else None
+
+
+@_select.register
+def _matmul(op: products.BatchMatMulV2, y: Value, a: Value, b: Value) -> Choice | None:
+    return Launch("matmul", (op.adj_x1, op.adj_x2)) if _is_plain_float(y) else None
+
+
+@_select.register
+def _attention(op: products.FusedAttention, y: Value, *inputs: Value | None) -> Choice | None:
+    batch_stride, row_stride, head_stride, _ = strides_of(y.shape)
+    params = (
+        *(op.batch, op.heads, op.heads, op.q_length, op.kv_length, op.head_size, op.value_size),
+        *(op.scale, inputs[3] is not None, op.zero_nan_rows),
+        *(*op.q_view, *op.k_view, *op.v_view),
+        *(0, batch_stride, head_stride, row_stride),
+    )
+    return Launch("attention", params) if _is_plain_float(y) else None
+
+
+def _product(
+    kernel: str,
+    op: products.WithEpilogue,
+    inputs: tuple[Value | None, ...],
+    stored: list[layouts.Layout],
+    params: tuple[Dim, ...] = (),
+) -> Choice | None:
+    x, weights, bias, residual = inputs
+    assert x is not None
+    assert weights is not None
+    if weights.const is None or not _is_plain_float(x):
+        return None
+    epilogue = bias is not None, residual is not None, *activation_params(op.activation_op)
+    operands = [Operand(x), *(Operand(weights, layout) for layout in stored)]
+    addends = [value and Operand(value) for value in (bias, residual)]
+    return Launch(kernel, (*epilogue, *params), [*operands, *addends])
+
+
+@_select.register
+def _packed_matmul(op: products.FusedMatMul, y: Value, *inputs: Value | None) -> Choice | None:
+    return _product("matmul_packed", op, inputs, [layouts.MatrixPanels()])
+
+
+@_select.register
+def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | None:
+    weights = inputs[1]
+    if weights is None or weights.const is None:
+        return None
+    outputs, group_inputs, *size = weights.const.shape
+    params = (*size, *op.strides, *op.dilations, op.pads[0], op.pads[2])
+    if group_inputs == 1 and outputs == op.groups > 1:
+        return _product("depthwise_conv2d", op, inputs, [layouts.DepthwiseFilter()], params)
+    panels = layouts.FilterPanels(op.groups)
+    dense_3x3 = (*size, *op.strides, *op.dilations, op.groups) == (3, 3, 1, 1, 1, 1, 1)
+    tiny = dims.provably_le(dims.product(y.shape[:3]), WINOGRAD_MIN_PIXELS - 1)
+    if dense_3x3 and min(outputs, group_inputs) >= WINOGRAD_MIN_CHANNELS and not tiny:
+        return _product("conv2d_winograd", op, inputs, [panels, layouts.WinogradFilter()], params)
+    return _product("conv2d", op, inputs, [panels], params)
+
+
+@_select.register
+def _pool(op: windows.Pool, y: Value, x: Value) -> Choice | None:
+    if op.data_format != "NHWC" or not _is_plain_float(x):
+        return None
+    mode = (1 if op.exclusive else 2) if isinstance(op, windows.AvgPoolV2) else 0
+    size, strides, dilations, (top, bottom, left, right), _ = op.window
+    return Launch("pool2d", (mode, *size, *strides, *dilations, top, left, bottom, right))

@@ -1,0 +1,133 @@
+"""The layouts in which constants are stored.
+
+Saved models name these layouts, so none may change. Each is lossless and suits every instruction
+set, or else is derived: an extra that can be made again from a constant stored beside it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ge.errors import ModelError, quote
+from ge.ir.types import Array
+from ge_native import kernels
+
+PANEL = 16  # output channels that a microkernel reads together
+
+Ints = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Row-major, as the graph sees the tensor."""
+
+    name: ClassVar[str] = "ND"
+    derived: ClassVar[bool] = False
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return shape
+
+    def pack(self, array: Array, stored: Array) -> None:
+        """Fill `stored`, which starts as zeros."""
+        stored[...] = array
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        return stored
+
+
+def _panel_count(columns: int) -> int:
+    return -(-columns // PANEL)
+
+
+def _pack_panels(matrix: Array, panels: Array) -> None:
+    rows, columns = matrix.shape
+    whole, rest = divmod(columns, PANEL)
+    panels[:whole] = matrix[:, : whole * PANEL].reshape(rows, whole, PANEL).swapaxes(0, 1)
+    if rest:
+        panels[whole, :, :rest] = matrix[:, whole * PANEL :]
+
+
+def _unpack_panels(panels: Array, columns: int) -> Array:
+    *groups, count, rows, _ = panels.shape
+    return panels.swapaxes(-3, -2).reshape(*groups, rows, count * PANEL)[..., :columns]
+
+
+@dataclass(frozen=True)
+class MatrixPanels(Layout):
+    """[K, N] as [ceil(N / 16), K, 16]."""
+
+    name = "PANELS_16"
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return _panel_count(shape[1]), shape[0], PANEL
+
+    def pack(self, array: Array, stored: Array) -> None:
+        _pack_panels(array, stored)
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        return _unpack_panels(stored, shape[1])
+
+
+@dataclass(frozen=True)
+class FilterPanels(Layout):
+    """[O, I, H, W] in G groups as [G, ceil(O / G / 16), H * W * I, 16]."""
+
+    name = "FILTER_PANELS_16"
+    groups: int = 1
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        outputs, inputs, height, width = shape
+        return self.groups, _panel_count(outputs // self.groups), height * width * inputs, PANEL
+
+    def pack(self, array: Array, stored: Array) -> None:
+        share = len(array) // self.groups
+        for group, panels in enumerate(stored):
+            filters = array[group * share : (group + 1) * share]
+            _pack_panels(filters.transpose(2, 3, 1, 0).reshape(panels.shape[1], share), panels)
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        outputs, inputs, height, width = shape
+        matrices = _unpack_panels(stored, outputs // len(stored))
+        return matrices.swapaxes(1, 2).reshape(outputs, height, width, inputs).transpose(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class DepthwiseFilter(Layout):
+    """[C, 1, H, W] as [H, W, C]."""
+
+    name = "FILTER_HWC"
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return shape[2], shape[3], shape[0]
+
+    def pack(self, array: Array, stored: Array) -> None:
+        stored[...] = array[:, 0].transpose(1, 2, 0)
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        return stored.transpose(2, 0, 1)[:, None]
+
+
+@dataclass(frozen=True)
+class WinogradFilter(Layout):
+    """[O, I, 3, 3] transformed for F(4x4, 3x3), as [36, ceil(O / 16), I, 16]."""
+
+    name = "WINOGRAD_4X4_3X3"
+    derived = True
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return 36, _panel_count(shape[0]), shape[1], PANEL
+
+    def pack(self, array: Array, stored: Array) -> None:
+        stored[...] = kernels.winograd_filter(array)
+
+
+PLAIN = Layout()
+_LAYOUTS = (PLAIN, MatrixPanels(), FilterPanels(), DepthwiseFilter(), WinogradFilter())
+
+
+def find_layout(name: str) -> Layout:
+    for layout in _LAYOUTS:
+        if layout.name == name:
+            return layout
+    raise ModelError(f"the layout {quote(name)} is not known")
