@@ -1,6 +1,57 @@
 """GE: an open graph compiler and runtime, compatible with Huawei's GraphEngine."""
 
-from ge._version import __version__
-from ge.errors import GeError
+from __future__ import annotations
 
-__all__ = ["GeError", "__version__"]
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ge._version import __version__
+from ge.errors import (
+    ArgumentError,
+    DeviceError,
+    FileError,
+    GeError,
+    ModelError,
+    ShapeError,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from ge import rt
+    from ge.session.api import compile, load
+    from ge.session.model import Model
+
+__all__ = [
+    "ArgumentError",
+    "DeviceError",
+    "FileError",
+    "GeError",
+    "Model",
+    "ModelError",
+    "ShapeError",
+    "UnsupportedError",
+    "__version__",
+    "compile",
+    "load",
+    "rt",
+]
+
+# Names are imported on first use, so that a program pays only for the parts that it calls.
+_HOMES = {
+    "Model": "ge.session.model",
+    "compile": "ge.session.api",
+    "load": "ge.session.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+        return globals()[name]
+    if name in __all__:
+        return importlib.import_module(f"ge.{name}")
+    raise AttributeError(f"module 'ge' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,75 @@
+"""ge.compile and ge.load."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ge.errors import ArgumentError, UnsupportedError
+from ge.loader import PreparedModel
+from ge.model import om
+from ge.rt import open_driver
+from ge.session.arguments import as_path, thread_cap
+from ge.session.model import Model
+from ge_native import kernels
+
+if TYPE_CHECKING:
+    import onnx
+
+
+def compile(
+    source: str | os.PathLike[str] | bytes | onnx.ModelProto,
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    precision: str = "fp32",
+    weight_dtype: str | None = None,
+) -> Model:
+    """Compile an ONNX model, once for all the shapes that its inputs allow.
+
+    `threads` caps the cores that one run uses. `input_shapes` replaces the declared shapes of
+    the inputs that it names: each dim is a size, the name of a dynamic dim, or None.
+    """
+    threads = thread_cap(threads)
+    if not isinstance(input_shapes, Mapping | None):
+        raise ArgumentError("input_shapes must map input names to shapes")
+    if precision != "fp32":
+        raise UnsupportedError(f"precision={precision!r} is not supported", remedy='use "fp32"')
+    if weight_dtype not in (None, "float32"):
+        raise UnsupportedError(f"weight_dtype={weight_dtype!r} is not supported", remedy="use None")
+    if device == "ascend":
+        raise UnsupportedError(
+            "GE does not produce Ascend binaries",
+            remedy='compile with the vendor\'s toolkit and pass the file to ge.load, or use "cpu"',
+        )
+    driver = open_driver(device)
+
+    from ge.session.building import build
+
+    return Model(PreparedModel(build(source, input_shapes or {}), driver), threads)
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    verify: bool = True,
+    allow_code: bool = False,
+) -> Model:
+    """Open a `.om` file. Its weights are mapped, not read.
+
+    `verify=False` skips the checksum of the weights. Code that the file holds runs only with
+    `allow_code=True`.
+    """
+    threads = thread_cap(threads)
+    driver = open_driver(device)
+    model = om.load(as_path(path, "the path"), verify=verify)
+    made_for = model.attrs.get("_engine"), model.attrs.get("_kernel_version")
+    if "_engine" in model.attrs and made_for != ("cpu", kernels.VERSION):
+        from ge.session.building import lower_again
+
+        model = lower_again(model)
+    return Model(PreparedModel(model, driver, allow_code=allow_code), threads)

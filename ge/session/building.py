@@ -1,0 +1,55 @@
+"""From a source to a GeModel. Loading a saved model that fits does not import this module."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ge.compiler import compile_graph
+from ge.engines.cpu import ENGINE
+from ge.errors import ArgumentError, GeError, Status
+from ge.frontend.stored import restore_graph
+from ge.ir.graph import ComputeGraph
+from ge.model.ge_model import GeModel
+from ge.session.arguments import as_path
+from ge.session.progress import Progress
+
+if TYPE_CHECKING:
+    from ge.frontend.onnx.inputs import ShapeSpec
+
+
+def build(source: object, input_shapes: Mapping[str, ShapeSpec]) -> GeModel:
+    return _compile(lambda: _import(source, input_shapes))
+
+
+def lower_again(model: GeModel) -> GeModel:
+    """New tasks for a model whose own were made for another device or kernel version."""
+    return _compile(lambda: restore_graph(model))
+
+
+def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:
+    import onnx
+
+    from ge.frontend.onnx import import_model
+
+    if isinstance(source, str | os.PathLike):
+        source = as_path(source, "the source")
+    elif isinstance(source, bytearray | memoryview):
+        source = bytes(source)
+    if not isinstance(source, Path | bytes | onnx.ModelProto):
+        raise ArgumentError(
+            f"the source is of type {type(source).__name__}",
+            remedy="pass the path or the bytes of an ONNX file, or an onnx.ModelProto",
+        )
+    return import_model(source, input_shapes)
+
+
+def _compile(read_graph: Callable[[], ComputeGraph]) -> GeModel:
+    try:
+        with Progress() as announce:
+            announce("read the model")
+            return compile_graph(read_graph(), ENGINE, announce)
+    except MemoryError:
+        raise GeError("the compiler ran out of memory", status=Status.OUT_OF_MEMORY) from None

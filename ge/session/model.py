@@ -1,0 +1,115 @@
+"""Model: a compiled graph that any number of threads can run."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from ge.dtypes import to_numpy
+from ge.errors import GeError, Status, quote
+from ge.loader import DavinciModel, PreparedModel
+from ge.model import om
+from ge.model.shapes import Opcode, Reg, ShapeProgram, Size
+from ge.session.arguments import as_path
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike, NDArray
+
+    from ge.model.descs import TensorDesc
+
+
+class TensorInfo(NamedTuple):
+    """An input or output. A dynamic dim is its name, or None if it is computed from others."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...]
+
+
+def _describe(desc: TensorDesc, program: ShapeProgram) -> TensorInfo:
+    def dim(size: Size) -> int | str | None:
+        if not isinstance(size, Reg):
+            return size
+        opcode, index, _ = program.instructions[size.index]
+        return program.symbols[index] if opcode == Opcode.SYMBOL else None
+
+    return TensorInfo(desc.name, to_numpy(desc.dtype), tuple(map(dim, desc.shape)))
+
+
+class Model:
+    """Made by `ge.compile` or `ge.load`.
+
+    The weights are shared. Each run borrows a DavinciModel, with its own memory and streams, from
+    a pool that grows to the number of runs that have overlapped.
+    """
+
+    def __init__(self, prepared: PreparedModel, threads: int | None) -> None:
+        program = prepared.ge_model.shapes
+        self.inputs = tuple(_describe(desc, program) for desc in prepared.inputs)
+        self.outputs = tuple(_describe(desc, program) for desc in prepared.outputs)
+        self._prepared: PreparedModel | None = prepared
+        self._threads = threads
+        self._lock = threading.Lock()
+        self._instances: list[DavinciModel] = []
+        self._idle: list[DavinciModel] = []
+        try:
+            self._idle.append(self._grow())
+        except BaseException:
+            self.close()
+            raise
+
+    def run(
+        self, inputs: Mapping[str, ArrayLike], out: Mapping[str, NDArray[Any]] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Compute the outputs, by name and in the graph's order.
+
+        They are new arrays that the caller owns, except for those that `out` supplies.
+        """
+        idle = self._idle  # a list's pop and append are atomic, so this path needs no lock
+        try:
+            instance = idle.pop()
+        except IndexError:
+            instance = self._grow()
+        try:
+            return instance.run(inputs, out)
+        finally:
+            idle.append(instance)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.om` file. An older file at that path stays whole if this fails."""
+        om.save(self._open().ge_model, as_path(path, "the path"))
+
+    def close(self) -> None:
+        """Free the model's memory, once its runs have ended. Closing twice is harmless."""
+        with self._lock:
+            prepared, self._prepared = self._prepared, None
+            instances, self._instances, self._idle = self._instances, [], []
+        for instance in instances:
+            instance.release()
+        if prepared:
+            prepared.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        def listed(infos: tuple[TensorInfo, ...]) -> str:
+            return ", ".join(f"{quote(name)} {dtype}{list(shape)}" for name, dtype, shape in infos)
+
+        return f"<ge.Model {listed(self.inputs)} -> {listed(self.outputs)}>"
+
+    def _open(self) -> PreparedModel:
+        if (prepared := self._prepared) is None:
+            raise GeError("the model is closed", status=Status.ACL_ERROR_GE_EXEC_MODEL_ID_INVALID)
+        return prepared
+
+    def _grow(self) -> DavinciModel:
+        with self._lock:
+            self._instances.append(DavinciModel.load(self._open(), threads=self._threads))
+            return self._instances[-1]

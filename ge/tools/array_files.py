@@ -1,0 +1,112 @@
+"""The files that `ge run` takes its inputs from and writes its outputs to."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ge.errors import ArgumentError, FileError, quote
+from ge.files import write_atomically
+
+if TYPE_CHECKING:
+    from ge.session.model import TensorInfo
+
+Arrays = dict[str, NDArray[Any]]
+
+# What NumPy and zipfile raise for damaged content.
+_DAMAGE = (
+    *(EOFError, MemoryError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError),
+    *(tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
+
+
+class InputFile(NamedTuple):
+    path: str
+    input: TensorInfo | None  # None for an archive, which names its own arrays
+
+
+def parse_input(spec: str, inputs: Sequence[TensorInfo]) -> InputFile:
+    """Read `NAME=FILE` or `FILE`. Both names and paths may hold an equals sign."""
+    for info in sorted(inputs, key=lambda info: -len(info.name)):
+        if spec.startswith(f"{info.name}="):
+            return InputFile(spec[len(info.name) + 1 :], info)
+    names = ", ".join(quote(info.name) for info in inputs)
+    if "=" in spec and not os.path.exists(spec):
+        raise ArgumentError(f"{quote(spec)} names none of the model's inputs, which are {names}")
+    if not spec.lower().endswith((".npy", ".bin")):
+        return InputFile(spec, None)
+    if len(inputs) != 1:
+        raise ArgumentError(
+            f"{quote(spec)} holds one array, but the model's inputs are {names}",
+            remedy="write NAME=FILE",
+        )
+    return InputFile(spec, inputs[0])
+
+
+def read_inputs(files: Iterable[InputFile]) -> Arrays:
+    arrays: Arrays = {}
+    for file in files:
+        try:
+            found = _read(file)
+        except OSError as error:
+            raise FileError(f"cannot read {quote(file.path)}: {error.strerror or error}") from None
+        except _DAMAGE as error:
+            cause = f"{quote(file.path)} is truncated, or does not hold plain NumPy arrays"
+            raise FileError(cause) from error
+        if twice := sorted(found.keys() & arrays.keys()):
+            raise ArgumentError(f"the input {quote(twice[0])} is given twice")
+        arrays |= found
+    return arrays
+
+
+def _read(file: InputFile) -> Arrays:
+    if file.input and file.path.lower().endswith(".bin"):
+        return {file.input.name: _read_raw(file.path, file.input)}
+    content = np.load(file.path, allow_pickle=False)
+    if isinstance(content, np.ndarray):
+        if not file.input:
+            raise ArgumentError(f"{quote(file.path)} holds one array", remedy="write NAME=FILE")
+        return {file.input.name: content}
+    with content:
+        if file.input:
+            raise ArgumentError(f"{quote(file.path)} names its own arrays", remedy="drop NAME=")
+        return dict(content)
+
+
+def _read_raw(path: str, info: TensorInfo) -> NDArray[Any]:
+    """Bytes without a header have the input's own dtype. Their size can settle one dynamic dim."""
+    with open(path, "rb") as file:
+        data = file.read()
+    shape = [dim if isinstance(dim, int) else -1 for dim in info.shape]
+    if shape.count(-1) > 1:
+        raise ArgumentError(
+            f"the size of {quote(path)} cannot settle the shape {list(info.shape)}",
+            remedy="use a .npy file",
+        )
+    unit = abs(math.prod(shape)) * info.dtype.itemsize
+    if (not unit or len(data) % unit) if -1 in shape else len(data) != unit:
+        wanted = f"a multiple of {unit}" if -1 in shape else unit
+        raise ArgumentError(
+            f"{quote(path)} has {len(data)} bytes, but the input {quote(info.name)}, "
+            f"{info.dtype}{list(info.shape)}, takes {wanted}"
+        )
+    return np.frombuffer(data, info.dtype).reshape(shape)
+
+
+def write_npz(path: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Not `np.savez`, which takes names as keywords and so cannot write "file"."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    write_atomically(path, [content.getbuffer()])
