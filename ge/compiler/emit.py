@@ -63,7 +63,9 @@ class _Emitter:
         if node.sources != (node.name,):
             op.attrs["_datadump_original_op_names"] = list(node.sources)
         operands = choice.operands if isinstance(choice, Launch) else None
-        for port, operand in enumerate(operands or [x and Operand(x) for x in node.inputs]):
+        for port, operand in enumerate(
+            operands or [Operand(x) if x else None for x in node.inputs]
+        ):
             if operand is None:
                 op.absent_inputs.append(port)
             else:

@@ -97,4 +97,4 @@ def _stack(buffers: Sequence[Buffer], sizes: Sizes) -> tuple[dict[Buffer, Size],
         below = dict.fromkeys(ends[other] for other in conflicts[index] if other in ends)
         offsets[buffers[index]] = offset = reduce(sizes.maximum, below) if below else 0
         ends[index] = sizes.add(offset, sizes.of(buffers[index].size))
-    return offsets, reduce(sizes.maximum, dict.fromkeys(ends.values()), 0)
+    return offsets, reduce(sizes.maximum, dict.fromkeys([0, *ends.values()]))

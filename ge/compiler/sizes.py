@@ -73,7 +73,7 @@ class Sizes:
             case Kind.MAX:
                 size = self.maximum(*args)
             case Kind.BROADCAST:  # the largest, unless one is 0
-                size = self.multiply(reduce(self.maximum, args), reduce(self._minimum, args, 1))
+                size = self.multiply(reduce(self.maximum, args), reduce(self._minimum, [*args, 1]))
         self._lowered[atom] = size
         if atom.kind is Kind.SYMBOL:  # the simplifier has relied on this bound
             cause = f"a dynamic dim may be at most {dims.MAX_SYMBOL}"

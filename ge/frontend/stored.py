@@ -86,9 +86,8 @@ class _Restorer:
 
     def _read(self, desc: TensorDesc) -> Array:
         dtype = to_numpy(desc.dtype)
-        shape, origin = (
-            tuple(map(operator.index, s)) for s in (desc.shape, desc.origin_shape or ())
-        )  # type: ignore[arg-type]
+        shape = dims.concrete(self._live(list(desc.shape)))
+        origin = dims.concrete(self._live(list(desc.origin_shape or ())))
         data = self.model.weights[desc.data_offset :][: math.prod(shape) * dtype.itemsize]
         return find_layout(desc.format).unpack(data.view(dtype).reshape(shape), origin)
 

@@ -8,6 +8,7 @@ gives a plain int, so static graphs never meet this module's classes.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from hashlib import blake2b
@@ -135,6 +136,11 @@ def bounds(dim: Dim) -> tuple[int, int]:
     return (dim.low, dim.high) if isinstance(dim, Expr) else (dim, dim)
 
 
+def concrete(dims: Iterable[Dim]) -> tuple[int, ...]:
+    """Dims where none can be symbolic, as in an operator's attributes at run time."""
+    return tuple(map(operator.index, dims))  # type: ignore[arg-type]
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for dim in dims:
@@ -166,7 +172,8 @@ def minimum(a: Dim, b: Dim) -> Dim:
         return a
     if provably_le(b, a):
         return b
-    return _atom(Kind.MIN, _ordered((a, b)), *map(min, bounds(a), bounds(b)))
+    (low_a, high_a), (low_b, high_b) = bounds(a), bounds(b)
+    return _atom(Kind.MIN, _ordered((a, b)), min(low_a, low_b), min(high_a, high_b))
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
@@ -174,7 +181,8 @@ def maximum(a: Dim, b: Dim) -> Dim:
         return b
     if provably_le(b, a):
         return a
-    return _atom(Kind.MAX, _ordered((a, b)), *map(max, bounds(a), bounds(b)))
+    (low_a, high_a), (low_b, high_b) = bounds(a), bounds(b)
+    return _atom(Kind.MAX, _ordered((a, b)), max(low_a, low_b), max(high_a, high_b))
 
 
 def broadcast(a: Dim, b: Dim) -> Dim:

@@ -88,7 +88,7 @@ class Builder:
             )
             if any(type.nbytes > limit for type in types):  # type: ignore[operator]
                 return None
-            results = run_reference(op, [value and value.const for value in inputs])
+            results = run_reference(op, [value.const if value else None for value in inputs])
             return [self.const(result) for result in results]
         small = (t.dtype.kind in "ib" and t.size <= MAX_FOLDED_DIMS for t in types)  # type: ignore[operator]
         if len(types) != 1 or not all(small):

@@ -29,7 +29,7 @@ class Reshape(Op):
         return y
 
     def compute(self, x: Array) -> Array:
-        return x.reshape(self.shape)  # type: ignore[arg-type]
+        return x.reshape(dims.concrete(self.shape))
 
     compute_dims = compute
 
@@ -62,8 +62,7 @@ class StridedSliceD(Op):
         return x.with_shape(tuple(range_length(*span) for span in spans))
 
     def compute(self, x: Array) -> Array:
-        spans = zip(self.begin, self.end, self.strides, strict=True)
-        ranges = (range(*span) for span in spans)  # type: ignore[arg-type]
+        ranges = map(range, dims.concrete(self.begin), dims.concrete(self.end), self.strides)
         index = (
             slice(r[0], r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in ranges
         )
@@ -86,7 +85,7 @@ class BroadcastToD(Op):
         return x.with_shape(self.shape)
 
     def compute(self, x: Array) -> Array:
-        return np.broadcast_to(x, self.shape)  # type: ignore[arg-type]
+        return np.broadcast_to(x, dims.concrete(self.shape))
 
     compute_dims = compute
 
@@ -104,8 +103,8 @@ class RangeD(Op):
         return TensorType(to_numpy(self.dtype), (range_length(self.start, self.limit, self.delta),))
 
     def compute(self) -> Array:
-        values = np.arange(self.start, self.limit, self.delta, np.int64)  # type: ignore[arg-type]
-        return values.astype(to_numpy(self.dtype))
+        values = np.arange(*dims.concrete((self.start, self.limit, self.delta)), dtype=np.int64)
+        return np.asarray(values, to_numpy(self.dtype))
 
 
 class ConcatD(Op):
@@ -208,6 +207,6 @@ class GatherElements(Op):
 
     def compute(self, x: Array, index: Array) -> Array:
         _check_range(index, self.dim, x.shape[self.dim])
-        grid = list(np.indices(index.shape, sparse=True))
+        grid: list[Array] = list(np.indices(index.shape, sparse=True))
         grid[self.dim] = index
         return x[tuple(grid)]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ge.errors import ShapeError
-from ge.ir.dims import Dim
+from ge.ir.dims import Dim, concrete
 from ge.ir.types import Array, TensorType, is_float
 from ge.ops.activations import Activation
 from ge.ops.base import Dims, Floats, Op, find_op
@@ -142,8 +142,9 @@ class FusedAttention(Op):
         return TensorType(float_dtype(q, k, v, mask), shape)
 
     def _read(self, x: Array, view: Dims, length: Dim, size: Dim) -> Array:
-        grid = np.indices((self.batch, self.heads, length, size), sparse=True)  # type: ignore[arg-type]
-        index = view[0] + sum(i * stride for i, stride in zip(grid, (*view[1:], 1), strict=True))
+        grid = np.indices(concrete((self.batch, self.heads, length, size)), sparse=True)
+        offset, *strides = concrete((*view, 1))
+        index = offset + sum(i * stride for i, stride in zip(grid, strides, strict=True))
         return widened(x.ravel()[index])
 
     def compute(self, q: Array, k: Array, v: Array, mask: Array | None) -> Array:

@@ -62,7 +62,7 @@ class Window(NamedTuple):
         if self.ceil_mode:
             x = np.pad(x, ((0, 0), (0, sh), (0, sw), (0, 0)), constant_values=beyond)
         for i, j in np.ndindex(*self.size):
-            yield i, j, x[:, i * dh :: sh, j * dw :: sw][:, :rows, :columns]  # type: ignore[misc]
+            yield i, j, x[:, i * dh :: sh, j * dw :: sw][:, :rows, :columns]
 
 
 class FusedConv2D(WithEpilogue):

@@ -12,7 +12,7 @@ from ge.engines.base import Choice, Launch, Operand, Reference, View
 from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, as_chain, assemble
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
-from ge.ir.graph import Node, Value
+from ge.ir.graph import Node, Operator, Value
 from ge.ir.types import FLOAT32, INT32, INT64, strides_of
 from ge.ops import movement, products, reductions, structure, windows
 from ge.ops.base import Ints, Op
@@ -29,7 +29,7 @@ def select(node: Node) -> Choice:
 
 
 @singledispatch
-def _select(op: Op, y: Value, *inputs: Value | None) -> Choice | None:
+def _select(op: Operator, y: Value, *inputs: Value | None) -> Choice | None:
     return None
 
 
@@ -188,7 +188,7 @@ def _product(
         return None
     epilogue = bias is not None, residual is not None, *activation_params(op.activation_op)
     operands = [Operand(x), *(Operand(weights, layout) for layout in stored)]
-    addends = [value and Operand(value) for value in (bias, residual)]
+    addends = [Operand(value) if value else None for value in (bias, residual)]
     return Launch(kernel, (*epilogue, *params), [*operands, *addends])
 
 
