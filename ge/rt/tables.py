@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ge.errors import ArgumentError, UnsupportedError, quote
+from ge.rt import host
+from ge_native import sim
 from ge_native.abi import ffi, lib
 from ge_native.driver import allocate
 
@@ -46,6 +48,24 @@ def new_table(functions: Mapping[str, int], capabilities: int) -> Any:
     return table
 
 
+def _simulator_table() -> Any:
+    table = new_table(sim.functions(), lib.GE_DRIVER_ZERO_COPY | lib.GE_DRIVER_HOST_KERNELS)
+    defaults = {
+        lib.GE_OPTION_DEVICE_COUNT: 8,
+        lib.GE_OPTION_CORES: min(host.usable_cores(), 256),
+        lib.GE_OPTION_MAX_STREAMS: 65535,
+        lib.GE_OPTION_MAX_EVENTS: 1 << 22,
+        lib.GE_OPTION_MAX_NOTIFIES: 65535,
+        lib.GE_OPTION_MAX_MODELS: 65535,
+        lib.GE_OPTION_MAX_TASKS: 1 << 24,
+        lib.GE_OPTION_MAX_MEMORY: host.memory_size(),
+        lib.GE_OPTION_DEADLOCK_MS: 2000,
+    }
+    for option, value in defaults.items():
+        table.ext.geSetOption(option, value)
+    return table
+
+
 def driver_table(kind: str) -> Any:
     """The one table of a driver."""
     if kind not in _tables:
@@ -53,10 +73,7 @@ def driver_table(kind: str) -> Any:
             raise UnsupportedError(
                 f"this release of GE has no {kind} driver", remedy='use the device "cpu"'
             )
-        from ge_native import sim
-
-        capabilities = lib.GE_DRIVER_ZERO_COPY | lib.GE_DRIVER_HOST_KERNELS
-        _tables.setdefault(kind, new_table(sim.functions(), capabilities))
+        _tables.setdefault(kind, _simulator_table())
     return _tables[kind]
 
 

@@ -1,0 +1,6 @@
+from libc.stdint cimport uint64_t
+
+from ge_native.driver cimport rtError_t
+from ge_native.sim.state cimport Core, Object
+
+cdef rtError_t replay(Object *model, uint64_t handle, Core *core) noexcept nogil
