@@ -1,0 +1,1 @@
+"""Times GE against ONNX Runtime and OpenVINO: `python -m benchmarks.compare MODELS_DIR`."""
