@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ge.compiler import emit, memory, schedule
+from ge.compiler.options import CompileOptions
 from ge.compiler.sizes import Sizes
 from ge.engines.base import Engine
 from ge.ir.graph import ComputeGraph
@@ -13,7 +14,10 @@ from ge.passes import PIPELINE
 
 
 def compile_graph(
-    graph: ComputeGraph, engine: Engine, announce: Callable[[str], None] = lambda stage: None
+    graph: ComputeGraph,
+    engine: Engine,
+    options: CompileOptions | None = None,
+    announce: Callable[[str], None] = lambda stage: None,
 ) -> GeModel:
     """Run every stage. The graph is changed in place; `announce` hears of each stage's start."""
     for name, run in (*PIPELINE, *engine.passes):

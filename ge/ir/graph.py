@@ -19,9 +19,12 @@ class Operator(Protocol):
     """What the IR needs to know about the operation of a node."""
 
     type: ClassVar[str]
-    pure: ClassVar[bool]  # may be folded, merged with its twin, or dropped when unused
     mutable: ClassVar[bool]  # its outputs are storage that other nodes may write
     closes_cycle: ClassVar[bool]  # its outputs are back edges, which do not order nodes
+
+    @property
+    def pure(self) -> bool:
+        """Whether it may be merged with its twin, or dropped when unused."""
 
 
 class Use(NamedTuple):

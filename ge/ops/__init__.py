@@ -12,11 +12,21 @@ from functools import partial
 from typing import Any
 
 from ge.ir.types import Array
-from ge.ops import activations, elementwise, movement, products, reductions, structure, windows
+from ge.ops import (
+    activations,
+    control,
+    elementwise,
+    movement,
+    products,
+    reductions,
+    structure,
+    windows,
+)
 from ge.ops.base import find_op, run_reference
 
 __all__ = [
     "activations",
+    "control",
     "elementwise",
     "movement",
     "products",

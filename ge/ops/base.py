@@ -49,7 +49,9 @@ class Op:
     type: ClassVar[str]
     inputs: ClassVar[str] = "x"  # port names; `?` marks an optional port and `*` a repeated one
     pure: ClassVar[bool] = True
+    foldable: ClassVar[bool] = True  # `compute` alone gives its result
     mutable: ClassVar[bool] = False
+    writes_input: ClassVar[bool] = False  # output 0 is the storage of input 0
     closes_cycle: ClassVar[bool] = False
     _schema: ClassVar[dict[str, tuple[Callable[[Any], Any], Any]]] = {}
 

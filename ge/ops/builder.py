@@ -15,8 +15,9 @@ from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import INT64, Array, DType, TensorType
 from ge.ops.base import Op, run_reference
 from ge.ops.checks import Checks
+from ge.ops.control import Owner, has_effects
 from ge.ops.movement import Reshape, TransposeD
-from ge.ops.structure import Const, Data, DimValues
+from ge.ops.structure import Const, Data, DimValues, NetOutput
 
 MAX_FOLDED_BYTES = 1 << 30  # a larger result is computed at run time, unless its inputs are too
 MAX_FOLDED_DIMS = 64  # elements of a tensor that is followed symbolically
@@ -44,6 +45,20 @@ class Builder:
         """Add a node without folding it."""
         inputs = _fill_ports(op, inputs)
         return self._add(op, inputs, self._infer(op, inputs))
+
+    def call(self, op: Owner, inputs: Sequence[Value], subgraphs: Sequence[ComputeGraph]) -> Node:
+        """Add an operator with its finished subgraphs, which it then owns."""
+        op, check = op.replace(stateful=any(map(has_effects, subgraphs))), Checks()
+        _fill_ports(op, inputs)
+        types = op.infer(check, *(value.type for value in inputs), subgraphs=subgraphs)
+        self.keep_guards(check, op.type)
+        node = self._add(op, inputs, types)
+        node.subgraphs = tuple(subgraphs)
+        return node
+
+    def finish_subgraph(self, results: Sequence[Value]) -> ComputeGraph:
+        self.node(NetOutput(names=("",) * len(results)), results)
+        return self.graph
 
     def data(self, name: str, index: int, type: TensorType) -> Value:
         value = self.graph.add(name, Data(index=index), (), [type]).output
@@ -78,7 +93,9 @@ class Builder:
     ) -> list[Value] | None:
         """The results as constants or symbolic dims, if the inputs decide them."""
         operands = [value for value in inputs if value is not None]
-        if any(value.known is None for value in operands) or not op.pure or _has_symbols(op):
+        if any(value.known is None for value in operands):
+            return None
+        if not (op.pure and op.foldable) or _has_symbols(op):
             return None
         if any(isinstance(dim, Expr) for type in types for dim in type.shape):
             return None
@@ -133,7 +150,7 @@ def _fill_ports(op: Op, inputs: Sequence[Value | None]) -> Sequence[Value | None
     """One entry for each port, checked against the operator's signature."""
     ports = _ports(op.inputs)
     if ports and ports[-1].endswith("*"):
-        ports = ports + ports[-1:] * (len(inputs) - len(ports))
+        ports = ports[:-1] + ports[-1:] * (len(inputs) - len(ports) + 1)
     if len(inputs) > len(ports):
         raise ModelError(f"{op.type} takes at most {len(ports)} inputs, not {len(inputs)}")
     inputs = [*inputs, *[None] * (len(ports) - len(inputs))]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ge.compiler import compile_graph
+from ge.compiler.options import CompileOptions
 from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, GeError, Status
 from ge.frontend.stored import restore_graph
@@ -50,6 +51,6 @@ def _compile(read_graph: Callable[[], ComputeGraph]) -> GeModel:
     try:
         with Progress() as announce:
             announce("read the model")
-            return compile_graph(read_graph(), ENGINE, announce)
+            return compile_graph(read_graph(), ENGINE, CompileOptions(), announce)
     except MemoryError:
         raise GeError("the compiler ran out of memory", status=Status.OUT_OF_MEMORY) from None

@@ -3,15 +3,17 @@
 from collections import Counter
 
 import numpy as np
+from ge.loader import PreparedModel
 
 from ge.compiler import compile_graph
+from ge.compiler.options import CompileOptions
 from ge.engines.cpu import ENGINE
 from ge.ir import dims
 from ge.ir.graph import ComputeGraph
 from ge.ir.types import TensorType
-from ge.loader import PreparedModel
 from ge.ops.base import run_reference
 from ge.ops.builder import Builder
+from ge.ops.control import Case, If, Owner, While
 from ge.ops.structure import Data, NetOutput
 from ge.rt import open_driver
 from ge.session.model import Model
@@ -40,6 +42,13 @@ class GraphBuilder(Builder):
     def finish(self, *outputs):
         self.node(NetOutput(names=tuple(f"y{i}" for i in range(len(outputs)))), outputs)
         return self.graph
+
+    def subgraph(self, arguments, body):
+        """The graph of `body(b, *parameters)`, which returns a list of values."""
+        b = GraphBuilder(self.rng.integers(2**31))
+        return b.finish_subgraph(
+            body(b, *(b.data(f"p{i}", i, x.type) for i, x in enumerate(arguments)))
+        )
 
     def feeds(self, **sizes):
         def array(value):
@@ -85,10 +94,29 @@ def _interpret(graph, arguments, sizes):
             arrays[node.output] = arguments[node.op.index]
         elif isinstance(node.op, NetOutput):
             results = inputs
+        elif isinstance(node.op, Owner):
+            arrays.update(zip(node.outputs, _control(node, inputs, sizes), strict=True))
         else:
             op = node.op.replace(**{k: settled(v) for k, v in node.op.attrs.items()})
             arrays.update(zip(node.outputs, run_reference(op, inputs), strict=True))
     return results
+
+
+def _control(node, inputs, sizes):
+    def true(array):
+        return bool(array) if array.ndim == 0 else array.size > 0
+
+    graphs = node.subgraphs
+    if isinstance(node.op, While):
+        while true(*_interpret(graphs[0], inputs, sizes)):
+            inputs = _interpret(graphs[1], inputs, sizes)
+        return inputs
+    index = 0
+    if isinstance(node.op, If):
+        index = 0 if true(inputs[0]) else 1
+    elif isinstance(node.op, Case):
+        index = inputs[0].item() if 0 <= inputs[0].item() < len(graphs) else -1
+    return _interpret(graphs[index], inputs[node.op.selectors :], sizes)
 
 
 def load_model(ge_model, threads=None):
@@ -97,7 +125,7 @@ def load_model(ge_model, threads=None):
 
 def run_compiled(graph, feeds, **options):
     """Compile a graph, which changes it, and run it once."""
-    with load_model(compile_graph(graph, ENGINE, **options)) as model:
+    with load_model(compile_graph(graph, ENGINE, CompileOptions(**options))) as model:
         return model.run(feeds)
 
 

@@ -1,0 +1,24 @@
+"""What a caller can decide about a compile."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Limits(NamedTuple):
+    """What one model may use of a device."""
+
+    streams: int = 1024
+    events: int = 65536
+    tasks_per_stream: int = 1 << 20
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    cores: int = 1  # that one run may use; parallel streams need more than one
+    single_stream: bool = False
+    reuse_memory: bool = True
+    limits: Limits = field(default_factory=Limits)
+    variable_offsets: Mapping[str, int] = field(default_factory=dict)  # by node name
