@@ -1,0 +1,192 @@
+/* attention: q, k, v, mask? -> y = softmax(scale * q . k^T + mask) . v, for each batch and head.
+ *
+ * Params: B, H, Hkv, Sq, Skv, D, Dv, scale, has_mask, zero_nan_rows, then for each of q, k, v and
+ * y its offset, batch stride, head stride and row stride. The mask broadcasts to [B, H, Sq, Skv].
+ * Keys are taken a piece at a time with a running softmax, so any length fits in scratch. */
+#include "gemm.h"
+
+enum {
+    SIZE_PARAMS = 7,
+    FIRST_VIEW_PARAM = 10,
+    VIEW_PARAMS = 4,
+    MAX_QUERIES = 240, /* of one piece of scores */
+    MAX_KEYS = 256,
+    MIN_BLOCK_QUERIES = 24, /* fewer would not repay packing k and v */
+    SCORE_STRIDE = MAX_KEYS + PANEL,
+};
+
+typedef struct {
+    int64_t offset, batch_stride, head_stride, row_stride;
+} View;
+
+typedef struct {
+    int64_t heads, heads_per_kv, queries, keys, depth, value_depth;
+    int64_t query_parts, units; /* a unit is a part of the queries of one head */
+    View q, k, v, y;
+    int64_t mask_strides[4];
+    float scale;
+    bool has_mask, zero_nan_rows;
+} AttentionPlan;
+
+/* Reads the view of an operand as `dims`, [batch, heads, rows, row length], and sets its extent. */
+static int32_t plan_view(geTiling *t, const char *name, uint32_t operand, uint32_t position,
+                         const int64_t dims[4], View *view) {
+    const int64_t *params = t->params + FIRST_VIEW_PARAM + position * VIEW_PARAMS;
+    for (int i = 0; i < VIEW_PARAMS; i++)
+        REQUIRE(t, params[i] >= 0 && params[i] <= MAX_ELEMENTS,
+                "an offset or stride of %s is out of range", name);
+    *view = (View){params[0], params[1], params[2], params[3]};
+    t->extents[operand] = 0;
+    if (!dims[0] || !dims[1] || !dims[2] || !dims[3]) return 0;
+    int64_t size = element_count(&t->operands[operand]), end = view->offset + dims[3], reach;
+    for (int axis = 0; axis < 3; axis++) {
+        REQUIRE(t,
+                !__builtin_mul_overflow(dims[axis] - 1, params[axis + 1], &reach) &&
+                    reach <= size - end,
+                "the view of %s reaches beyond its %" PRId64 " elements", name, size);
+        end += reach;
+    }
+    t->extents[operand] = (uint64_t)end * sizeof(float);
+    return 0;
+}
+
+int32_t tile_attention(geTiling *t) {
+    TRY(begin_float_tiling(t, 3 + flag_param(t, 8), FIRST_VIEW_PARAM + 4 * VIEW_PARAMS,
+                           sizeof(AttentionPlan)));
+    AttentionPlan *plan = t->flowtable;
+    const int64_t *params = t->params;
+    for (int i = 0; i < SIZE_PARAMS; i++)
+        REQUIRE(t, params[i] >= 0 && params[i] <= INT32_MAX, "size %" PRId64 " is out of range",
+                params[i]);
+    int64_t batch = params[0], heads = params[1], kv_heads = params[2], queries = params[3];
+    int64_t keys = params[4], depth = params[5], value_depth = params[6];
+    REQUIRE(t, kv_heads ? heads % kv_heads == 0 : heads == 0,
+            "%" PRId64 " heads are not a multiple of %" PRId64 " key heads", heads, kv_heads);
+    TRY(check_flag(t, "has_mask", params[8]));
+    TRY(check_flag(t, "zero_nan_rows", params[9]));
+    plan->scale = float_param(params[7]);
+    plan->has_mask = params[8];
+    plan->zero_nan_rows = params[9];
+    TRY(plan_view(t, "q", 0, 0, (int64_t[]){batch, heads, queries, depth}, &plan->q));
+    TRY(plan_view(t, "k", 1, 1, (int64_t[]){batch, kv_heads, keys, depth}, &plan->k));
+    TRY(plan_view(t, "v", 2, 2, (int64_t[]){batch, kv_heads, keys, value_depth}, &plan->v));
+    TRY(plan_view(t, "y", t->input_count, 3, (int64_t[]){batch, heads, queries, value_depth},
+                  &plan->y));
+    if (plan->has_mask)
+        TRY(broadcast_strides(t, "mask", &t->operands[3], 0, 4,
+                              (int64_t[]){batch, heads, queries, keys}, plan->mask_strides));
+    double results = (double)(batch * heads) * (double)(queries * value_depth);
+    if (results == 0) return 0;
+    /* With these, the operands' sizes bound the work, whatever the strides are. */
+    REQUIRE(t, results <= (double)element_count(output_of(t)), "the rows of y overlap");
+    REQUIRE(t, keys * value_depth <= element_count(&t->operands[2]), "the rows of v overlap");
+
+    plan->heads = heads;
+    plan->heads_per_kv = heads / kv_heads;
+    plan->queries = queries;
+    plan->keys = keys;
+    plan->depth = depth;
+    plan->value_depth = value_depth;
+    double products = (double)(batch * heads) * (double)max64(queries, 4) * (double)keys *
+                      (double)(depth + value_depth + 24);
+    double nanoseconds = products / PRODUCTS_PER_NANOSECOND;
+    int64_t wanted = count_blocks(t, nanoseconds, MAX_ELEMENTS);
+    plan->query_parts = max64(ceil_div(queries, MAX_QUERIES),
+                              min64(wanted / (batch * heads), queries / MIN_BLOCK_QUERIES));
+    plan->units = batch * heads * plan->query_parts;
+    t->block_dim = count_blocks(t, nanoseconds, plan->units);
+    return 0;
+}
+
+static int64_t view_offset(const View *view, int64_t batch, int64_t head, int64_t row) {
+    return view->offset + batch * view->batch_stride + head * view->head_stride +
+           row * view->row_stride;
+}
+
+/* Writes out a mask that has one value for each query. */
+static void spread_mask(const float *mask, int64_t stride, int64_t rows, int64_t keys, float *out) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t key = 0; key < keys; key++) out[row * SCORE_STRIDE + key] = mask[row * stride];
+}
+
+static void normalize_rows(const AttentionPlan *plan, const RunningSoftmax *states, int64_t rows,
+                           float *y) {
+    for (int64_t row = 0; row < rows; row++, y += plan->y.row_stride) {
+        if (!plan->keys || (plan->zero_nan_rows && !(states[row].sum > 0)))
+            memset(y, 0, plan->value_depth * sizeof *y);
+        else
+            current_isa()->scale(y, plan->value_depth, 1 / states[row].sum);
+    }
+}
+
+static void attend(const geLaunchContext *ctx, const AttentionPlan *plan, int64_t batch,
+                   int64_t head, Span queries) {
+    const Isa *isa = current_isa();
+    const int64_t *mask_strides = plan->mask_strides;
+    int64_t rows = span_size(queries), kv_head = head / plan->heads_per_kv;
+    const float *q = geArg(ctx, 0), *k = geArg(ctx, 1), *v = geArg(ctx, 2);
+    float *y = (float *)output_arg(ctx) + view_offset(&plan->y, batch, head, queries.begin);
+    float *scores = (float *)ctx->scratch + GEMM_SCRATCH_SIZE / sizeof(float);
+    float *spread = scores + MAX_QUERIES * SCORE_STRIDE;
+    RunningSoftmax states[MAX_QUERIES];
+    for (int64_t row = 0; row < rows; row++) states[row] = (RunningSoftmax){.max = -INFINITY};
+
+    int64_t step = even_step(plan->keys, MAX_KEYS, PANEL), stride = round_up(step, PANEL) | PANEL;
+    for (int64_t key = 0; key < plan->keys; key += step) {
+        int64_t keys = min64(step, plan->keys - key);
+        Product scoring = {
+            .a = q + view_offset(&plan->q, batch, head, queries.begin),
+            .b = k + view_offset(&plan->k, batch, kv_head, key),
+            .c = scores,
+            .rows = rows,
+            .cols = keys,
+            .depth = plan->depth,
+            .a_stride = plan->q.row_stride,
+            .b_stride = plan->k.row_stride,
+            .panel_stride = PANEL,
+            .c_stride = stride,
+        };
+        multiply_plain(&scoring, false, true, ctx->scratch);
+
+        const float *mask = NULL;
+        int64_t mask_stride = mask_strides[2];
+        if (plan->has_mask)
+            mask = (const float *)geArg(ctx, 3) + batch * mask_strides[0] + head * mask_strides[1] +
+                   queries.begin * mask_strides[2] + key * mask_strides[3];
+        if (mask && !mask_strides[3]) {
+            spread_mask(mask, mask_stride, rows, keys, spread);
+            mask = spread;
+            mask_stride = SCORE_STRIDE;
+        }
+        isa->softmax_piece(scores, stride, rows, keys, plan->scale, mask, mask_stride, states);
+
+        for (int64_t row = 0; key && row < rows; row++)
+            isa->scale(y + row * plan->y.row_stride, plan->value_depth, states[row].rescale);
+        Product mixing = {
+            .a = scores,
+            .b = v + view_offset(&plan->v, batch, kv_head, key),
+            .c = y,
+            .rows = rows,
+            .cols = plan->value_depth,
+            .depth = keys,
+            .a_stride = stride,
+            .b_stride = plan->v.row_stride,
+            .panel_stride = PANEL,
+            .c_stride = plan->y.row_stride,
+            .accumulate = key > 0,
+        };
+        multiply_plain(&mixing, false, false, ctx->scratch);
+    }
+    normalize_rows(plan, states, rows, y);
+}
+
+int32_t run_attention(const geLaunchContext *ctx) {
+    const AttentionPlan *plan = geFlowtable(ctx);
+    Span units = block_share(ctx, plan->units, 1);
+    for (int64_t unit = units.begin; unit < units.end; unit++) {
+        int64_t head = unit / plan->query_parts;
+        attend(ctx, plan, head / plan->heads, head % plan->heads,
+               share(plan->queries, ROW_GRAIN, plan->query_parts, unit % plan->query_parts));
+    }
+    return 0;
+}

@@ -1,0 +1,125 @@
+/* copy: x -> y, of any one dtype. Params: an offset into x, then a stride for each dim of y. */
+#include "bytes.h"
+#include "tiling.h"
+
+enum { TILE_ELEMENTS = 4096, TILE_SIDE = 64 };
+
+typedef struct {
+    int64_t size, x_stride, y_stride;
+} CopyAxis;
+
+/* y is a stack of planes, cut into tiles. Columns are y's innermost axis. Rows are x's innermost
+ * where that differs, so that a tile uses whole cache lines on both sides. */
+typedef struct {
+    int64_t offset, item_size;
+    CopyAxis rows, cols, outer[MAX_RANK];
+    uint32_t outer_rank;
+    int64_t tile_rows, tile_cols, row_tiles, col_tiles, tiles;
+} CopyPlan;
+
+static int32_t check_reach(geTiling *t, int64_t item_size) {
+    const geOperand *y = output_of(t);
+    int64_t size = element_count(&t->operands[0]), low = t->params[0], high = low, reach;
+    REQUIRE(t, low >= 0 && low < size, "offset %" PRId64 " is outside the %" PRId64
+            " elements of x", low, size);
+    for (uint32_t axis = 0; axis < y->rank; axis++) {
+        REQUIRE(t,
+                !__builtin_mul_overflow(y->dims[axis] - 1, t->params[1 + axis], &reach) &&
+                    reach >= -low && reach < size - high,
+                "the stride of axis %u reaches outside the %" PRId64 " elements of x", axis, size);
+        low += min64(reach, 0);
+        high += max64(reach, 0);
+    }
+    t->extents[0] = (uint64_t)((high + 1) * item_size);
+    return 0;
+}
+
+/* Lists y's axes from the innermost out, without dims of 1 and with contiguous ones joined. */
+static uint32_t merge_axes(const geOperand *y, const int64_t *strides, CopyAxis *axes) {
+    uint32_t rank = 0;
+    int64_t y_stride = 1;
+    for (uint32_t axis = y->rank; axis--;) {
+        int64_t dim = y->dims[axis];
+        if (dim == 1) continue;
+        if (rank && strides[axis] == axes[rank - 1].x_stride * axes[rank - 1].size)
+            axes[rank - 1].size *= dim;
+        else
+            axes[rank++] = (CopyAxis){dim, strides[axis], y_stride};
+        y_stride *= dim;
+    }
+    while (rank < 2) axes[rank++] = (CopyAxis){1, 0, 0};
+    return rank;
+}
+
+int32_t tile_copy(geTiling *t) {
+    REQUIRE(t, t->input_count == 1 && t->output_count == 1, "expected 1 input and 1 output");
+    const geOperand *x = &t->operands[0], *y = output_of(t);
+    REQUIRE(t, y->rank <= MAX_RANK, "y has more than %d dims", MAX_RANK);
+    TRY(begin_tiling(t, 1, 1 + y->rank, sizeof(CopyPlan)));
+    REQUIRE(t, x->dtype == y->dtype, "x has dtype %d, but y has dtype %d", x->dtype, y->dtype);
+    CopyPlan *plan = t->flowtable;
+    int64_t count = element_count(y);
+    t->extents[0] = 0;
+    if (!count) return 0;
+    plan->offset = t->params[0];
+    plan->item_size = dtype_size(y->dtype);
+    TRY(check_reach(t, plan->item_size));
+
+    CopyAxis axes[MAX_RANK];
+    uint32_t rank = merge_axes(y, t->params + 1, axes), row_axis = 1;
+    bool scattered = axes[0].x_stride != 0 && axes[0].x_stride != 1;
+    for (uint32_t axis = 1; scattered && axis < rank; axis++)
+        if (axes[axis].x_stride == 1) row_axis = axis;
+    plan->cols = axes[0];
+    plan->rows = axes[row_axis];
+    for (uint32_t axis = 1; axis < rank; axis++)
+        if (axis != row_axis) plan->outer[plan->outer_rank++] = axes[axis];
+
+    int64_t widest = 4 * TILE_ELEMENTS;
+    if (scattered) widest = round_up(TILE_ELEMENTS / min64(plan->rows.size, TILE_SIDE), PANEL);
+    plan->tile_cols = min64(plan->cols.size, widest);
+    plan->tile_rows = max64(1, TILE_ELEMENTS / plan->tile_cols);
+    if (scattered) plan->tile_rows = round_up(plan->tile_rows, PANEL);
+    plan->row_tiles = ceil_div(plan->rows.size, plan->tile_rows);
+    plan->col_tiles = ceil_div(plan->cols.size, plan->tile_cols);
+    plan->tiles = count / (plan->rows.size * plan->cols.size) * plan->row_tiles * plan->col_tiles;
+    t->block_dim =
+        count_blocks(t, (double)(count * plan->item_size) / BYTES_PER_NANOSECOND, plan->tiles);
+    return 0;
+}
+
+static void copy_tile(const CopyPlan *plan, const char *x, char *y, int64_t rows, int64_t cols) {
+    int64_t size = plan->item_size, row_stride = plan->rows.x_stride;
+    int64_t col_stride = plan->cols.x_stride, y_stride = plan->rows.y_stride;
+    if (size == sizeof(float) && col_stride == 1 && cols <= TILE_ELEMENTS / 16) {
+        current_isa()->copy_rows((const float *)x, row_stride, rows, cols, (float *)y, y_stride);
+    } else if (size == sizeof(float) && row_stride == 1 && col_stride != 1) {
+        current_isa()->transpose((const float *)x, col_stride, cols, rows, (float *)y, y_stride);
+    } else {
+        for (int64_t row = 0; row < rows; row++)
+            copy_items(y + row * y_stride * size, x + row * row_stride * size, col_stride, cols,
+                       size);
+    }
+}
+
+int32_t run_copy(const geLaunchContext *ctx) {
+    const CopyPlan *plan = geFlowtable(ctx);
+    Span tiles = block_share(ctx, plan->tiles, 1);
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
+        int64_t col = tile % plan->col_tiles * plan->tile_cols, rest = tile / plan->col_tiles;
+        int64_t row = rest % plan->row_tiles * plan->tile_rows;
+        int64_t from = plan->offset + row * plan->rows.x_stride + col * plan->cols.x_stride;
+        int64_t to = row * plan->rows.y_stride + col;
+        rest /= plan->row_tiles;
+        for (const CopyAxis *axis = plan->outer; rest; axis++) {
+            from += rest % axis->size * axis->x_stride;
+            to += rest % axis->size * axis->y_stride;
+            rest /= axis->size;
+        }
+        copy_tile(plan, (const char *)geArg(ctx, 0) + from * plan->item_size,
+                  (char *)geArg(ctx, 1) + to * plan->item_size,
+                  min64(plan->tile_rows, plan->rows.size - row),
+                  min64(plan->tile_cols, plan->cols.size - col));
+    }
+    return 0;
+}

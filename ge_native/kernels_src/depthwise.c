@@ -1,0 +1,59 @@
+/* depthwise_conv2d: x[N, H, W, C], w[KH, KW, C], bias?[C], residual? -> y[N, OH, OW, C].
+ * Params as for conv2d. */
+#include "conv.h"
+
+typedef struct {
+    Window window;
+    EpiloguePlan epilogue;
+    int64_t lines; /* output rows of all images, or 0 if y is empty */
+} DepthwisePlan;
+
+int32_t tile_depthwise_conv2d(geTiling *t) {
+    TRY(begin_float_tiling(t, 2 + epilogue_inputs(t), CONV_PARAMS, sizeof(DepthwisePlan)));
+    DepthwisePlan *plan = t->flowtable;
+    const Window *window = &plan->window;
+    TRY(plan_window(t, t->params + EPILOGUE_PARAMS, &plan->window));
+    TRY(plan_epilogue(t, &plan->epilogue));
+    REQUIRE(t, window->channels == window->out_channels,
+            "x has %" PRId64 " channels, but y has %" PRId64, window->channels,
+            window->out_channels);
+    TRY(check_shape(t, "w", &t->operands[1], 3,
+                    (int64_t[]){window->h.taps, window->w.taps, window->channels}));
+    int64_t outputs = element_count(output_of(t));
+    plan->lines = outputs ? window->batch * window->h.out_size : 0;
+    double products = (double)outputs * (double)(window->h.taps * window->w.taps);
+    t->block_dim = count_blocks(t, 2 * products / PRODUCTS_PER_NANOSECOND, plan->lines);
+    return 0;
+}
+
+int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
+    const DepthwisePlan *plan = geFlowtable(ctx);
+    const Window *window = &plan->window;
+    const WindowAxis *h = &window->h, *w = &window->w;
+    const float *x = geArg(ctx, 0), *filter = geArg(ctx, 1);
+    Epilogue epilogue = bind_epilogue(ctx, &plan->epilogue, 2);
+    Span lines = block_share(ctx, plan->lines, 1);
+    for (int64_t line = lines.begin; line < lines.end; line++) {
+        int64_t image = line / h->out_size, out_row = line % h->out_size;
+        int64_t offset = line * w->out_size * window->channels;
+        Span taps = taps_inside(h, out_row);
+        int64_t top = span_size(taps) ? window_origin(h, out_row) + taps.begin * h->dilation : 0;
+        DepthwiseRow row = {
+            .x = x + pixel_offset(window, image, top, 0),
+            .w = filter + taps.begin * w->taps * window->channels,
+            .y = (float *)output_arg(ctx) + offset,
+            .filter_rows = span_size(taps),
+            .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
+            .width = w->size,
+            .out_width = w->out_size,
+            .channels = window->channels,
+            .filter_width = w->taps,
+            .stride = w->stride,
+            .dilation = w->dilation,
+            .pad = w->pad,
+            .epilogue = epilogue_at(&epilogue, offset, 0),
+        };
+        current_isa()->depthwise_row(&row);
+    }
+    return 0;
+}

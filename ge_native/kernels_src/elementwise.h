@@ -1,0 +1,47 @@
+/* The plan of an elementwise program: made by elementwise_tiling.c, run by elementwise.c. */
+#ifndef GE_KERNELS_ELEMENTWISE_H
+#define GE_KERNELS_ELEMENTWISE_H
+
+#include "tiling.h"
+
+enum {
+    MAX_INPUTS = 8,
+    MAX_INSTRUCTIONS = 32,
+    CHUNK = 512, /* elements that go through the program together */
+};
+
+/* How an input's elements follow y's. */
+typedef enum {
+    ACCESS_DENSE,
+    ACCESS_PERIODIC, /* repeats within a chunk, as a scalar does: written out once for each block */
+    ACCESS_STRIDED,
+} Access;
+
+typedef struct {
+    Access access;
+    int64_t period;
+    int64_t strides[MAX_RANK];
+} ElementInput;
+
+typedef struct {
+    uint8_t op, dtype, item_size;
+    uint8_t a, b, c;
+    bool is_read; /* as an array, by a later instruction or as y */
+    union {
+        int64_t int64;
+        int32_t int32;
+        float float32;
+        bool boolean;
+    } constant;
+} Instruction;
+
+typedef struct {
+    int64_t count;
+    uint32_t rank, length;
+    bool by_rows; /* chunks end with the rows of y, so that strided inputs are read in place */
+    int64_t dims[MAX_RANK]; /* of y, merged as far as the inputs allow */
+    ElementInput inputs[MAX_INPUTS];
+    Instruction program[];
+} ElementwisePlan;
+
+#endif

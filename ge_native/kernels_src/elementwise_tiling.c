@@ -1,0 +1,203 @@
+/* elementwise: up to 8 inputs, which broadcast to y -> y.
+ *
+ * Params: up to 32 instructions of five numbers each: op, dtype of the result, a, b, c. The last
+ * three index earlier instructions, with these exceptions:
+ *     INPUT       a is the index of an input
+ *     CONST       a is the value
+ *     ACTIVATION  b is a CONST alpha, which the CONST beta follows; c is the activation
+ * The last instruction gives y, which may be the same buffer as an input of its shape and dtype. */
+#include "elementwise.h"
+
+enum { INSTRUCTION_PARAMS = 5 };
+
+/* Sets of dtypes. */
+enum {
+    FLOATS = 1 << DT_FLOAT,
+    BOOLS = 1 << DT_BOOL,
+    NUMBERS = FLOATS | 1 << DT_INT32 | 1 << DT_INT64,
+    VALUES = NUMBERS | BOOLS,
+    STORED = VALUES | 1 << DT_UINT8,
+};
+
+typedef struct {
+    uint8_t arity;
+    uint16_t results;  /* the dtypes that it gives */
+    uint16_t operands; /* those that it takes, or 0 for that of the result */
+    uint8_t cost;      /* for each element, in 1/16 ns */
+} Signature;
+
+static const Signature signatures[OP_COUNT] = {
+    [OP_INPUT] = {0, STORED, 0, 2},
+    [OP_CONST] = {0, VALUES, 0, 0},
+    [OP_INDEX] = {0, 1 << DT_INT64, 0, 2},
+    [OP_CAST] = {1, VALUES, STORED, 2},
+    [OP_ADD] = {2, NUMBERS, 0, 1},
+    [OP_SUB] = {2, NUMBERS, 0, 1},
+    [OP_MUL] = {2, NUMBERS, 0, 1},
+    [OP_DIV] = {2, NUMBERS, 0, 3},
+    [OP_POW] = {2, FLOATS, 0, 32},
+    [OP_MIN] = {2, NUMBERS, 0, 1},
+    [OP_MAX] = {2, NUMBERS, 0, 1},
+    [OP_NEG] = {1, NUMBERS, 0, 1},
+    [OP_ABS] = {1, NUMBERS, 0, 1},
+    [OP_SQRT] = {1, FLOATS, 0, 3},
+    [OP_RECIPROCAL] = {1, FLOATS, 0, 3},
+    [OP_EXP] = {1, FLOATS, 0, 6},
+    [OP_LOG] = {1, FLOATS, 0, 8},
+    [OP_ERF] = {1, FLOATS, 0, 10},
+    [OP_SIN] = {1, FLOATS, 0, 64},
+    [OP_COS] = {1, FLOATS, 0, 64},
+    [OP_FLOOR] = {1, FLOATS, 0, 1},
+    [OP_CEIL] = {1, FLOATS, 0, 1},
+    [OP_ROUND] = {1, FLOATS, 0, 1},
+    [OP_EQUAL] = {2, BOOLS, VALUES, 1},
+    [OP_LESS] = {2, BOOLS, NUMBERS, 1},
+    [OP_LESS_EQUAL] = {2, BOOLS, NUMBERS, 1},
+    [OP_AND] = {2, BOOLS, 0, 1},
+    [OP_OR] = {2, BOOLS, 0, 1},
+    [OP_XOR] = {2, BOOLS, 0, 1},
+    [OP_NOT] = {1, BOOLS, 0, 1},
+    [OP_IS_NAN] = {1, BOOLS, FLOATS, 1},
+    [OP_SELECT] = {3, VALUES, 0, 2},
+    [OP_ACTIVATION] = {1, FLOATS, 0, 6},
+};
+
+static bool is_among(int64_t dtype, unsigned set) {
+    return dtype >= 0 && dtype <= DT_BOOL && (set >> dtype & 1);
+}
+
+static void set_constant(Instruction *step, int64_t value) {
+    switch (step->dtype) {
+    case DT_FLOAT: step->constant.float32 = float_param(value); break;
+    case DT_INT32: step->constant.int32 = (int32_t)value; break;
+    case DT_INT64: step->constant.int64 = value; break;
+    default: step->constant.boolean = value != 0;
+    }
+}
+
+static bool is_float_constant(const Instruction *step) {
+    return step->op == OP_CONST && step->dtype == DT_FLOAT;
+}
+
+static int32_t check_arguments(geTiling *t, Instruction *program, uint32_t index,
+                               const int64_t *arguments) {
+    const Instruction *step = &program[index];
+    const Signature *signature = &signatures[step->op];
+    for (uint32_t i = 0; i < signature->arity; i++) {
+        REQUIRE(t, arguments[i] >= 0 && arguments[i] < index,
+                "instruction %u uses %" PRId64 ", which does not come before it", index,
+                arguments[i]);
+        Instruction *source = &program[arguments[i]];
+        bool fits = source->dtype == step->dtype;
+        if (step->op == OP_SELECT && i == 0)
+            fits = source->dtype == DT_BOOL;
+        else if (signature->operands)
+            fits = is_among(source->dtype, signature->operands) &&
+                   source->dtype == program[arguments[0]].dtype;
+        REQUIRE(t, fits, "instruction %u cannot take dtype %d as argument %u", index, source->dtype,
+                i);
+        source->is_read = true;
+    }
+    return 0;
+}
+
+static int32_t plan_instruction(geTiling *t, Instruction *program, uint32_t index) {
+    const int64_t *params = t->params + index * INSTRUCTION_PARAMS;
+    int64_t op = params[0], dtype = params[1], a = params[2], b = params[3], c = params[4];
+    REQUIRE(t, op >= 0 && op < OP_COUNT, "instruction %u has unknown op %" PRId64, index, op);
+    REQUIRE(t, is_among(dtype, signatures[op].results), "instruction %u cannot give dtype %" PRId64,
+            index, dtype);
+    Instruction *step = &program[index];
+    uint8_t arity = signatures[op].arity;
+    step->op = op;
+    step->dtype = dtype;
+    step->item_size = dtype_size(dtype);
+    TRY(check_arguments(t, program, index, params + 2));
+    step->a = arity > 0 ? a : 0;
+    step->b = arity > 1 ? b : 0;
+    step->c = arity > 2 ? c : 0;
+    if (op == OP_CONST) {
+        set_constant(step, a);
+    } else if (op == OP_INPUT) {
+        REQUIRE(t, a >= 0 && a < t->input_count && t->operands[a].dtype == dtype,
+                "instruction %u reads input %" PRId64 ", which is absent or of another dtype",
+                index, a);
+        step->a = a;
+    } else if (op == OP_ACTIVATION) {
+        REQUIRE(t, c >= 0 && c < ACT_COUNT, "unknown activation %" PRId64, c);
+        REQUIRE(t,
+                b >= 0 && b < (int64_t)index - 1 && is_float_constant(&program[b]) &&
+                    is_float_constant(&program[b + 1]),
+                "instruction %u needs alpha and beta as two adjacent constants", index);
+        step->b = b;
+        step->c = c;
+    }
+    return 0;
+}
+
+/* Drops dims of 1, and joins neighbours along which every input is contiguous or repeated. */
+static void merge_dims(ElementwisePlan *plan, const geOperand *y, uint32_t input_count) {
+    uint32_t rank = 0;
+    for (uint32_t axis = 0; axis < y->rank; axis++) {
+        int64_t dim = y->dims[axis];
+        if (dim == 1) continue;
+        bool joins = rank > 0;
+        for (uint32_t i = 0; joins && i < input_count; i++)
+            joins = plan->inputs[i].strides[rank - 1] == plan->inputs[i].strides[axis] * dim;
+        if (!joins) plan->dims[rank++] = 1;
+        plan->dims[rank - 1] *= dim;
+        for (uint32_t i = 0; i < input_count; i++)
+            plan->inputs[i].strides[rank - 1] = plan->inputs[i].strides[axis];
+    }
+    if (!rank) plan->dims[rank++] = 1;
+    plan->rank = rank;
+}
+
+static void choose_access(ElementwisePlan *plan, ElementInput *input, int64_t count) {
+    uint32_t axis = 0;
+    while (axis < plan->rank && !input->strides[axis]) axis++;
+    for (input->period = 1; axis < plan->rank; axis++) input->period *= plan->dims[axis];
+    if (count == plan->count) {
+        input->access = ACCESS_DENSE;
+    } else if (input->period <= CHUNK) {
+        input->access = ACCESS_PERIODIC;
+    } else {
+        input->access = ACCESS_STRIDED;
+        plan->by_rows = plan->dims[plan->rank - 1] >= CHUNK / 4;
+    }
+}
+
+int32_t tile_elementwise(geTiling *t) {
+    uint32_t length = t->param_count / INSTRUCTION_PARAMS;
+    REQUIRE(t, length >= 1 && length <= MAX_INSTRUCTIONS, "expected 1 to %d instructions, got %u",
+            MAX_INSTRUCTIONS, length);
+    REQUIRE(t, t->input_count <= MAX_INPUTS, "expected at most %d inputs, got %u", MAX_INPUTS,
+            t->input_count);
+    TRY(begin_tiling(t, t->input_count, length * INSTRUCTION_PARAMS,
+                     sizeof(ElementwisePlan) + length * sizeof(Instruction)));
+    ElementwisePlan *plan = t->flowtable;
+    const geOperand *y = output_of(t);
+    REQUIRE(t, y->rank <= MAX_RANK, "y has more than %d dims", MAX_RANK);
+
+    int64_t cost = 2;
+    for (uint32_t index = 0; index < length; index++) {
+        TRY(plan_instruction(t, plan->program, index));
+        cost += signatures[plan->program[index].op].cost;
+    }
+    Instruction *last = &plan->program[length - 1];
+    REQUIRE(t, last->dtype == y->dtype, "the program gives dtype %d, but y has dtype %d",
+            last->dtype, y->dtype);
+    last->is_read = true;
+    plan->length = length;
+    plan->count = element_count(y);
+
+    for (uint32_t i = 0; i < t->input_count; i++)
+        TRY(broadcast_strides(t, "an input", &t->operands[i], 0, y->rank, y->dims,
+                              plan->inputs[i].strides));
+    if (!plan->count) return 0;
+    merge_dims(plan, y, t->input_count);
+    for (uint32_t i = 0; i < t->input_count; i++)
+        choose_access(plan, &plan->inputs[i], element_count(&t->operands[i]));
+    t->block_dim = count_blocks(t, (double)(plan->count * cost) / 16, ceil_div(plan->count, CHUNK));
+    return 0;
+}

@@ -1,0 +1,60 @@
+/* Cache blocking and the split among cores for everything that is a matrix product.
+ *
+ * Every sum runs through the depth in order, however the work is cut, so results depend neither
+ * on block sizes nor on the core count. */
+#ifndef GE_KERNELS_GEMM_H
+#define GE_KERNELS_GEMM_H
+
+#include "tiling.h"
+
+/* The multiplications, each with its addition, that a core does in a nanosecond. Roughly. */
+#define PRODUCTS_PER_NANOSECOND 40.0
+
+/* The bytes at the start of scratch that the functions here may use. */
+enum { GEMM_SCRATCH_SIZE = 1 << 20 };
+
+/* How `count` products of one shape are cut into blocks. */
+typedef struct {
+    int64_t count, rows, cols, depth;
+    uint32_t count_parts, row_parts, col_parts;
+    bool by_rows; /* neighbouring blocks share rows rather than columns */
+} Grid;
+
+typedef struct {
+    Span products, rows, cols;
+} GridBlock;
+
+/* Supplies a left operand that does not exist in memory as a matrix, a piece at a time. */
+typedef struct {
+    void (*fill)(const void *context, Span rows, Span depth, float *piece, int64_t stride);
+    const void *context;
+    int64_t first_row;
+} RowSource;
+
+#pragma GCC visibility push(hidden)
+
+/* Also sets the block count. A grid with nothing to write gets a count of 0. */
+Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth);
+
+/* Multiplies by packed panels. With a source, p->a is not used. */
+void multiply_packed(const Product *p, const RowSource *source, float *scratch);
+
+/* Multiplies by a plain matrix, without an epilogue. The strides are those of a and b as stored. */
+void multiply_plain(const Product *p, bool transpose_a, bool transpose_b, float *scratch);
+
+#pragma GCC visibility pop
+
+/* Rows are dealt in multiples of this, which suits the register tiles. */
+enum { ROW_GRAIN = 6 };
+
+INLINE GridBlock grid_block(const Grid *grid, const geLaunchContext *ctx) {
+    if (ctx->block_dim == 1) return (GridBlock){{0, grid->count}, {0, grid->rows}, {0, grid->cols}};
+    uint32_t parts = grid->row_parts * grid->col_parts, part = ctx->block_idx % parts;
+    uint32_t row = grid->by_rows ? part / grid->col_parts : part % grid->row_parts;
+    uint32_t col = grid->by_rows ? part % grid->col_parts : part / grid->row_parts;
+    return (GridBlock){share(grid->count, 1, grid->count_parts, ctx->block_idx / parts),
+                       share(grid->rows, ROW_GRAIN, grid->row_parts, row),
+                       share(grid->cols, PANEL, grid->col_parts, col)};
+}
+
+#endif

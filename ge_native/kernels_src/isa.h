@@ -1,0 +1,144 @@
+/* The table of leaves through which portable drivers reach one instruction set.
+ *
+ * Strides count elements. No leaf reads or writes beyond the sizes that it is given. */
+#ifndef GE_KERNELS_ISA_H
+#define GE_KERNELS_ISA_H
+
+#include <stdatomic.h>
+
+#include "codes.h"
+#include "common.h"
+
+typedef struct {
+    ActivationKind kind;
+    float alpha, beta;
+} Activation;
+
+/* What happens to a sum on its way to memory: activation(sum + bias + residual). */
+typedef struct {
+    const float *bias;     /* by column, or null */
+    const float *residual; /* laid out like the output, or null */
+    Activation activation;
+} Epilogue;
+
+/* c[rows, cols] = epilogue(a[rows, depth] . b[depth, cols]).
+ * b[k, j] lies at b + j / PANEL * panel_stride + k * b_stride + j % PANEL. */
+typedef struct {
+    const float *a, *b;
+    float *c;
+    int64_t rows, cols, depth;
+    int64_t a_stride, b_stride, panel_stride, c_stride;
+    bool accumulate; /* sums start from c rather than from 0 */
+    Epilogue epilogue;
+    /* The packed panel that is needed after this product. Null turns all look-ahead off. */
+    const float *next_panel;
+} Product;
+
+/* F(4x4, 3x3) interpolates at 0, +-WINOGRAD_NEAR, +-WINOGRAD_FAR and infinity, which loses several
+ * times less precision than the textbook's 1 and 2. Saved filters depend on these points. */
+#define WINOGRAD_NEAR 0.625f
+#define WINOGRAD_FAR 1.5f
+enum { WINOGRAD_OUT = 4, WINOGRAD_IN = 6, WINOGRAD_POINTS = 36 };
+
+/* The part of a 4x4 tile of output pixels that lies inside the image. */
+typedef struct {
+    float *y;
+    int64_t rows, cols, channels;
+    int64_t row_stride, pixel_stride;
+    Epilogue epilogue;
+} OutputTile;
+
+/* One output row of a depthwise convolution. */
+typedef struct {
+    const float *x, *w; /* the first image row and filter row that meet */
+    float *y;
+    int64_t filter_rows; /* that lie inside the image */
+    int64_t row_stride;  /* between the image rows that they meet */
+    int64_t width, out_width, channels;
+    int64_t filter_width, stride, dilation, pad;
+    Epilogue epilogue;
+} DepthwiseRow;
+
+/* A grid of pixels, to be reduced to one pixel. */
+typedef struct {
+    const float *x;
+    int64_t rows, cols, channels;
+    int64_t row_stride, col_stride;
+} Patch;
+
+/* The state of a softmax whose row arrives in pieces. */
+typedef struct {
+    float max, sum;
+    float rescale; /* what the latest piece does to the weight of the earlier ones */
+} RunningSoftmax;
+
+typedef struct {
+    const float *gamma, *beta; /* either may be null */
+    float epsilon;
+    bool rms;
+} Normalization;
+
+/* One step of an elementwise program. y may be the same array as an operand. */
+typedef struct {
+    ElementOp op;
+    int32_t dtype, operand_dtype; /* of y and of a */
+    const void *a, *b, *c;
+    void *y;
+} ElementStep;
+
+typedef struct {
+    const char *name;
+
+    void (*product)(const Product *p);
+    /* y[i] = dot(matrix[i, :depth], vector) */
+    void (*dots)(const float *matrix, int64_t stride, int64_t rows, int64_t depth,
+                 const float *vector, float *y);
+
+    /* v[point * stride + channel] from the 6x6 pixels of one tile. */
+    void (*winograd_input)(const float *const *pixels, int64_t channels, float *v, int64_t stride);
+    /* The reverse, from m[point * stride + channel], which is readable to a whole panel. */
+    void (*winograd_output)(const float *m, int64_t stride, const OutputTile *tile);
+    void (*depthwise_row)(const DepthwiseRow *row);
+
+    /* A mean is a sum here: sums are divided by `divisor`. */
+    void (*reduce_patch)(Reduction op, const Patch *patch, float divisor, float *y);
+    void (*reduce_rows)(Reduction op, const float *x, int64_t rows, int64_t length, float *y);
+    void (*layer_norm)(const Normalization *norm, const float *x, int64_t rows, int64_t length,
+                       float *y);
+
+    void (*softmax_rows)(const float *x, int64_t rows, int64_t length, bool log, float *y);
+    void (*softmax_columns)(const float *x, int64_t length, int64_t stride, int64_t cols, bool log,
+                            float *y);
+    /* Turns scores into exp(scale * score + mask - max), in place. Rows of scores are padded to
+     * whole panels; mask may be null. */
+    void (*softmax_piece)(float *scores, int64_t stride, int64_t rows, int64_t length, float scale,
+                          const float *mask, int64_t mask_stride, RunningSoftmax *states);
+    void (*scale)(float *x, int64_t count, float factor);
+
+    void (*activate)(const Activation *activation, const float *x, float *y, int64_t rows,
+                     int64_t cols, int64_t stride);
+    void (*element_step)(const ElementStep *step, int64_t count);
+
+    /* These two move any 4-byte elements. x has rows x cols of them. */
+    void (*copy_rows)(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
+                      int64_t y_stride);
+    void (*transpose)(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
+                      int64_t y_stride);
+} Isa;
+
+#pragma GCC visibility push(hidden)
+extern const Isa avx2_isa, portable_isa;
+extern const Isa *_Atomic active_isa;
+#pragma GCC visibility pop
+
+INLINE const Isa *current_isa(void) {
+    return atomic_load_explicit(&active_isa, memory_order_relaxed);
+}
+
+/* The epilogue of the part of an output that starts `offset` elements in, at column `col`. */
+INLINE Epilogue epilogue_at(const Epilogue *whole, int64_t offset, int64_t col) {
+    return (Epilogue){offset_or_null(whole->bias, col), offset_or_null(whole->residual, offset),
+                      whole->activation};
+}
+
+#endif

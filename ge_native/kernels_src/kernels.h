@@ -1,0 +1,51 @@
+/* Entry points of the built-in kernels. Each source file states its operands and params.
+ *
+ * Operands are dense and row-major, and float32 unless said. One marked `?` is absent when its
+ * flag is 0. A tiling function writes a plan, which becomes the flowtable; plans hold neither
+ * pointers nor anything that depends on the instruction set. */
+#ifndef GE_KERNELS_KERNELS_H
+#define GE_KERNELS_KERNELS_H
+
+#include "ge/kernel.h"
+
+#pragma GCC visibility push(hidden)
+
+typedef int32_t TileFunction(geTiling *t);
+typedef int32_t RunFunction(const geLaunchContext *ctx);
+
+TileFunction tile_matmul_packed;
+RunFunction run_matmul_packed;
+TileFunction tile_matmul;
+RunFunction run_matmul;
+TileFunction tile_conv2d;
+RunFunction run_conv2d;
+TileFunction tile_conv2d_winograd;
+RunFunction run_conv2d_winograd;
+TileFunction tile_depthwise_conv2d;
+RunFunction run_depthwise_conv2d;
+TileFunction tile_pool2d;
+RunFunction run_pool2d;
+TileFunction tile_softmax;
+RunFunction run_softmax;
+TileFunction tile_layer_norm;
+RunFunction run_layer_norm;
+TileFunction tile_reduce;
+RunFunction run_reduce;
+TileFunction tile_attention;
+RunFunction run_attention;
+TileFunction tile_elementwise;
+RunFunction run_elementwise;
+TileFunction tile_copy;
+RunFunction run_copy;
+TileFunction tile_concat;
+RunFunction run_concat;
+TileFunction tile_pad;
+RunFunction run_pad;
+TileFunction tile_gather;
+RunFunction run_gather;
+TileFunction tile_store_ints;
+RunFunction run_store_ints;
+
+#pragma GCC visibility pop
+
+#endif

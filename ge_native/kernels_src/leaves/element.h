@@ -1,0 +1,184 @@
+/* The steps of elementwise programs. Any byte but 0 is a true bool. */
+
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* y[i] = expression of a[i], b[i] and c[i], as a loop that the compiler vectorises. */
+#define MAP(Result, Operand, expression)                                      \
+    do {                                                                      \
+        const Operand *a = step->a, *b __attribute__((unused)) = step->b;     \
+        Result *y = step->y;                                                  \
+        INDEPENDENT for (int64_t i = 0; i < count; i++) y[i] = (expression);  \
+    } while (0)
+
+INLINE vec apply_float_op(const ElementOp op, vec a, vec b) {
+    switch (op) {
+    case OP_ADD: return a + b;
+    case OP_SUB: return a - b;
+    case OP_MUL: return a * b;
+    case OP_DIV: return a / b;
+    case OP_MIN: return combine(REDUCE_MIN, a, b);
+    case OP_MAX: return combine(REDUCE_MAX, a, b);
+    case OP_NEG: return -a;
+    case OP_ABS: return vec_abs(a);
+    case OP_SQRT: return vec_sqrt(a);
+    case OP_RECIPROCAL: return 1 / a;
+    case OP_EXP: return vec_exp(a);
+    case OP_LOG: return vec_log(a);
+    case OP_ERF: return vec_erf(a);
+    case OP_FLOOR: return vec_floor(a);
+    case OP_CEIL: return -vec_floor(-a);
+    default: return vec_round(a);
+    }
+}
+
+INLINE void map_floats(const ElementOp op, const ElementStep *step, int64_t count) {
+    const float *a = step->a, *b = op <= OP_MAX ? step->b : a;
+    float *y = step->y;
+    int64_t i = 0;
+    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+        vec first = apply_float_op(op, vec_load(a + i), vec_load(b + i));
+        vec second = apply_float_op(op, vec_load(a + i + LANES), vec_load(b + i + LANES));
+        vec_store(y + i, first);
+        vec_store(y + i + LANES, second);
+    }
+    for (; i < count; i += LANES) {
+        int64_t left = count - i;
+        store_first(y + i, apply_float_op(op, load_first(a + i, left), load_first(b + i, left)), left);
+    }
+}
+
+static void power_step(const ElementStep *step, int64_t count) {
+    const float *exponents = step->b;
+    int uneven = 0;
+    for (int64_t i = 0; i < count; i++) uneven |= exponents[i] != exponents[0];
+    if (!uneven && exponents[0] == 2)
+        MAP(float, float, a[i] * a[i]);
+    else if (!uneven && exponents[0] == 3)
+        MAP(float, float, a[i] * a[i] * a[i]);
+    else
+        MAP(float, float, powf(a[i], b[i]));
+}
+
+static void float_step(const ElementStep *step, int64_t count) {
+#define CASE(op) \
+    case op: map_floats(op, step, count); break
+    switch (step->op) {
+        CASE(OP_ADD);
+        CASE(OP_SUB);
+        CASE(OP_MUL);
+        CASE(OP_DIV);
+        CASE(OP_MIN);
+        CASE(OP_MAX);
+        CASE(OP_NEG);
+        CASE(OP_ABS);
+        CASE(OP_SQRT);
+        CASE(OP_RECIPROCAL);
+        CASE(OP_EXP);
+        CASE(OP_LOG);
+        CASE(OP_ERF);
+        CASE(OP_FLOOR);
+        CASE(OP_CEIL);
+        CASE(OP_ROUND);
+    case OP_POW: power_step(step, count); break;
+    case OP_SIN: MAP(float, float, sinf(a[i])); break;
+    case OP_COS: MAP(float, float, cosf(a[i])); break;
+    case OP_EQUAL: MAP(uint8_t, float, a[i] == b[i]); break;
+    case OP_LESS: MAP(uint8_t, float, a[i] < b[i]); break;
+    case OP_LESS_EQUAL: MAP(uint8_t, float, a[i] <= b[i]); break;
+    default: MAP(uint8_t, float, a[i] != a[i]);
+    }
+#undef CASE
+}
+
+/* Sums and products are unsigned, so that they wrap. Dividing the lowest value by -1 would trap. */
+#define DEFINE_INTEGER_STEP(name, Int, Unsigned)                                            \
+    static void name(const ElementStep *step, int64_t count) {                              \
+        switch (step->op) {                                                                 \
+        case OP_ADD: MAP(Unsigned, Unsigned, a[i] + b[i]); break;                           \
+        case OP_SUB: MAP(Unsigned, Unsigned, a[i] - b[i]); break;                           \
+        case OP_MUL: MAP(Unsigned, Unsigned, a[i] * b[i]); break;                           \
+        case OP_DIV:                                                                        \
+            MAP(Int, Int, b[i] == 0 ? 0 : b[i] == -1 ? (Int)-(Unsigned)a[i] : a[i] / b[i]); \
+            break;                                                                          \
+        case OP_MIN: MAP(Int, Int, a[i] < b[i] ? a[i] : b[i]); break;                       \
+        case OP_MAX: MAP(Int, Int, a[i] > b[i] ? a[i] : b[i]); break;                       \
+        case OP_NEG: MAP(Unsigned, Unsigned, -a[i]); break;                                 \
+        case OP_ABS: MAP(Int, Int, a[i] < 0 ? (Int)-(Unsigned)a[i] : a[i]); break;          \
+        case OP_EQUAL: MAP(uint8_t, Int, a[i] == b[i]); break;                              \
+        case OP_LESS: MAP(uint8_t, Int, a[i] < b[i]); break;                                \
+        default: MAP(uint8_t, Int, a[i] <= b[i]);                                           \
+        }                                                                                   \
+    }
+DEFINE_INTEGER_STEP(int32_step, int32_t, uint32_t)
+DEFINE_INTEGER_STEP(int64_step, int64_t, uint64_t)
+
+static void bool_step(const ElementStep *step, int64_t count) {
+    switch (step->op) {
+    case OP_AND: MAP(uint8_t, uint8_t, (a[i] != 0) & (b[i] != 0)); break;
+    case OP_OR: MAP(uint8_t, uint8_t, (a[i] | b[i]) != 0); break;
+    case OP_XOR: MAP(uint8_t, uint8_t, !a[i] != !b[i]); break;
+    case OP_EQUAL: MAP(uint8_t, uint8_t, !a[i] == !b[i]); break;
+    default: MAP(uint8_t, uint8_t, !a[i]);
+    }
+}
+
+/* Both choices are read first, so that the loop needs no branch. */
+#define SELECT(Item)                                      \
+    do {                                                  \
+        const uint8_t *condition = step->a;               \
+        const Item *b = step->b, *c = step->c;            \
+        Item *y = step->y;                                \
+        INDEPENDENT for (int64_t i = 0; i < count; i++) { \
+            Item yes = b[i], no = c[i];                   \
+            y[i] = condition[i] ? yes : no;               \
+        }                                                 \
+    } while (0)
+
+static void select_step(const ElementStep *step, int64_t count) {
+    switch (step->dtype) {
+    case DT_BOOL: SELECT(uint8_t); break;
+    case DT_INT64: SELECT(uint64_t); break;
+    default: SELECT(uint32_t);
+    }
+}
+
+#define CAST_FROM(Operand, value, as_int32, as_int64)            \
+    switch (step->dtype) {                                       \
+    case DT_FLOAT: MAP(float, Operand, (float)(value)); break;   \
+    case DT_INT32: MAP(int32_t, Operand, as_int32(value)); break; \
+    case DT_INT64: MAP(int64_t, Operand, as_int64(value)); break; \
+    default: MAP(uint8_t, Operand, a[i] != 0);                   \
+    }
+
+/* NaN and what is out of range become the lowest value, on every architecture. */
+INLINE int32_t truncate32(float x) { return (int32_t)(fabsf(x) < 0x1p31f ? x : -0x1p31f); }
+INLINE int64_t truncate64(float x) { return (int64_t)(fabsf(x) < 0x1p63f ? x : -0x1p63f); }
+
+static void cast_step(const ElementStep *step, int64_t count) {
+    switch (step->operand_dtype) {
+    case DT_FLOAT: CAST_FROM(float, a[i], truncate32, truncate64) break;
+    case DT_INT32: CAST_FROM(int32_t, a[i], (int32_t), (int64_t)) break;
+    case DT_INT64: CAST_FROM(int64_t, a[i], (int32_t), (int64_t)) break;
+    case DT_UINT8: CAST_FROM(uint8_t, a[i], (int32_t), (int64_t)) break;
+    default: CAST_FROM(uint8_t, a[i] != 0, (int32_t), (int64_t))
+    }
+}
+
+static void element_step(const ElementStep *step, int64_t count) {
+    if (step->op == OP_CAST)
+        cast_step(step, count);
+    else if (step->op == OP_SELECT)
+        select_step(step, count);
+    else if (step->operand_dtype == DT_FLOAT)
+        float_step(step, count);
+    else if (step->operand_dtype == DT_INT32)
+        int32_step(step, count);
+    else if (step->operand_dtype == DT_INT64)
+        int64_step(step, count);
+    else
+        bool_step(step, count);
+}

@@ -1,0 +1,66 @@
+/* Copies and transposes of 4-byte elements. */
+
+static void copy_rows(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
+                      int64_t y_stride) {
+    for (; rows; rows--, x += x_stride, y += y_stride) {
+        if (cols < LANES) {
+            vec_store_part(y, vec_load_part(x, cols), cols);
+            continue;
+        }
+        /* The last vector overlaps the one before it. */
+        int64_t last = cols - LANES, i = 0;
+        for (; i + LANES < last; i += 2 * LANES) {
+            vec first = vec_load(x + i), second = vec_load(x + i + LANES);
+            vec_store(y + i, first);
+            vec_store(y + i + LANES, second);
+        }
+        if (i < last) vec_store(y + i, vec_load(x + i));
+        vec_store(y + last, vec_load(x + last));
+    }
+}
+
+/* With a constant short side, the compiler turns these two into shuffles. */
+INLINE void interleave(const float *restrict x, int64_t x_stride, const int rows, int64_t cols,
+                       float *restrict y) {
+    for (int64_t col = 0; col < cols; col++)
+        UNROLLED for (int row = 0; row < rows; row++) y[col * rows + row] = x[row * x_stride + col];
+}
+
+INLINE void deinterleave(const float *restrict x, int64_t rows, const int cols, float *restrict y,
+                         int64_t y_stride) {
+    for (int64_t row = 0; row < rows; row++)
+        UNROLLED for (int col = 0; col < cols; col++) y[col * y_stride + row] = x[row * cols + col];
+}
+
+static void transpose_thin(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
+                           int64_t y_stride) {
+    switch (y_stride == rows ? rows : 0) {
+    case 2: interleave(x, x_stride, 2, cols, y); return;
+    case 3: interleave(x, x_stride, 3, cols, y); return;
+    case 4: interleave(x, x_stride, 4, cols, y); return;
+    }
+    switch (x_stride == cols ? cols : 0) {
+    case 2: deinterleave(x, rows, 2, y, y_stride); return;
+    case 3: deinterleave(x, rows, 3, y, y_stride); return;
+    case 4: deinterleave(x, rows, 4, y, y_stride); return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = 0; col < cols; col++) y[col * y_stride + row] = x[row * x_stride + col];
+}
+
+static void transpose(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
+                      int64_t y_stride) {
+    if (rows < LANES || cols < LANES) {
+        transpose_thin(x, x_stride, rows, cols, y, y_stride);
+        return;
+    }
+    /* The last square each way overlaps the one before it. */
+    for (int64_t j = 0; j < cols; j += LANES) {
+        for (int64_t i = 0; i < rows; i += LANES) {
+            int64_t row = min64(i, rows - LANES), col = min64(j, cols - LANES);
+            vec columns[LANES];
+            vec_load_transposed(x + row * x_stride + col, x_stride, columns);
+            UNROLLED for (int c = 0; c < LANES; c++) vec_store(y + (col + c) * y_stride + row, columns[c]);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+/* Compiles every leaf for the instruction set that includes this file; see vec_types.h.
+ * Each header builds on those above it. */
+// clang-format off
+#include "vec.h"
+#include "math.h"
+#include "activation.h"
+#include "product.h"
+#include "winograd.h"
+#include "depthwise.h"
+#include "reduction.h"
+#include "softmax.h"
+#include "movement.h"
+#include "element.h"
+// clang-format on
+
+const Isa ISA_TABLE = {
+    .name = ISA_NAME,
+    .product = product,
+    .dots = dots,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .depthwise_row = depthwise_row,
+    .reduce_patch = reduce_patch,
+    .reduce_rows = reduce_rows,
+    .layer_norm = layer_norm,
+    .softmax_rows = softmax_rows,
+    .softmax_columns = softmax_columns,
+    .softmax_piece = softmax_piece,
+    .scale = scale,
+    .activate = activate,
+    .element_step = element_step,
+    .copy_rows = copy_rows,
+    .transpose = transpose,
+};

@@ -1,0 +1,72 @@
+/* reduce: x -> y, over one run of axes. Params: op, first_axis, end_axis.
+ * Only the element count of y matters. */
+#include "tiling.h"
+
+enum {
+    STRIP = 256,   /* columns that are reduced together */
+    MAX_CHAIN = 64, /* longer columns are halved, which keeps rounding errors logarithmic */
+};
+
+typedef struct {
+    AxisSplit split;
+    int64_t strips;
+    Reduction op;
+} ReducePlan;
+
+int32_t tile_reduce(geTiling *t) {
+    TRY(begin_float_tiling(t, 1, 3, sizeof(ReducePlan)));
+    ReducePlan *plan = t->flowtable;
+    const geOperand *x = &t->operands[0], *y = output_of(t);
+    REQUIRE(t, t->params[0] >= 0 && t->params[0] < REDUCE_COUNT, "unknown reduction %" PRId64,
+            t->params[0]);
+    TRY(split_axes(t, x, t->params[1], t->params[2], &plan->split));
+    int64_t results = plan->split.outer * plan->split.inner;
+    REQUIRE(t, element_count(y) == results, "y has %" PRId64 " elements, expected %" PRId64,
+            element_count(y), results);
+    plan->op = t->params[0];
+    plan->strips = ceil_div(plan->split.inner, STRIP);
+    t->block_dim =
+        count_blocks(t, 0.1 * (double)element_count(x), plan->split.outer * plan->strips);
+    return 0;
+}
+
+/* The patch is a single row of pixels. */
+static void reduce_columns(Reduction op, Patch patch, float divisor, float *y) {
+    float halves[2][STRIP];
+    if (patch.cols > MAX_CHAIN) {
+        Patch first = patch, second = patch;
+        first.cols = patch.cols / 2;
+        second.cols -= first.cols;
+        second.x += first.cols * patch.col_stride;
+        reduce_columns(op, first, 1, halves[0]);
+        reduce_columns(op, second, 1, halves[1]);
+        patch.x = halves[0];
+        patch.cols = 2;
+        patch.col_stride = STRIP;
+    }
+    current_isa()->reduce_patch(op, &patch, divisor, y);
+}
+
+int32_t run_reduce(const geLaunchContext *ctx) {
+    const ReducePlan *plan = geFlowtable(ctx);
+    const float *x = geArg(ctx, 0);
+    float *y = geArg(ctx, 1);
+    int64_t length = plan->split.length, inner = plan->split.inner;
+    Span units = block_share(ctx, plan->split.outer * plan->strips, 1);
+    if (inner == 1) {
+        current_isa()->reduce_rows(plan->op, x + units.begin * length, span_size(units), length,
+                                   y + units.begin);
+        return 0;
+    }
+    for (int64_t unit = units.begin; unit < units.end; unit++) {
+        int64_t outer = unit / plan->strips, col = unit % plan->strips * STRIP;
+        Patch patch = {.x = x + outer * length * inner + col,
+                       .rows = 1,
+                       .cols = length,
+                       .channels = min64(STRIP, inner - col),
+                       .col_stride = inner};
+        reduce_columns(plan->op, patch, plan->op == REDUCE_MEAN ? (float)length : 1,
+                       y + outer * inner + col);
+    }
+    return 0;
+}

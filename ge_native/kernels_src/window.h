@@ -1,0 +1,53 @@
+/* The geometry of a window that slides over NHWC images. */
+#ifndef GE_KERNELS_WINDOW_H
+#define GE_KERNELS_WINDOW_H
+
+#include "tiling.h"
+
+/* The params kh, kw, stride_h, stride_w, dilation_h, dilation_w, pad_top and pad_left. */
+enum { WINDOW_PARAMS = 8 };
+
+/* Bounds image sizes and window params, so that a product of two cannot overflow. */
+#define MAX_WINDOW_VALUE ((int64_t)INT32_MAX)
+
+typedef struct {
+    int64_t size, out_size;
+    int64_t taps, stride, dilation, pad;
+} WindowAxis;
+
+typedef struct {
+    int64_t batch, channels, out_channels;
+    WindowAxis h, w;
+} Window;
+
+/* Reads the window's params and the shapes of x, the first input, and y. Any output size is
+ * safe, since whatever lies outside the image counts as padding. */
+__attribute__((visibility("hidden"))) int32_t plan_window(geTiling *t, const int64_t *params,
+                                                          Window *window);
+
+/* Where the first tap of an output position falls in the image. */
+INLINE int64_t window_origin(const WindowAxis *axis, int64_t out) {
+    return out * axis->stride - axis->pad;
+}
+
+/* The i in [0, count) for which origin + i * step lies in [low, high). */
+INLINE Span steps_within(int64_t origin, int64_t step, int64_t count, int64_t low, int64_t high) {
+    int64_t begin = max64(low - origin, 0), end = max64(high - origin, 0);
+    if (step != 1) {
+        begin = ceil_div(begin, step);
+        end = ceil_div(end, step);
+    }
+    begin = min64(begin, count);
+    return (Span){begin, clamp64(end, begin, count)};
+}
+
+/* The taps of an output position that fall inside the image. */
+INLINE Span taps_inside(const WindowAxis *axis, int64_t out) {
+    return steps_within(window_origin(axis, out), axis->dilation, axis->taps, 0, axis->size);
+}
+
+INLINE int64_t pixel_offset(const Window *window, int64_t image, int64_t row, int64_t col) {
+    return ((image * window->h.size + row) * window->w.size + col) * window->channels;
+}
+
+#endif
