@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ge.passes import PassOptions
+
 
 class Limits(NamedTuple):
     """What one model may use of a device."""
@@ -21,4 +23,5 @@ class CompileOptions:
     single_stream: bool = False
     reuse_memory: bool = True
     limits: Limits = field(default_factory=Limits)
+    passes: PassOptions = field(default_factory=PassOptions)
     variable_offsets: Mapping[str, int] = field(default_factory=dict)  # by node name

@@ -1,26 +1,28 @@
-"""Graph passes. Each keeps the results of a graph, up to rounding, and reports any change."""
+"""Graph passes. Each keeps the results of a graph, up to rounding, and reports any change.
+
+None is needed for a right result: every operator can run as it stands.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from ge.passes import attention, cleanup, epilogues, formats, formulas, layout
+from ge.passes.running import Pass, PassOptions, run_passes
 
-from ge.ir.graph import ComputeGraph
-from ge.passes import attention, cleanup, epilogues, formulas, layout
+__all__ = ["PIPELINE", "Pass", "PassOptions", "run_passes"]
 
-
-class Pass(NamedTuple):
-    name: str
-    run: Callable[[ComputeGraph], bool]
-
+_SIMPLIFY = Pass("simplify", cleanup.rules + cleanup.moves + formats.cancellations)
+_MERGE_DUPLICATES = Pass("merge_duplicates", cleanup.merge_duplicates)
 
 # Patterns are recognised before layouts and epilogues change the forms that they are written in.
 PIPELINE = (
-    Pass("remove dead nodes", cleanup.remove_dead_nodes),
-    Pass("simplify", cleanup.rules),
-    Pass("merge duplicates", cleanup.merge_duplicates),
-    Pass("recognise formulas", cleanup.rules + formulas.rules + attention.rules),
-    Pass("fuse products", cleanup.rules + layout.rules + epilogues.rules),
-    Pass("settle layouts", cleanup.rules + layout.late_rules),
-    Pass("merge duplicates again", cleanup.merge_duplicates),
+    Pass("remove_dead_nodes", cleanup.remove_dead_nodes),
+    _SIMPLIFY,
+    _MERGE_DUPLICATES,
+    Pass("expand_trans_data", cleanup.moves + formats.expansion),
+    Pass("fuse_formulas", formulas.rules),
+    Pass("fuse_attention", cleanup.moves + attention.rules),
+    Pass("choose_layouts", cleanup.moves + layout.rules),
+    Pass("fuse_epilogues", cleanup.moves + epilogues.rules),
+    Pass("settle_layouts", cleanup.moves + layout.late_rules),
+    _MERGE_DUPLICATES,
 )

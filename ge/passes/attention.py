@@ -117,7 +117,7 @@ def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value
         return None
     guarded = _before_nan_guard(weights)
     softmax = made_by(guarded, SoftmaxV2) if guarded else made_only_for(weights, SoftmaxV2)
-    if not softmax or softmax.axes != (weights.rank - 1,):
+    if not softmax or softmax.axes not in ((-1,), (weights.rank - 1,)):
         return None
     scaled, mask = _split_mask(source(guarded or weights))
     scores, scale = _unscaled(scaled)

@@ -6,16 +6,29 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from ge.ir.dims import provably_le
 from ge.ir.graph import ComputeGraph, Node, Value
+from ge.ir.types import Array, DType, is_float
 from ge.ops.base import Op
 from ge.ops.elementwise import Cast, Div, Mul, Pow
 from ge.ops.movement import BroadcastToD, ConcatD, PadV3D, Reshape, StridedSliceD, TransposeD
 from ge.ops.structure import Const, DimValues, Identity
-from ge.passes.rewrite import Rewriter, Rules, either_order, is_free, made_by, scalar, source
+from ge.passes.rewrite import (
+    STREAM_LABEL,
+    Rewriter,
+    Rules,
+    either_order,
+    is_free,
+    made_by,
+    scalar,
+    source,
+)
 
-_MAX_COMPARED_BYTES = 256  # larger constants are rarely equal, and slow to compare
+_SAMPLES = 64  # elements that tell most constants apart
+_MAX_HASHED_BYTES = 1 << 16
 
 rules = Rules()
+moves = Rules()  # any pass that adds reshapes or transposes runs these too
 
 
 @rules.on(Op)
@@ -26,7 +39,8 @@ def fold_constants(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
     return folded[0] if folded else None
 
 
-@rules.on(Identity, Reshape, BroadcastToD, Cast)
+@rules.on(Identity, BroadcastToD, Cast)
+@moves.on(Reshape)
 def drop_unchanged_type(b: Rewriter, op: Op, x: Value) -> Value:
     """These operators do nothing when the type stays the same, which the driver checks."""
     return x
@@ -35,6 +49,14 @@ def drop_unchanged_type(b: Rewriter, op: Op, x: Value) -> Value:
 @rules.on(StridedSliceD)
 def drop_whole_slice(b: Rewriter, op: StridedSliceD, x: Value) -> Value | None:
     return x if all(stride == 1 for stride in op.strides) else None
+
+
+@moves.on(StridedSliceD)
+def drop_cropped_padding(b: Rewriter, op: StridedSliceD, x: Value) -> Value | None:
+    pad = made_by(x, PadV3D)
+    if not pad or not all(provably_le(0, count) for count in pad.paddings):
+        return None
+    return source(x) if op.begin == pad.paddings[::2] and set(op.strides) == {1} else None
 
 
 @rules.on(PadV3D)
@@ -68,12 +90,28 @@ def multiply_small_powers(b: Rewriter, op: Pow, x: Value, power: Value) -> Value
     return None
 
 
-@rules.on(Reshape)
+@rules.on(Cast)
+def merge_casts(b: Rewriter, op: Cast, x: Value) -> Value | None:
+    """Skip a cast that loses nothing. Integers and floats overflow differently, so stay apart."""
+    if not made_by(x, Cast) or not _holds_all(x.dtype, (original := source(x)).dtype):
+        return None
+    if b.root.output.dtype == original.dtype:
+        return original
+    return b(op, original) if is_float(x.dtype) == is_float(original.dtype) else None
+
+
+def _holds_all(wide: DType, narrow: DType) -> bool:
+    if wide.kind == "c" or (narrow.kind in "iu" and wide.itemsize <= narrow.itemsize):
+        return False  # NumPy calls int64 to float64 safe
+    return bool(np.can_cast(narrow, wide, "safe"))
+
+
+@moves.on(Reshape)
 def merge_reshapes(b: Rewriter, op: Reshape, x: Value) -> Value | None:
     return b.reshape(source(x), op.shape) if made_by(x, Reshape) else None
 
 
-@rules.on(TransposeD)
+@moves.on(TransposeD)
 def merge_transposes(b: Rewriter, op: TransposeD, x: Value) -> Value | None:
     if first := made_by(x, TransposeD):
         return b.transpose(source(x), [first.perm[axis] for axis in op.perm])
@@ -94,7 +132,8 @@ def merge_duplicates(graph: ComputeGraph) -> bool:
     for node in graph.nodes():
         if not is_free(node) or node.subgraphs or not isinstance(node.op, Op):
             continue
-        twin = first.setdefault((node.op.type, _frozen(node.op), node.inputs), node)
+        label = node.attrs.get(STREAM_LABEL) if node.inputs else None
+        twin = first.setdefault((_frozen(node.op), node.inputs, label), node)
         if twin is not node:
             for old, new in zip(node.outputs, twin.outputs, strict=True):
                 graph.replace_uses(old, new)
@@ -102,16 +141,33 @@ def merge_duplicates(graph: ComputeGraph) -> bool:
     return len(graph) != before
 
 
+class _Contents:
+    """An array as a key. It is read in full only when a sample of another matches its own."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        sample = array.flat[:: array.size // _SAMPLES + 1]
+        self.summary = array.dtype, array.shape, sample.tobytes()
+
+    def __hash__(self) -> int:
+        # Arrays that differ little, such as masks, must not all meet in one bucket.
+        small = self.array.nbytes <= _MAX_HASHED_BYTES
+        return hash((self.summary, small and self.array.tobytes()))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Contents) or self.summary != other.summary:
+            return False
+        return self.array is other.array or self.array.tobytes() == other.array.tobytes()
+
+
 def _frozen(attribute: object) -> Hashable:
     match attribute:
         case Op():
-            return attribute.type, *map(_frozen, attribute.attrs.values())
+            return type(attribute), *map(_frozen, attribute.attrs.values())
         case tuple() | list():
             return tuple(map(_frozen, attribute))
         case float():
             return attribute.hex()  # 0.0 and -0.0 differ
-        case np.ndarray() if attribute.nbytes <= _MAX_COMPARED_BYTES:
-            return attribute.dtype, attribute.shape, attribute.tobytes()
         case np.ndarray():
-            return id(attribute)
-    return attribute
+            return _Contents(attribute)
+    return (type(attribute), attribute) if isinstance(attribute, Hashable) else id(attribute)

@@ -7,10 +7,9 @@ import numpy as np
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, Array
 from ge.ops.activations import Activation
-from ge.ops.elementwise import Add, Div, Mul, Sqrt, Sub
+from ge.ops.elementwise import Add, Div, Mul, Sub
 from ge.ops.movement import Reshape, TransposeD
 from ge.ops.products import BatchMatMulV2, FusedMatMul, WithEpilogue
-from ge.ops.reductions import BNInfer
 from ge.passes.rewrite import (
     Rewriter,
     Rules,
@@ -23,16 +22,7 @@ from ge.passes.rewrite import (
 rules = Rules()
 
 
-@rules.on(BNInfer)
-def expand_batch_norm(b: Rewriter, op: BNInfer, x: Value, *parameters: Value) -> Value:
-    """As arithmetic, which the rules below fold. The mean goes first, as it may be large."""
-    by_channel = (x.shape[1], *[1] * (x.rank - 2))
-    scale, offset, mean, variance = (b.reshape(p, by_channel) for p in parameters)
-    deviation = b(Sqrt(), b(Add(), variance, b.const(op.epsilon, x.dtype)))
-    return b(Add(), b(Mul(), b(Sub(), x, mean), b(Div(), scale, deviation)), offset)
-
-
-@rules.on(BatchMatMulV2)
+@rules.on(BatchMatMulV2, ordered=True)
 def constant_weights(b: Rewriter, op: BatchMatMulV2, x: Value, weights: Value) -> Value | None:
     one_matrix = all(dim == 1 for dim in weights.shape[:-2])
     if weights.const is None or weights.dtype != FLOAT32 or not one_matrix:
@@ -89,16 +79,23 @@ def channel_arithmetic(b: Rewriter, op: Add | Sub | Mul | Div, *inputs: Value) -
             continue
         b.name = y.producer.name
         if isinstance(op, Mul | Div):
-            with np.errstate(all="ignore"):
-                scaled = product.scale_weights(
-                    weights.const, vector if isinstance(op, Mul) else 1 / vector
-                )
-            if residual or not np.isfinite(scaled).all():
+            if residual:
                 continue
-            return b(product, x, b.const(scaled), bias and b(op, bias, b.const(vector)))
-        bias = bias or b.const(np.zeros_like(vector))
-        return b(product, x, weights, b(op, bias, b.const(vector)), residual)
+            with np.errstate(all="ignore"):
+                factors = vector if isinstance(op, Mul) else 1 / vector
+                weights = b.const(product.scale_weights(weights.const, factors))
+            if not _is_finite(weights):
+                continue
+        else:
+            bias = bias or b.const(np.zeros_like(vector))
+        bias = bias and b(op, bias, b.const(vector))
+        if not bias or _is_finite(bias):
+            return b(product, x, weights, bias, residual)
     return None
+
+
+def _is_finite(value: Value) -> bool:
+    return value.const is not None and bool(np.isfinite(value.const).all())
 
 
 @rules.on(Add)
@@ -126,6 +123,8 @@ def reshape_rows_first(b: Rewriter, op: Reshape, y: Value) -> Value | None:
     product = made_only_for(y, FusedMatMul)
     if not product or op.shape[-1:] != y.shape[-1:] or y.shape[-1] == 0:
         return None
+    if all(isinstance(use.node.op, FusedMatMul) for use in b.root.output.uses):
+        return None  # nothing more would fuse, and the reshape would climb a whole chain
     x, weights, bias, residual = y.producer.inputs
     assert x is not None
     b.name = y.producer.name

@@ -18,6 +18,7 @@ from ge.ops.activations import (
     Tanh,
 )
 from ge.ops.base import Op
+from ge.ops.checks import normalize_axes
 from ge.ops.elementwise import Add, Div, Erf, Mul, Sqrt, Sub
 from ge.ops.movement import PadV3D
 from ge.ops.reductions import FusedLayerNorm, ReduceMeanD
@@ -82,14 +83,8 @@ def _gate(x: Value, gate: Value, coefficient: float) -> Op | None:
 def _trailing_mean(value: Value) -> int | None:
     """The first axis, for a mean over the last axes that keeps them."""
     mean = made_by(value, ReduceMeanD)
-    if (
-        mean
-        and mean.keep_dims
-        and mean.axes
-        and mean.axes == tuple(range(mean.axes[0], value.rank))
-    ):
-        return mean.axes[0]
-    return None
+    axes = normalize_axes(mean.axes, value.rank) if mean and mean.keep_dims else ()
+    return axes[0] if axes and axes[0] + len(axes) == value.rank else None
 
 
 @rules.on(Mul, Div)
@@ -118,7 +113,7 @@ def layer_norm(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
 def layer_norm_parameters(b: Rewriter, op: Mul | Add, *inputs: Value) -> Value | None:
     for y, other in either_order(*inputs):
         norm = made_only_for(y, FusedLayerNorm)
-        if not norm or (row := _row(other, y, norm.begin_norm_axis)) is None:
+        if not norm or (row := _row(other, y, norm.begin_norm_axis % y.rank)) is None:
             continue
         x, gamma, beta = y.producer.inputs
         b.name = y.producer.name

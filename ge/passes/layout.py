@@ -10,24 +10,25 @@ from collections.abc import Sequence
 
 from ge.ir.dims import Dim
 from ge.ir.graph import Value
+from ge.ir.types import FLOAT32
 from ge.ops.base import Ints
-from ge.ops.elementwise import Elementwise
+from ge.ops.elementwise import Add, Div, Elementwise, Mul, Sqrt, Sub
 from ge.ops.movement import ConcatD, PadV3D, Reshape, StridedSliceD, TransposeD
-from ge.ops.reductions import Reduction, Softmax
+from ge.ops.reductions import BNInfer, Reduction, Softmax
 from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, source
 
 rules = Rules()
 
 
-@rules.on(Conv2D)
+@rules.on(Conv2D, ordered=True)
 def convolve_channels_last(b: Rewriter, op: Conv2D, x: Value, *rest: Value | None) -> Value:
     if op.data_format == "NHWC":
         return b(op.fused, x, *rest)
     return b.transpose(b(op.fused, b.transpose(x, TO_NHWC), *rest), TO_NCHW)
 
 
-@rules.on(Pool)
+@rules.on(Pool, ordered=True)
 def pool_channels_last(b: Rewriter, op: Pool, x: Value) -> Value | None:
     if op.data_format == "NHWC":
         return None
@@ -35,6 +36,17 @@ def pool_channels_last(b: Rewriter, op: Pool, x: Value) -> Value | None:
         name: (1, *op.spatial(op.attrs[name]), 1) for name in ("ksize", "strides", "dilations")
     }
     return b.transpose(b(op.replace(data_format="NHWC", **moved), b.transpose(x, TO_NHWC)), TO_NCHW)
+
+
+@rules.on(BNInfer, ordered=True)
+def expand_batch_norm(b: Rewriter, op: BNInfer, x: Value, *parameters: Value) -> Value | None:
+    """As arithmetic, which suits any layout and folds. The mean goes first, as it may be large."""
+    if x.dtype != FLOAT32:
+        return None  # narrower floats would round after every step
+    by_channel = (x.shape[1], *[1] * (x.rank - 2))
+    scale, offset, mean, variance = (b.reshape(p, by_channel) for p in parameters)
+    deviation = b(Sqrt(), b(Add(), variance, b.const(op.epsilon, x.dtype)))
+    return b(Add(), b(Mul(), b(Sub(), x, mean), b(Div(), scale, deviation)), offset)
 
 
 def _inverse(perm: Ints) -> Ints:
@@ -51,9 +63,18 @@ def _sinkable(x: Value) -> Ints | None:
     A shared transpose is then done twice, unless it vanishes, as those around images mostly do.
     """
     transpose = made_by(x, TransposeD)
-    if transpose and (len({use.node for use in x.uses}) == 1 or _is_channels_first(transpose.perm)):
+    if transpose and (_is_channels_first(transpose.perm) or _has_one_user(x)):
         return transpose.perm
     return None
+
+
+def _has_one_user(x: Value) -> bool:
+    first = next(iter(x.uses)).node
+    return all(use.node is first for use in x.uses)
+
+
+def _is_vector(x: Value) -> bool:
+    return sum(dim != 1 for dim in x.shape) <= 1
 
 
 def _untransposed(b: Rewriter, inputs: Sequence[Value]) -> tuple[Ints, list[Value]] | None:
@@ -62,26 +83,27 @@ def _untransposed(b: Rewriter, inputs: Sequence[Value]) -> tuple[Ints, list[Valu
     perm = next(filter(None, (_sinkable(x) for x in inputs if x.rank == rank)), None)
     if perm is None:
         return None
-    free = [
-        x.const is not None or _sinkable(x) == perm or sum(dim != 1 for dim in x.shape) <= 1
-        for x in inputs
-    ]
-    if free.count(False) > _is_channels_first(perm):
+    sinks = {x: _sinkable(x) == perm for x in dict.fromkeys(inputs)}
+    costly = [x for x in sinks if not (sinks[x] or x.const is not None or _is_vector(x))]
+    if len(costly) > _is_channels_first(perm):
         return None
-    undone = []
+    undone, inverse = [], _inverse(perm)
     for x in inputs:
-        if _sinkable(x) == perm:
+        shape = (1,) * (rank - x.rank) + x.shape
+        if sinks[x]:
             undone.append(source(x))
-        elif all(dim == 1 for dim in x.shape):
+        elif all(dim == 1 for dim in shape):
             undone.append(x)
+        elif _is_vector(x):
+            undone.append(b.reshape(x, [shape[axis] for axis in inverse]))
         else:
-            x = b.reshape(x, (1,) * (rank - x.rank) + x.shape)
-            undone.append(b.transpose(x, _inverse(perm)))
+            undone.append(b.transpose(b.reshape(x, shape), inverse))
     return perm, undone
 
 
-@rules.on(Elementwise, ConcatD)
+@rules.on(Elementwise, ConcatD, once=True)
 def sink_below_join(b: Rewriter, op: Elementwise | ConcatD, *inputs: Value) -> Value | None:
+    """Once, or the transpose that this puts on another input would sink and undo it."""
     if not (found := _untransposed(b, inputs)):
         return None
     perm, undone = found
@@ -110,7 +132,7 @@ def sink_below_pad(b: Rewriter, op: PadV3D, x: Value, fill: Value) -> Value | No
 def sink_below_reduction(b: Rewriter, op: Reduction | Softmax, x: Value) -> Value | None:
     if not (perm := _sinkable(x)):
         return None
-    axes = sorted(perm[axis] for axis in op.axes)
+    axes = sorted({perm[axis] for axis in op.axes})
     if not axes or axes[-1] - axes[0] != len(axes) - 1:
         return None  # kernels take one run of adjacent axes
     y = b(op.replace(axes=axes), source(x))

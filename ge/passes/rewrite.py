@@ -8,12 +8,13 @@ died and offers the new nodes to the rules in turn.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ge.errors import GeError
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ops.base import Op
 from ge.ops.builder import Builder
+from ge.ops.movement import Reshape, TransposeD
 from ge.ops.structure import Const, DimValues
 
 Rule = Callable[..., Value | None]
@@ -21,42 +22,70 @@ SomeRule = TypeVar("SomeRule", bound=Rule)
 SomeOp = TypeVar("SomeOp", bound=Op)
 
 
+STREAM_LABEL = "_stream_label"  # a node attribute; nodes whose labels differ never fuse
+
+_MAX_REWRITES = 128  # that one node of the graph sets off, which keeps a sweep linear
+_MAX_SOURCES = 64
+_UNNAMED = (Const, DimValues, TransposeD)
+
+
 class Rewriter(Builder):
     root: Node  # the node that the running rule may replace
+
+
+class _Entry(NamedTuple):
+    ops: tuple[type[Op], ...]
+    rule: Rule
+    ordered: bool
+    once: bool
 
 
 class Rules:
     """An ordered set of rules. Called on a graph, it is a pass."""
 
     def __init__(self) -> None:
-        self._rules: list[tuple[tuple[type[Op], ...], Rule]] = []
+        self._entries: list[_Entry] = []
 
-    def on(self, *ops: type[Op]) -> Callable[[SomeRule], SomeRule]:
+    def on(
+        self, *ops: type[Op], ordered: bool = False, once: bool = False
+    ) -> Callable[[SomeRule], SomeRule]:
+        """Register a rule for these operators.
+
+        An `ordered` rule only restates its node, so it may run on one with control edges, which
+        the new nodes take over. A `once` rule is not offered the nodes that it has just added.
+        """
+
         def register(rule: SomeRule) -> SomeRule:
-            self._rules.append((ops, rule))
+            self._entries.append(_Entry(ops, rule, ordered, once))
             return rule
 
         return register
 
     def __add__(self, other: Rules) -> Rules:
         both = Rules()
-        both._rules = self._rules + other._rules
+        both._entries = self._entries + other._entries
         return both
 
     def __call__(self, graph: ComputeGraph) -> bool:
         """One sweep from inputs to outputs, so that a rule sees producers in their final form."""
         b, changed = Rewriter(graph), False
-        by_type: dict[type, list[Rule]] = {}
-        pending = graph.nodes()[::-1]
-        while pending:
-            node = pending.pop()
-            cls = type(node.op)
-            if cls not in by_type:
-                by_type[cls] = [rule for ops, rule in self._rules if issubclass(cls, ops)]
-            rewritable = by_type[cls] and node in graph and is_free(node) and len(node.outputs) == 1
-            if rewritable and any(_try(b, rule, node) for rule in by_type[cls]):
-                pending += reversed(b.added)
-                changed = True
+        by_type: dict[type, list[_Entry]] = {}
+        for first in graph.nodes():
+            pending: list[tuple[Node, _Entry | None]] = [(first, None)]
+            rewrites = 0
+            while pending and rewrites < _MAX_REWRITES:
+                node, maker = pending.pop()
+                cls = type(node.op)
+                if cls not in by_type:
+                    by_type[cls] = [e for e in self._entries if issubclass(cls, e.ops)]
+                if not (by_type[cls] and node in graph and len(node.outputs) == 1):
+                    continue
+                for entry in by_type[cls]:
+                    allowed = is_free(node) or (entry.ordered and _is_plain(node))
+                    if allowed and entry is not maker and _try(b, entry.rule, node):
+                        pending += ((n, entry if entry.once else None) for n in reversed(b.added))
+                        rewrites, changed = rewrites + 1, True
+                        break
         return changed
 
 
@@ -67,25 +96,58 @@ def _try(b: Rewriter, rule: Rule, node: Node) -> bool:
         new = rule(b, node.op, *node.inputs)
     except GeError as error:
         raise error.at(str(node)) from None
-    fired = new is not None and new is not node.output and new.type == node.output.type
-    if fired:
-        assert new is not None
-        b.graph.replace_uses(node.output, new)
-        removed = b.graph.prune(node)[::-1]
-        sources = (n.sources for n in removed if not isinstance(n.op, Const | DimValues))
-        names = tuple(dict.fromkeys(name for names in sources for name in names))
-        for added in b.added:
-            added.sources = names
+    fired = False
+    if new is not None and new is not node.output and new.type == node.output.type:
+        fired = not node.has_control_edges or _hand_over_order(b, node)
+        if fired:
+            _replace(b, node, new)
     for added in reversed(b.added):
         b.graph.prune(added)
     return fired
 
 
+def _hand_over_order(b: Rewriter, node: Node) -> bool:
+    """Put the node's control edges on the new nodes, sparing transposes so that they can cancel."""
+    working = [n for n in b.added if not isinstance(n.op, Const | DimValues | Reshape)]
+    heirs = [n for n in working if not isinstance(n.op, TransposeD)] or working
+    for heir in heirs:
+        for before in node.control_inputs:
+            b.graph.add_control_edge(before, heir)
+        for after in node.control_outputs:
+            b.graph.add_control_edge(heir, after)
+    return bool(heirs)
+
+
+def _replace(b: Rewriter, node: Node, new: Value) -> None:
+    b.graph.replace_uses(node.output, new)
+    if node.has_control_edges:
+        b.graph.remove(node)
+        removed = [node, *(n for value in node.operands for n in b.graph.prune(value.producer))]
+    else:
+        removed = b.graph.prune(node)
+    # A sinking transpose would otherwise hand on the name of every node that it has passed.
+    absorbed = (n for n in removed[::-1] if n is node or not isinstance(n.op, _UNNAMED))
+    names = tuple(dict.fromkeys(name for n in absorbed for name in n.sources))
+    if len(names) > _MAX_SOURCES:
+        names = (*names[: _MAX_SOURCES - 1], names[-1])
+    for added in b.added:
+        added.sources = names
+        if STREAM_LABEL in node.attrs:
+            added.attrs[STREAM_LABEL] = node.attrs[STREAM_LABEL]
+
+
+def _is_plain(node: Node) -> bool:
+    """Whether the node's result is the same whenever it runs."""
+    return node.op.pure and not any(v.is_mutable for v in (*node.operands, *node.outputs))
+
+
 def is_free(node: Node) -> bool:
     """Whether the node may move, merge or vanish without anything noticing."""
-    if not node.op.pure or node.has_control_edges:
-        return False
-    return not any(value.is_mutable for value in node.operands)
+    return not node.has_control_edges and _is_plain(node)
+
+
+def on_one_stream(a: Node, b: Node) -> bool:
+    return a.attrs.get(STREAM_LABEL) == b.attrs.get(STREAM_LABEL)
 
 
 def made_by(value: Value, cls: type[SomeOp]) -> SomeOp | None:
@@ -96,7 +158,9 @@ def made_by(value: Value, cls: type[SomeOp]) -> SomeOp | None:
 
 def made_only_for(value: Value, cls: type[SomeOp]) -> SomeOp | None:
     """As `made_by`, for a value that has one use, so that absorbing its node saves the work."""
-    return made_by(value, cls) if len(value.uses) == 1 else None
+    if len(value.uses) != 1 or not on_one_stream(value.producer, next(iter(value.uses)).node):
+        return None
+    return made_by(value, cls)
 
 
 def operands(value: Value) -> list[Value]:

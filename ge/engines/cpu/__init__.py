@@ -6,6 +6,4 @@ from ge.engines.cpu.selection import select
 from ge.passes import Pass
 from ge_native import kernels
 
-ENGINE = Engine(
-    "cpu", kernels.VERSION, [Pass("fuse elementwise chains", elementwise.rules)], select
-)
+ENGINE = Engine("cpu", kernels.VERSION, [Pass("fuse_elementwise", elementwise.rules)], select)

@@ -17,7 +17,7 @@ from ge.ops.base import Op
 from ge.ops.checks import Checks
 from ge.ops.elementwise import Elementwise, FusedElementwise, Step
 from ge.ops.structure import Const
-from ge.passes.rewrite import Rewriter, Rules, is_free
+from ge.passes.rewrite import Rewriter, Rules, is_free, on_one_stream
 
 MAX_INPUTS, MAX_INSTRUCTIONS, MAX_RANK = 8, 32, 8
 
@@ -135,6 +135,8 @@ def fuse_chain(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
         if not isinstance(producer.op, Elementwise | FusedElementwise) or not is_free(producer):
             continue
         if x.shape != b.root.output.shape or any(use.node is not b.root for use in x.uses):
+            continue
+        if not on_one_stream(producer, b.root):
             continue
         chain, operands = _join(producer, b.root)
         if operands and assemble(chain, [value.type for value in operands]):
