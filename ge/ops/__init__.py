@@ -14,12 +14,18 @@ from typing import Any
 from ge.ir.types import Array
 from ge.ops import (
     activations,
+    algebra,
+    bits,
     control,
     elementwise,
     formats,
+    indexing,
     movement,
     products,
+    random,
+    recurrent,
     reductions,
+    regions,
     structure,
     windows,
 )
@@ -27,13 +33,19 @@ from ge.ops.base import find_op, run_reference
 
 __all__ = [
     "activations",
+    "algebra",
+    "bits",
     "control",
     "elementwise",
     "formats",
+    "indexing",
     "movement",
     "products",
+    "random",
+    "recurrent",
     "reductions",
     "reference_kernel",
+    "regions",
     "structure",
     "windows",
 ]

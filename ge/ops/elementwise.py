@@ -119,6 +119,10 @@ class Mod(Binary):
 
     formula = np.fmod
 
+    @staticmethod
+    def dim_formula(a: Dim, b: Dim) -> Dim:
+        return 0 if b == 0 else a - Div.dim_formula(a, b) * b
+
 
 class FloorMod(Binary):
     """The remainder with the sign of the divisor."""
@@ -187,6 +191,50 @@ class Sin(FloatFunction):
 
 class Cos(FloatFunction):
     formula = np.cos
+
+
+class Tan(FloatFunction):
+    formula = np.tan
+
+
+class Asin(FloatFunction):
+    formula = np.arcsin
+
+
+class Acos(FloatFunction):
+    formula = np.arccos
+
+
+class Atan(FloatFunction):
+    formula = np.arctan
+
+
+class Sinh(FloatFunction):
+    formula = np.sinh
+
+
+class Cosh(FloatFunction):
+    formula = np.cosh
+
+
+class Asinh(FloatFunction):
+    formula = np.arcsinh
+
+
+class Acosh(FloatFunction):
+    formula = np.arccosh
+
+
+class Atanh(FloatFunction):
+    formula = np.arctanh
+
+
+class Log1p(FloatFunction):
+    formula = np.log1p
+
+
+class Expm1(FloatFunction):
+    formula = np.expm1
 
 
 class Floor(FloatFunction):

@@ -162,12 +162,12 @@ class PadV3D(Op):
         return np.pad(cropped(x), grow, self.mode)  # type: ignore[call-overload, no-any-return]
 
 
-def _require_indices(indices: TensorType) -> None:
+def require_indices(indices: TensorType) -> None:
     if indices.dtype not in (INT32, INT64):
         raise ShapeError(f"indices must be int32 or int64, not {indices.dtype}")
 
 
-def _check_range(indices: Array, axis: int, size: int, allow_negative: bool = True) -> None:
+def check_range(indices: Array, axis: int, size: int, allow_negative: bool = True) -> None:
     outside = indices[(indices >= size) | (indices < (-size if allow_negative else 0))]
     if outside.size:
         raise ShapeError(f"index {outside[0]} is out of range for axis {axis} of size {size}")
@@ -179,12 +179,12 @@ class GatherV2D(Op):
     negative_index_support: bool = False
 
     def infer(self, check: Checks, x: TensorType, indices: TensorType) -> TensorType:
-        _require_indices(indices)
+        require_indices(indices)
         axis = normalize_axis(self.axis, x.rank)
         return x.with_shape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
     def compute(self, x: Array, indices: Array) -> Array:
-        _check_range(indices, self.axis, x.shape[self.axis], self.negative_index_support)
+        check_range(indices, self.axis, x.shape[self.axis], self.negative_index_support)
         return np.asarray(np.take(x, indices, self.axis), x.dtype)
 
     def compute_dims(self, x: Array, indices: Array) -> Array | None:
@@ -198,7 +198,7 @@ class GatherElements(Op):
     dim: int = 0
 
     def infer(self, check: Checks, x: TensorType, index: TensorType) -> TensorType:
-        _require_indices(index)
+        require_indices(index)
         if x.rank != index.rank:
             raise ShapeError(f"data and indices must have one rank, but are {x} and {index}")
         for axis in set(range(x.rank)) - {normalize_axis(self.dim, x.rank)}:
@@ -206,7 +206,7 @@ class GatherElements(Op):
         return x.with_shape(index.shape)
 
     def compute(self, x: Array, index: Array) -> Array:
-        _check_range(index, self.dim, x.shape[self.dim])
+        check_range(index, self.dim, x.shape[self.dim])
         grid: list[Array] = list(np.indices(index.shape, sparse=True))
         grid[self.dim] = index
         return x[tuple(grid)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -95,7 +95,8 @@ class ArgMinD(ArgExtreme):
         return np.asarray(x.argmin(self.dimension), INT64)
 
 
-class CumsumD(Op):
+class Cumulative(Op, abstract=True):
+    combine: ClassVar[np.ufunc]
     axis: int = 0
     exclusive: bool = False
     reverse: bool = False
@@ -106,10 +107,18 @@ class CumsumD(Op):
 
     def compute(self, x: Array) -> Array:
         rows = np.moveaxis(widened(x), self.axis, 0)[:: -1 if self.reverse else 1]
-        sums = np.cumsum(rows, 0)
+        totals = self.combine.accumulate(rows, 0)
         if self.exclusive:
-            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-        return np.moveaxis(sums[:: -1 if self.reverse else 1], 0, self.axis).astype(x.dtype)
+            totals = np.concatenate([np.full_like(totals[:1], self.combine.identity), totals[:-1]])
+        return np.moveaxis(totals[:: -1 if self.reverse else 1], 0, self.axis).astype(x.dtype)
+
+
+class CumsumD(Cumulative):
+    combine = np.add
+
+
+class CumprodD(Cumulative):
+    combine = np.multiply
 
 
 def log_softmax(x: Array, axes: Ints) -> Array:
