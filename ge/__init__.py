@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ge import rt
     from ge.session.api import compile, load
     from ge.session.model import Model
+    from ge.session.pass_options import register_pass, unregister_pass
 
 __all__ = [
     "ArgumentError",
@@ -33,7 +34,9 @@ __all__ = [
     "__version__",
     "compile",
     "load",
+    "register_pass",
     "rt",
+    "unregister_pass",
 ]
 
 # Names are imported on first use, so that a program pays only for the parts that it calls.
@@ -41,6 +44,8 @@ _HOMES = {
     "Model": "ge.session.model",
     "compile": "ge.session.api",
     "load": "ge.session.api",
+    "register_pass": "ge.session.pass_options",
+    "unregister_pass": "ge.session.pass_options",
 }
 
 

@@ -33,7 +33,7 @@ class Rewriter(Builder):
     root: Node  # the node that the running rule may replace
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     ops: tuple[type[Op], ...]
     rule: Rule
     ordered: bool
@@ -44,7 +44,7 @@ class Rules:
     """An ordered set of rules. Called on a graph, it is a pass."""
 
     def __init__(self) -> None:
-        self._entries: list[_Entry] = []
+        self.entries: list[Entry] = []
 
     def on(
         self, *ops: type[Op], ordered: bool = False, once: bool = False
@@ -56,28 +56,28 @@ class Rules:
         """
 
         def register(rule: SomeRule) -> SomeRule:
-            self._entries.append(_Entry(ops, rule, ordered, once))
+            self.entries.append(Entry(ops, rule, ordered, once))
             return rule
 
         return register
 
     def __add__(self, other: Rules) -> Rules:
         both = Rules()
-        both._entries = self._entries + other._entries
+        both.entries = self.entries + other.entries
         return both
 
     def __call__(self, graph: ComputeGraph) -> bool:
         """One sweep from inputs to outputs, so that a rule sees producers in their final form."""
         b, changed = Rewriter(graph), False
-        by_type: dict[type, list[_Entry]] = {}
+        by_type: dict[type, list[Entry]] = {}
         for first in graph.nodes():
-            pending: list[tuple[Node, _Entry | None]] = [(first, None)]
+            pending: list[tuple[Node, Entry | None]] = [(first, None)]
             rewrites = 0
             while pending and rewrites < _MAX_REWRITES:
                 node, maker = pending.pop()
                 cls = type(node.op)
                 if cls not in by_type:
-                    by_type[cls] = [e for e in self._entries if issubclass(cls, e.ops)]
+                    by_type[cls] = [e for e in self.entries if issubclass(cls, e.ops)]
                 if not (by_type[cls] and node in graph and len(node.outputs) == 1):
                     continue
                 for entry in by_type[cls]:

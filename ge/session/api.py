@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ge.errors import ArgumentError, UnsupportedError
@@ -26,11 +26,14 @@ def compile(
     input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     precision: str = "fp32",
     weight_dtype: str | None = None,
+    disabled_passes: Iterable[str] = (),
+    dump_graphs: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Compile an ONNX model, once for all the shapes that its inputs allow.
 
     `threads` caps the cores that one run uses. `input_shapes` replaces the declared shapes of
     the inputs that it names: each dim is a size, the name of a dynamic dim, or None.
+    `dump_graphs` is a folder that gets the graph as text after each pass.
     """
     threads = thread_cap(threads)
     if not isinstance(input_shapes, Mapping | None):
@@ -47,8 +50,10 @@ def compile(
     driver = open_driver(device)
 
     from ge.session.building import build
+    from ge.session.pass_options import from_keywords
 
-    return Model(PreparedModel(build(source, input_shapes or {}), driver), threads)
+    passes = from_keywords(disabled_passes, dump_graphs)
+    return Model(PreparedModel(build(source, input_shapes or {}, passes), driver), threads)
 
 
 def load(

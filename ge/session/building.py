@@ -14,6 +14,7 @@ from ge.errors import ArgumentError, GeError, Status
 from ge.frontend.stored import restore_graph
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
+from ge.passes import PassOptions
 from ge.session.arguments import as_path
 from ge.session.progress import Progress
 
@@ -21,13 +22,13 @@ if TYPE_CHECKING:
     from ge.frontend.onnx.inputs import ShapeSpec
 
 
-def build(source: object, input_shapes: Mapping[str, ShapeSpec]) -> GeModel:
-    return _compile(lambda: _import(source, input_shapes))
+def build(source: object, input_shapes: Mapping[str, ShapeSpec], passes: PassOptions) -> GeModel:
+    return _compile(lambda: _import(source, input_shapes), CompileOptions(passes=passes))
 
 
 def lower_again(model: GeModel) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
-    return _compile(lambda: restore_graph(model))
+    return _compile(lambda: restore_graph(model), CompileOptions())
 
 
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:
@@ -47,10 +48,10 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
     return import_model(source, input_shapes)
 
 
-def _compile(read_graph: Callable[[], ComputeGraph]) -> GeModel:
+def _compile(read_graph: Callable[[], ComputeGraph], options: CompileOptions) -> GeModel:
     try:
         with Progress() as announce:
             announce("read the model")
-            return compile_graph(read_graph(), ENGINE, CompileOptions(), announce)
+            return compile_graph(read_graph(), ENGINE, options, announce)
     except MemoryError:
         raise GeError("the compiler ran out of memory", status=Status.OUT_OF_MEMORY) from None
