@@ -174,13 +174,13 @@ def tile(str name not None, inputs, outputs, params, uint32_t cores=1):
         param_count=len(params),
         operands=<geOperand *>storage(records),
         params=cursor,
-        flowtable=flowtable,
+        flowtable=&flowtable[0],
         flowtable_capacity=GE_MAX_FLOWTABLE_SIZE,
         flowtable_size=0,
         extents=<uint64_t *>storage(extents),
         block_dim=0,
         error_size=ERROR_SIZE,
-        error=error,
+        error=&error[0],
     )
     cursor += request.param_count
     for index, (dtype, shape) in enumerate(operands):
