@@ -48,6 +48,14 @@ def new_table(functions: Mapping[str, int], capabilities: int) -> Any:
     return table
 
 
+def copy_table(table: Any) -> Any:
+    """A table with the same functions, whose members may be replaced to intercept calls."""
+    copy, extensions = _new_immortal("geDriverTable *"), _new_immortal("geDriverExtensions *")
+    copy[0], extensions[0] = table[0], table.ext[0]
+    copy.ext = extensions
+    return copy
+
+
 def _simulator_table() -> Any:
     table = new_table(sim.functions(), lib.GE_DRIVER_ZERO_COPY | lib.GE_DRIVER_HOST_KERNELS)
     defaults = {
@@ -66,14 +74,21 @@ def _simulator_table() -> Any:
     return table
 
 
+def ascend_table() -> Any:
+    from ge.rt import ascend
+
+    names = function_names("geDriverTable") + function_names("geDriverExtensions")
+    return new_table(ascend.functions(names), capabilities=0)
+
+
 def driver_table(kind: str) -> Any:
     """The one table of a driver."""
+    if kind == "cuda":
+        raise UnsupportedError(
+            "this release of GE has no CUDA driver", remedy='use the device "cpu"'
+        )
     if kind not in _tables:
-        if kind != "cpu":
-            raise UnsupportedError(
-                f"this release of GE has no {kind} driver", remedy='use the device "cpu"'
-            )
-        _tables.setdefault(kind, _simulator_table())
+        _tables.setdefault(kind, _simulator_table() if kind == "cpu" else ascend_table())
     return _tables[kind]
 
 
