@@ -1,0 +1,59 @@
+"""The shared objects of custom ops, which a model carries as bytes."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+from ge.errors import ModelError, Status, UnsupportedError, quote
+from ge.rt import ffi
+
+_LARGEST_KERNEL_DEF = 1024  # the record may grow, but another kind of symbol rarely starts small
+
+_lock = threading.Lock()
+_trusted: set[bytes] = set()
+_loaded: dict[bytes, Any] = {}  # for good: nothing says when a library is safe to unload
+
+
+def trust_library(image: bytes) -> None:
+    """Let any model run this very library, also one that is loaded without `allow_code`."""
+    _trusted.add(bytes(image))
+
+
+def find_kernel(name: str, image: bytes, symbol: str, *, allow_code: bool) -> int:
+    """The address of the geKernelDef that a library exports as `symbol`."""
+    import ctypes
+
+    if not allow_code and image not in _trusted:
+        raise UnsupportedError(
+            f"it runs native code stored in the model, the library {quote(name)}",
+            remedy="if you trust the file, load it with allow_code=True",
+        )
+    try:
+        address = ctypes.addressof(ctypes.c_char.in_dll(_load(image), symbol))
+    except (OSError, ValueError) as error:
+        cause = f"cannot load {quote(symbol)} from the library {quote(name)}: {error}"
+        raise ModelError(cause, status=Status.GE_PLGMGR_SO_NOT_EXIST) from error
+    kernel = ffi.cast("geKernelDef *", address)
+    sized = ffi.sizeof("geKernelDef") <= kernel.size <= _LARGEST_KERNEL_DEF
+    if not (sized and not kernel.flags and kernel.name and kernel.run):
+        raise ModelError(f"{quote(symbol)} in the library {quote(name)} is not a geKernelDef")
+    return address
+
+
+def _load(image: bytes) -> Any:
+    import ctypes
+
+    with _lock:
+        if image not in _loaded:
+            # It stays open: the dynamic linker would take a reused path for the same library.
+            descriptor = os.memfd_create("ge-custom-op")
+            try:
+                with open(descriptor, "wb", closefd=False) as file:
+                    file.write(image)
+                _loaded[image] = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+            except OSError:
+                os.close(descriptor)
+                raise
+        return _loaded[image]

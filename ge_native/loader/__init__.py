@@ -1,0 +1,1 @@
+"""The byte work of loading a model, and the fast path of running it."""

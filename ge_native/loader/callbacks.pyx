@@ -1,0 +1,65 @@
+"""The ways from a running model back into Python: reference kernels and the dump handler.
+
+Native code holds a number for each callback and never a pointer, so a stale one is an error.
+"""
+
+from cpython.buffer cimport PyBUF_READ, PyBUF_WRITE
+from cpython.memoryview cimport PyMemoryView_FromMemory
+from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy
+
+from ge_native.kernel_abi cimport geKernelDef, geLaunchContext
+
+import itertools
+import weakref
+
+cdef extern from "stdbool.h":
+    ctypedef bint c_bool "bool"
+
+cdef object callbacks = weakref.WeakValueDictionary()
+cdef object tokens = itertools.count(1)
+
+
+def token_for(callback):
+    """A number that stands for `callback` for as long as something else keeps it alive.
+
+    The callback must not raise, and returns whether it succeeded.
+    """
+    token = next(tokens)
+    callbacks[token] = callback
+    return token
+
+
+def memory_at(uintptr_t pointer, Py_ssize_t size, bint writable):
+    return PyMemoryView_FromMemory(<char *>pointer, size, PyBUF_WRITE if writable else PyBUF_READ)
+
+
+cdef bint succeeds(uint64_t token, tuple arguments) noexcept:
+    callback = callbacks.get(token)
+    return callback is not None and callback(*arguments)
+
+
+cdef int32_t run_python(const geLaunchContext *context) noexcept nogil:
+    """A kernel whose args end with a token."""
+    cdef uint64_t token = 0
+    if context.args_size >= sizeof(token):
+        memcpy(&token, <char *>context.args + context.args_size - sizeof(token), sizeof(token))
+    with gil:
+        if succeeds(token, (context.address_offset,)):
+            return 0
+    snprintf(context.error, context.error_size, "a Python kernel failed")
+    return 1
+
+
+cdef int32_t run_dump(void *token, uint32_t stream, uint32_t task, c_bool after) noexcept nogil:
+    with gil:
+        return not succeeds(<uintptr_t>token, (stream, task, after))
+
+
+cdef geKernelDef python_kernel = geKernelDef(
+    sizeof(geKernelDef), 0, b"python", run_python, NULL, NULL
+)
+
+PYTHON_KERNEL = <uintptr_t>&python_kernel
+DUMP_HANDLER = <uintptr_t><void *>run_dump

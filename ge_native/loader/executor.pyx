@@ -1,0 +1,359 @@
+"""One run of a loaded model, from a dict of arrays to a dict of arrays, with no Python frame."""
+
+cimport numpy as cnp
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.mem cimport PyMem_Free
+from cpython.object cimport PyObject
+from cpython.pythread cimport (
+    NOWAIT_LOCK,
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_get_thread_ident,
+    PyThread_release_lock,
+    PyThread_type_lock,
+)
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+
+from ge_native.driver cimport (
+    GE_HOST_READ_ONLY,
+    GE_HOST_WRITABLE,
+    RT_MEMCPY_DEVICE_TO_HOST,
+    RT_MEMCPY_HOST_TO_DEVICE,
+    geDriverTable,
+    rtContext_t,
+    rtError_t,
+    rtModel_t,
+    rtStream_t,
+)
+from ge_native.loader.binder cimport Binder
+from ge_native.loader.layout cimport Boundary, Layout, Operand
+from ge_native.loader.vector cimport Vector, push
+
+from ge.errors import ArgumentError, GeError, Status
+
+cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int rank, const cnp.npy_intp *dims, cnp.dtype stolen, int fortran)
+
+cdef struct Dim:  # of a model input
+    int64_t fixed
+    Py_ssize_t symbol  # -1 for a fixed dim
+    bint defines  # it is the symbol's first use
+
+cdef struct Buffer:  # the caller's array for an input or output
+    char *data
+    size_t size
+    uint64_t host_range  # 0 unless it is registered
+
+
+cdef class Executor:
+    """The native base of DavinciModel. Messages and conversions come from its `ports`."""
+
+    cdef PyThread_type_lock lock
+    cdef long holder
+    cdef Binder binder
+    cdef Layout layout
+    cdef object driver
+    cdef const geDriverTable *table
+    cdef rtContext_t context
+    cdef rtModel_t model
+    cdef rtStream_t stream
+    cdef bint zero_copy
+    cdef object ports
+    cdef tuple names
+    cdef tuple dtypes
+    cdef size_t input_count
+    cdef Py_ssize_t distinct_inputs
+    cdef Vector ranks
+    cdef Vector dims
+    cdef Vector buffers
+    cdef public bint _in_flight
+
+    def __cinit__(self):
+        self.lock = PyThread_allocate_lock()
+        if not self.lock:
+            raise MemoryError
+
+    def __dealloc__(self):
+        if self.lock:
+            PyThread_free_lock(self.lock)
+        PyMem_Free(self.ranks.items)
+        PyMem_Free(self.dims.items)
+        PyMem_Free(self.buffers.items)
+
+    def _attach(self, Binder binder not None, ports, uintptr_t model, uintptr_t stream):
+        """Start to accept runs. `stream` must be one on which rtModelExecute blocks."""
+        self.layout = binder.layout
+        self.driver = binder.driver
+        self.table = binder.table
+        self.zero_copy = self.driver.zero_copy
+        self.context = <rtContext_t><uintptr_t>self.driver.context
+        self.model = <rtModel_t>model
+        self.stream = <rtStream_t>stream
+        self.ports = ports
+        self.names = tuple([port.name for port in ports.inputs + ports.outputs])
+        self.dtypes = tuple([port.dtype for port in ports.inputs + ports.outputs])
+        self.input_count = len(ports.inputs)
+        self.distinct_inputs = len(set(self.names[:self.input_count]))
+        self.ranks.count = self.dims.count = self.buffers.count = 0
+        for _ in self.names:
+            push(&self.buffers, sizeof(Buffer))
+        seen = set()
+        for port in ports.inputs:
+            (<int *>push(&self.ranks, sizeof(int)))[0] = len(port.symbols)
+            for dim, symbol in zip(port.desc.shape, port.symbols):
+                (<Dim *>push(&self.dims, sizeof(Dim)))[0] = Dim(
+                    dim if symbol < 0 else 0, symbol, symbol not in seen
+                )
+                seen.add(symbol)
+        self.binder = binder
+
+    def _detach(self):
+        self.binder = self.layout = None
+
+    def _acquire(self):
+        """Keep out every other run, until `_let_go`."""
+        self.acquire()
+
+    def _let_go(self):
+        self.let_go()
+
+    cdef inline int acquire(self) except -1:
+        cdef long me = PyThread_get_thread_ident()
+        if not PyThread_acquire_lock(self.lock, NOWAIT_LOCK):
+            if self.holder == me:
+                raise ArgumentError("a DavinciModel cannot be used from within its own run")
+            with nogil:
+                PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        self.holder = me
+        return 0
+
+    cdef inline void let_go(self) noexcept:
+        self.holder = 0
+        PyThread_release_lock(self.lock)
+
+    def _set_shapes(self, shapes):
+        """Bind the model to these input shapes, for device buffers."""
+        cdef int64_t[cnp.NPY_MAXDIMS] dims
+        cdef size_t i, first = 0
+        for i in range(self.input_count):
+            for axis, dim in enumerate(shapes[i][:cnp.NPY_MAXDIMS]):
+                dims[axis] = dim
+            if not self.match(i, first, len(shapes[i]), dims):
+                raise self.ports.shape_error(shapes[:i + 1])
+            first += len(shapes[i])
+        self.refresh(True)
+
+    def run(self, inputs, out=None):
+        """Run the model on arrays by name, and return its outputs by name.
+
+        `out` may provide the arrays for some or all outputs.
+        """
+        self.acquire()
+        try:
+            if self.binder is None:
+                raise ArgumentError(
+                    "the model is not loaded, or has been released",
+                    status=Status.ACL_ERROR_GE_EXEC_MODEL_ID_INVALID,
+                )
+            if self._in_flight:
+                self._drain()
+            return self.run_arrays(inputs, out)
+        except MemoryError as error:
+            raise GeError(
+                f"out of memory: {error or 'the host has too little'}",
+                status=Status.ACL_ERROR_GE_MEMORY_ALLOCATION,
+                remedy="pass smaller inputs",
+            ) from None
+        finally:
+            self.let_go()
+
+    cdef dict run_arrays(self, inputs, out):
+        cdef list arrays = []  # keeps alive what the device is about to use
+        self.take_inputs(inputs if type(inputs) is dict else self.ports.as_dict(inputs), arrays)
+        self.refresh(self.zero_copy)
+        cdef dict given = None if out is None else self.ports.as_out_dict(out)
+        cdef dict results = {}
+        cdef size_t i
+        for i in range(self.input_count, self.buffers.count):
+            name = self.names[i]
+            if given is not None and name in given:
+                array = self.ports.check_out(
+                    i - self.input_count,
+                    given.pop(name),
+                    self.layout.shape(self.layout.boundary(i).operand),
+                )
+                self.keep(i, array, arrays)
+                self.check_disjoint(i)
+            else:
+                array = self.new_output(i)
+                self.keep(i, array, arrays)
+            results.setdefault(name, array)
+        try:
+            self.lend_buffers()
+            self.binder.patch_slots()
+            self.execute_now()
+            self.collect_outputs()
+        finally:
+            self.reclaim_buffers()
+        return results
+
+    cdef int take_inputs(self, dict inputs, list arrays) except -1:
+        cdef size_t i, first = 0
+        cdef PyObject *found
+        cdef cnp.ndarray array
+        if len(inputs) != self.distinct_inputs:
+            raise self.ports.names_error(inputs)
+        for i in range(self.input_count):
+            found = PyDict_GetItemWithError(inputs, self.names[i])
+            if not found:
+                raise self.ports.names_error(inputs)
+            value = <object>found
+            if not is_ready(value, self.dtypes[i]):
+                value = self.ports.inputs[i].convert(value)
+            array = <cnp.ndarray>value
+            self.keep(i, array, arrays)
+            if not self.match(i, first, array.ndim, <const int64_t *>array.shape):
+                raise self.ports.shape_error([taken.shape for taken in arrays])
+            first += array.ndim
+        return 0
+
+    cdef bint match(self, size_t input, size_t first, int rank, const int64_t *shape) noexcept:
+        """Whether a shape suits an input. It sets the symbols that the input defines."""
+        cdef int64_t *symbols = <int64_t *>self.layout.sizes.symbols.items
+        cdef const Dim *dim
+        cdef int axis
+        if rank != (<int *>self.ranks.items)[input]:
+            return False
+        for axis in range(rank):
+            dim = <Dim *>self.dims.items + first + axis
+            if dim.symbol < 0:
+                if shape[axis] != dim.fixed:
+                    return False
+            elif shape[axis] != symbols[dim.symbol]:
+                if not dim.defines:
+                    return False
+                symbols[dim.symbol] = shape[axis]
+                self.layout.stale = True
+        return True
+
+    cdef inline int refresh(self, bint zero_copy) except -1:
+        if self.layout.stale or zero_copy != self.binder.zero_copy:
+            if self._in_flight:
+                self._drain()
+            self.binder.bind(zero_copy)
+        return 0
+
+    cdef inline int keep(self, size_t index, array, list arrays) except -1:
+        cdef Buffer *buffer = <Buffer *>self.buffers.items + index
+        arrays.append(array)
+        buffer.data = cnp.PyArray_BYTES(<cnp.ndarray>array)
+        buffer.size = cnp.PyArray_NBYTES(<cnp.ndarray>array)
+        return 0
+
+    cdef object new_output(self, size_t index):
+        cdef const Operand *operand = self.layout.operand(self.layout.boundary(index).operand)
+        cdef const int64_t *dims = self.layout.sizes.word(operand.offset + 1)
+        dtype = self.dtypes[index]
+        if dtype is None:
+            raise self.ports.outputs[index - self.input_count].no_dtype_error()
+        Py_INCREF(dtype)
+        return PyArray_Empty(operand.rank, <const cnp.npy_intp *>dims, <cnp.dtype>dtype, 0)
+
+    cdef int check_disjoint(self, size_t index) except -1:
+        cdef const Buffer *buffers = <Buffer *>self.buffers.items
+        cdef const Buffer *mine = buffers + index
+        cdef size_t i
+        for i in range(index):
+            if max(mine.data, buffers[i].data) < min(
+                mine.data + mine.size, buffers[i].data + buffers[i].size
+            ):
+                raise self.ports.overlap_error(index, i)
+        return 0
+
+    cdef int lend_buffers(self) except -1:
+        cdef Buffer *buffer
+        cdef Boundary *boundary
+        cdef void *address
+        cdef rtError_t code
+        cdef size_t i
+        for i in range(self.buffers.count):
+            buffer = <Buffer *>self.buffers.items + i
+            boundary = self.layout.boundary(i)
+            if not boundary.size:
+                continue
+            if not boundary.copied:
+                code = self.table.ext.geHostRegister(
+                    buffer.data,
+                    buffer.size,
+                    GE_HOST_WRITABLE if boundary.is_output else GE_HOST_READ_ONLY,
+                    &address,
+                    &buffer.host_range,
+                )
+                if code:
+                    buffer.host_range = 0
+                    raise self.driver.error(code, "geHostRegister")
+                boundary.buffer = <uintptr_t>address
+            elif not boundary.is_output:
+                self.driver.memcpy(
+                    self.layout.address(boundary.operand),
+                    boundary.size,
+                    <uintptr_t>buffer.data,
+                    buffer.size,
+                    RT_MEMCPY_HOST_TO_DEVICE,
+                )
+        return 0
+
+    cdef int execute_now(self) except -1:
+        cdef rtError_t code
+        cdef rtContext_t displaced = NULL
+        if not self.zero_copy:  # a vendor's runtime needs a current context for every call
+            self.table.rtCtxGetCurrent(&displaced)
+            self.table.rtCtxSetCurrent(self.context)
+        with nogil:
+            code = self.table.rtModelExecute(self.model, self.stream, 0)
+        error = self.driver.error(code, "rtModelExecute") if code else None
+        if displaced:
+            self.table.rtCtxSetCurrent(displaced)
+        if code:
+            raise self._explain(error)
+        return 0
+
+    cdef int collect_outputs(self) except -1:
+        cdef const Buffer *buffer
+        cdef const Boundary *boundary
+        cdef size_t i
+        for i in range(self.input_count, self.buffers.count):
+            buffer = <Buffer *>self.buffers.items + i
+            boundary = self.layout.boundary(i)
+            if boundary.copied and boundary.size:
+                self.driver.memcpy(
+                    <uintptr_t>buffer.data,
+                    buffer.size,
+                    self.layout.address(boundary.operand),
+                    boundary.size,
+                    RT_MEMCPY_DEVICE_TO_HOST,
+                )
+        return 0
+
+    cdef void reclaim_buffers(self) noexcept:
+        cdef Buffer *buffer
+        cdef size_t i
+        for i in range(self.buffers.count):
+            buffer = <Buffer *>self.buffers.items + i
+            if buffer.host_range:
+                self.table.ext.geHostUnregister(buffer.host_range)
+                buffer.host_range = 0
+
+
+cdef inline bint is_ready(value, dtype) noexcept:
+    """Whether kernels can read this value where it is."""
+    return (
+        cnp.PyArray_CheckExact(value)
+        and <PyObject *>cnp.PyArray_DESCR(<cnp.ndarray>value) == <PyObject *>dtype
+        and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>value)
+    )
