@@ -80,7 +80,9 @@ def check_buffer(
     if not size:
         return
     if not buffer.address or buffer.address % alignment:
-        cause = f"the buffer's address, {buffer.address:#x}, is null or not a multiple of {alignment}"
+        cause = (
+            f"the buffer's address, {buffer.address:#x}, is null or not a multiple of {alignment}"
+        )
         raise ArgumentError(cause, where=where, status=status)
     try:
         driver.read(buffer.address, 1)

@@ -93,7 +93,7 @@ cdef class Layout:
         """An operand of `size` bytes at an absolute logical address."""
         cdef size_t index
         cdef Region *region
-        for index in range(ABSOLUTE):
+        for index in range(<size_t>ABSOLUTE):
             region = self.region(index)
             if address >= region.logical_base:
                 if address - region.logical_base < <uint64_t>max(region.size, 0):
@@ -157,7 +157,7 @@ cdef class Layout:
         cdef int64_t bits = operand.bits
         cdef bint empty = False
         cdef size_t axis
-        for axis in range(1, operand.rank + 1):
+        for axis in range(1, <size_t>operand.rank + 1):
             if words[axis] < 0:
                 raise self.fault(index, f"an operand has the shape {self.shape(index)}")
             empty |= words[axis] == 0

@@ -81,7 +81,7 @@ class TaskInfo(ABC):
         return self.task_id
 
     def read_ids(self) -> None:
-        """The ids only serve to name a failed task, so a runtime that withholds them is no fault."""
+        """The ids only name a failed task, so a runtime that withholds them is no fault."""
         with suppress(DeviceError):
             self.task_id, self.stream_id = self.model.driver.last_task()
 

@@ -160,7 +160,9 @@ class KernelTaskInfo(TaskInfo):
         if not (blob := attrs.get(op.attrs, "opattr", b"")):
             raise ModelError('its op has an empty "opattr"')
         args = self._load_args(kernel)
-        for offset, address in zip(offsets, (*arrays, model.pool.store(blob).address), strict=False):
+        for offset, address in zip(
+            offsets, (*arrays, model.pool.store(blob).address), strict=False
+        ):
             args.write_address(offset, address)
         if "_kernel_library" in op.attrs:
             self.stub = model.kernels.stub(model.kernels.definition(op, tiled=False))
@@ -176,7 +178,9 @@ class KernelTaskInfo(TaskInfo):
         first, input_count, output_count, _ = operands
         if (input_count, output_count) != (len(inputs), len(outputs)):
             raise ModelError("a CUSTOMIZED kernel needs an address for each of its tensors")
-        return *self._store_tensors(first, inputs), *self._store_tensors(first + input_count, outputs)
+        return *self._store_tensors(first, inputs), *self._store_tensors(
+            first + input_count, outputs
+        )
 
     def _store_tensors(self, first: int, descs: Sequence[TensorDesc]) -> tuple[int, int]:
         if not descs:
@@ -187,7 +191,9 @@ class KernelTaskInfo(TaskInfo):
             if (rank := len(desc.shape)) > _CUSTOM_MAX_RANK:
                 raise ModelError(f"its kernel takes at most {_CUSTOM_MAX_RANK} dims, not {rank}")
             start, padding = _CUSTOM_TENSOR.size * index, [1] * _CUSTOM_MAX_RANK
-            records.write(start, _CUSTOM_TENSOR.pack(desc.format_number, desc.dtype, rank, *padding))
+            records.write(
+                start, _CUSTOM_TENSOR.pack(desc.format_number, desc.dtype, rank, *padding)
+            )
             for axis, dim in enumerate(desc.shape):
                 binder.add_size(records, start + _CUSTOM_DIMS + 4 * axis, 4, dim)
         addresses = binder.pool.allocate(ADDRESS_SIZE * len(descs))

@@ -82,7 +82,9 @@ class PythonKernel:
         results, outputs = self._reference(inputs), arrays[count:]
         if len(results) != len(outputs):
             raise ShapeError(f"it returned {len(results)} results for {len(outputs)} outputs")
-        for index, (result, output) in enumerate(zip(map(np.asarray, results), outputs, strict=True)):
+        for index, (result, output) in enumerate(
+            zip(map(np.asarray, results), outputs, strict=True)
+        ):
             if (result.dtype, result.shape) != (output.dtype, output.shape):
                 raise ShapeError(
                     f"its result {index} is {result.dtype} {result.shape}, "
