@@ -1,0 +1,145 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from ge.dtypes import DataType, from_numpy
+from ge_native.kernels import Activation, ElementOp
+from tests.kernels.harness import activate, erf, launch, normal, run
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+FLOAT, INT64 = DataType.FLOAT, DataType.INT64
+SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-42, 0.5, 1.5, 2.5, -0.5, 88.7, 3e38, -3e38]
+SWEEP = np.concatenate(
+    [SPECIAL, np.linspace(-110, 110, 4001), np.linspace(-7, 7, 20001), np.logspace(-37, 38, 2001)]
+).astype(np.float32)
+NUMBERS = [np.float32, np.int32, np.int64]
+
+
+def apply(op, inputs, dtype):
+    program = [[ElementOp.INPUT, from_numpy(x.dtype), i, 0, 0] for i, x in enumerate(inputs)]
+    program.append([op, from_numpy(np.dtype(dtype)), 0, 1, 2])
+    shape = np.broadcast_shapes(*(x.shape for x in inputs))
+    return run("elementwise", inputs, shape, [*itertools.chain(*program)], dtype)
+
+
+def samples(dtype):
+    if dtype == np.float32:
+        return np.array([*SPECIAL, 2, -7, 3], dtype)
+    if dtype == np.bool_:
+        return np.array([0, 1, 2, 128], np.uint8).view(dtype)
+    limits = np.iinfo(dtype)
+    return np.array([0, 1, -1, 2, -7, 100, limits.min, limits.max]).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        (ElementOp.SQRT, np.sqrt),
+        (ElementOp.RECIPROCAL, np.reciprocal),
+        (ElementOp.EXP, np.exp),
+        (ElementOp.LOG, np.log),
+        (ElementOp.ERF, erf),
+        (ElementOp.SIN, np.sin),
+        (ElementOp.COS, np.cos),
+        (ElementOp.FLOOR, np.floor),
+        (ElementOp.CEIL, np.ceil),
+        (ElementOp.ROUND, np.round),
+    ],
+)
+def test_functions_are_within_two_ulp(op, function):
+    expected = function(SWEEP.astype(float)).astype(np.float32)
+    np.testing.assert_allclose(apply(op, [SWEEP], np.float32), expected, rtol=2**-22, atol=3e-45)
+
+
+@pytest.mark.parametrize("kind", Activation)
+def test_activations(kind):
+    program = [ElementOp.INPUT, FLOAT, 0, 0, 0]
+    program += [ElementOp.CONST, FLOAT, 0.25, 0, 0, ElementOp.CONST, FLOAT, 0.5, 0, 0]
+    program += [ElementOp.ACTIVATION, FLOAT, 0, 1, kind]
+    y = run("elementwise", [SWEEP], SWEEP.shape, program)
+    floor = 3e-7 if kind in (Activation.GELU, Activation.GELU_TANH) else 1e-36
+    np.testing.assert_allclose(y, activate(SWEEP.astype(float), kind, 0.25, 0.5), 4e-7, floor)
+
+
+@pytest.mark.parametrize(
+    ("op", "function", "dtypes"),
+    [
+        (ElementOp.ADD, np.add, NUMBERS),
+        (ElementOp.SUB, np.subtract, NUMBERS),
+        (ElementOp.MUL, np.multiply, NUMBERS),
+        (ElementOp.DIV, np.divide, [np.float32]),
+        (ElementOp.MIN, np.minimum, NUMBERS),
+        (ElementOp.MAX, np.maximum, NUMBERS),
+        (ElementOp.NEG, np.negative, NUMBERS),
+        (ElementOp.ABS, np.abs, NUMBERS),
+        (ElementOp.EQUAL, np.equal, [*NUMBERS, np.bool_]),
+        (ElementOp.LESS, np.less, NUMBERS),
+        (ElementOp.LESS_EQUAL, np.less_equal, NUMBERS),
+        (ElementOp.AND, np.logical_and, [np.bool_]),
+        (ElementOp.OR, np.logical_or, [np.bool_]),
+        (ElementOp.XOR, np.logical_xor, [np.bool_]),
+        (ElementOp.NOT, np.logical_not, [np.bool_]),
+        (ElementOp.IS_NAN, np.isnan, [np.float32]),
+    ],
+)
+def test_exact_ops(op, function, dtypes):
+    for dtype in dtypes:
+        inputs = [samples(dtype), samples(dtype)[:, None]][: function.nin]
+        expected = function(*inputs)
+        np.testing.assert_array_equal(apply(op, inputs, expected.dtype), expected)
+
+
+@pytest.mark.parametrize("exponents", [[2], [3], [0.5], [[2], [-1.5]]])
+def test_pow(exponents):
+    x, power = samples(np.float32), np.array(exponents, np.float32)
+    expected = np.float_power(x, np.broadcast_to(power, (2, len(x))).copy()).astype(np.float32)
+    y = apply(ElementOp.POW, [np.stack([x, x]), power], np.float32)
+    np.testing.assert_allclose(y, expected, rtol=2**-22)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integer_division_truncates_and_never_traps(dtype):
+    lowest = np.iinfo(dtype).min
+    a, b = np.array([[7, -7, 7, 5, lowest, 9], [2, 2, -2, 0, -1, -1]], dtype)
+    assert apply(ElementOp.DIV, [a, b], dtype).tolist() == [3, -3, -3, 0, lowest, -9]
+
+
+@pytest.mark.parametrize("target", [*NUMBERS, np.bool_])
+def test_cast_and_select(rng, target):
+    floats = np.array([0, -0.9, 2.7, -2.7, 1e9], np.float32)
+    for x in [floats, *map(samples, [np.int32, np.int64, np.uint8, np.bool_])]:
+        np.testing.assert_array_equal(apply(ElementOp.CAST, [x], target), x.astype(target))
+    inputs = [
+        rng.random((9, 70)) < 0.5,
+        rng.integers(3, size=70).astype(target),
+        np.ones(1, target),
+    ]
+    np.testing.assert_array_equal(apply(ElementOp.SELECT, inputs, target), np.where(*inputs))
+
+
+def test_broadcasting(rng):
+    for _ in range(200):
+        shape = rng.choice([0, 1, 1, 2, 2, 3, 3, 5, 17], rng.integers(5)).tolist()
+        shape.insert(rng.integers(len(shape) + 1), rng.choice([1, 130, 700]))
+        if np.prod(shape) > 200_000:
+            continue
+        shapes = [np.where(rng.random(len(shape)) < 0.4, 1, shape) for _ in range(2)]
+        a, b = normal(rng, *shapes[0]), normal(rng, *shapes[1][rng.integers(len(shape) + 1) :])
+        np.testing.assert_array_equal(apply(ElementOp.SUB, [a, b], np.float32), a - b)
+
+
+def test_program_without_inputs():
+    program = [ElementOp.INDEX, INT64, 0, 0, 0, ElementOp.CONST, INT64, -3, 0, 0]
+    assert (run("elementwise", [], (40, 900), program, np.int64) == -3).all()
+    y = run("elementwise", [], (40, 900), [*program, ElementOp.MUL, INT64, 0, 1, 0], np.int64)
+    np.testing.assert_array_equal(y.ravel(), -3 * np.arange(36000))
+
+
+def test_in_place(rng):
+    x = normal(rng, 1237)
+    expected = x * x - x
+    program = [ElementOp.INPUT, FLOAT, 0, 0, 0, ElementOp.MUL, FLOAT, 0, 0, 0]
+    launch("elementwise", [x], x, [*program, ElementOp.SUB, FLOAT, 1, 0, 0]).run()
+    np.testing.assert_array_equal(x, expected)

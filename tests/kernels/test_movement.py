@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from tests.kernels.harness import run
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+DTYPES = [np.uint8, np.int16, np.float32, np.int32, np.int64, np.complex128]
+
+
+def random_array(rng, dtype, shape=None):
+    if shape is None:
+        shape = rng.choice([0, 1, 2, 2, 3, 3, 4, 9, 9, 21], rng.integers(4)).tolist()
+        shape.insert(rng.integers(len(shape) + 1), rng.choice([1, 7, 70, 300]))
+    return rng.integers(1 << 30, size=shape).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_copy(rng, dtype):
+    for _ in range(60):
+        x = random_array(rng, dtype)
+        steps = rng.choice([1, 1, 1, 1, 1, 2, -1], x.ndim)
+        view = x[tuple(slice(None, None, step) for step in steps)].transpose(
+            rng.permutation(x.ndim)
+        )
+        view = np.broadcast_to(view, [3 if dim == 1 else dim for dim in view.shape])
+        places = [view.ctypes.data - x.ctypes.data, *view.strides]
+        y = run("copy", [x], view.shape, [place // x.itemsize for place in places], dtype)
+        np.testing.assert_array_equal(y, view)
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4, 5, 8, 67])
+def test_copy_between_image_layouts(rng, channels):
+    for rows, cols in [(channels, 2500), (2500, channels)]:
+        x = random_array(rng, np.int32, (2, rows, cols))
+        y = run("copy", [x], (2, cols, rows), [0, rows * cols, 1, cols], np.int32)
+        np.testing.assert_array_equal(y, x.mT)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_concat(rng, dtype):
+    for _ in range(20):
+        y = random_array(rng, dtype)
+        axis = rng.integers(y.ndim)
+        parts = np.split(y, np.sort(rng.integers(y.shape[axis] + 1, size=rng.integers(6))), axis)
+        np.testing.assert_array_equal(run("concat", parts, y.shape, [axis], dtype), y)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_pad(rng, dtype):
+    for _ in range(30):
+        x = random_array(rng, dtype)
+        before, after = rng.choice([0, 0, 0, 1, 2, -1, -2], (2, x.ndim))
+        shape = np.maximum(x.shape + before + after, 0)
+        window = tuple(
+            slice(2 - pad, 2 - pad + dim) for pad, dim in zip(before, shape, strict=True)
+        )
+        expected = np.pad(x, (2, 4), constant_values=5)[window]
+        y = run("pad", [x, np.array(5, dtype)], shape, before, dtype)
+        np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("index_shape", [(), (0,), (3, 5)])
+def test_gather(rng, index_dtype, index_shape):
+    for dtype in DTYPES:
+        x = random_array(rng, dtype, (6, 7, 300))
+        for axis in range(3):
+            indices = np.array(rng.integers(-6, 6, index_shape), index_dtype)
+            expected = np.take(x, indices, axis)
+            y = run("gather", [x, indices], expected.shape, [axis, 1], dtype)
+            np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize(("index", "allow_negative"), [(5, 1), (-6, 1), (-1, 0), (-(2**63), 1)])
+def test_gather_names_an_index_out_of_range(index, allow_negative):
+    inputs = [np.zeros((5, 2), np.float32), np.array([0, index])]
+    with pytest.raises(RuntimeError, match=f"^index {index} is out of range for axis 0 of size 5$"):
+        run("gather", inputs, (2, 2), [0, allow_negative])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("count", [0, 1, 256])
+def test_store_ints(dtype, count):
+    values = list(range(-3, count - 3))
+    assert run("store_ints", [], (count,), values, dtype).tolist() == values

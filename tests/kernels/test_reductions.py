@@ -1,0 +1,68 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from ge_native.kernels import Reduction
+from tests.kernels.harness import assert_close, launch, normal, run
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+SPLITS = [
+    *itertools.product([0, 1, 11], [0, 1, 7, 16, 45, 2500], [0, 1, 21]),
+    (3, 200, 300),
+    (300, 130, 1),
+]
+
+
+def spoil(rng, x):
+    for value in (np.nan, np.inf, -np.inf) if x.size > 50 else ():
+        x.flat[rng.integers(x.size)] = value
+    return x
+
+
+@pytest.mark.parametrize("log", [0, 1])
+def test_softmax(rng, log):
+    for shape in SPLITS:
+        x = spoil(rng, 5 * normal(rng, *shape))
+        shifted = x.astype(float) - x.max(1, keepdims=True, initial=-np.inf)
+        expected = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+        y = run("softmax", [x], shape, [1, 2, log])
+        if log:
+            assert_close(y, expected)
+        else:
+            np.testing.assert_allclose(y, np.exp(expected), rtol=5e-6, atol=1e-29)
+        launch("softmax", [x], x, [1, 2, log]).run()
+        np.testing.assert_array_equal(x, y)
+
+
+@pytest.mark.parametrize("op", Reduction)
+def test_reduce(rng, op):
+    for shape in SPLITS:
+        x = spoil(rng, normal(rng, *shape) + 1)
+        total = x.sum(1, dtype=float)
+        results = [total, total / shape[1], x.max(1, initial=-np.inf), x.min(1, initial=np.inf)]
+        assert_close(run("reduce", [x], total.shape, [op, 1, 2]), results[op])
+
+
+@pytest.mark.parametrize("inner", [1, 2])
+def test_long_sums_stay_accurate(inner):
+    x = np.full((1_000_000, inner), 0.1, np.float32)
+    assert_close(run("reduce", [x], (inner,), [Reduction.SUM, 0, 1]), x.sum(0, dtype=float), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("has_gamma", "has_beta", "rms"), list(itertools.product([0, 1], repeat=3))
+)
+def test_layer_norm(rng, has_gamma, has_beta, rms):
+    for rows, length, mean in itertools.product([0, 1, 90], [0, 1, 13, 384, 1500], [0, 10_000]):
+        x = spoil(rng, normal(rng, rows, length) + mean)
+        gamma, beta = normal(rng, length), normal(rng, length)
+        centred = x.astype(float) - (0 if rms else x.sum(1, float, keepdims=True) / length)
+        expected = centred / np.sqrt((centred**2).sum(1, keepdims=True) / length + 1e-5)
+        expected = expected * (gamma if has_gamma else 1) + beta * has_beta
+        inputs = [x] + [gamma] * has_gamma + [beta] * has_beta
+        params = [1, has_gamma, has_beta, 1e-5, rms]
+        assert_close(run("layer_norm", inputs, x.shape, params), expected)
+        launch("layer_norm", inputs, x, params).run()
+        assert_close(x, expected)

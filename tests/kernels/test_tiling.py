@@ -1,0 +1,148 @@
+"""Tiling stands between a file's numbers and the kernels: what it accepts must be safe to run."""
+
+import contextlib
+import copy
+import math
+import random
+
+import numpy as np
+import pytest
+
+from ge_native import kernels
+from ge_native.kernels import ElementOp as Op
+from tests.kernels.harness import guarded
+
+ITEM_SIZES = {0: 4, 1: 2, 3: 4, 4: 1, 9: 8, 12: 1, 17: 16}
+EPILOGUE = [1, 1, 3, 0, 0]
+WINDOW = [3, 3, 1, 1, 1, 1, 1, 1]
+IMAGE = [1, 16, 16, 17]
+PROGRAM = [
+    *(Op.INPUT, 0, 0, 0, 0, Op.INPUT, 0, 1, 0, 0, Op.CONST, 0, 0, 0, 0, Op.CONST, 0, 0, 0, 0),
+    *(Op.ACTIVATION, 0, 0, 2, 1, Op.LESS, 12, 0, 1, 0, Op.SELECT, 0, 5, 4, 1),
+]
+VIEWS = [0, 160, 40, 8, 0, 96, 48, 8, 0, 96, 48, 8, 0, 160, 40, 8]
+# The shapes of the operands, and the params, of one valid request for each kernel.
+REQUESTS = {
+    "matmul_packed": ([[7, 5], [2, 5, 16], [17], [7, 17], [7, 17]], EPILOGUE),
+    "matmul": ([[2, 1, 9, 9], [3, 9, 9], [2, 3, 9, 9]], [0, 1]),
+    "conv2d": ([IMAGE, [1, 2, 153, 16], [17], IMAGE, IMAGE], EPILOGUE + WINDOW),
+    "conv2d_winograd": (
+        [IMAGE, [1, 2, 153, 16], [36, 2, 17, 16], [17], IMAGE, IMAGE],
+        EPILOGUE + WINDOW,
+    ),
+    "depthwise_conv2d": ([IMAGE, [3, 3, 17], [17], IMAGE, IMAGE], EPILOGUE + WINDOW),
+    "pool2d": ([IMAGE, IMAGE], [2, *WINDOW, 1, 1]),
+    "softmax": ([[3, 5, 7], [3, 5, 7]], [1, 2, 0]),
+    "layer_norm": ([[3, 9], [9], [9], [3, 9]], [1, 1, 1, 0, 0]),
+    "reduce": ([[3, 3, 3], [9]], [1, 1, 2]),
+    "attention": ([[320], [192], [192], [5, 6], [320]], [2, 4, 2, 5, 6, 8, 8, 0, 1, 0, *VIEWS]),
+    "elementwise": ([[3, 1, 200], [5, 1], [3, 5, 200]], PROGRAM),
+    "copy": ([[9, 11], [11, 9]], [0, 1, 11]),
+    "concat": ([[3, 2], [3, 5], [3, 7]], [1]),
+    "pad": ([[3, 4], [], [5, 7]], [1, 2]),
+    "gather": ([[5, 3], [2], [2, 3]], [0, 1]),
+    "store_ints": ([[3]], [1, 2, 3]),
+}
+INTEGER_OPERANDS = {("gather", 1), ("store_ints", 0)}
+ODD_NUMBERS = [0, 0, 1, 1, 2, 3, 5, 16, 33, 2**31 - 1, 2**31, 2**32, 2**52, 2**62, 2**63 - 1]
+
+
+def valid_request(name):
+    shapes, params = REQUESTS[name]
+    dtypes = [9 if (name, i) in INTEGER_OPERANDS else 0 for i in range(len(shapes))]
+    return [[dtype, list(shape)] for dtype, shape in zip(dtypes, shapes, strict=True)], list(params)
+
+
+def mutate(chance, operands, params):
+    number, operand = chance.choice(ODD_NUMBERS), chance.choice(operands)
+    shape = operand[1]
+    match chance.randrange(10):
+        case 0:
+            operand[0] = chance.choice([*ITEM_SIZES, -1, 13, 29, 1000])
+        case 1:
+            shape.insert(chance.randint(0, len(shape)), number)
+        case 2:
+            victim = chance.choice([shape, params, operands if len(operands) > 1 else shape])
+            del victim[:1]
+        case 3 if shape:
+            shape[chance.randrange(len(shape))] = number
+        case 4 | 5 if shape:  # the same change everywhere is more likely to be accepted
+            old = chance.choice(shape)
+            for _, dims in operands:
+                dims[:] = [number if dim == old else dim for dim in dims]
+        case _ if params:
+            params[chance.randrange(len(params))] = chance.choice([number, number, ~number])
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("name", REQUESTS)
+def test_accepted_requests_stay_within_their_operands(name):
+    chance, accepted, refused = random.Random(name), 0, 0
+    for attempt in range(700):
+        operands, params = valid_request(name)
+        for _ in range(chance.randint(1, 3) if attempt else 0):
+            mutate(chance, operands, params)
+        cores = chance.choice([0, 1, 3, 2**32 - 1])
+        try:
+            tiling = kernels.tile(name, operands[:-1], operands[-1:], params, cores)
+        except ValueError:
+            refused += 1
+            continue
+        accepted += 1
+        sizes = [math.prod(shape) * ITEM_SIZES[dtype] for dtype, shape in operands]
+        assert tiling.block_dim >= 1
+        assert all(extent <= size for extent, size in zip(tiling.extents, sizes, strict=True))
+        if max(sizes) > 1 << 20:
+            continue
+        arrays = [np.zeros(shape, f"S{ITEM_SIZES[dtype]}") for dtype, shape in operands]
+        bound = [
+            (dtype, guarded(array, at_end=attempt % 2, writable=array is arrays[-1]))
+            for (dtype, _), array in zip(operands, arrays, strict=True)
+        ]
+        with contextlib.suppress(RuntimeError):  # gather from an empty axis
+            kernels.Launch(name, bound[:-1], bound[-1:], params, cores).run()
+    assert accepted
+    assert refused
+
+
+def test_every_kernel_has_a_request():
+    address, count = kernels.table()
+    assert count == len(REQUESTS)
+    assert min(map(kernels.find, REQUESTS)) == address
+    with pytest.raises(KeyError):
+        kernels.find("matmul\0")
+
+
+@pytest.mark.parametrize("name", ["matmul_packed", "conv2d_winograd", "elementwise", "copy"])
+def test_flowtable_size_does_not_depend_on_dims(name):
+    operands, params = valid_request(name)
+    empty = copy.deepcopy(operands)
+    for _, shape in empty:
+        if shape[0] == operands[-1][1][0] and len(shape) == len(operands[-1][1]):
+            shape[0] = 0 if shape[-1] != 16 else shape[0]
+    tilings = [kernels.tile(name, each[:-1], each[-1:], params) for each in (operands, empty)]
+    assert tilings[1].extents[-1] == 0
+    assert len(tilings[0].flowtable) == len(tilings[1].flowtable)
+
+
+def test_a_refusal_names_its_cause():
+    with pytest.raises(ValueError, match=r"w has shape \[1, 4, 16\], expected \[2, 5, 16\]"):
+        kernels.tile("matmul_packed", [(0, (7, 5)), (0, (1, 4, 16))], [(0, (7, 17))], [0] * 5)
+
+
+def test_the_extent_of_a_slice_ends_with_its_last_element():
+    assert kernels.tile("copy", [(0, (100,))], [(0, (3,))], [20, -10]).extents == (84, 12)
+
+
+def test_only_large_work_is_split():
+    def blocks(size, cores):
+        square = (0, (size, size))
+        return kernels.tile("matmul", [square, square], [square], [0, 0], cores).block_dim
+
+    assert blocks(16, 8) == blocks(512, 1) == 1
+    assert blocks(512, 4) >= 8
+
+
+def test_an_unknown_isa_is_refused():
+    with pytest.raises(ValueError, match="portable"):
+        kernels.select_isa("vax")

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+
+from ge_native import kernels
+from tests.kernels.harness import assert_close, normal, pack_filter, random_epilogue, run
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+
+def windows(x, kernel, strides, dilations, pads, fill=0.0):
+    """[N, OH, OW, C, KH, KW] in float64. pads is top, left, bottom, right."""
+    widths = [(0, 0), pads[::2], pads[1::2], (0, 0)]
+    padded = np.pad(x.astype(float), widths, constant_values=fill)
+    reach = [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
+    view = np.lib.stride_tricks.sliding_window_view(padded, reach, axis=(1, 2))
+    return view[:, :: strides[0], :: strides[1], :, :: dilations[0], :: dilations[1]]
+
+
+def random_window(rng):
+    """An image size, then kernel, strides, dilations and pads that fit it."""
+    kernel, strides = rng.choice([1, 2, 3, 3, 5, 7], 2), rng.choice([1, 1, 2, 2, 3], 2)
+    dilations, pads = rng.choice([1, 1, 1, 2], 2), rng.choice([0, 0, 1, 2, 4], 4)
+    smallest = np.maximum((kernel - 1) * dilations + 1 - pads[:2] - pads[2:], 0)
+    return smallest + rng.integers([6, 30]), (kernel, strides, dilations, pads)
+
+
+def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5):
+    kernel, strides, dilations, pads = window
+    x, w = normal(rng, *x_shape), normal(rng, out_channels, x_shape[3] // groups, *kernel)
+    w /= max(w[:1].size, 1) ** 0.5
+    parts = zip(np.split(windows(x, *window), groups, 3), np.split(w, groups), strict=True)
+    sums = np.concatenate([np.tensordot(a, b, [(3, 4, 5), (1, 2, 3)]) for a, b in parts], 3)
+    extras, params, expected = random_epilogue(rng, sums)
+    weights = [w[:, 0].transpose(1, 2, 0) if "depthwise" in name else pack_filter(w, groups)]
+    if "winograd" in name:
+        weights.append(kernels.winograd_filter(w))
+    params += [*kernel, *strides, *dilations, *pads[:2]]
+    assert_close(run(name, [x, *weights, *extras], expected.shape, params), expected, tolerance)
+
+
+def test_conv2d_with_random_windows(rng):
+    for _ in range(120):
+        size, window = random_window(rng)
+        groups, channels, outputs = rng.choice([1, 1, 3]), *rng.choice([0, 1, 3, 3, 8, 21, 21], 2)
+        shape = (rng.choice([0, 1, 1, 2, 2]), *size, groups * channels)
+        check_conv(rng, "conv2d", shape, groups * outputs, groups, window)
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "groups", "kernel", "stride", "pad"),
+    [
+        ((2, 15, 15, 40), 70, 1, 1, 1, 0),
+        ((1, 15, 15, 40), 70, 2, 1, 1, 0),
+        ((1, 14, 14, 250), 40, 1, 3, 2, 1),
+        ((1, 9, 9, 500), 40, 2, 3, 1, 1),
+        ((1, 64, 64, 3), 50, 1, 16, 16, 0),
+    ],
+)
+def test_conv2d_layers(rng, shape, outputs, groups, kernel, stride, pad):
+    window = ((kernel,) * 2, (stride,) * 2, (1, 1), (pad,) * 4)
+    check_conv(rng, "conv2d", shape, outputs, groups, window)
+
+
+@pytest.mark.parametrize("pads", [(1, 1, 1, 1), (0, 0, 0, 0), (2, 0, 1, 5)])
+@pytest.mark.parametrize(
+    ("shape", "outputs"),
+    [
+        ((2, 30, 27, 19), 37),
+        ((1, 14, 14, 130), 150),
+        ((1, 40, 41, 128), 64),
+        ((1, 3, 3, 16), 16),
+        ((1, 16, 16, 2048), 20),
+        ((0, 20, 20, 16), 16),
+        ((1, 20, 20, 0), 16),
+    ],
+)
+def test_conv2d_winograd(rng, shape, outputs, pads):
+    check_conv(rng, "conv2d_winograd", shape, outputs, 1, ((3, 3), (1, 1), (1, 1), pads), 1e-4)
+
+
+def test_depthwise_conv2d(rng):
+    for _ in range(150):
+        size, window = random_window(rng)
+        channels = rng.choice([1, 8, 21, 48])
+        shape = (rng.choice([0, 1, 1, 2, 2]), *size, channels)
+        check_conv(rng, "depthwise_conv2d", shape, channels, channels, window)
+
+
+@pytest.mark.parametrize("mode", [0, 1, 2])
+def test_pool2d(rng, mode):
+    for _ in range(60):
+        size, (kernel, strides, dilations, pads) = random_window(rng)
+        x = normal(rng, 2, *size, rng.choice([0, 1, 8, 43]))
+        x[rng.random(x.shape) < 0.01] = np.nan
+        # The extra row and column are what a ceil-mode window has beyond the padding.
+        window = (kernel, strides, dilations, pads + np.array([0, 0, 1, 1]))
+        if mode == 0:
+            expected = windows(x, *window, -np.inf).max((4, 5))
+        else:
+            counted = np.pad(
+                np.ones_like(x), [(0, 0), pads[::2], pads[1::2], (0, 0)], constant_values=mode - 1
+            )
+            counts = windows(counted, kernel, strides, dilations, (0, 0, 1, 1)).sum((4, 5))
+            expected = windows(x, *window).sum((4, 5)) / counts
+        params = [mode, *kernel, *strides, *dilations, *pads]
+        assert_close(run("pool2d", [x], expected.shape, params), expected)
