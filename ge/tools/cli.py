@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ge import __version__
 from ge.errors import GeError
-from ge.tools import commands, demo
+from ge.tools import check, commands, demo
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
@@ -18,7 +18,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="ge", description="Compile and run neural networks.")
     parser.add_argument("--version", action="version", version=f"ge {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add_command in (demo.add_command, commands.add_compile, commands.add_run):
+    for add_command in (
+        demo.add_command,
+        commands.add_compile,
+        commands.add_run,
+        check.add_command,
+    ):
         add_command(subparsers)
     return parser
 

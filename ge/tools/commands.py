@@ -91,7 +91,7 @@ def add_run(subparsers: Subparsers) -> None:
     parser.set_defaults(run=_run_model)
 
 
-def _is_compiled(path: str) -> bool:
+def is_compiled(path: str) -> bool:
     with suppress(OSError, ValueError):
         if os.path.isfile(path):  # a pipe can be read only once
             with open(path, "rb") as file:
@@ -101,7 +101,7 @@ def _is_compiled(path: str) -> bool:
 
 
 def _open_model(args: argparse.Namespace) -> ge.Model:
-    if not _is_compiled(args.model):
+    if not is_compiled(args.model):
         return _compile(args)
     if args.input_shapes or args.weight_dtype or args.precision != "fp32":
         raise ArgumentError(

@@ -1,0 +1,69 @@
+"""`ge check`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from ge.errors import quote
+from ge.tools import commands
+from ge.tools.shape_syntax import parse_shapes
+
+if TYPE_CHECKING:
+    from ge.model.ge_model import GeModel
+    from ge.tools.commands import Subparsers
+
+FOUND_FAULTS = 1
+
+
+def add_command(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser("check", help="look for races, deadlocks and bad addresses")
+    parser.add_argument("model", metavar="MODEL", help="a .om file, or a model to compile")
+    parser.add_argument(
+        "--input-shapes",
+        "--input-shape",
+        action="append",
+        default=[],
+        metavar="NAME:DIMS",
+        help='check at these shapes, as in "ids:1,128;mask:1,128" (default: at a spread of shapes)',
+    )
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> int:
+    from ge.verifier import verify
+
+    shapes = parse_shapes(args.input_shapes)
+    if commands.is_compiled(args.model):
+        from ge.model import om
+        from ge.session.arguments import as_path
+
+        model = om.load(as_path(args.model, "the path"))
+        report = verify(model, shapes)
+    else:
+        from ge.passes import PassOptions
+        from ge.session.building import build
+
+        model = build(args.model, shapes, PassOptions())
+        report = verify(model)
+    print(f"{quote(args.model)}: {_summary(model)}")
+    for dims in filter(None, report.checked):
+        print(f"checked at {_listed(dims)}")
+    for finding in report.findings:
+        print(f"{finding} (at {_listed(finding.dims)})" if finding.dims else finding)
+    print(_counted(len(report.findings), "finding") if report.findings else "no findings")
+    return FOUND_FAULTS if report.findings else 0
+
+
+def _summary(model: GeModel) -> str:
+    streams = len({task.stream_id for task in model.tasks})
+    return f"{_counted(len(model.tasks), 'task')} on {_counted(streams, 'stream')}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _listed(dims: Mapping[str, int]) -> str:
+    return ", ".join(f"{quote(name)[1:-1]}={value}" for name, value in sorted(dims.items()))

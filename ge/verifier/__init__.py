@@ -1,0 +1,69 @@
+"""Proves a task list free of races, deadlocks and bad addresses.
+
+It shares no code with the compiler, so that a mistake in one is not repeated in the other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ge.errors import GeError
+from ge.model.ge_model import GeModel
+from ge.model.heap import collection_paused
+from ge.rt import open_driver
+from ge.verifier import shapes
+from ge.verifier.addresses import Addresses
+from ge.verifier.explorer import Explorer
+from ge.verifier.findings import Finding, Findings, Kind, TooManyFindings
+from ge.verifier.history import History
+from ge.verifier.limits import Limits, check_counts, check_memory
+from ge.verifier.operands import Operands
+from ge.verifier.program import Program
+
+__all__ = ["Finding", "Kind", "Limits", "Report", "verify"]
+
+
+class Report(NamedTuple):
+    findings: tuple[Finding, ...]
+    checked: tuple[Mapping[str, int], ...]  # the values of the dynamic dims; one, empty, if none
+
+
+def verify(
+    model: GeModel,
+    input_shapes: Mapping[str, Sequence[object]] | None = None,
+    limits: Limits | None = None,
+) -> Report:
+    """Check a model at `input_shapes`, or else at a spread of the shapes that it accepts.
+
+    `limits` default to the simulator's. Only unusable `input_shapes` raise an error.
+    """
+    given = [shapes.dims_for(model, input_shapes)] if input_shapes else None
+    limits = limits or Limits.of(open_driver("cpu"))
+    findings = Findings()
+    checked: list[Mapping[str, int]] = []
+    with collection_paused(), suppress(TooManyFindings):
+        try:
+            program = Program(model, findings)
+            check_counts(program, limits, findings)
+            if findings.any_of(Kind.MALFORMED):
+                return Report(findings.listed(), ())
+            for dims in given or shapes.spread(model.shapes):
+                findings.dims = dict(zip(model.shapes.symbols, dims, strict=True))
+                checked.append(findings.dims)
+                _verify_at(program, dims, limits, findings)
+            if not checked:
+                findings.add(Kind.UNPROVEN, "no input shapes were found that pass the guards")
+        except GeError as error:
+            findings.add(Kind.MALFORMED, ": ".join(filter(None, (error.where, error.cause))))
+    return Report(findings.listed(), tuple(checked))
+
+
+def _verify_at(program: Program, dims: Sequence[int], limits: Limits, findings: Findings) -> None:
+    addresses = Addresses(program, shapes.evaluate(program.model.shapes, dims))
+    operands = Operands(program, addresses, findings)
+    check_memory(addresses.memory_size, limits, findings)
+    # A task whose operands are unknown would make all that follows it look wrong.
+    if not findings.any_of(Kind.MALFORMED, Kind.OUT_OF_RANGE):
+        Explorer(program, History(program, operands, findings), findings).run()
