@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 
 from ge_native.kernel_abi cimport (
     GE_MAX_FLOWTABLE_SIZE,

@@ -14,10 +14,10 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
     REQUIRE(t, groups && window->channels % groups == 0 && window->out_channels % groups == 0,
             "%" PRId64 " groups do not divide %" PRId64 " input and %" PRId64 " output channels",
             groups, window->channels, window->out_channels);
-    REQUIRE(t,
-            !__builtin_mul_overflow(window->h.taps * window->w.taps, window->channels / groups,
-                                    &depth),
-            "the kernel is too large");
+    REQUIRE(
+        t,
+        !__builtin_mul_overflow(window->h.taps * window->w.taps, window->channels / groups, &depth),
+        "the kernel is too large");
     int64_t cols = window->out_channels / groups;
     TRY(check_shape(t, "w", w, 4, (int64_t[]){groups, ceil_div(cols, PANEL), depth, PANEL}));
     plan->grid = plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth);
@@ -68,10 +68,10 @@ static void copy_run(const Windows *windows, int64_t image, int64_t out_row, Spa
     for (int64_t i = 0; i < inside.begin; i++)
         copy_clipped(windows, image_row, left + i * w->stride, part, out + i * stride);
     if (span_size(inside))
-        current_isa()->copy_rows(
-            image_row + (left + inside.begin * w->stride) * window->channels + part.begin,
-            w->stride * window->channels, span_size(inside), span_size(part),
-            out + inside.begin * stride, stride);
+        current_isa()->copy_rows(image_row + (left + inside.begin * w->stride) * window->channels +
+                                     part.begin,
+                                 w->stride * window->channels, span_size(inside), span_size(part),
+                                 out + inside.begin * stride, stride);
     for (int64_t i = inside.end; i < count; i++)
         copy_clipped(windows, image_row, left + i * w->stride, part, out + i * stride);
 }

@@ -20,8 +20,8 @@ typedef struct {
 static int32_t check_reach(geTiling *t, int64_t item_size) {
     const geOperand *y = output_of(t);
     int64_t size = element_count(&t->operands[0]), low = t->params[0], high = low, reach;
-    REQUIRE(t, low >= 0 && low < size, "offset %" PRId64 " is outside the %" PRId64
-            " elements of x", low, size);
+    REQUIRE(t, low >= 0 && low < size,
+            "offset %" PRId64 " is outside the %" PRId64 " elements of x", low, size);
     for (uint32_t axis = 0; axis < y->rank; axis++) {
         REQUIRE(t,
                 !__builtin_mul_overflow(y->dims[axis] - 1, t->params[1 + axis], &reach) &&

@@ -26,8 +26,9 @@ int32_t tile_gather(geTiling *t) {
         int64_t dim = i < axis   ? x->dims[i]
                       : i < past ? indices->dims[i - axis]
                                  : x->dims[axis + 1 + i - past];
-        REQUIRE(t, y->dims[i] == dim, "y has size %" PRId64 " on axis %" PRId64
-                ", expected %" PRId64, y->dims[i], i, dim);
+        REQUIRE(t, y->dims[i] == dim,
+                "y has size %" PRId64 " on axis %" PRId64 ", expected %" PRId64, y->dims[i], i,
+                dim);
     }
     plan->axis = axis;
     plan->length = x->dims[axis];

@@ -50,8 +50,8 @@ INLINE Product part_of(const Product *p, Span rows, Span cols, Span depth) {
     part.cols = span_size(cols);
     part.depth = span_size(depth);
     part.accumulate |= depth.begin > 0;
-    part.epilogue = depth.end == p->depth ? epilogue_at(&p->epilogue, offset, cols.begin)
-                                          : (Epilogue){0};
+    part.epilogue =
+        depth.end == p->depth ? epilogue_at(&p->epilogue, offset, cols.begin) : (Epilogue){0};
     return part;
 }
 

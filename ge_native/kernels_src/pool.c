@@ -60,12 +60,12 @@ static void pool_line(const PoolPlan *plan, const float *x, int64_t line, Span o
         int64_t count = patch.rows * patch.cols;
         patch.x = x;
         if (count)
-            patch.x += pixel_offset(window, image,
-                                    window_origin(h, out_row) + rows.begin * h->dilation,
-                                    window_origin(w, col) + cols.begin * w->dilation);
+            patch.x +=
+                pixel_offset(window, image, window_origin(h, out_row) + rows.begin * h->dilation,
+                             window_origin(w, col) + cols.begin * w->dilation);
         if (plan->mode == POOL_PADDED_MEAN)
-            count = padded_taps(h, out_row, plan->pad_bottom) *
-                    padded_taps(w, col, plan->pad_right);
+            count =
+                padded_taps(h, out_row, plan->pad_bottom) * padded_taps(w, col, plan->pad_right);
         current_isa()->reduce_patch(plan->mode == POOL_MAX ? REDUCE_MAX : REDUCE_SUM, &patch,
                                     (float)count, y);
     }

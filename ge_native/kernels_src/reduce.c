@@ -3,7 +3,7 @@
 #include "tiling.h"
 
 enum {
-    STRIP = 256,   /* columns that are reduced together */
+    STRIP = 256,    /* columns that are reduced together */
     MAX_CHAIN = 64, /* longer columns are halved, which keeps rounding errors logarithmic */
 };
 

@@ -21,8 +21,8 @@ int32_t tile_store_ints(geTiling *t) {
     int64_t size = dtype_size(y->dtype);
     for (uint32_t i = 0; i < count; i++) {
         int32_t narrow = (int32_t)t->params[i]; /* wraps, as a cast of the tensor would */
-        memcpy(plan->bytes + i * size, size == sizeof narrow ? (const void *)&narrow : &t->params[i],
-               size);
+        memcpy(plan->bytes + i * size,
+               size == sizeof narrow ? (const void *)&narrow : &t->params[i], size);
     }
     plan->size = count * size;
     return 0;

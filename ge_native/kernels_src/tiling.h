@@ -12,14 +12,14 @@ enum { REFUSED = 1 };
 /* No operand has more elements, leaving dims of 0 aside, so sums of a few sizes cannot overflow. */
 #define MAX_ELEMENTS ((int64_t)1 << 52)
 
-#define REQUIRE(t, condition, ...)                           \
-    do {                                                     \
-        if (!(condition)) return refuse((t), __VA_ARGS__);   \
+#define REQUIRE(t, condition, ...)                                                                 \
+    do {                                                                                           \
+        if (!(condition)) return refuse((t), __VA_ARGS__);                                         \
     } while (0)
 
-#define TRY(check)                 \
-    do {                           \
-        if (check) return REFUSED; \
+#define TRY(check)                                                                                 \
+    do {                                                                                           \
+        if (check) return REFUSED;                                                                 \
     } while (0)
 
 /* The params has_bias, has_residual, activation, alpha and beta, which come first. */

@@ -18,8 +18,8 @@ int32_t plan_window(geTiling *t, const int64_t *params, Window *window) {
     const geOperand *x = &t->operands[0], *y = output_of(t);
     REQUIRE(t, x->rank == 4 && y->rank == 4, "x and y need rank 4, got %u and %u", x->rank,
             y->rank);
-    REQUIRE(t, x->dims[0] == y->dims[0], "x has %" PRId64 " images, but y has %" PRId64,
-            x->dims[0], y->dims[0]);
+    REQUIRE(t, x->dims[0] == y->dims[0], "x has %" PRId64 " images, but y has %" PRId64, x->dims[0],
+            y->dims[0]);
     *window = (Window){
         .batch = x->dims[0],
         .channels = x->dims[3],

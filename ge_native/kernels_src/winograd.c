@@ -9,9 +9,9 @@ enum {
     MAX_CHANNELS = 2048, /* so that a useful batch of tiles fits in scratch */
     MAX_BATCH = 60,
     MIN_BATCH = 12,
-    V_CACHED = 48 * 1024, /* floats of transformed input that stay in L2 */
-    V_LIMIT = 896 * 1024, /* and that fit in scratch */
-    U_CACHED = 256 * 1024, /* floats of filters that are cheap to read again for each batch */
+    V_CACHED = 48 * 1024,     /* floats of transformed input that stay in L2 */
+    V_LIMIT = 896 * 1024,     /* and that fit in scratch */
+    U_CACHED = 256 * 1024,    /* floats of filters that are cheap to read again for each batch */
     CHANNEL_STEP = 2 * PANEL, /* output channels that are multiplied at a time */
     M_SIZE = WINOGRAD_POINTS * (MAX_BATCH * CHANNEL_STEP + PANEL),
 };

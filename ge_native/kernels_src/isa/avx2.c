@@ -23,7 +23,9 @@ INLINE __m256i first_lanes(int64_t count) {
 }
 
 INLINE vec vec_set(float x) { return _mm256_set1_ps(x); }
-INLINE vec vec_load_part(const float *p, int64_t n) { return _mm256_maskload_ps(p, first_lanes(n)); }
+INLINE vec vec_load_part(const float *p, int64_t n) {
+    return _mm256_maskload_ps(p, first_lanes(n));
+}
 
 /* Masked stores are microcoded on AMD cores. */
 INLINE void vec_store_part(float *p, vec x, int64_t n) {
@@ -40,6 +42,13 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
+
+/* Left to choose among the three forms of FMA, gcc moves sums about and ends up spilling one. */
+INLINE vec vec_accumulate(vec sum, vec a, vec b) {
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec vec_select(mask m, vec a, vec b) { return _mm256_blendv_ps(b, a, (vec)m); }
@@ -57,10 +66,11 @@ INLINE vec vec_swap(vec x, const int distance) {
 INLINE void vec_load_transposed(const float *x, int64_t stride, vec columns[LANES]) {
     UNROLLED for (int half = 0; half < LANES; half += 4) {
         vec r[4];
-        UNROLLED for (int i = 0; i < 4; i++)
-            r[i] = _mm256_loadu2_m128(x + (i + 4) * stride + half, x + i * stride + half);
-        vec low01 = _mm256_shuffle_ps(r[0], r[1], 0x44), high01 = _mm256_shuffle_ps(r[0], r[1], 0xEE);
-        vec low23 = _mm256_shuffle_ps(r[2], r[3], 0x44), high23 = _mm256_shuffle_ps(r[2], r[3], 0xEE);
+        EACH(i, 4) r[i] = _mm256_loadu2_m128(x + (i + 4) * stride + half, x + i * stride + half);
+        vec low01 = _mm256_shuffle_ps(r[0], r[1], 0x44),
+            high01 = _mm256_shuffle_ps(r[0], r[1], 0xEE);
+        vec low23 = _mm256_shuffle_ps(r[2], r[3], 0x44),
+            high23 = _mm256_shuffle_ps(r[2], r[3], 0xEE);
         columns[half] = _mm256_shuffle_ps(low01, low23, 0x88);
         columns[half + 1] = _mm256_shuffle_ps(low01, low23, 0xDD);
         columns[half + 2] = _mm256_shuffle_ps(high01, high23, 0x88);

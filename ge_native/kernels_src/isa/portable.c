@@ -26,6 +26,7 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec vec_accumulate(vec sum, vec a, vec b) { return a * b + sum; }
 INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
 INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
@@ -42,7 +43,7 @@ INLINE vec vec_swap(vec x, const int distance) {
 INLINE void vec_load_transposed(const float *x, int64_t stride, vec columns[LANES]) {
     vec a = vec_load(x), b = vec_load(x + stride);
     vec c = vec_load(x + 2 * stride), d = vec_load(x + 3 * stride);
-    UNROLLED for (int i = 0; i < LANES; i++) columns[i] = (vec){a[i], b[i], c[i], d[i]};
+    EACH(i, LANES) columns[i] = (vec){a[i], b[i], c[i], d[i]};
 }
 
 #include "../leaves/table.h"

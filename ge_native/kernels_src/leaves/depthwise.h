@@ -12,11 +12,11 @@ typedef struct {
 INLINE void add_known_taps(vec sums[RUN], const float *x, const float *w, int64_t channels,
                            uint32_t inside, const int taps, const int stride) {
     vec weights[MAX_UNROLLED_TAPS];
-    UNROLLED for (int tap = 0; tap < taps; tap++) weights[tap] = vec_load(w + tap * channels);
-    _Pragma("GCC unroll 32") for (int col = 0; col < (RUN - 1) * stride + taps; col++, x += channels) {
+    EACH(tap, taps) weights[tap] = vec_load(w + tap * channels);
+    UNROLLED for (int col = 0; col < (RUN - 1) * stride + taps; col++, x += channels) {
         if (!(inside >> col & 1)) continue;
         vec pixel = vec_load(x);
-        UNROLLED for (int i = 0; i < RUN; i++) {
+        EACH(i, RUN) {
             int tap = col - i * stride;
             if (tap >= 0 && tap < taps) sums[i] = vec_fma(pixel, weights[tap], sums[i]);
         }
@@ -27,7 +27,7 @@ INLINE void add_any_taps(vec sums[RUN], const float *x, const float *w, const De
                          int64_t left, int64_t lanes) {
     for (int64_t tap = 0; tap < row->filter_width; tap++) {
         vec weight = load_first(w + tap * row->channels, lanes);
-        UNROLLED for (int i = 0; i < RUN; i++) {
+        EACH(i, RUN) {
             int64_t col = left + tap * row->dilation + i * row->stride;
             if ((uint64_t)col < (uint64_t)row->width)
                 sums[i] = vec_fma(load_first(x + col * row->channels, lanes), weight, sums[i]);
@@ -41,7 +41,7 @@ INLINE void convolve_run(const DepthwiseRow *row, Run run, int64_t channel, int6
     const Epilogue *epilogue = &row->epilogue;
     int64_t channels = row->channels;
     vec sums[RUN], bias = epilogue->bias ? load_first(epilogue->bias + channel, lanes) : vec_zero();
-    UNROLLED for (int i = 0; i < RUN; i++) sums[i] = bias;
+    EACH(i, RUN) sums[i] = bias;
     const float *x = row->x + channel, *w = row->w + channel;
     for (int64_t i = 0; i < row->filter_rows; i++) {
         if (taps)
@@ -53,13 +53,14 @@ INLINE void convolve_run(const DepthwiseRow *row, Run run, int64_t channel, int6
     }
     int64_t offset = run.first * channels + channel;
     if (epilogue->residual) {
-        UNROLLED for (int i = 0; i < RUN; i++)
-            if (i < run.count) sums[i] += load_first(epilogue->residual + offset + i * channels, lanes);
+        EACH(i, RUN)
+            if (i < run.count)
+                sums[i] += load_first(epilogue->residual + offset + i * channels, lanes);
     }
     vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
     float *y = row->y + offset;
-    UNROLLED for (int i = 0; i < RUN; i++, y += channels)
-        if (i < run.count) store_first(y, vec_clip(sums[i], low, high), lanes);
+    UNROLLED for (int i = 0; i < RUN; i++, y += channels) if (i < run.count)
+        store_first(y, vec_clip(sums[i], low, high), lanes);
 }
 
 static __attribute__((noinline)) void convolve_last_lanes(const DepthwiseRow *row, Run run) {
@@ -74,10 +75,12 @@ INLINE void convolve_row(const DepthwiseRow *row, const int taps, const int stri
     int64_t channels = row->channels;
     for (int64_t first = 0; first < row->out_width; first += RUN) {
         Run run = {first, min64(RUN, row->out_width - first), first * row->stride - row->pad, ~0u};
-        int64_t begin = clamp64(-run.left, 0, reach), end = clamp64(row->width - run.left, begin, reach);
+        int64_t begin = clamp64(-run.left, 0, reach),
+                end = clamp64(row->width - run.left, begin, reach);
         if (taps && begin == 0 && end == reach && run.count == RUN) {
             for (int64_t channel = 0; channel + LANES <= channels; channel += LANES)
-                convolve_run(&local, (Run){first, RUN, run.left, ~0u}, channel, LANES, taps, stride);
+                convolve_run(&local, (Run){first, RUN, run.left, ~0u}, channel, LANES, taps,
+                             stride);
         } else {
             run.inside = (1u << end) - (1u << begin);
             for (int64_t channel = 0; channel + LANES <= channels; channel += LANES)

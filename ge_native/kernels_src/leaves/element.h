@@ -7,11 +7,11 @@
 #endif
 
 /* y[i] = expression of a[i], b[i] and c[i], as a loop that the compiler vectorises. */
-#define MAP(Result, Operand, expression)                                      \
-    do {                                                                      \
-        const Operand *a = step->a, *b __attribute__((unused)) = step->b;     \
-        Result *y = step->y;                                                  \
-        INDEPENDENT for (int64_t i = 0; i < count; i++) y[i] = (expression);  \
+#define MAP(Result, Operand, expression)                                                           \
+    do {                                                                                           \
+        const Operand *a = step->a, *b __attribute__((unused)) = step->b;                          \
+        Result *y = step->y;                                                                       \
+        INDEPENDENT for (int64_t i = 0; i < count; i++) y[i] = (expression);                       \
     } while (0)
 
 INLINE vec apply_float_op(const ElementOp op, vec a, vec b) {
@@ -47,7 +47,8 @@ INLINE void map_floats(const ElementOp op, const ElementStep *step, int64_t coun
     }
     for (; i < count; i += LANES) {
         int64_t left = count - i;
-        store_first(y + i, apply_float_op(op, load_first(a + i, left), load_first(b + i, left)), left);
+        store_first(y + i, apply_float_op(op, load_first(a + i, left), load_first(b + i, left)),
+                    left);
     }
 }
 
@@ -64,7 +65,7 @@ static void power_step(const ElementStep *step, int64_t count) {
 }
 
 static void float_step(const ElementStep *step, int64_t count) {
-#define CASE(op) \
+#define CASE(op)                                                                                   \
     case op: map_floats(op, step, count); break
     switch (step->op) {
         CASE(OP_ADD);
@@ -95,23 +96,23 @@ static void float_step(const ElementStep *step, int64_t count) {
 }
 
 /* Sums and products are unsigned, so that they wrap. Dividing the lowest value by -1 would trap. */
-#define DEFINE_INTEGER_STEP(name, Int, Unsigned)                                            \
-    static void name(const ElementStep *step, int64_t count) {                              \
-        switch (step->op) {                                                                 \
-        case OP_ADD: MAP(Unsigned, Unsigned, a[i] + b[i]); break;                           \
-        case OP_SUB: MAP(Unsigned, Unsigned, a[i] - b[i]); break;                           \
-        case OP_MUL: MAP(Unsigned, Unsigned, a[i] * b[i]); break;                           \
-        case OP_DIV:                                                                        \
-            MAP(Int, Int, b[i] == 0 ? 0 : b[i] == -1 ? (Int)-(Unsigned)a[i] : a[i] / b[i]); \
-            break;                                                                          \
-        case OP_MIN: MAP(Int, Int, a[i] < b[i] ? a[i] : b[i]); break;                       \
-        case OP_MAX: MAP(Int, Int, a[i] > b[i] ? a[i] : b[i]); break;                       \
-        case OP_NEG: MAP(Unsigned, Unsigned, -a[i]); break;                                 \
-        case OP_ABS: MAP(Int, Int, a[i] < 0 ? (Int)-(Unsigned)a[i] : a[i]); break;          \
-        case OP_EQUAL: MAP(uint8_t, Int, a[i] == b[i]); break;                              \
-        case OP_LESS: MAP(uint8_t, Int, a[i] < b[i]); break;                                \
-        default: MAP(uint8_t, Int, a[i] <= b[i]);                                           \
-        }                                                                                   \
+#define DEFINE_INTEGER_STEP(name, Int, Unsigned)                                                   \
+    static void name(const ElementStep *step, int64_t count) {                                     \
+        switch (step->op) {                                                                        \
+        case OP_ADD: MAP(Unsigned, Unsigned, a[i] + b[i]); break;                                  \
+        case OP_SUB: MAP(Unsigned, Unsigned, a[i] - b[i]); break;                                  \
+        case OP_MUL: MAP(Unsigned, Unsigned, a[i] * b[i]); break;                                  \
+        case OP_DIV:                                                                               \
+            MAP(Int, Int, b[i] == 0 ? 0 : b[i] == -1 ? (Int) - (Unsigned)a[i] : a[i] / b[i]);      \
+            break;                                                                                 \
+        case OP_MIN: MAP(Int, Int, a[i] < b[i] ? a[i] : b[i]); break;                              \
+        case OP_MAX: MAP(Int, Int, a[i] > b[i] ? a[i] : b[i]); break;                              \
+        case OP_NEG: MAP(Unsigned, Unsigned, -a[i]); break;                                        \
+        case OP_ABS: MAP(Int, Int, a[i] < 0 ? (Int) - (Unsigned)a[i] : a[i]); break;               \
+        case OP_EQUAL: MAP(uint8_t, Int, a[i] == b[i]); break;                                     \
+        case OP_LESS: MAP(uint8_t, Int, a[i] < b[i]); break;                                       \
+        default: MAP(uint8_t, Int, a[i] <= b[i]);                                                  \
+        }                                                                                          \
     }
 DEFINE_INTEGER_STEP(int32_step, int32_t, uint32_t)
 DEFINE_INTEGER_STEP(int64_step, int64_t, uint64_t)
@@ -127,15 +128,15 @@ static void bool_step(const ElementStep *step, int64_t count) {
 }
 
 /* Both choices are read first, so that the loop needs no branch. */
-#define SELECT(Item)                                      \
-    do {                                                  \
-        const uint8_t *condition = step->a;               \
-        const Item *b = step->b, *c = step->c;            \
-        Item *y = step->y;                                \
-        INDEPENDENT for (int64_t i = 0; i < count; i++) { \
-            Item yes = b[i], no = c[i];                   \
-            y[i] = condition[i] ? yes : no;               \
-        }                                                 \
+#define SELECT(Item)                                                                               \
+    do {                                                                                           \
+        const uint8_t *condition = step->a;                                                        \
+        const Item *b = step->b, *c = step->c;                                                     \
+        Item *y = step->y;                                                                         \
+        INDEPENDENT for (int64_t i = 0; i < count; i++) {                                          \
+            Item yes = b[i], no = c[i];                                                            \
+            y[i] = condition[i] ? yes : no;                                                        \
+        }                                                                                          \
     } while (0)
 
 static void select_step(const ElementStep *step, int64_t count) {
@@ -146,12 +147,12 @@ static void select_step(const ElementStep *step, int64_t count) {
     }
 }
 
-#define CAST_FROM(Operand, value, as_int32, as_int64)            \
-    switch (step->dtype) {                                       \
-    case DT_FLOAT: MAP(float, Operand, (float)(value)); break;   \
-    case DT_INT32: MAP(int32_t, Operand, as_int32(value)); break; \
-    case DT_INT64: MAP(int64_t, Operand, as_int64(value)); break; \
-    default: MAP(uint8_t, Operand, a[i] != 0);                   \
+#define CAST_FROM(Operand, value, as_int32, as_int64)                                              \
+    switch (step->dtype) {                                                                         \
+    case DT_FLOAT: MAP(float, Operand, (float)(value)); break;                                     \
+    case DT_INT32: MAP(int32_t, Operand, as_int32(value)); break;                                  \
+    case DT_INT64: MAP(int64_t, Operand, as_int64(value)); break;                                  \
+    default: MAP(uint8_t, Operand, a[i] != 0);                                                     \
     }
 
 /* NaN and what is out of range become the lowest value, on every architecture. */

@@ -3,10 +3,11 @@
 #define LOG2_E 1.44269504f
 #define LN2_HIGH 0.693359375f /* has so few bits that its multiples are exact */
 #define LN2_LOW -2.12194440e-4f
-/* Adding this rounds to an integer n, and leaves n + 127, a float's exponent field, in the low bits. */
+/* Adding this rounds to an integer n, and leaves n + 127, a float's exponent field, in the low
+ * bits. */
 #define ROUNDER (0x1.8p23f + 127)
 
-#define POLYNOMIAL(x, ...) \
+#define POLYNOMIAL(x, ...)                                                                         \
     horner(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
 
 INLINE vec horner(vec x, const float *coefficients, const int count) {
@@ -15,29 +16,62 @@ INLINE vec horner(vec x, const float *coefficients, const int count) {
     return sum;
 }
 
+/* A polynomial is a long chain of dependent steps, and cores look too few instructions ahead to
+ * overlap several. So the hottest functions work on up to BATCH vectors in place, step by step. */
+enum { BATCH = 4 };
+
+INLINE void horner_batch(vec *x, const int count, const float *coefficients, const int terms) {
+    vec sums[BATCH];
+    EACH(i, count) sums[i] = vec_set(coefficients[0]);
+    EACH(term, terms - 1)
+        EACH(i, count) sums[i] = vec_fma(sums[i], x[i], vec_set(coefficients[term + 1]));
+    EACH(i, count) x[i] = sums[i];
+}
+
 /* 2^n from n + ROUNDER. n = -127 gives 0, and n = 128 infinity. */
 INLINE vec power_of_two(vec rounded) { return (vec)((bits)rounded << 23); }
 
-/* e^x / 2^n, for the n nearest to x / ln 2. */
-INLINE vec exp_fraction(vec x, vec n) {
-    vec r = vec_fma(n, vec_set(-LN2_LOW), vec_fma(n, vec_set(-LN2_HIGH), x));
-    return POLYNOMIAL(r, 0.00138146104f, 0.00836871006f, 0.041668389f, 0.166665211f, 0.49999994f, 1,
-                      1);
+/* x = e^x / 2^n, for the n nearest to x / ln 2, which is left in `rounded` as n + ROUNDER. */
+INLINE void exp_fractions(vec *x, vec *rounded, const int count) {
+    static const float coefficients[] = {
+        0.00138146104f, 0.00836871006f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
+    EACH(i, count) rounded[i] = x[i] * LOG2_E + ROUNDER;
+    EACH(i, count) x[i] -= (rounded[i] - ROUNDER) * LN2_HIGH;
+    EACH(i, count) x[i] -= (rounded[i] - ROUNDER) * LN2_LOW;
+    horner_batch(x, count, coefficients, 7);
 }
 
-/* For x up to 89. Saturates a little early: to 0 below 1e-38, to infinity above 2e38. */
-INLINE vec exp_saturating(vec x) {
-    x = vec_max(vec_set(-88), x);
-    vec rounded = vec_fma(x, vec_set(LOG2_E), vec_set(ROUNDER));
-    return exp_fraction(x, rounded - ROUNDER) * power_of_two(rounded);
+/* For x from -88 to 89. Saturates a little early: to 0 below 1e-38, to infinity above 2e38. */
+INLINE void exp_batch(vec *x, const int count) {
+    vec rounded[BATCH];
+    exp_fractions(x, rounded, count);
+    EACH(i, count) x[i] *= power_of_two(rounded[i]);
+}
+
+INLINE vec exp_in_range(vec x) {
+    exp_batch(&x, 1);
+    return x;
+}
+
+/* x = 2^(x * factor), for powers from -127 to 128. Cheaper than exp_batch, and as good near 0. */
+INLINE void exp2_batch(vec *x, const int count, float factor) {
+    static const float coefficients[] = {0.00132647238f, 0.00967151299f, 0.0555073358f,
+                                         0.240222424f,   0.693147004f,   1};
+    vec rounded[BATCH];
+    EACH(i, count) rounded[i] = x[i] * factor + ROUNDER;
+    EACH(i, count) x[i] = x[i] * factor + (ROUNDER - rounded[i]);
+    horner_batch(x, count, coefficients, 6);
+    EACH(i, count) x[i] *= power_of_two(rounded[i]);
 }
 
 INLINE vec vec_exp(vec x) {
     x = vec_clip(x, vec_set(-105), vec_set(89));
-    vec n = vec_fma(x, vec_set(LOG2_E), vec_set(ROUNDER)) - ROUNDER;
+    vec rounded;
+    exp_fractions(&x, &rounded, 1);
+    vec n = rounded - ROUNDER;
     /* 2^n comes in two factors, since it may be out of range where the result is not. */
     vec half = vec_fma(n, vec_set(0.5f), vec_set(ROUNDER)), rest = n - (half - ROUNDER) + ROUNDER;
-    return exp_fraction(x, n) * power_of_two(half) * power_of_two(rest);
+    return x * power_of_two(half) * power_of_two(rest);
 }
 
 INLINE vec vec_log(vec x) {
@@ -61,30 +95,37 @@ INLINE vec vec_erf(vec x) {
                           0.112836003f, -0.37612626f, 0.128379166f);
     vec log_erfc = POLYNOMIAL(t, 0.0001855749f, -0.00293961563f, 0.0218053516f, -0.103037432f,
                               -0.638225615f, -1.12704003f, -0.000353708921f);
-    return with_sign_of(vec_select(t < 1, vec_fma(near, t, t), 1 - exp_saturating(log_erfc)), x);
+    return with_sign_of(vec_select(t < 1, vec_fma(near, t, t), 1 - exp_in_range(log_erfc)), x);
 }
 
 INLINE vec vec_tanh(vec x) {
     vec t = vec_min(vec_set(10), vec_abs(x)), square = t * t;
     vec near = POLYNOMIAL(square, -0.00571703678f, 0.0206505787f, -0.0537434965f, 0.133314908f,
                           -0.333332837f);
-    vec far = 1 - 2 / (exp_saturating(t + t) + 1);
+    vec far = 1 - 2 / (exp_in_range(t + t) + 1);
     return with_sign_of(vec_select(t < 0.625f, vec_fma(near * square, t, t), far), x);
 }
 
-/* x * sigmoid(-minus_z) */
-INLINE vec gated(vec x, vec minus_z) {
-    return x / (1 + exp_saturating(vec_min(vec_set(89), minus_z)));
+/* x *= sigmoid(-minus_z), which uses up minus_z. */
+INLINE void gate_batch(vec *x, vec *minus_z, const int count) {
+    EACH(i, count) minus_z[i] = vec_clip(minus_z[i], vec_set(-88), vec_set(89));
+    exp_batch(minus_z, count);
+    EACH(i, count) x[i] /= 1 + minus_z[i];
 }
 
-/* x * Phi(x), by way of a fit to log2 Phi(-|x|). */
-INLINE vec vec_gelu(vec x) {
-    vec t = vec_abs(x);
-    vec power = POLYNOMIAL(t, 2.38916782e-05f, -0.000689538312f, 0.00782396086f, -0.0530281216f,
-                           -0.459041327f, -1.15112185f, -1);
-    vec rounded = power + ROUNDER, fraction = power - (rounded - ROUNDER);
-    vec tail = POLYNOMIAL(fraction, 0.00132647238f, 0.00967151299f, 0.0555073358f, 0.240222424f,
-                          0.693147004f, 1);
-    tail = zero_unless(t < 6, (vec)((bits)tail + (((bits)rounded - 127) << 23)));
-    return x * vec_select(x < 0, tail, 1 - tail);
+/* x *= Phi(x), by way of a fit to log2 Phi(-|x|). */
+INLINE void gelu_batch(vec *x, const int count) {
+    static const float coefficients[] = {2.38916782e-05f,
+                                         -0.000689538312f,
+                                         0.00782396086f,
+                                         -0.0530281216f,
+                                         -0.459041327f,
+                                         -1.15112185f,
+                                         -1};
+    vec tail[BATCH];
+    EACH(i, count) tail[i] = vec_abs(x[i]);
+    horner_batch(tail, count, coefficients, 7);
+    exp2_batch(tail, count, 1);
+    EACH(i, count) tail[i] = zero_unless(vec_abs(x[i]) < 6, tail[i]);
+    EACH(i, count) x[i] *= vec_select(x[i] < 0, tail[i], 1 - tail[i]);
 }

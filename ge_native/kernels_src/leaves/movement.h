@@ -23,13 +23,13 @@ static void copy_rows(const float *x, int64_t x_stride, int64_t rows, int64_t co
 INLINE void interleave(const float *restrict x, int64_t x_stride, const int rows, int64_t cols,
                        float *restrict y) {
     for (int64_t col = 0; col < cols; col++)
-        UNROLLED for (int row = 0; row < rows; row++) y[col * rows + row] = x[row * x_stride + col];
+        EACH(row, rows) y[col * rows + row] = x[row * x_stride + col];
 }
 
 INLINE void deinterleave(const float *restrict x, int64_t rows, const int cols, float *restrict y,
                          int64_t y_stride) {
     for (int64_t row = 0; row < rows; row++)
-        UNROLLED for (int col = 0; col < cols; col++) y[col * y_stride + row] = x[row * cols + col];
+        EACH(col, cols) y[col * y_stride + row] = x[row * cols + col];
 }
 
 static void transpose_thin(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
@@ -60,7 +60,7 @@ static void transpose(const float *x, int64_t x_stride, int64_t rows, int64_t co
             int64_t row = min64(i, rows - LANES), col = min64(j, cols - LANES);
             vec columns[LANES];
             vec_load_transposed(x + row * x_stride + col, x_stride, columns);
-            UNROLLED for (int c = 0; c < LANES; c++) vec_store(y + (col + c) * y_stride + row, columns[c]);
+            EACH(c, LANES) vec_store(y + (col + c) * y_stride + row, columns[c]);
         }
     }
 }

@@ -6,15 +6,15 @@ enum { SUM_PIECE = 1024 };
 INLINE void reduce_pixels(const Reduction op, const Patch *patch, int64_t channel, const int vecs,
                           int64_t lanes, float divisor, float *y) {
     vec totals[4];
-    UNROLLED for (int v = 0; v < vecs; v++) totals[v] = vec_set(identity_of(op));
+    EACH(v, vecs) totals[v] = vec_set(identity_of(op));
     for (int64_t row = 0; row < patch->rows; row++) {
         const float *x = patch->x + row * patch->row_stride + channel;
         for (int64_t col = 0; col < patch->cols; col++, x += patch->col_stride)
-            UNROLLED for (int v = 0; v < vecs; v++)
-                totals[v] = combine(op, totals[v], load_first(x + v * LANES, lanes));
+            EACH(v, vecs) totals[v] = combine(op, totals[v], load_first(x + v * LANES, lanes));
     }
-    UNROLLED for (int v = 0; v < vecs; v++)
-        store_first(y + channel + v * LANES, op == REDUCE_SUM ? totals[v] / divisor : totals[v], lanes);
+    EACH(v, vecs)
+        store_first(y + channel + v * LANES, op == REDUCE_SUM ? totals[v] / divisor : totals[v],
+                    lanes);
 }
 
 INLINE void reduce_patch_as(const Reduction op, const Patch *patch, float divisor, float *y) {
@@ -40,12 +40,12 @@ INLINE float reduce_run(const Reduction op, const float *x, int64_t length) {
     if (length >= 4 * LANES) {
         vec totals[4] = {total, total, total, total};
         for (; i + 4 * LANES <= length; i += 4 * LANES)
-            UNROLLED for (int v = 0; v < 4; v++)
-                totals[v] = combine(op, totals[v], vec_load(x + i + v * LANES));
+            EACH(v, 4) totals[v] = combine(op, totals[v], vec_load(x + i + v * LANES));
         total = combine(op, combine(op, totals[0], totals[1]), combine(op, totals[2], totals[3]));
     }
     for (; i < length; i += LANES)
-        total = combine(op, total, keep_first(load_first(x + i, length - i), length - i, identity_of(op)));
+        total = combine(op, total,
+                        keep_first(load_first(x + i, length - i), length - i, identity_of(op)));
     return combine_lanes(op, total)[0];
 }
 
@@ -77,7 +77,7 @@ INLINE Moments moments_about(const float *x, int64_t length, float centre) {
         int64_t end = min64(i + SUM_PIECE, length);
         vec sums[4] = {0}, squares[4] = {0};
         for (; i + 4 * LANES <= end; i += 4 * LANES) {
-            UNROLLED for (int v = 0; v < 4; v++) {
+            EACH(v, 4) {
                 vec d = vec_load(x + i + v * LANES) - centre;
                 sums[v] += d;
                 squares[v] = vec_fma(d, d, squares[v]);
@@ -128,7 +128,8 @@ static void layer_norm(const Normalization *shared, const float *x, int64_t rows
         }
         for (int64_t r = 0; r < count; r++, x += length, y += length) {
             int64_t i = 0;
-            for (; i + LANES <= length; i += LANES) normalize_lanes(&norm, group[r], x, y, i, LANES);
+            for (; i + LANES <= length; i += LANES)
+                normalize_lanes(&norm, group[r], x, y, i, LANES);
             if (i < length) normalize_lanes(&norm, group[r], x, y, i, length % LANES);
         }
     }

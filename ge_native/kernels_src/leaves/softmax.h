@@ -4,10 +4,16 @@
 enum { SOFTMAX_GROUP = 8 };
 
 /* Weights below e^-70 count as 0, so that neither they nor their products are denormal. */
+INLINE void softmax_weights(vec *differences, const int count) {
+    mask negligible[BATCH];
+    EACH(i, count) negligible[i] = differences[i] < -70;
+    exp2_batch(differences, count, LOG2_E);
+    EACH(i, count) differences[i] = zero_unless(~negligible[i], differences[i]);
+}
+
 INLINE vec softmax_weight(vec difference) {
-    vec rounded = vec_fma(difference, vec_set(LOG2_E), vec_set(ROUNDER));
-    vec weight = exp_fraction(difference, rounded - ROUNDER) * power_of_two(rounded);
-    return zero_unless(~(difference < -70), weight);
+    softmax_weights(&difference, 1);
+    return difference;
 }
 
 INLINE vec row_max(const float *x, int64_t length) {
@@ -26,14 +32,14 @@ INLINE vec row_max(const float *x, int64_t length) {
 INLINE vec sum_weights(const float *x, int64_t length, vec max, float *y) {
     vec sum = vec_zero();
     int64_t i = 0;
-    for (; i + 2 * LANES <= length; i += 2 * LANES) {
-        vec first = softmax_weight(vec_load(x + i) - max);
-        vec second = softmax_weight(vec_load(x + i + LANES) - max);
+    for (; i + BATCH * LANES <= length; i += BATCH * LANES) {
+        vec weights[BATCH];
+        EACH(v, BATCH) weights[v] = vec_load(x + i + v * LANES) - max;
+        softmax_weights(weights, BATCH);
         if (y) {
-            vec_store(y + i, first);
-            vec_store(y + i + LANES, second);
+            EACH(v, BATCH) vec_store(y + i + v * LANES, weights[v]);
         }
-        sum += first + second;
+        sum += (weights[0] + weights[1]) + (weights[2] + weights[3]);
     }
     for (; i < length; i += LANES) {
         vec weight = softmax_weight(load_first(x + i, length - i) - max);
@@ -66,13 +72,50 @@ static void log_softmax_row(const float *x, int64_t length, float *y) {
         store_first(y + i, load_first(x + i, length - i) - max - log_sum, length - i);
 }
 
+/* Rows of `vecs` vectors, the last of which has `lanes` elements, in whole groups. */
+INLINE void softmax_short_rows(const float *x, int64_t rows, const int vecs, int64_t lanes,
+                               float *y) {
+    int64_t length = (vecs - 1) * LANES + lanes;
+    for (; rows; rows -= SOFTMAX_GROUP, x += SOFTMAX_GROUP * length, y += SOFTMAX_GROUP * length) {
+        vec values[SOFTMAX_GROUP * 2], totals[SOFTMAX_GROUP];
+        EACH(r, SOFTMAX_GROUP) {
+            vec *row = values + r * vecs;
+            row[0] = vecs > 1 ? vec_load(x + r * length) : vec_zero();
+            row[vecs - 1] =
+                keep_first(load_first(x + (r + 1) * length - lanes, lanes), lanes, -INFINITY);
+            totals[r] = vec_max(row[0], row[vecs - 1]);
+        }
+        EACH_HALVING(distance)
+            EACH(r, SOFTMAX_GROUP) totals[r] = vec_max(totals[r], vec_swap(totals[r], distance));
+        EACH(i, SOFTMAX_GROUP * vecs) values[i] -= totals[i / vecs];
+        EACH(i, SOFTMAX_GROUP * vecs / BATCH) softmax_weights(values + i * BATCH, BATCH);
+        EACH(r, SOFTMAX_GROUP) totals[r] = vecs > 1 ? values[2 * r] + values[2 * r + 1] : values[r];
+        EACH_HALVING(distance)
+            EACH(r, SOFTMAX_GROUP) totals[r] += vec_swap(totals[r], distance);
+        EACH(r, SOFTMAX_GROUP) {
+            vec factor = 1 / totals[r];
+            EACH(v, vecs)
+                store_first(y + r * length + v * LANES, values[r * vecs + v] * factor,
+                            v < vecs - 1 ? LANES : lanes);
+        }
+    }
+}
+
 static void softmax_rows(const float *x, int64_t rows, int64_t length, bool log, float *y) {
     if (log) {
         for (int64_t r = 0; r < rows; r++) log_softmax_row(x + r * length, length, y + r * length);
         return;
     }
+    int64_t done = length <= 2 * LANES ? rows - rows % SOFTMAX_GROUP : 0;
+    if (length == 2 * LANES)
+        softmax_short_rows(x, done, 2, LANES, y);
+    else if (length > LANES)
+        softmax_short_rows(x, done, 2, length % LANES, y);
+    else
+        softmax_short_rows(x, done, 1, length, y);
+
     int64_t group = length <= SUM_PIECE / 2 ? SOFTMAX_GROUP : 1;
-    for (int64_t row = 0; row < rows; row += group) {
+    for (int64_t row = done; row < rows; row += group) {
         int64_t count = min64(group, rows - row), first = row * length;
         vec maxima[SOFTMAX_GROUP];
         float sums[SOFTMAX_GROUP];
@@ -107,22 +150,25 @@ static void softmax_columns(const float *x, int64_t length, int64_t stride, int6
         softmax_lanes(x + col, length, stride, cols - col, log, y + col);
 }
 
+INLINE vec adjust_lanes(float *scores, int64_t i, int64_t lanes, float scale, const float *added) {
+    vec score = vec_fma(load_first(scores + i, lanes), vec_set(scale),
+                        added ? load_first(added + i, lanes) : vec_zero());
+    score = keep_first(score, lanes, -INFINITY);
+    vec_store(scores + i, score);
+    return score;
+}
+
 /* Applies scale and mask, pads the row with -inf to whole vectors, and gives its maximum. */
 INLINE float adjust_scores(float *scores, int64_t length, float scale, const float *added) {
     vec max = vec_set(-INFINITY);
     int64_t i = 0;
-    for (; i + LANES <= length; i += LANES) {
-        vec score = vec_fma(vec_load(scores + i), vec_set(scale), added ? vec_load(added + i) : vec_zero());
-        vec_store(scores + i, score);
-        max = vec_max(score, max);
+    for (; i + BATCH * LANES <= length; i += BATCH * LANES) {
+        vec batch[BATCH];
+        EACH(v, BATCH) batch[v] = adjust_lanes(scores, i + v * LANES, LANES, scale, added);
+        max = vec_max(vec_max(vec_max(batch[0], batch[1]), vec_max(batch[2], batch[3])), max);
     }
-    if (i < length) {
-        vec score = vec_fma(vec_load_part(scores + i, length - i), vec_set(scale),
-                            added ? vec_load_part(added + i, length - i) : vec_zero());
-        score = keep_first(score, length - i, -INFINITY);
-        vec_store(scores + i, score);
-        max = vec_max(score, max);
-    }
+    for (; i < length; i += LANES)
+        max = vec_max(adjust_lanes(scores, i, length - i, scale, added), max);
     return max_lanes(max)[0];
 }
 

@@ -13,7 +13,8 @@ INLINE void store_first(float *p, vec x, int64_t count) {
 }
 
 INLINE vec keep_first(vec x, int64_t count, float filler) {
-    static const int32_t lane_numbers[PANEL] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    static const int32_t lane_numbers[PANEL] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                8, 9, 10, 11, 12, 13, 14, 15};
     if (count >= LANES) return x;
     mask lanes;
     memcpy(&lanes, lane_numbers, sizeof lanes);
@@ -43,8 +44,7 @@ INLINE float identity_of(const Reduction op) {
 
 /* These three leave their result in every lane. */
 INLINE vec combine_lanes(const Reduction op, vec x) {
-    UNROLLED for (int distance = LANES / 2; distance; distance /= 2)
-        x = combine(op, x, vec_swap(x, distance));
+    EACH_HALVING(distance) x = combine(op, x, vec_swap(x, distance));
     return x;
 }
 
@@ -52,7 +52,6 @@ INLINE vec sum_lanes(vec x) { return combine_lanes(REDUCE_SUM, x); }
 
 /* Unlike combine_lanes, this may drop a NaN. */
 INLINE vec max_lanes(vec x) {
-    UNROLLED for (int distance = LANES / 2; distance; distance /= 2)
-        x = vec_max(x, vec_swap(x, distance));
+    EACH_HALVING(distance) x = vec_max(x, vec_swap(x, distance));
     return x;
 }

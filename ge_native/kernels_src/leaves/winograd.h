@@ -23,22 +23,21 @@ INLINE void from_points(const vec m[WINOGRAD_IN], vec out[WINOGRAD_OUT]) {
     out[0] = m[0] + near_even + far_even;
     out[1] = add_scaled(near_odd * WINOGRAD_NEAR, WINOGRAD_FAR, far_odd);
     out[2] = add_scaled(near_even * NEAR2, FAR2, far_even);
-    out[3] = add_scaled(add_scaled(m[5], NEAR2 * WINOGRAD_NEAR, near_odd), FAR2 * WINOGRAD_FAR,
-                        far_odd);
+    out[3] =
+        add_scaled(add_scaled(m[5], NEAR2 * WINOGRAD_NEAR, near_odd), FAR2 * WINOGRAD_FAR, far_odd);
 }
 
 INLINE void transform_input_lanes(const float *const *pixels, int64_t channel, int64_t lanes,
                                   float *v, int64_t stride) {
     vec half[WINOGRAD_IN][WINOGRAD_IN], line[WINOGRAD_IN], out[WINOGRAD_IN];
-    UNROLLED for (int i = 0; i < WINOGRAD_IN; i++) {
-        UNROLLED for (int j = 0; j < WINOGRAD_IN; j++)
-            line[j] = load_first(pixels[i * WINOGRAD_IN + j] + channel, lanes);
+    EACH(i, WINOGRAD_IN) {
+        EACH(j, WINOGRAD_IN) line[j] = load_first(pixels[i * WINOGRAD_IN + j] + channel, lanes);
         to_points(line, half[i]);
     }
-    UNROLLED for (int j = 0; j < WINOGRAD_IN; j++) {
-        UNROLLED for (int i = 0; i < WINOGRAD_IN; i++) line[i] = half[i][j];
+    EACH(j, WINOGRAD_IN) {
+        EACH(i, WINOGRAD_IN) line[i] = half[i][j];
         to_points(line, out);
-        UNROLLED for (int i = 0; i < WINOGRAD_IN; i++)
+        EACH(i, WINOGRAD_IN)
             store_first(v + (i * WINOGRAD_IN + j) * stride + channel, out[i], lanes);
     }
 }
@@ -54,17 +53,16 @@ INLINE void transform_output_lanes(const float *m, int64_t stride, const OutputT
                                    int64_t channel, int64_t lanes) {
     const Epilogue *epilogue = &tile->epilogue;
     vec half[WINOGRAD_IN][WINOGRAD_OUT], line[WINOGRAD_IN], out[WINOGRAD_OUT];
-    UNROLLED for (int j = 0; j < WINOGRAD_IN; j++) {
-        UNROLLED for (int i = 0; i < WINOGRAD_IN; i++)
-            line[i] = vec_load(m + (i * WINOGRAD_IN + j) * stride + channel);
+    EACH(j, WINOGRAD_IN) {
+        EACH(i, WINOGRAD_IN) line[i] = vec_load(m + (i * WINOGRAD_IN + j) * stride + channel);
         from_points(line, half[j]);
     }
     vec bias = epilogue->bias ? load_first(epilogue->bias + channel, lanes) : vec_zero();
     vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
     for (int64_t i = 0; i < tile->rows; i++) {
-        UNROLLED for (int j = 0; j < WINOGRAD_IN; j++) line[j] = half[j][i];
+        EACH(j, WINOGRAD_IN) line[j] = half[j][i];
         from_points(line, out);
-        UNROLLED for (int j = 0; j < WINOGRAD_OUT; j++) {
+        EACH(j, WINOGRAD_OUT) {
             if (j >= tile->cols) break;
             int64_t offset = i * tile->row_stride + j * tile->pixel_stride + channel;
             vec sum = out[j] + bias;
