@@ -181,18 +181,23 @@ class ComputeGraph:
             self.set_input(node, port, new)
         new.name = new.name or old.name
 
-    def remove(self, node: Node) -> None:
-        """Remove a node whose outputs are unused. The order that it imposed stays."""
-        assert not any(value.uses for value in node.outputs), f"{node} is still in use"
+    def isolate(self, node: Node) -> None:
+        """Cut the edges that lead into a node, so that a cycle through it can be removed."""
         for port, value in enumerate(node.inputs):
             if value is not None:
                 del value.uses[Use(node, port)]
         for before in node.control_inputs:
             before.control_outputs = tuple(n for n in before.control_outputs if n is not node)
+        node.inputs = node.control_inputs = ()
+
+    def remove(self, node: Node) -> None:
+        """Remove a node whose outputs are unused. The order that it imposed stays."""
+        assert not any(value.uses for value in node.outputs), f"{node} is still in use"
         for after in node.control_outputs:
             after.control_inputs = tuple(n for n in after.control_inputs if n is not node)
             for before in node.predecessors():
                 self.add_control_edge(before, after)
+        self.isolate(node)
         del self._nodes[node]
 
     def prune(self, node: Node) -> list[Node]:
@@ -202,9 +207,9 @@ class ComputeGraph:
             node = pending.pop()
             needed = node.control_outputs or any(value.uses for value in node.outputs)
             if node.op.pure and not needed and node in self._nodes:
+                pending += node.predecessors()
                 self.remove(node)
                 removed.append(node)
-                pending += node.predecessors()
         return removed
 
     def verify(self) -> None:

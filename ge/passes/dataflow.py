@@ -1,0 +1,240 @@
+"""Turns Switch and Merge into If, and the frames of Enter and NextIteration into While.
+
+The device then has one kind of control flow, whose streams and memory can be proven safe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ge.errors import ModelError, UnsupportedError, quote
+from ge.ir.graph import ComputeGraph, Node, Value
+from ge.ir.types import INT32
+from ge.ops.builder import Builder
+from ge.ops.control import (
+    Dataflow,
+    Enter,
+    Exit,
+    If,
+    LoopCond,
+    Merge,
+    NextIteration,
+    Switch,
+    While,
+)
+from ge.ops.movement import GatherV2D
+from ge.ops.structure import Identity, NetOutput
+from ge.passes.surgery import outer_values, outline, remove_nodes
+
+_FALSE, _TRUE = 0, 1  # the ports of a Switch
+
+
+def structure_control_flow(graph: ComputeGraph) -> bool:
+    changed = False
+    while nodes := [node for node in graph.nodes() if isinstance(node.op, Dataflow)]:
+        changed = True
+        if any(isinstance(node.op, Enter) for node in nodes):
+            _replace_frame(graph, _innermost_frame(graph))
+        elif isinstance(nodes[0].op, Switch):
+            _replace_switches(graph, nodes[0])
+        elif isinstance(nodes[0].op, Merge):
+            _replace_plain_merge(graph, nodes[0])
+        else:
+            raise ModelError("it belongs to no loop frame", where=str(nodes[0]))
+    return changed
+
+
+def _upstream(node: Node) -> list[Node]:
+    return [*(value.producer for value in node.operands), *node.control_inputs]
+
+
+def _origin(value: Value) -> Value:
+    while isinstance(value.producer.op, Identity):
+        value = value.producer.operands[0]
+    return value
+
+
+def _replace_plain_merge(graph: ComputeGraph, merge: Node) -> None:
+    """No Switch comes before it, so all its inputs are alive and the first one counts."""
+    if any(value.producer.op.closes_cycle for value in merge.operands):
+        raise ModelError("it closes a loop that has no Enter", where=str(merge))
+    b = Builder(graph)
+    b.name = merge.name
+    heir = b.node(Identity(), merge.operands[:1])
+    for old, new in zip(merge.outputs, (heir.output, b.const(0, INT32)), strict=True):
+        graph.replace_uses(old, new)
+    remove_nodes(graph, [merge], heir)
+
+
+def _replace_switches(graph: ComputeGraph, first: Node) -> None:
+    """Replace one conditional: a Switch, its branches, and all that is tied to them."""
+    predicate = _origin(first.operands[1])
+    switches, merges, sides = _conditional(graph, first, predicate)
+    b = Builder(graph)
+    b.name = first.name
+    branches = []
+    for side in (_TRUE, _FALSE):
+        nodes = [node for node in sides if sides[node] == side]
+        results = []
+        for merge in merges:
+            ports = [i for i, x in enumerate(merge.operands) if _side(x, switches, sides) == side]
+            b.added.clear()
+            results += _choose(b, merge, ports)
+            nodes += b.added
+        branches.append((nodes, results))
+
+    carried = {output: switch.operands[0] for switch in switches for output in switch.outputs}
+    needed = [value for nodes, results in branches for value in outer_values(nodes, results)]
+    arguments = list(dict.fromkeys(carried.get(value, value) for value in needed))
+    index = {value: arguments.index(carried.get(value, value)) for value in needed}
+    subgraphs = [outline(first.name, nodes, index, results) for nodes, results in branches]
+    owner = b.call(If(), [b.reshape(predicate, ()), *arguments], subgraphs)
+    for old, new in zip((v for merge in merges for v in merge.outputs), owner.outputs, strict=True):
+        graph.replace_uses(old, new)
+    remove_nodes(graph, [*switches, *branches[0][0], *branches[1][0], *merges], owner)
+
+
+def _choose(b: Builder, merge: Node, ports: Sequence[int]) -> list[Value]:
+    """The outputs of a Merge when only these inputs can be alive."""
+    values = [merge.operands[port] for port in ports]
+    if len(ports) == 1:
+        return [values[0], b.const(ports[0], INT32)]
+    value, position = b.node(Merge(), values).outputs
+    return [value, b(GatherV2D(axis=0), b.const(ports, INT32), position)]
+
+
+def _side(value: Value, switches: Iterable[Node], sides: dict[Node, int]) -> int | None:
+    return value.port if value.producer in switches else sides.get(value.producer)
+
+
+def _conditional(
+    graph: ComputeGraph, first: Node, predicate: Value
+) -> tuple[dict[Node, None], list[Node], dict[Node, int]]:
+    """Its switches, its merges, and the side on which each node between them is alive."""
+    switches: dict[Node, None] = {}
+    merges: list[Node] = []
+    sides: dict[Node, int] = {}
+    for node in graph.nodes():
+        found = {_side(value, switches, sides) for value in node.operands}
+        on_all = None not in found
+        found = (found | {sides.get(before) for before in node.control_inputs}) - {None}
+        if isinstance(node.op, Merge) and found and not on_all:
+            raise UnsupportedError("its inputs do not all hang on one Switch", where=str(node))
+        if isinstance(node.op, Merge) and len(found) == 2:
+            merges.append(node)
+        elif len(found) == 2 or (found and isinstance(node.op, NetOutput)):
+            cause = f"it can be dead, as the branches of {first} reach it without a Merge"
+            raise ModelError(cause, where=str(node))
+        elif found:
+            sides[node] = _TRUE if _TRUE in found else _FALSE
+        elif isinstance(node.op, Switch) and _origin(node.operands[1]) is predicate:
+            switches[node] = None
+
+    # A later conditional may use the same predicate. Only what is connected belongs to this one.
+    links: dict[Node, list[Node]] = {node: [] for node in (*switches, *merges, *sides)}
+    for node in (*merges, *sides):
+        for before in _upstream(node):
+            if before in switches or before in sides:
+                links[node].append(before)
+                links[before].append(node)
+    tied, pending = {first}, [first]
+    while pending:
+        fresh = set(links[pending.pop()]) - tied
+        tied |= fresh
+        pending += fresh
+    return (
+        {node: None for node in switches if node in tied},
+        [node for node in merges if node in tied],
+        {node: side for node, side in sides.items() if node in tied},
+    )
+
+
+def _innermost_frame(graph: ComputeGraph) -> list[Node]:
+    """The nodes of a frame that holds no other, sorted: from its Enters to its Exits."""
+    nodes = graph.nodes()
+    names = dict.fromkeys(node.op.frame_name for node in nodes if isinstance(node.op, Enter))
+    for name in names:
+        frame: dict[Node, None] = {}
+        for node in nodes:
+            inside = any(n in frame and not isinstance(n.op, Exit) for n in _upstream(node))
+            if inside or (isinstance(node.op, Enter) and node.op.frame_name == name):
+                frame[node] = None
+        if {node.op.frame_name for node in frame if isinstance(node.op, Enter)} == {name}:
+            return list(frame)
+    raise ModelError(f"the frames {', '.join(map(quote, names))} do not nest")
+
+
+def _replace_frame(graph: ComputeGraph, frame: list[Node]) -> None:
+    def malformed(cause: str, node: Node = frame[0]) -> ModelError:
+        return ModelError(f"its loop frame is malformed: {cause}", where=str(node))
+
+    def of_type(op: type[Dataflow]) -> list[Node]:
+        return [node for node in frame if isinstance(node.op, op)]
+
+    if len(tests := of_type(LoopCond)) != 1:
+        raise malformed(f"it has {len(tests)} LoopCond nodes")
+    if any(isinstance(node.op, NetOutput) for node in frame):
+        raise malformed("an output is taken from inside it, without an Exit")
+    merges = [n for n in of_type(Merge) if any(v.producer.op.closes_cycle for v in n.operands)]
+    switches = [n for n in of_type(Switch) if _origin(n.operands[1]) is tests[0].output]
+    index: dict[Value, int] = {}  # of the state that each value in the frame stands for
+    state, updates = [], []
+    for position, merge in enumerate(merges):
+        start, *update = sorted(merge.operands, key=lambda value: value.producer.op.closes_cycle)
+        if len(update) != 1 or not isinstance(start.producer.op, Enter) or merge.outputs[1].uses:
+            raise malformed("a Merge must join one Enter and one NextIteration", merge)
+        state.append(start.producer.operands[0])
+        updates.append(update[0].producer.operands[0])
+        index[merge.outputs[0]] = position
+    for switch in switches:
+        if (position := index.get(_origin(switch.operands[0]), -1)) < 0:
+            raise malformed("a Switch on LoopCond must take a Merge", switch)
+        index |= dict.fromkeys(switch.outputs, position)
+
+    skeleton = {
+        *of_type(Enter),
+        *merges,
+        *switches,
+        *tests,
+        *of_type(NextIteration),
+        *of_type(Exit),
+    }
+    inner = [node for node in frame if node not in skeleton]
+    repeated = set(switches)  # and what follows them
+    for node in inner:
+        if not repeated.isdisjoint(_upstream(node)):
+            repeated.add(node)
+    effects = [node for node in inner if not node.op.pure]
+    condition = _slice(inner, tests[0].operands, [n for n in effects if n not in repeated])
+    body = _slice(inner, updates, [n for n in effects if n in repeated])
+
+    for value in outer_values([*condition, *body], [*tests[0].operands, *updates]):
+        if value not in index:  # the same in every iteration
+            index[value] = len(state)
+            entered = isinstance(value.producer.op, Enter)
+            state.append(value.producer.operands[0] if entered else value)
+            updates.append(value)
+    b = Builder(graph)
+    b.name = tests[0].name
+    b.added.clear()
+    verdict = b.reshape(tests[0].operands[0], ())
+    condition += b.added
+    subgraphs = outline(b.name, condition, index, [verdict]), outline(b.name, body, index, updates)
+    frame += b.added
+    owner = b.call(While(), state, subgraphs)
+    for node in of_type(Exit):
+        value = _origin(node.operands[0])
+        if value.producer not in switches or value.port != _FALSE:
+            raise malformed("an Exit must take the false output of a Switch", node)
+        graph.replace_uses(node.output, owner.outputs[index[value]])
+    strays = [v.producer for m in merges for v in m.operands if v.producer not in frame]
+    remove_nodes(graph, [*frame, *strays], owner)
+
+
+def _slice(nodes: Sequence[Node], values: Iterable[Value], roots: Iterable[Node]) -> list[Node]:
+    """Those of the sorted nodes that the values and the roots need."""
+    needed = {*(value.producer for value in values), *roots}
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update(_upstream(node))
+    return [node for node in nodes if node in needed]
