@@ -18,18 +18,26 @@ from ge.errors import (
 
 if TYPE_CHECKING:
     from ge import rt
+    from ge.compiler.stream_allocator import StreamAllocator
+    from ge.loader import DavinciModel, KernelTaskInfo, TaskInfoFactory
+    from ge.model.ge_model import GeModel
     from ge.session.api import compile, load
     from ge.session.model import Model
     from ge.session.pass_options import register_pass, unregister_pass
 
 __all__ = [
     "ArgumentError",
+    "DavinciModel",
     "DeviceError",
     "FileError",
     "GeError",
+    "GeModel",
+    "KernelTaskInfo",
     "Model",
     "ModelError",
     "ShapeError",
+    "StreamAllocator",
+    "TaskInfoFactory",
     "UnsupportedError",
     "__version__",
     "compile",
@@ -41,7 +49,12 @@ __all__ = [
 
 # Names are imported on first use, so that a program pays only for the parts that it calls.
 _HOMES = {
+    "DavinciModel": "ge.loader",
+    "GeModel": "ge.model.ge_model",
+    "KernelTaskInfo": "ge.loader",
     "Model": "ge.session.model",
+    "StreamAllocator": "ge.compiler.stream_allocator",
+    "TaskInfoFactory": "ge.loader",
     "compile": "ge.session.api",
     "load": "ge.session.api",
     "register_pass": "ge.session.pass_options",

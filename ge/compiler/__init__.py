@@ -4,29 +4,53 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ge.compiler import emit, memory, schedule
+from ge.compiler import emit, memory, streams
 from ge.compiler.options import CompileOptions
+from ge.compiler.schedule import Schedule
 from ge.compiler.sizes import Sizes
 from ge.engines.base import Engine
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
-from ge.passes import PIPELINE
+from ge.model.heap import collection_paused
+from ge.passes import PIPELINE, control_flow, dataflow, run_passes
+
+Announce = Callable[[str], None]
 
 
 def compile_graph(
     graph: ComputeGraph,
     engine: Engine,
     options: CompileOptions | None = None,
-    announce: Callable[[str], None] = lambda stage: None,
+    announce: Announce = lambda stage: None,
 ) -> GeModel:
     """Run every stage. The graph is changed in place; `announce` hears of each stage's start."""
-    for name, run in (*PIPELINE, *engine.passes):
-        announce(name)
-        run(graph)
-    announce("choose kernels")
-    steps = schedule.make_steps(graph, engine)
-    announce("plan memory")
-    sizes = Sizes(graph)
-    plan = memory.plan_memory(steps, sizes)
-    announce("pack weights")
-    return emit.build_model(graph.name, engine, steps, plan, sizes)
+    options = options or CompileOptions()
+    with collection_paused():
+        graphs = _optimise(graph, engine, options, announce)
+        announce("choose kernels")
+        schedule = Schedule(graph, engine, options)
+        announce("assign streams")
+        streams.assign_streams(schedule, engine, options)
+        announce("plan memory")
+        sizes = Sizes(graphs)
+        plan = memory.plan_memory(schedule, sizes, options.reuse_memory)
+        announce("write tasks and weights")
+        return emit.build_model(schedule, plan, sizes, engine, options.limits)
+
+
+def _optimise(
+    root: ComputeGraph, engine: Engine, options: CompileOptions, announce: Announce
+) -> list[ComputeGraph]:
+    """Run the passes on a graph and then on its subgraphs. Gives all that are left."""
+    graphs = [root]
+    for graph in graphs:
+        for lower in (
+            dataflow.structure_control_flow,
+            control_flow.inline_known_branches,
+            control_flow.prepare_subgraphs,
+        ):
+            if lower(graph) and options.passes.observe:
+                options.passes.observe(lower.__name__, graph)
+        run_passes(graph, (*PIPELINE, *engine.passes), options.passes, announce)
+        graphs += [subgraph for node in graph.nodes() for subgraph in node.subgraphs]
+    return graphs

@@ -1,15 +1,18 @@
-"""Writes the steps of a planned graph as the op descriptors and tasks of a GeModel."""
+"""Writes a planned schedule as the op descriptors, tasks and weights of a GeModel."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from ge.compiler.memory import MemoryPlan
-from ge.compiler.schedule import Step
+from ge.compiler.options import Limits
+from ge.compiler.schedule import Block, Schedule, Step
 from ge.compiler.sizes import Sizes
+from ge.compiler.storage import Region
+from ge.compiler.stream_allocator import StreamAllocator
+from ge.compiler.tasks import check_limits, tasks_of
 from ge.compiler.weights import Weights
 from ge.dtypes import from_numpy
 from ge.engines.base import Engine, Launch, Operand, Reference, View
@@ -18,47 +21,72 @@ from ge.ir.graph import Node, Value
 from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Size
-from ge.model.tasks import KernelContext, KernelDef, KernelType, TaskDef, TaskType
+from ge.model.tasks import KernelContext, KernelDef, KernelType
 from ge.ops.base import Op
-from ge.ops.structure import NetOutput
+from ge.ops.control import Owner
+from ge.ops.structure import Data, NetOutput
 
 _ADDRESS_SIZE = 8
+_NO_STREAM = -1
+VARIABLE_BASE = 1 << 62  # the logical address of the variables, above any feature map
 
 
 def build_model(
-    name: str, engine: Engine, steps: Sequence[Step], plan: MemoryPlan, sizes: Sizes
+    schedule: Schedule, plan: MemoryPlan, sizes: Sizes, engine: Engine, limits: Limits
 ) -> GeModel:
-    emitter = _Emitter(plan, sizes)
-    for step in steps:
-        emitter.add(step)
+    emitter = _Emitter(schedule, plan, sizes)
+    allocator = StreamAllocator(
+        emitter.graphs, tasks_per_stream=limits.tasks_per_stream, dependencies=emitter.dependencies
+    )
+    ops = allocator.allocate()
+    tasks = [task for op in ops for task in tasks_of(op, emitter.kernels.get(id(op)))]
+    check_limits(tasks, allocator.stream_num, allocator.event_num, limits)
     weights = emitter.weights.pack()
     attrs = {
         "memory_size": plan.memory_size,
         "zero_copy_memory_size": plan.boundary_size,
         "weight_size": len(weights),
-        "stream_num": 1 + max(step.stream for step in steps),
-        "event_num": 0,
-        "label_num": 0,
+        "stream_num": allocator.stream_num,
+        "event_num": allocator.event_num,
+        "label_num": schedule.label_count,
         "_engine": engine.name,
         "_kernel_version": engine.kernel_version,
     }
-    graphs = [GraphDesc(name, emitter.ops)]
-    return GeModel(name, graphs, emitter.tasks, weights, sizes.program, attrs)
+    if emitter.variable_size:
+        attrs |= {"variable_size": emitter.variable_size, "task_gen_variable_addr": VARIABLE_BASE}
+    return GeModel(schedule.root.graph.name, emitter.graphs, tasks, weights, sizes.program, attrs)
 
 
 class _Emitter:
-    def __init__(self, plan: MemoryPlan, sizes: Sizes) -> None:
-        self.plan, self.sizes = plan, sizes
+    """Describes each step as an op on its logical stream, with ids in launch order."""
+
+    def __init__(self, schedule: Schedule, plan: MemoryPlan, sizes: Sizes) -> None:
+        self.schedule, self.plan, self.sizes = schedule, plan, sizes
         self.weights = Weights()
-        self.ops: list[OpDesc] = []
-        self.tasks: list[TaskDef] = []
+        self.variable_size = 0
+        self.graphs = [GraphDesc(schedule.root.graph.name)]
+        self.kernels: dict[int, KernelDef] = {}  # by the identity of the op, whose id will change
+        self._count = 0
+        self._graph_of = {schedule.root: self.graphs[0]}
+        self._owner_of: dict[Block, Owner] = {}
         self._nodes: dict[Node, OpDesc] = {}
         self._constants: dict[Operand, OpDesc] = {}
+        ops = [self._add(step) for step in schedule.steps]
+        self.dependencies = {
+            op.id: [ops[position].id for position in step.after]
+            for step, op in zip(schedule.steps, ops, strict=True)
+        }
+        for step in schedule.steps:  # a stream cannot be cut between a jump and its label
+            for op in ops[step.position : step.end + 1] if step.blocks else ():
+                if op.stream_id == step.stream:
+                    op.attrs.setdefault("_continuous_stream_label", str(step.position))
 
-    def add(self, step: Step) -> None:
-        node, choice, stream = step
+    def _add(self, step: Step) -> OpDesc:
+        node, choice = step.node, step.choice
         assert isinstance(node.op, Op)
-        op = OpDesc(node.name, node.op.type, stream_id=stream)
+        op = OpDesc(
+            node.name, node.op.type, stream_id=step.stream if step.is_placed else _NO_STREAM
+        )
         op.attrs = self._stored(node.attrs | node.op.to_stored())
         if node.sources != (node.name,):
             op.attrs["_datadump_original_op_names"] = list(node.sources)
@@ -69,53 +97,73 @@ class _Emitter:
             if operand is None:
                 op.absent_inputs.append(port)
             else:
-                self._connect(op, operand)
-        if isinstance(node.op, NetOutput):
-            named = zip(op.input_descs, node.op.names, strict=True)
-            op.input_descs = [replace(desc, name=name) for desc, name in named]
+                self._connect(op, operand, step.block)
         op.control_inputs = [self._nodes[n].id for n in node.control_inputs if n in self._nodes]
         op.output_descs = [self._describe(value) for value in node.outputs]
-        op.output_offsets = [self.plan.offsets[value] for value in node.outputs]
-        self._nodes[node] = self._append(op)
+        op.output_offsets = [self._offset(value) for value in node.outputs]
+        self._nodes[node] = self._append(op, step.block)
+        self._link_graphs(op, step)
         match choice:
             case Launch():
-                self._add_task(op, self._native_kernel(op, choice))
+                self.kernels[id(op)] = self._native_kernel(op, choice)
             case Reference():
-                context = KernelContext(KernelType.AI_CPU, op_index=op.id)
-                self._add_task(
-                    op, KernelDef(context, block_dim=1, so_name="ge.ops", kernel_name=op.type)
+                context = KernelContext(KernelType.AI_CPU)
+                self.kernels[id(op)] = KernelDef(
+                    context, block_dim=1, so_name="ge.ops", kernel_name=op.type
                 )
             case View():
                 op.attrs["_no_task"] = True
-
-    def _append(self, op: OpDesc) -> OpDesc:
-        op.id = len(self.ops)
-        self.ops.append(op)
         return op
 
-    def _add_task(self, op: OpDesc, kernel: KernelDef) -> None:
-        self.tasks.append(TaskDef(TaskType.KERNEL, op.stream_id, kernel=kernel))
+    def _link_graphs(self, op: OpDesc, step: Step) -> None:
+        """What ties a graph's inputs and outputs to the user, or to the op that owns it."""
+        own, owner = step.node.op, self._owner_of.get(step.block)
+        if isinstance(own, Owner):
+            for block in step.blocks:
+                self.graphs.append(GraphDesc(f"{self.graphs[0].name}/subgraph_{len(self.graphs)}"))
+                self._graph_of[block], self._owner_of[block] = self.graphs[-1], own
+                op.subgraph_names.append(self.graphs[-1].name)
+        elif isinstance(own, Data) and owner:
+            op.attrs["_parent_node_index"] = own.index + owner.selectors
+        elif isinstance(own, NetOutput):
+            op.input_descs = [
+                replace(desc, name=name, attrs={"_parent_node_index": port} if owner else {})
+                for port, (desc, name) in enumerate(zip(op.input_descs, own.names, strict=True))
+            ]
 
-    def _connect(self, op: OpDesc, operand: Operand) -> None:
+    def _append(self, op: OpDesc, block: Block) -> OpDesc:
+        op.id, self._count = self._count, self._count + 1
+        self._graph_of[block].ops.append(op)
+        return op
+
+    def _connect(self, op: OpDesc, operand: Operand, block: Block) -> None:
         value = operand.value
         is_const = value.const is not None
-        producer = self._constant(operand) if is_const else self._nodes[value.producer]
+        producer = self._constant(operand, block) if is_const else self._nodes[value.producer]
         op.inputs.append(Edge(producer.id, value.port))
         op.input_descs.append(producer.output_descs[value.port])
         op.input_offsets.append(producer.output_offsets[value.port])
         op.is_input_const.append(is_const)
 
-    def _constant(self, operand: Operand) -> OpDesc:
+    def _constant(self, operand: Operand, block: Block) -> OpDesc:
         if operand not in self._constants:
             desc = self.weights.add(operand)
-            op = OpDesc(operand.value.producer.name, "Const", attrs={"value": desc})
+            op = OpDesc(operand.value.producer.name, "Const", 0, _NO_STREAM, attrs={"value": desc})
             op.output_descs, op.output_offsets = [desc], [desc.data_offset]
-            self._constants[operand] = self._append(op)
+            self._constants[operand] = self._append(op, block)
         return self._constants[operand]
 
     def _describe(self, value: Value) -> TensorDesc:
         shape = tuple(map(self.sizes.of, value.shape))
         return TensorDesc(from_numpy(value.dtype), shape, name=value.name)
+
+    def _offset(self, value: Value) -> Size:
+        buffer, offset, _ = self.schedule.places[value].resolved()
+        if buffer.region is not Region.VARIABLE:
+            return self.sizes.add(self.plan.offsets[buffer], offset)
+        end = buffer.variable_offset + self.sizes.typical(buffer.nbytes)
+        self.variable_size = max(self.variable_size, end, 1)
+        return VARIABLE_BASE + buffer.variable_offset + offset
 
     def _native_kernel(self, op: OpDesc, launch: Launch) -> KernelDef:
         """The loader fills in the args, and gets flowtable and block count from the tiling."""
@@ -123,7 +171,7 @@ class _Emitter:
         op.attrs["_kernel_params"] = [self._param(param) for param in launch.params]
         args = bytes(_ADDRESS_SIZE * (len(op.inputs) + len(op.output_descs) + 1))
         context = KernelContext(
-            KernelType.TE, op_index=op.id, is_flowtable=True, args_offset=bytes(2), args_count=1
+            KernelType.TE, is_flowtable=True, args_offset=bytes(2), args_count=1
         )
         return KernelDef(context, launch.kernel, block_dim=1, args_size=len(args), args=args)
 

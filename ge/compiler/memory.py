@@ -1,100 +1,143 @@
-"""The memory plan: an offset in the feature map for every value that is not a constant."""
+"""The memory plan: an offset for every buffer.
+
+Two buffers share bytes only if stream order and events prove that one is dead before the other
+is born.
+"""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
-from ge.compiler import placement
-from ge.compiler.schedule import Step
+from ge.compiler.schedule import Schedule
 from ge.compiler.sizes import Sizes
-from ge.engines.base import Launch, View
+from ge.compiler.storage import Buffer, Region
+from ge.errors import UnsupportedError
 from ge.ir import dims
 from ge.ir.dims import Dim
-from ge.ir.graph import Value
 from ge.model.shapes import Size
+from ge_native import packing
+from ge_native.ordering import Order
 
 ALIGNMENT = 512
-
-
-@dataclass(eq=False, slots=True)
-class Buffer:
-    """Bytes that hold one value, its views, and the values that overwrite it in place."""
-
-    size: Dim
-    first: int  # the steps that write it first and read it last
-    last: int
-    is_boundary: bool = False  # an input or output of the model
+MAX_ARENA = 1 << 60
+# Comparing lifetimes in pairs is quadratic in a graph's width, so it has a budget.
+_PAIRS, _PAIRS_PER_BUFFER = 300_000, 16
 
 
 class MemoryPlan(NamedTuple):
-    offsets: dict[Value, Size]
+    offsets: dict[Buffer, Size]  # in the feature map
     memory_size: Size
     boundary_size: Size  # the tail of the feature map, which zero copy replaces
 
 
-def plan_memory(steps: Sequence[Step], sizes: Sizes) -> MemoryPlan:
-    buffer_of = _find_buffers(steps)
-    _reuse_in_place(steps, buffer_of)
-    buffers = list(dict.fromkeys(buffer_of.values()))
-    offsets, arena_size = _stack([b for b in buffers if not b.is_boundary], sizes)
-    boundary_size: Size = 0
-    for buffer in buffers:
-        if buffer.is_boundary:
-            offsets[buffer] = sizes.add(arena_size, boundary_size)
-            boundary_size = sizes.add(boundary_size, sizes.of(buffer.size))
-    by_value = {value: offsets[buffer] for value, buffer in buffer_of.items()}
-    return MemoryPlan(by_value, sizes.add(arena_size, boundary_size), boundary_size)
+class _Lifetime(NamedTuple):
+    births: tuple[int, ...]  # the first step of each stream that uses the buffer
+    deaths: tuple[int, ...]  # and the last
+    size: Dim
+    buffer: Buffer
 
 
-def _find_buffers(steps: Sequence[Step]) -> dict[Value, Buffer]:
-    buffer_of: dict[Value, Buffer] = {}
-    for time, (node, choice, _) in enumerate(steps):
-        for value in node.operands:
-            if buffer := buffer_of.get(value):
-                buffer.last = time
-                buffer.is_boundary |= choice is None
-        for value in node.outputs:
-            if isinstance(choice, View) and node.operands[0] in buffer_of:
-                buffer_of[value] = buffer_of[node.operands[0]]
-            else:  # an empty tensor gets bytes too, so that every buffer has its own address
-                size = dims.ceil_div(dims.maximum(value.type.nbytes, 1), ALIGNMENT) * ALIGNMENT
-                buffer_of[value] = Buffer(size, time, time, is_boundary=choice is None)
-    return buffer_of
+def plan_memory(schedule: Schedule, sizes: Sizes, reuse: bool) -> MemoryPlan:
+    buffers = dict.fromkeys(place.resolved().buffer for place in schedule.places.values())
+    arena = [_lifetime(buffer) for buffer in buffers if buffer.region is Region.ARENA]
+    arena.sort(key=lambda life: min(life.births))
+    if sum(sizes.typical(life.size) for life in arena) > MAX_ARENA:
+        raise UnsupportedError(f"the model's tensors take more than {MAX_ARENA} bytes")
+    starts, arena_size = (
+        _share(arena, schedule, sizes)
+        if reuse
+        else _end_to_end([life.size for life in arena], sizes)
+    )
+    offsets = {life.buffer: start for life, start in zip(arena, starts, strict=True)}
+    boundary = [buffer for buffer in buffers if buffer.region is Region.BOUNDARY]
+    starts, boundary_size = _end_to_end([_aligned(buffer) for buffer in boundary], sizes)
+    offsets |= {b: sizes.add(arena_size, start) for b, start in zip(boundary, starts, strict=True)}
+    return MemoryPlan(offsets, sizes.add(arena_size, boundary_size), boundary_size)
 
 
-def _reuse_in_place(steps: Sequence[Step], buffer_of: dict[Value, Buffer]) -> None:
-    """Let an output take over the buffer of an input that dies at its step."""
-    heirs: dict[Buffer, Buffer] = {}
-    for time, (node, choice, _) in enumerate(steps):
-        if not (isinstance(choice, Launch) and choice.in_place):
-            continue
-        own = buffer_of[node.output]
-        read = [(x, heirs.get(buffer_of[x], buffer_of[x])) for x in node.operands if x in buffer_of]
-        for _, buffer in read:
-            # Through a view of another shape, the kernel would read elements already written.
-            alike = all(x.type == node.output.type for x, other in read if other is buffer)
-            if alike and buffer.last == time and not (buffer.is_boundary or own.is_boundary):
-                heirs[own], buffer.last = buffer, own.last
-                break
-    for value, buffer in buffer_of.items():
-        buffer_of[value] = heirs.get(buffer, buffer)
+def _aligned(buffer: Buffer) -> Dim:
+    """An empty tensor gets bytes too, so that every buffer has an address of its own."""
+    return dims.ceil_div(dims.maximum(buffer.nbytes, 1), ALIGNMENT) * ALIGNMENT
 
 
-def _stack(buffers: Sequence[Buffer], sizes: Sizes) -> tuple[dict[Buffer, Size], Size]:
-    """Place buffers at typical sizes, and keep only the order that this gives.
+def _lifetime(buffer: Buffer) -> _Lifetime:
+    births = {step.stream: step.position for step in reversed(buffer.users)}
+    deaths = {step.stream: step.end for step in buffer.users}
+    return _Lifetime(tuple(births.values()), tuple(deaths.values()), _aligned(buffer), buffer)
+
+
+def _end_to_end(lengths: Sequence[Dim], sizes: Sizes) -> tuple[list[Size], Size]:
+    zero: Size = 0
+    *starts, total = accumulate(map(sizes.of, lengths), sizes.add, initial=zero)
+    return starts, total
+
+
+def _share(lives: list[_Lifetime], schedule: Schedule, sizes: Sizes) -> tuple[list[Size], Size]:
+    steps = schedule.steps
+    starters = {
+        stream: step.position
+        for step in steps
+        for stream in step.node.attrs.get("active_stream_list", ())
+    }
+    order = Order([step.stream for step in steps], [step.after for step in steps], starters)
+    births, deaths = [life.births for life in lives], [life.deaths for life in lives]
+    limit = _PAIRS + _PAIRS_PER_BUFFER * len(lives)
+    conflicts = packing.find_conflicts(order, births, deaths, limit)
+    if conflicts is None:
+        return _pool(lives, order, schedule, sizes)
+    typical = [sizes.typical(life.size) for life in lives]
+    starts = packing.place(typical, conflicts, _peak(lives, typical))
+    if all(isinstance(life.size, int) for life in lives):
+        return list(starts), max(map(sum, zip(starts, typical, strict=True)), default=0)
+    return _stack(lives, conflicts, starts, sizes)
+
+
+def _peak(lives: Sequence[_Lifetime], typical: Sequence[int]) -> int:
+    """The most bytes that are alive at once in launch order, which no plan can beat."""
+    changes = [(min(life.births), size) for life, size in zip(lives, typical, strict=True)]
+    changes += [(max(life.deaths) + 1, -size) for life, size in zip(lives, typical, strict=True)]
+    return max(accumulate(change for _, change in sorted(changes)), default=0)
+
+
+def _stack(
+    lives: Sequence[_Lifetime], conflicts: list[list[int]], typical_starts: list[int], sizes: Sizes
+) -> tuple[list[Size], Size]:
+    """Keep only the order of a placement that was made for typical sizes.
 
     Each buffer starts where the highest of the conflicting buffers below it ends. That is safe
     whatever the sizes turn out to be, and it is arithmetic that the shape program can do.
     """
-    conflicts = placement.overlaps([(buffer.first, buffer.last) for buffer in buffers])
-    typical = placement.place([sizes.typical(buffer.size) for buffer in buffers], conflicts)
-    offsets: dict[Buffer, Size] = {}
+    starts: list[Size] = [0] * len(lives)
     ends: dict[int, Size] = {}
-    for index in sorted(range(len(buffers)), key=typical.__getitem__):
-        below = dict.fromkeys(ends[other] for other in conflicts[index] if other in ends)
-        offsets[buffers[index]] = offset = reduce(sizes.maximum, below) if below else 0
-        ends[index] = sizes.add(offset, sizes.of(buffers[index].size))
-    return offsets, reduce(sizes.maximum, dict.fromkeys([0, *ends.values()]))
+    for index in sorted(range(len(lives)), key=typical_starts.__getitem__):
+        if below := dict.fromkeys(ends[other] for other in conflicts[index] if other in ends):
+            starts[index] = reduce(sizes.maximum, below)
+        ends[index] = sizes.add(starts[index], sizes.of(lives[index].size))
+    return starts, reduce(sizes.maximum, dict.fromkeys(ends.values()))
+
+
+def _pool(
+    lives: Sequence[_Lifetime], order: Order, schedule: Schedule, sizes: Sizes
+) -> tuple[list[Size], Size]:
+    """For very wide graphs, in linear time: a buffer takes over the slot of an equal dead one."""
+    by_death = deque(sorted(range(len(lives)), key=lambda index: max(lives[index].deaths)))
+    free: dict[Dim, dict[int, deque[int]]] = {}  # dead buffers, by size and by their last stream
+    slots: list[Dim] = []
+    slot_of: list[int] = []
+    for life in lives:
+        while (death := max(lives[by_death[0]].deaths)) < min(life.births):
+            queues = free.setdefault(lives[by_death[0]].size, {})
+            queues.setdefault(schedule.steps[death].stream, deque()).append(by_death.popleft())
+        for queue in free.get(life.size, {}).values():
+            if queue and packing.dead_before(order, lives[queue[0]].deaths, life.births):
+                slot_of.append(slot_of[queue.popleft()])
+                break
+        else:
+            slot_of.append(len(slots))
+            slots.append(life.size)
+    starts, total = _end_to_end(slots, sizes)
+    return [starts[slot] for slot in slot_of], total

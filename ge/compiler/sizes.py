@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import reduce
 
 from ge.errors import UnsupportedError, quote
@@ -15,15 +16,16 @@ TYPICAL_DIM = 64  # stands for each dynamic dim where the compiler compares size
 
 
 class Sizes:
-    """Builds the shape program of a graph. Equal instructions are shared."""
+    """Builds the shape program of a graph and its subgraphs. Equal instructions are shared."""
 
-    def __init__(self, graph: ComputeGraph) -> None:
+    def __init__(self, graphs: Iterable[ComputeGraph]) -> None:
         self.program = ShapeProgram()
         self._registers: dict[Instruction, Reg] = {}
         self._lowered: dict[Expr | Atom, Size] = {}
         self._typical: dict[Atom, int] = {}
-        for natural, (where, cause) in graph.guards.items():
-            self._guard(natural, where, cause)
+        for graph in graphs:
+            for natural, (where, cause) in graph.guards.items():
+                self._guard(natural, where, cause)
 
     def of(self, dim: Dim) -> Size:
         if isinstance(dim, int):

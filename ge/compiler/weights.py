@@ -24,16 +24,18 @@ class Weights:
 
     def __init__(self) -> None:
         self.size = 0
-        self._placed: list[tuple[Operand, tuple[int, ...], int]] = []
+        self._placed: dict[object, tuple[Operand, tuple[int, ...], int]] = {}
 
     def add(self, operand: Operand) -> TensorDesc:
         value, layout = operand
         assert value.const is not None
         shape = layout.stored_shape(value.const.shape)
         nbytes = math.prod(shape) * value.dtype.itemsize
-        offset = self.size + -self.size % (PAGE if nbytes >= PAGE else SMALL_ALIGNMENT)
-        self.size = offset + max(nbytes, 1)
-        self._placed.append((operand, shape, offset))
+        key = id(value.const), layout  # subgraphs have nodes of their own for one array
+        if key not in self._placed:
+            start = self.size + -self.size % (PAGE if nbytes >= PAGE else SMALL_ALIGNMENT)
+            self._placed[key], self.size = (operand, shape, start), start + max(nbytes, 1)
+        offset = self._placed[key][2]
         origin = None if layout is PLAIN else value.const.shape
         return TensorDesc(from_numpy(value.dtype), shape, layout.name, value.name, origin, offset)
 
@@ -47,7 +49,7 @@ class Weights:
             raise GeError(cause, status=Status.OUT_OF_MEMORY) from None
         with suppress(OSError):  # the kernel may lack huge pages
             pages.madvise(mmap.MADV_HUGEPAGE)
-        for (value, layout), shape, offset in self._placed:
+        for (value, layout), shape, offset in self._placed.values():
             assert value.const is not None
             stored = np.frombuffer(pages, np.uint8, math.prod(shape) * value.dtype.itemsize, offset)
             layout.pack(value.const, stored.view(value.dtype).reshape(shape))

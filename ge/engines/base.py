@@ -45,3 +45,5 @@ class Engine(NamedTuple):
     kernel_version: int  # saved tasks fit only the engine and version that made them
     passes: Sequence[Pass]  # run after the common ones
     select: Callable[[Node], Choice]
+    cost: Callable[[Node], float | None]  # of a launch on one core, in nanoseconds, if known
+    wide_cost: float  # from which a launch uses all cores by itself

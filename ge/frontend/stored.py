@@ -12,13 +12,14 @@ from ge.engines.layouts import find_layout
 from ge.errors import GeError, ModelError, describe_node
 from ge.ir import dims
 from ge.ir.dims import Dim
-from ge.ir.graph import ComputeGraph, Value
+from ge.ir.graph import ComputeGraph, Node
 from ge.ir.types import Array, TensorType
-from ge.model.descs import OpDesc, TensorDesc
+from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg
 from ge.ops.base import find_op
 from ge.ops.builder import Builder
+from ge.ops.control import Owner
 
 _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
     Opcode.ADD: operator.add,
@@ -27,6 +28,8 @@ _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
     Opcode.MIN: dims.minimum,
     Opcode.MAX: dims.maximum,
 }
+# The compiler adds these, and adds them again.
+_STREAM_OPS = ("Send", "Recv", "StreamActive", "LabelSet", "LabelGotoEx", "LabelSwitchByIndex")
 # What a damaged file can make the records, or an operator, raise.
 _DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -41,48 +44,65 @@ def restore_graph(model: GeModel) -> ComputeGraph:
 class _Restorer:
     def __init__(self, model: GeModel) -> None:
         self.model = model
-        self.builder = Builder(ComputeGraph(model.name))
-        self.values: dict[int, list[Value]] = {}  # by op id; empty for a derived constant
+        self.graphs = {graph.name: graph for graph in model.graphs[1:]}
+        self.nodes: dict[int, Node] = {}  # by op id
         self.dims: dict[int, Dim] = {}
+        self.constants: dict[object, Array] = {}
 
     def run(self) -> ComputeGraph:
-        graph = self.builder.graph
+        graph = self._graph(self.model.graphs[0])
         for reg, where, cause in self.model.shapes.guards:
             if not dims.provably_le(0, natural := self._dim(reg.index)):
                 if isinstance(natural, int):
                     raise ModelError(cause, where=where)
                 graph.add_guard(natural, where, cause)
-        for op in self.model.graphs[0].ops:
-            self.builder.name = op.name
-            try:
-                self.values[op.id] = self._add(op)
-            except GeError as error:
-                raise error.at(describe_node(op.name, op.type)) from None
         return graph
 
-    def _add(self, op: OpDesc) -> list[Value]:
+    def _graph(self, stored: GraphDesc) -> ComputeGraph:
+        b = Builder(ComputeGraph(stored.name))
+        derived: set[int] = set()
+        for op in stored.ops:
+            b.name = op.name
+            try:
+                if op.type == "Const" and find_layout(op.attrs["value"].format).derived:
+                    derived.add(op.id)
+                elif op.type not in _STREAM_OPS:
+                    self.nodes[op.id] = self._node(b, op, derived)
+            except GeError as error:
+                raise error.at(describe_node(op.name, op.type)) from None
+        return b.graph
+
+    def _node(self, b: Builder, op: OpDesc, derived: set[int]) -> Node:
         if op.type == "Data":
             desc = op.output_descs[0]
             type = TensorType(to_numpy(desc.dtype), tuple(self._live(list(desc.shape))))
-            return [self.builder.data(desc.name, op.attrs["index"], type)]
+            return b.data(desc.name, op.attrs["index"], type).producer
         if op.type == "Const":
             desc = op.attrs["value"]
-            return (
-                [] if find_layout(desc.format).derived else [self.builder.const(self._read(desc))]
-            )
-        ports: list[list[Value] | list[None]] = [
-            self.values[producer][port : port + 1] for producer, port in op.inputs
-        ]
+            key = desc.data_offset, desc.format, desc.shape, desc.dtype
+            return b.const(self.constants.setdefault(key, self._read(desc))).producer
+        edges: list[Edge | None] = list(op.inputs)
         for port in op.absent_inputs:
-            ports.insert(port, [None])
+            edges.insert(port, None)
+        inputs = [
+            self.nodes[edge.producer].outputs[edge.port] if edge else None
+            for edge in edges
+            if edge is None or edge.producer not in derived
+        ]
         restored = find_op(op.type).from_stored(self._live(op.attrs))
-        node = self.builder.node(restored, [value for port in ports for value in port])
+        if isinstance(restored, Owner):
+            subgraphs = [self._graph(self.graphs.pop(name)) for name in op.subgraph_names]
+            node = b.call(restored, [value for value in inputs if value], subgraphs)
+        else:
+            node = b.node(restored, inputs)
         node.sources = tuple(op.attrs.get("_datadump_original_op_names", node.sources))
+        if "_stream_label" in op.attrs:
+            node.attrs["_stream_label"] = op.attrs["_stream_label"]
         for value, desc in zip(node.outputs, op.output_descs, strict=True):
             value.name = desc.name
         for before in op.control_inputs:
-            self.builder.graph.add_control_edge(self.values[before][0].producer, node)
-        return list(node.outputs)
+            b.graph.add_control_edge(self.nodes[before], node)
+        return node
 
     def _read(self, desc: TensorDesc) -> Array:
         dtype = to_numpy(desc.dtype)

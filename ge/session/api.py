@@ -49,11 +49,11 @@ def compile(
         )
     driver = open_driver(device)
 
-    from ge.session.building import build
+    from ge.session.building import build, device_options
     from ge.session.pass_options import from_keywords
 
-    passes = from_keywords(disabled_passes, dump_graphs)
-    return Model(PreparedModel(build(source, input_shapes or {}, passes), driver), threads)
+    options = device_options(driver, threads, passes=from_keywords(disabled_passes, dump_graphs))
+    return Model(PreparedModel(build(source, input_shapes or {}, options), driver), threads)
 
 
 def load(
@@ -74,7 +74,7 @@ def load(
     model = om.load(as_path(path, "the path"), verify=verify)
     made_for = model.attrs.get("_engine"), model.attrs.get("_kernel_version")
     if "_engine" in model.attrs and made_for != ("cpu", kernels.VERSION):
-        from ge.session.building import lower_again
+        from ge.session.building import device_options, lower_again
 
-        model = lower_again(model)
+        model = lower_again(model, device_options(driver, threads))
     return Model(PreparedModel(model, driver, allow_code=allow_code), threads)

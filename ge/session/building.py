@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ge.compiler import compile_graph
-from ge.compiler.options import CompileOptions
+from ge.compiler.options import CompileOptions, Limits
 from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, GeError, Status
 from ge.frontend.stored import restore_graph
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
-from ge.passes import PassOptions
+from ge.rt import Driver
 from ge.session.arguments import as_path
 from ge.session.progress import Progress
 
@@ -22,13 +22,22 @@ if TYPE_CHECKING:
     from ge.frontend.onnx.inputs import ShapeSpec
 
 
-def build(source: object, input_shapes: Mapping[str, ShapeSpec], passes: PassOptions) -> GeModel:
-    return _compile(lambda: _import(source, input_shapes), CompileOptions(passes=passes))
+def device_options(driver: Driver, threads: int | None, **others: Any) -> CompileOptions:
+    """Options that fit a device, for runs on at most this many of its cores."""
+    cores, (streams, tasks) = driver.core_count(), driver.max_streams_and_tasks()
+    limits = Limits(streams, driver.get_option("max_events"), tasks)
+    return CompileOptions(cores=min(cores, threads or cores), limits=limits, **others)
 
 
-def lower_again(model: GeModel) -> GeModel:
+def build(
+    source: object, input_shapes: Mapping[str, ShapeSpec], options: CompileOptions
+) -> GeModel:
+    return _compile(lambda: _import(source, input_shapes), options)
+
+
+def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
-    return _compile(lambda: restore_graph(model), CompileOptions())
+    return _compile(lambda: restore_graph(model), options)
 
 
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:

@@ -1,0 +1,83 @@
+"""The cases in which a result can use bytes that exist already."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ge.compiler.storage import Buffer, Place
+from ge.engines.base import Launch
+from ge.ir.dims import Expr, concrete
+from ge.ir.graph import Node, Value
+from ge.ir.types import strides_of
+from ge.ops.movement import ConcatD, StridedSliceD
+
+if TYPE_CHECKING:
+    from ge.compiler.schedule import Block, Step
+
+_MAX_JOINED_PARTS = 256  # their writers are compared in pairs
+
+
+def _is_static(*values: Value) -> bool:
+    """Fixed and not empty, so that an offset is a number that lies inside the buffer."""
+    return all(isinstance(dim, int) and dim > 0 for value in values for dim in value.shape)
+
+
+def slice_offset(node: Node) -> int | None:
+    """The byte offset of a slice that is one run of its input."""
+    if not isinstance(op := node.op, StridedSliceD):
+        return None
+    x, y = node.operands[0], node.output
+    if x.is_mutable or x.const is not None or not _is_static(x, y):
+        return None
+    if any(isinstance(begin, Expr) for begin in op.begin):
+        return None
+    first = next((axis for axis, dim in enumerate(y.shape) if dim != 1), y.rank)
+    steps = (step for step, dim in zip(op.strides, y.shape, strict=True) if dim != 1)
+    if y.shape[first + 1 :] != x.shape[first + 1 :] or any(step != 1 for step in steps):
+        return None
+    skipped = zip(concrete(op.begin), concrete(strides_of(x.shape)), strict=True)
+    return sum(begin * stride for begin, stride in skipped) * x.dtype.itemsize
+
+
+def join_parts(node: Node, block: Block, places: Mapping[Value, Place]) -> bool:
+    """Have the parts of a concatenation computed where they belong, if they lie end to end."""
+    if not isinstance(node.op, ConcatD) or len(node.inputs) > _MAX_JOINED_PARTS:
+        return False
+    y, parts = node.output, node.operands
+    if not _is_static(y, *parts) or any(dim != 1 for dim in y.shape[: node.op.concat_dim]):
+        return False
+    found = (places[part].owns(block) for part in parts if part in places)
+    buffers = dict.fromkeys(buffer for buffer in found if buffer)
+    if len(buffers) != len(parts):
+        return False
+    offset = 0
+    for buffer in buffers:
+        assert isinstance(buffer.nbytes, int)
+        buffer.merge_into(Place(places[y].buffer, offset, buffer.nbytes))
+        offset += buffer.nbytes
+    return True
+
+
+def reads_in_step(node: Node, buffer: Buffer, places: Mapping[Value, Place]) -> bool:
+    """Whether a node reads a buffer only as a whole, in the shape of its own output.
+
+    An in-place kernel then never reads an element that it has written.
+    """
+    read = [x for x in node.operands if x in places and places[x].resolved().buffer is buffer]
+    return all(x.type == node.output.type and places[x].nbytes == buffer.nbytes for x in read)
+
+
+def overwrite_dead_inputs(steps: Sequence[Step], places: Mapping[Value, Place]) -> None:
+    """Let the output of an in-place kernel take over an input that dies at its step."""
+    for step in steps:
+        if not (isinstance(step.choice, Launch) and step.choice.in_place):
+            continue
+        own = step.writes[0].owns(step.block)
+        if own is None or own.first != step.position:
+            continue
+        for place in step.reads:
+            buffer = place.owns(step.block)
+            if buffer and buffer.last == step.position and reads_in_step(step.node, buffer, places):
+                own.merge_into(place)
+                break

@@ -1,0 +1,125 @@
+"""Which steps must wait for which, and the logical stream of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+
+from ge.compiler.options import CompileOptions
+from ge.compiler.schedule import Block, Schedule, Step
+from ge.compiler.storage import Buffer, Place
+from ge.compiler.stream_allocator import stream_capacity
+from ge.engines.base import Engine, Launch
+from ge.ir.graph import Node
+from ge_native.ordering import spread
+
+MAX_LANES = 8
+# The cost model, in nanoseconds.
+EVENT_COST = 60.0  # for each side of an event
+HAND_OFF = 400.0  # until another core sees a result
+UNKNOWN_COST = 20_000.0
+MIN_GAIN, MIN_SHARE = 10_000.0, 0.05  # what parallel streams must save: waking a core is not free
+
+Access = tuple[Place, bool]  # and whether it writes
+
+
+def assign_streams(schedule: Schedule, engine: Engine, options: CompileOptions) -> None:
+    """Fill in `after` and `stream` of every step, and `users` of every buffer."""
+    _find_dependencies(schedule.root)
+    _Assigner(engine, options).assign(schedule.root, 0, None)
+
+
+def _find_dependencies(block: Block) -> list[Access]:
+    """Order conflicting accesses as the steps stand. Gives the accesses to outer buffers.
+
+    Deriving the order from bytes, not from edges, covers views, variables, in-place kernels and
+    loop state alike. If, Case and While each count as one step with all the accesses within.
+    """
+    outer: dict[Access, None] = {}
+    writers: dict[Buffer, list[tuple[Place, Step]]] = {}
+    readers: dict[Buffer, list[tuple[Place, Step]]] = {}
+    finishers: dict[Node, Iterable[Step]] = {}  # the steps that a control edge from a node awaits
+    controlled = any(step.node.control_inputs for step in block.steps)
+    for step in block.steps:
+        accesses = [(place.resolved(), False) for place in step.reads]
+        accesses += [(place.resolved(), True) for place in step.writes]
+        for inner in step.blocks:
+            accesses += _find_dependencies(inner)
+        before: dict[Step, None] = {}
+        for place, writes in accesses:
+            earlier = writers.get(place.buffer, [])
+            if writes:
+                earlier = earlier + readers.get(place.buffer, [])
+            before.update((other, None) for seen, other in earlier if seen.overlaps(place))
+        for place, writes in accesses:
+            buffer = place.buffer
+            if writes and place.nbytes == buffer.nbytes:
+                writers[buffer], readers[buffer] = [], []
+            (writers if writes else readers).setdefault(buffer, []).append((place, step))
+            if buffer.block is block:
+                buffer.users.append(step)
+            else:
+                outer[place, writes] = None
+        if controlled:
+            awaited = step.node.predecessors()
+            before.update((s, None) for node in awaited for s in finishers.get(node, ()))
+            finishers[step.node] = [step] if step.does_work else before
+        if step.does_work:
+            step.after = [other.end for other in before]
+    return list(outer)
+
+
+class _Assigner:
+    def __init__(self, engine: Engine, options: CompileOptions) -> None:
+        self.engine, self.options = engine, options
+        self.ids = count(1)
+        self.capacity = stream_capacity(options.limits.tasks_per_stream)
+
+    def assign(self, block: Block, home: int, room: int | None) -> None:
+        """Give streams to a block whose owner runs on `home`, and has `room` ops to spare there."""
+        work = [step for step in block.steps if step.does_work]
+        lanes = self._lanes(work)
+        # A stream cannot be cut between a jump and its label, so a long body gets one of its own.
+        size = sum(1 + step.end - step.position + 2 * len(step.after) for step in work)
+        main = next(self.ids) if room is not None and size > room else home
+        streams: dict[object, int] = {0: main}
+        for step in block.steps:
+            step.stream = main
+        for step, lane in zip(work, lanes, strict=True):
+            if lane not in streams:
+                streams[lane] = next(self.ids)
+            step.stream = streams[lane]
+        for step in work:
+            for inner in step.blocks:
+                self.assign(inner, step.stream, self.capacity // (2 * len(step.blocks)))
+        if block.start:
+            end = block.steps[-1]
+            for step in (*block.markers, end):
+                step.stream = home
+            end.after = list({step.stream: step.end for step in work}.values())
+            block.start.node.attrs["active_stream_list"] = sorted(
+                {step.stream for step in work} - {home}
+            )
+
+    def _lanes(self, work: list[Step]) -> list[object]:
+        """Steps with the same lane share a stream. Lane 0 is the block's own."""
+        labels: list[object] = [step.node.attrs.get("_stream_label") or 0 for step in work]
+        lane_count = min(self.options.cores, MAX_LANES)
+        if self.options.single_stream:
+            return [0] * len(work)
+        if any(labels) or lane_count == 1:
+            return labels
+        index = {step.end: i for i, step in enumerate(work)}
+        after = [[index[position] for position in step.after] for step in work]
+        if all(i - 1 in before for i, before in enumerate(after) if i):
+            return labels  # a chain
+        costs, wide = [], []
+        for step in work:
+            cost = self.engine.cost(step.node) if isinstance(step.choice, Launch) else None
+            wide.append(cost is None or cost >= self.engine.wide_cost)
+            costs.append(
+                UNKNOWN_COST if cost is None else cost / (self.options.cores if wide[-1] else 1)
+            )
+        lanes, time = spread(costs, wide, after, lane_count, EVENT_COST, HAND_OFF)
+        serial = sum(costs)
+        return list(lanes) if serial - time > max(MIN_GAIN, MIN_SHARE * serial) else labels

@@ -1,0 +1,34 @@
+"""Rough times of native kernels on one core, for deciding whether parallel streams pay."""
+
+from __future__ import annotations
+
+from ge.ir.dims import Dim, product
+from ge.ir.graph import Node
+from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
+from ge.ops.windows import FusedConv2D
+
+# In nanoseconds.
+LAUNCH = 40.0
+MULTIPLY_ADD = 0.025
+ELEMENT = 0.15  # for each that is read or written
+WIDE = 5000.0  # from about here a kernel splits into blocks, and keeps all cores busy alone
+
+
+def cost(node: Node) -> float | None:
+    """None where it depends on dynamic dims."""
+    op, inputs = node.op, node.operands
+    depth: Dim = 0
+    if isinstance(op, FusedMatMul):
+        depth = inputs[0].shape[-1]
+    elif isinstance(op, BatchMatMulV2):
+        depth = inputs[0].shape[-2 if op.adj_x1 else -1]
+    elif isinstance(op, FusedConv2D):
+        depth = product(inputs[1].shape[1:])
+    elif isinstance(op, FusedAttention):
+        depth = 2 * op.kv_length
+    written = sum(value.type.size for value in node.outputs)
+    elements = written + sum(x.type.size for x in inputs if x.const is None)
+    products = depth * written
+    if isinstance(elements, int) and isinstance(products, int):
+        return LAUNCH + MULTIPLY_ADD * products + ELEMENT * elements
+    return None
