@@ -109,9 +109,7 @@ def get_input_device_shape(node: AnfNode, index: int) -> tuple[int, ...]:
 
 def get_output_addr(node: AnfNode, index: int, skip_nop_node: bool = True) -> DeviceAddress:
     """A node that moves no bytes, such as Reshape, answers with the address of its input."""
-    skipped: set[AnfNode] = set()
-    while skip_nop_node and primitive_name(node) in _NO_OPS and node not in skipped:
-        skipped.add(node)
+    while skip_nop_node and primitive_name(node) in _NO_OPS:
         node, index = get_prev_node_output(node, 0)
     return _address(_kernel_info(node).output_addresses, index, "output", node)
 

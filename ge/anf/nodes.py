@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ge.anf.abstracts import Abstract, AbstractMonad, AbstractNone, AbstractTensor
-from ge.anf.errors import AnfError, as_integer, expect, items_of
+from ge.anf.errors import as_integer, expect, items_of
 from ge.anf.kernels import DEFAULT_FORMAT, KernelBuildInfo, KernelInfo
 from ge.errors import describe_node, quote
 
@@ -92,18 +92,23 @@ class CNode(AnfNode):
         callee, *operands = items_of(inputs, "the inputs") or (None,)
         if isinstance(callee, Primitive | FuncGraph):
             callee = ValueNode(callee)
-        self.inputs = [expect(node, AnfNode) for node in (callee, *operands)]
+        self._inputs = tuple(expect(node, AnfNode) for node in (callee, *operands))
+
+    @property
+    def inputs(self) -> tuple[AnfNode, ...]:
+        """Fixed at creation, so no graph has a cycle."""
+        return self._inputs
 
     @property
     def callee(self) -> Primitive | FuncGraph | None:
         """None if another node computes it."""
-        first = self.inputs[0] if self.inputs else None
+        first = self._inputs[0]
         value = first.value if isinstance(first, ValueNode) else None
         return value if isinstance(value, Primitive | FuncGraph) else None
 
     @property
-    def operands(self) -> list[AnfNode]:
-        return self.inputs[1:]
+    def operands(self) -> tuple[AnfNode, ...]:
+        return self._inputs[1:]
 
     def debug_string(self) -> str:
         return f"{self} of {', '.join(map(str, self.operands)) or 'nothing'}"
@@ -187,17 +192,14 @@ def primitive_name(node: AnfNode) -> str:
 
 def in_dependency_order(output: AnfNode) -> list[AnfNode]:
     """The nodes that an output needs, each after its operands. Graphs may be very deep."""
-    done: dict[AnfNode, bool] = {}  # False while its operands are being visited
-    order, pending = [], [(expect(output, AnfNode), False)]
+    seen: set[AnfNode] = set()
+    order, pending = [], [(output, False)]
     while pending:
         node, ready = pending.pop()
         if ready:
-            done[node] = True
             order.append(node)
-        elif node not in done:
-            done[node] = False
-            operands = node.operands if isinstance(node, CNode) else []
-            pending += [(node, True), *((expect(x, AnfNode), False) for x in reversed(operands))]
-        elif not done[node]:
-            raise AnfError("it depends on its own result", where=str(node))
+        elif node not in seen:
+            seen.add(node)
+            operands = node.operands if isinstance(node, CNode) else ()
+            pending += [(node, True), *((x, False) for x in reversed(operands))]
     return order

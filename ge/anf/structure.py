@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from ge.anf.abstracts import Abstract, AbstractMonad, AbstractNone, AbstractTuple
-from ge.anf.errors import AnfError, as_integer, entry, expect
+from ge.anf.errors import as_integer, entry, expect
 from ge.anf.nodes import (
     AnfNode,
     CNode,
@@ -31,7 +31,7 @@ Tree: TypeAlias = "KernelWithIndex | list[Tree]"
 
 
 def operand(node: AnfNode, index: int) -> AnfNode:
-    return expect(entry(expect(node, CNode).operands, index, "operand", node), AnfNode)
+    return entry(expect(node, CNode).operands, index, "operand", node)
 
 
 def item_index(node: AnfNode) -> int:
@@ -41,24 +41,15 @@ def item_index(node: AnfNode) -> int:
 
 def _resolve(node: AnfNode, path: list[int]) -> AnfNode:
     """Look through virtual nodes. `path` holds the items still to take, the next one last."""
-    taking: dict[AnfNode, None] = {}  # the TupleGetItems that have not met their MakeTuple yet
-    passed: set[AnfNode] = set()
     while True:
-        name = primitive_name(expect(node, AnfNode))
-        if node in passed or node in taking:
-            raise AnfError("it depends on its own result", where=str(node))
+        name = primitive_name(node)
         if name in _FORWARDED_OPERAND:
-            passed.add(node)
             node = operand(node, _FORWARDED_OPERAND[name])
         elif name == "TupleGetItem":
-            taking[node] = None
             path.append(item_index(node))
             node = operand(node, 0)
         elif name == "MakeTuple" and path:
             node = operand(node, path.pop())
-            passed.clear()
-            if taking:
-                taking.popitem()
         else:
             return node
 
@@ -68,11 +59,7 @@ def visit_kernel(node: AnfNode, index: int = 0) -> KernelWithIndex:
     name = primitive_name(expect(node, AnfNode))
     index = as_integer(index, "an index")
     path = [] if name in (*_FORWARDED_OPERAND, "TupleGetItem") else [index]
-    tuples: set[AnfNode] = set()
     while primitive_name(node := _resolve(node, path)) == "MakeTuple":
-        if node in tuples:
-            raise AnfError("it depends on its own result", where=str(node))
-        tuples.add(node)
         path.append(0)
     return KernelWithIndex(node, path[-1] if path and isinstance(node, CNode) else 0)
 
@@ -88,18 +75,12 @@ def get_all_output_with_index(node: AnfNode) -> list[KernelWithIndex]:
     """The leaves of a node's value, left to right."""
     leaves: list[KernelWithIndex] = []
     repeats: dict[AnfNode, Iterator[int]] = {}
-    open_tuples: set[AnfNode] = set()
-    pending = [(node, False)]
+    pending = [expect(node, AnfNode)]
     while pending:
-        node, closing = pending.pop()
         path: list[int] = []
-        if closing:
-            open_tuples.remove(node)
-        elif primitive_name(node := _resolve(node, path)) == "MakeTuple":
-            if node in open_tuples:
-                raise AnfError("it depends on its own result", where=str(node))
-            open_tuples.add(node)
-            pending += [(node, True), *((x, False) for x in expect(node, CNode).operands[::-1])]
+        node = _resolve(pending.pop(), path)
+        if primitive_name(node) == "MakeTuple":
+            pending += reversed(expect(node, CNode).operands)
         elif isinstance(node, ValueNode) and not path:
             numbers = repeats.setdefault(node, itertools.count())
             leaves += _flat(_value_tree(node, node.value, numbers))
@@ -137,7 +118,7 @@ def _flat(tree: Tree) -> list[KernelWithIndex]:
 
 
 def get_input_tensor_num(node: AnfNode) -> int:
-    operands = expect(node, CNode).operands
+    operands = list(expect(node, CNode).operands)
     while operands and is_real_kernel(node) and _is_monad(operands[-1]):
         operands.pop()
     return len(operands)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
+
 from ge.ir.dims import provably_le
-from ge.ir.graph import Value
+from ge.ir.graph import Node, Value
 from ge.ops.elementwise import Cast
 from ge.ops.formats import Move, TransData, block_size
 from ge.ops.movement import PadV3D, StridedSliceD
 from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
+_MAX_BRANCHES = 16
 _ORIGIN = ("origin_shape", "origin_format", "groups")
 
 cancellations = Rules()
@@ -32,13 +36,25 @@ def drop_conversion_to_itself(b: Rewriter, op: TransData, x: Value) -> Value | N
 
 
 @cancellations.on(TransData)
-def cast_between_conversions(b: Rewriter, op: TransData, x: Value) -> Value | None:
-    """Move a Cast out of the way of two conversions that may then merge."""
+def convert_before_cast(b: Rewriter, op: TransData, x: Value) -> Value | None:
+    """Where the conversion can then cancel an earlier one, or be shared with another branch."""
     cast = made_only_for(x, Cast)
-    if not cast or not made_by(source(x), TransData):
+    if not cast or block_size(x.dtype) != block_size((original := source(x)).dtype):
         return None
-    alike = block_size(x.dtype) == block_size(source(x).dtype)
-    return b(cast, b(op, source(x))) if alike else None
+    if made_by(original, TransData) or any(
+        isinstance(node.op, TransData) and node is not b.root and node.op.attrs == op.attrs
+        for node in _users_past_casts(original)
+    ):
+        return b(cast, b(op, original))
+    return None
+
+
+def _users_past_casts(value: Value) -> Iterator[Node]:
+    # New users come last, and a limit keeps the sweep linear.
+    for node, _ in islice(reversed(value.uses), _MAX_BRANCHES):
+        yield node
+        if isinstance(node.op, Cast):
+            yield from (use.node for use in islice(node.output.uses, 1))
 
 
 expansion = Rules()

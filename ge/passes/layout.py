@@ -13,7 +13,7 @@ from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops.base import Ints
 from ge.ops.elementwise import Add, Div, Elementwise, Mul, Sqrt, Sub
-from ge.ops.movement import ConcatD, PadV3D, Reshape, StridedSliceD, TransposeD
+from ge.ops.movement import ConcatD, GatherV2D, PadV3D, Reshape, StridedSliceD, TransposeD
 from ge.ops.reductions import BNInfer, Reduction, Softmax
 from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, source
@@ -126,6 +126,14 @@ def sink_below_pad(b: Rewriter, op: PadV3D, x: Value, fill: Value) -> Value | No
         return None
     paddings = [n for axis in _inverse(perm) for n in op.paddings[2 * axis : 2 * axis + 2]]
     return b.transpose(b(op.replace(paddings=paddings), source(x), fill), perm)
+
+
+@rules.on(GatherV2D)
+def sink_below_gather(b: Rewriter, op: GatherV2D, x: Value, indices: Value) -> Value | None:
+    """Resizing and reflecting an image are gathers of this kind."""
+    if indices.rank != 1 or not (perm := _sinkable(x)):
+        return None
+    return b.transpose(b(op.replace(axis=perm[op.axis]), source(x), indices), perm)
 
 
 @rules.on(Reduction, Softmax)

@@ -1,0 +1,146 @@
+"""Every rewrite rule fires where it should, declines where it must, and keeps the results."""
+
+import itertools
+
+import pytest
+
+from ge.engines.cpu import ENGINE
+from ge.ops.structure import Const, Data, Identity
+from ge.passes import PIPELINE
+from ge.passes.dump import format_graph
+from ge.passes.rewrite import STREAM_LABEL, Rules
+from tests.passes.cases import DECLINES, FIRES
+from tests.passes.support import (
+    ALL_PASSES,
+    SIZES,
+    MutableInputs,
+    nodes_of,
+    optimise,
+    precedes,
+    without,
+)
+from tests.support.graphs import GraphBuilder, assert_same, interpret, run_compiled
+
+ENTRIES = [entry for _, run in ALL_PASSES if isinstance(run, Rules) for entry in run.entries]
+ENGINE_RULES = {entry.rule.__name__ for _, run in ENGINE.passes for entry in run.entries}
+
+
+def cases(table):
+    return [pytest.param(*row, id=f"{row[0]}-{i}") for i, row in enumerate(table)]
+
+
+each_that_fires = pytest.mark.parametrize(("rule", "remaining", "case"), cases(FIRES))
+
+
+def outputs_of(case, b):
+    outputs = case(b)
+    return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def passes_for(rule):
+    return ALL_PASSES if rule in ENGINE_RULES else PIPELINE
+
+
+def optimised(case, passes):
+    b = GraphBuilder()
+    return optimise(b, *outputs_of(case, b), passes=passes)
+
+
+def working(graph):
+    idle = ("Data", "Const", "NetOutput", "Storage")
+    return [node for node in graph.nodes() if node.op.type not in idle]
+
+
+def history(case, passes):
+    """The graph after each pass, since a later one may do what an earlier one left undone."""
+    b = GraphBuilder()
+    graph, texts = b.finish(*outputs_of(case, b)), []
+    for _, run in passes:
+        run(graph)
+        texts.append(format_graph(graph))
+    return texts
+
+
+def test_every_rule_has_cases():
+    names = {entry.rule.__name__ for entry in ENTRIES}
+    assert names == {row[0] for row in FIRES} == {row[0] for row in DECLINES}
+
+
+@each_that_fires
+def test_fires(rule, remaining, case):
+    passes = passes_for(rule)
+    assert sorted(node.op.type for node in working(optimised(case, passes))) == sorted(remaining)
+    assert history(case, passes) != history(case, without(rule, passes))
+
+
+@pytest.mark.parametrize(("rule", "case"), cases(DECLINES))
+def test_declines(rule, case):
+    optimised(case, ALL_PASSES)
+    assert history(case, ALL_PASSES) == history(case, without(rule, ALL_PASSES))
+
+
+@each_that_fires
+def test_any_intermediate_may_be_an_output(rule, remaining, case):
+    for index in itertools.count():
+        b = GraphBuilder()
+        outputs = outputs_of(case, b)
+        if index >= len(nodes := working(b.graph)):
+            break
+        optimise(b, *outputs, nodes[index].output)
+
+
+@each_that_fires
+def test_the_reader_of_a_variable_stays_as_it_is(rule, remaining, case):
+    b = MutableInputs()
+    outputs = outputs_of(case, b)
+
+    def readers():
+        return {
+            node: node.op for node in working(b.graph) if any(x.is_mutable for x in node.operands)
+        }
+
+    before = readers()
+    optimise(b, *outputs)
+    assert readers() == before
+
+
+@each_that_fires
+def test_control_edges_keep_their_order(rule, remaining, case):
+    for index in itertools.count():
+        b = GraphBuilder()
+        outputs = outputs_of(case, b)
+        if index >= len(nodes := working(b.graph)):
+            break
+        first, last = (b(Identity(), b.input(1)).producer for _ in range(2))
+        b.graph.add_control_edge(first, nodes[index])
+        b.graph.add_control_edge(nodes[index], last)
+        graph = optimise(b, *outputs, last.output)
+        between = [n for n in graph.nodes() if precedes(first, n) and precedes(n, last)]
+        assert between
+        assert not any(isinstance(node.op, Const | Data) for node in between)
+        for node in between:  # a node that stands for the original still computes the outputs
+            assert any(
+                y.producer is node or precedes(node, y.producer) for y in results(graph)[:-1]
+            )
+
+
+def results(graph):
+    return nodes_of(graph, "NetOutput")[0].operands
+
+
+@each_that_fires
+def test_new_nodes_keep_the_stream_label(rule, remaining, case):
+    b = GraphBuilder()
+    outputs = outputs_of(case, b)
+    for node in working(b.graph):
+        node.attrs[STREAM_LABEL] = "side"
+    graph = optimise(b, *outputs, passes=passes_for(rule))
+    assert [node.attrs.get(STREAM_LABEL) for node in working(graph)] == ["side"] * len(remaining)
+
+
+@each_that_fires
+def test_the_device_agrees(rule, remaining, case):
+    b = GraphBuilder()
+    graph, feeds = b.finish(*outputs_of(case, b)), b.feeds(**SIZES)
+    wanted = interpret(graph, feeds)
+    assert_same(run_compiled(graph, feeds), wanted)
