@@ -60,7 +60,8 @@ int main(void) {
     void *args[] = {x, y};
     CHECK(rtStreamWaitEvent(compute, uploaded));
     CHECK(rtKernelLaunch(stub, BLOCKS, args, sizeof args, NULL, compute));
-    CHECK(rtMemcpyAsync(output, sizeof output, y, sizeof output, RT_MEMCPY_DEVICE_TO_HOST, compute));
+    CHECK(rtMemcpyAsync(output, sizeof output, y, sizeof output, RT_MEMCPY_DEVICE_TO_HOST,
+                        compute));
     CHECK(rtStreamSynchronize(compute));
 
     double sum = 0;

@@ -8,7 +8,7 @@ from cpython.pythread cimport (
     WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_release_lock,
     PyThread_type_lock,
 )
-from libc.errno cimport errno
+from libc cimport errno
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport strtoull
 from libc.string cimport memset, strrchr, strspn
@@ -67,7 +67,9 @@ cdef struct Library:
     rtError_t (*malloc_managed)(void **, uint64_t, uint32_t, uint16_t) noexcept nogil
     rtError_t (*malloc_host)(void **, uint64_t, uint16_t) noexcept nogil
     rtError_t (*copy)(void *, uint64_t, const void *, uint64_t, int32_t) noexcept nogil
-    rtError_t (*copy_async)(void *, uint64_t, const void *, uint64_t, int32_t, void *) noexcept nogil
+    rtError_t (*copy_async)(
+        void *, uint64_t, const void *, uint64_t, int32_t, void *
+    ) noexcept nogil
     rtError_t (*create_event)(void **, uint32_t) noexcept nogil
     rtError_t (*bind_stream)(void *, void *, uint32_t) noexcept nogil
     rtError_t (*unbind_stream)(void *, void *) noexcept nogil
@@ -80,7 +82,9 @@ cdef struct Library:
     rtError_t (*launch_cpu)(
         const void *, const void *, uint32_t, Args *, void *, void *, uint32_t
     ) noexcept nogil
-    rtError_t (*launch_aicpu)(const void *, uint32_t, Args *, void *, void *, uint32_t) noexcept nogil
+    rtError_t (*launch_aicpu)(
+        const void *, uint32_t, Args *, void *, void *, uint32_t
+    ) noexcept nogil
 
 cdef Library library
 cdef void *bound_streams = NULL
@@ -231,13 +235,12 @@ cdef api rtError_t rtKernelLaunchWithHandle(
     void *stream, const void *debug_text
 ) noexcept nogil:
     """The symbol is `<kernel>_<tiling key>`, and the newer call takes the key alone."""
-    global errno
     cdef const char *digits = strrchr(symbol, c"_") if symbol else NULL
     if not digits or not digits[1] or digits[1 + strspn(digits + 1, "0123456789")]:
         return PARAM_INVALID
-    errno = 0
+    errno.errno = 0
     cdef uint64_t key = strtoull(digits + 1, NULL, 10)
-    if errno:
+    if errno.errno:
         return PARAM_INVALID
     cdef Args wrapped = wrap(args, size, stream)
     return library.launch_handle(image, key, blocks, &wrapped, sm_desc, stream, debug_text)

@@ -199,7 +199,8 @@ cdef rtError_t report(const geTaskFailure *failure) noexcept nogil:
 
 
 cdef inline Object *object_at(Slab *slab, uint32_t index) noexcept nogil:
-    return <Object *>(slab.chunks[index // CHUNK_OBJECTS] + index % CHUNK_OBJECTS * slab.object_size)
+    cdef char *chunk = slab.chunks[index // CHUNK_OBJECTS]
+    return <Object *>(chunk + index % CHUNK_OBJECTS * slab.object_size)
 
 
 cdef Object *take_slot(Slab *slab) noexcept nogil:

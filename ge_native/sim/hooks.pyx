@@ -73,7 +73,9 @@ cdef void announce_failure(const geTaskFailure *failure, int device) noexcept no
         function = next_function(&link)
         if not function:
             return
-        info = rtExceptionInfo(failure.task_id, failure.stream_id, thread_id(), device, failure.code)
+        info = rtExceptionInfo(
+            failure.task_id, failure.stream_id, thread_id(), device, failure.code
+        )
         (<rtTaskFailCallback>function)(&info)
 
 

@@ -172,7 +172,7 @@ cdef api rtError_t geSetOption(uint32_t option, uint64_t value) noexcept nogil:
     elif option == state.GE_OPTION_MAX_MEMORY or option == state.GE_OPTION_ORDER_SEED:
         most = UINT64_MAX
     if not least <= value <= most:
-        return fail(codes.PARAM_INVALID, "the option is from %lu to %lu, not %lu", least, most, value)
+        return fail(codes.PARAM_INVALID, "%lu is not from %lu to %lu", value, least, most)
     lock()
     sim.options[option] = value
     unlock()

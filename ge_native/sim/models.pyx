@@ -12,7 +12,7 @@ from ge_native.sim.core cimport (
 )
 from ge_native.sim.hooks cimport announce_failure
 from ge_native.sim.memory cimport READ, check_device_range
-from ge_native.sim.port cimport MICROSECOND, load64, store, swap_if
+from ge_native.sim.port cimport MICROSECOND, load64, store, store64, swap_if
 from ge_native.sim.queues cimport await_news, drain, has_reached, synchronize
 from ge_native.sim.replay cimport replay
 from ge_native.sim.state cimport Core, Model, Stream, Task, TaskKind, c_bool, geDumpFn, geTaskTime
@@ -155,7 +155,9 @@ cdef api rtError_t rtModelGetId(void *handle, uint32_t *id) noexcept nogil:
     return 0
 
 
-cdef api rtError_t rtModelBindStream(void *handle, void *stream_handle, uint32_t flag) noexcept nogil:
+cdef api rtError_t rtModelBindStream(
+    void *handle, void *stream_handle, uint32_t flag
+) noexcept nogil:
     cdef Model *model
     cdef Stream *stream
     lock()
@@ -213,9 +215,10 @@ cdef rtError_t queue_run(void *handle, void *stream_handle) noexcept nogil:
     if not model.loaded:
         return fail(codes.MODEL_EXECUTE, "the model is not loaded; call rtModelLoadComplete")
     task.subject = &model.base
-    task.of.replay = replay
+    task.of.run = state.Run(replay, model.tickets + 1)
     if submit(stream, &task):
         return last_code()
+    model.tickets += 1
     model.queued_runs += 1
     model.queue = stream.base.handle
     model.queue_position = stream.issued
@@ -245,7 +248,7 @@ cdef api rtError_t rtModelExecute(void *handle, void *stream, uint32_t _flags) n
     cdef Core *core = enter_core()
     if not core:
         return last_code()
-    code = replay(&model.base, <uint64_t>handle, core)
+    code = replay(&model.base, <uint64_t>handle, 0, core)
     if code:
         announce_failure(&core.failure, model.base.device)
         report(&core.failure)
@@ -254,11 +257,14 @@ cdef api rtError_t rtModelExecute(void *handle, void *stream, uint32_t _flags) n
 
 
 cdef api rtError_t rtModelAbort(void *handle) noexcept nogil:
+    """Queued runs end too, since the caller cannot know whether one has started yet."""
+    lock()
     cdef Model *model = <Model *>require(handle, state.MODEL)
-    if not model:
-        return last_code()
-    swap_if(&model.state, state.IN_RUN, state.ABORTING)
-    return 0
+    if model:
+        store64(&model.aborted_tickets, model.tickets)
+        swap_if(&model.state, state.IN_RUN, state.ABORTING)
+    unlock()
+    return 0 if model else last_code()
 
 
 cdef api rtError_t rtModelGetTaskId(

@@ -212,7 +212,7 @@ cdef void do_work(Stream *stream, Task *task) noexcept nogil:
         code = blame(&failure, codes.MEMORY_ALLOCATION, "the host has no memory for another core")
     else:
         if task.kind == state.RUN_MODEL:
-            code = task.of.replay(task.subject, 0, core)
+            code = task.of.run.replay(task.subject, task.subject.handle, task.of.run.ticket, core)
         else:
             code = perform(task, stream.base.id, core)
             core.failure.stream_id = stream.base.id
@@ -311,6 +311,21 @@ cdef bint nudge() noexcept nogil:
     return True
 
 
+cdef bint may_hear_from_a_model() noexcept nogil:
+    """Whether a stream waits for a model that some thread is running without a queue."""
+    cdef Stream *stream = blocked.first
+    cdef Event *event
+    cdef Model *model
+    while stream:
+        event = <Event *>stream.first.task.subject
+        if event != NULL and event.recorded_by_model:
+            model = <Model *>find(event.model, state.MODEL)
+            if model != NULL and load(&model.state) == state.IN_RUN:
+                return True
+        stream = stream.next
+    return False
+
+
 cdef void break_deadlock(int device) noexcept nogil:
     """Fail every stalled stream of the device, and drop its tasks."""
     cdef geTaskFailure failure
@@ -336,6 +351,7 @@ cdef rtError_t drain(uint64_t handle, uint64_t position) noexcept nogil:
         return 0
     cdef state.Thread *thread = this_thread()
     cdef uint64_t last_sign_of_life = now()
+    cdef uint64_t grace = sim.options[state.GE_OPTION_DEADLOCK_MS] * MILLISECOND
     cdef uint64_t last_review = last_sign_of_life
     cdef Stream *stream
     if thread.core:
@@ -352,9 +368,9 @@ cdef rtError_t drain(uint64_t handle, uint64_t position) noexcept nogil:
             review_blocked()  # for waits with a time limit
             last_review = now()
         else:
-            if ready.first or queues.running > queues.stalled_callbacks:
+            if ready.first or queues.running > queues.stalled_callbacks or may_hear_from_a_model():
                 last_sign_of_life = now()
-            elif now() - last_sign_of_life >= sim.options[state.GE_OPTION_DEADLOCK_MS] * MILLISECOND:
+            elif now() - last_sign_of_life >= grace:
                 break_deadlock(stream.base.device)
                 break
             await_news(TICK)

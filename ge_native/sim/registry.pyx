@@ -196,7 +196,9 @@ cdef Function *cpu_function(const char *library, const char *name, bint expect) 
     return function
 
 
-cdef api rtError_t rtDevBinaryRegister(const rtDevBinary_t *binary, uint64_t *result) noexcept nogil:
+cdef api rtError_t rtDevBinaryRegister(
+    const rtDevBinary_t *binary, uint64_t *result
+) noexcept nogil:
     cdef Image *image
     if not binary or not result:
         return missing("the binary or the result")
@@ -227,7 +229,9 @@ cdef api rtError_t rtDevBinaryRegister(const rtDevBinary_t *binary, uint64_t *re
         unlock()
 
 
-cdef api rtError_t rtRegisterAllKernel(const rtDevBinary_t *binary, uint64_t *result) noexcept nogil:
+cdef api rtError_t rtRegisterAllKernel(
+    const rtDevBinary_t *binary, uint64_t *result
+) noexcept nogil:
     return rtDevBinaryRegister(binary, result)
 
 
@@ -302,7 +306,9 @@ cdef api rtError_t rtGetAddrByFun(const void *key, uint64_t *address) noexcept n
     return 0 if function else last_code()
 
 
-cdef api rtError_t geCpuKernelRegister(const char *library, const geKernelDef *kernel) noexcept nogil:
+cdef api rtError_t geCpuKernelRegister(
+    const char *library, const geKernelDef *kernel
+) noexcept nogil:
     cdef Function *function
     if not kernel:
         return missing("the kernel")

@@ -15,7 +15,8 @@ from ge_native.sim.core cimport blame, lock, next_live, sim, this_thread, unlock
 from ge_native.sim.memory cimport CAPTURE
 from ge_native.sim.pool cimport Patience, disband, form_team, lend_a_hand, recruit, wait_a_little
 from ge_native.sim.port cimport (
-    MILLISECOND, SECOND, add, load, now, pthread_atfork, spin_lock, spin_unlock, store, swap_if,
+    MILLISECOND, SECOND, add, load, load64, now, pthread_atfork, spin_lock, spin_unlock, store,
+    swap_if,
 )
 from ge_native.sim.queues cimport (
     await_news, describe_wait, hostile_priority, nudge, queues, review_blocked, take_signal,
@@ -387,24 +388,25 @@ cdef rtError_t run(Model *model, Core *core, bint queued) noexcept nogil:
     return blame(&core.failure, codes.MODEL_ABORT_NORMAL, "rtModelAbort stopped the run")
 
 
-cdef rtError_t replay(Object *subject, uint64_t handle, Core *core) noexcept nogil:
+cdef rtError_t replay(Object *subject, uint64_t handle, uint64_t ticket, Core *core) noexcept nogil:
     """Run a model once the run before it is over. A failure is described in `core.failure`.
 
-    A queued task keeps its model alive and gives no handle. A direct caller gives one, so that a
-    model destroyed meanwhile is noticed.
+    Queued runs have tickets, counted from 1. The handle reveals a model destroyed meanwhile.
     """
     cdef Model *model = <Model *>subject
     cdef Patience patience = Patience(0, 0)
     cdef rtError_t code
     core.failure.stream_id = core.failure.task_id = <uint32_t>state.NO_TASK
     while not swap_if(&model.state, state.AT_REST, state.IN_RUN):
-        if core.outer and handle:
+        if core.outer:
             return blame(&core.failure, codes.MODEL_EXECUTE, "a kernel cannot wait for a model")
         wait_a_little(&patience)
-    if handle and model.base.handle != handle:
+    if model.base.handle != handle:
         code = blame(&core.failure, codes.INVALID_HANDLE, "the model has been destroyed")
+    elif 0 < ticket <= load64(&model.aborted_tickets):
+        code = blame(&core.failure, codes.MODEL_ABORT_NORMAL, "rtModelAbort cancelled the run")
     else:
-        code = run(model, core, handle == 0)
+        code = run(model, core, ticket != 0)
     store(&model.state, state.AT_REST)
     return code
 

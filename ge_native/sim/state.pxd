@@ -207,7 +207,9 @@ cdef struct Callback:
 
 cdef struct Core
 
-ctypedef rtError_t (*Replay)(Object *model, uint64_t handle, Core *core) noexcept nogil
+cdef struct Run:
+    rtError_t (*replay)(Object *model, uint64_t handle, uint64_t ticket, Core *core) noexcept nogil
+    uint64_t ticket
 
 cdef union Operands:
     Launch launch
@@ -216,7 +218,7 @@ cdef union Operands:
     Branch branch
     Mark mark
     Callback callback
-    Replay replay
+    Run run
 
 cdef struct Task:
     uint16_t kind
@@ -295,7 +297,9 @@ cdef struct Model:
     uint32_t last_task_id
     uint32_t last_stream_id
     uint32_t queued_runs
-    uint64_t queue  # where the latest of them is
+    uint64_t tickets  # how many runs have ever been queued
+    uint64_t aborted_tickets  # atomic
+    uint64_t queue  # where the latest is
     uint64_t queue_position
     # One run
     uint64_t seed

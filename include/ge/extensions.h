@@ -66,7 +66,7 @@ typedef struct geSuperKernelLaunch {
 } geSuperKernelLaunch;
 
 /* Both tables are in device memory, filled before the launch and read again by every run. Without
- * `launches` (0, or args of 16 bytes), each member has the launch's blocks and an args_size of 0. */
+ * `launches` (0, or args of 16 bytes), members have the launch's blocks and an args_size of 0. */
 typedef struct geSuperKernelArgs {
     uint64_t table;      /* one geSuperKernelEntry a member */
     uint64_t table_size; /* in bytes */

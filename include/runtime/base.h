@@ -75,7 +75,7 @@ RTS_API rtError_t rtProfilerTraceEx(uint64_t id, uint64_t modelId, uint16_t tag,
 /* The ids of the task that this thread issued last. */
 RTS_API rtError_t rtGetTaskIdAndStreamID(uint32_t *taskId, uint32_t *streamId);
 
-/* Labels are jump targets on the streams of a model. A jump may be issued before its label is set. */
+/* Labels are jump targets on a model's streams. A jump may be issued before its label is set. */
 RTS_API rtError_t rtLabelCreate(rtLabel_t *label);
 RTS_API rtError_t rtLabelCreateV2(rtLabel_t *label, rtModel_t model);
 RTS_API rtError_t rtLabelCreateEx(rtLabel_t *label, rtStream_t stream);

@@ -75,7 +75,7 @@ RTS_API rtError_t rtEndGraphEx(rtModel_t model, rtStream_t stream, uint32_t flag
 /* A task that ends the run with ACL_ERROR_RT_END_OF_SEQUENCE. */
 RTS_API rtError_t rtModelExit(rtModel_t model, rtStream_t stream);
 
-/* Ends a run in progress with ACL_ERROR_RT_MODEL_ABORT_NORMAL. */
+/* Ends the run in progress, and those that are queued, with ACL_ERROR_RT_MODEL_ABORT_NORMAL. */
 RTS_API rtError_t rtModelAbort(rtModel_t model);
 RTS_API rtError_t rtModelExecutorSet(rtModel_t model, uint8_t executor);
 RTS_API rtError_t rtModelBindQueue(rtModel_t model, uint32_t queue, rtModelQueueFlag_t flag);

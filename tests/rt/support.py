@@ -4,6 +4,8 @@ import ctypes
 import os
 import struct
 import subprocess
+import sys
+import sysconfig
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -11,9 +13,11 @@ import pytest
 
 from ge import rt
 from ge.errors import DeviceError
+from ge.rt import config
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
+POINTERS = ("pointer", "function")
 CC = os.environ.get("CC", "cc").split()
 
 
@@ -21,6 +25,34 @@ def build_library(source, target, *flags):
     command = [*CC, "-O2", "-shared", "-fPIC", f"-I{ROOT / 'include'}", source, "-o", target]
     subprocess.run([*command, *flags], check=True)
     return target
+
+
+def build_program(source, target, *flags):
+    command = [*CC, source, *config.compiler_flags(), *config.linker_flags(), "-o", target]
+    subprocess.run([*command, *flags], check=True)
+    return target
+
+
+def build_caller(folder):
+    return build_library(
+        HERE / "caller.c", folder / "caller.so", "-pthread", *config.linker_flags()
+    )
+
+
+def run(*command, env, cwd="/"):
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def run_python(*args, **variables):
+    return run(sys.executable, *args, env={**os.environ, "PYTHONPATH": str(ROOT), **variables})
+
+
+needs_libpython = pytest.mark.skipif(
+    not Path(*map(sysconfig.get_config_var, ("LIBDIR", "LDLIBRARY"))).with_suffix(".so").exists(),
+    reason="this Python has no shared libpython",
+)
 
 
 @contextmanager
@@ -58,7 +90,7 @@ class Rig(ExitStack):
         table = self.driver.table
         types = rt.ffi.typeof(getattr(table if function[0] == "r" else table.ext, function)).args
         converted = [
-            rt.ffi.cast(ctype, arg) if ctype.kind == "pointer" and isinstance(arg, int) else arg
+            rt.ffi.cast(ctype, arg) if ctype.kind in POINTERS and isinstance(arg, int) else arg
             for ctype, arg in zip(types, args, strict=True)
         ]
         self.driver.call(function, *converted)
