@@ -14,6 +14,7 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL = np.dtype(np.bool_)
 FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
 INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 

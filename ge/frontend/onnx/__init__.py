@@ -1,6 +1,35 @@
 """The ONNX front end. Importing a module of converters registers them."""
 
-from ge.frontend.onnx import elementwise, movement, networks, reductions
+from ge.frontend.onnx import (
+    attention,
+    control,
+    elementwise,
+    images,
+    indexing,
+    movement,
+    networks,
+    norms,
+    quantized,
+    random,
+    recurrent,
+    reductions,
+    signals,
+)
 from ge.frontend.onnx.importer import import_model
 
-__all__ = ["elementwise", "import_model", "movement", "networks", "reductions"]
+__all__ = [
+    "attention",
+    "control",
+    "elementwise",
+    "images",
+    "import_model",
+    "indexing",
+    "movement",
+    "networks",
+    "norms",
+    "quantized",
+    "random",
+    "recurrent",
+    "reductions",
+    "signals",
+]

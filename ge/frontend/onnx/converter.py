@@ -17,15 +17,21 @@ import numpy as np
 
 from ge.dtypes import from_numpy
 from ge.errors import ModelError, UnsupportedError
+from ge.frontend.onnx.ratios import Ratios
 from ge.ir.dims import Dim, Expr
 from ge.ir.graph import ComputeGraph, Value
 from ge.ir.types import DType
+from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks
+from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Cast
 from ge.ops.movement import StridedSliceD
+from ge.ops.structure import Data
 
-Function = TypeVar("Function", bound=Callable[..., Value | Sequence[Value]])
+OnValues = TypeVar("OnValues", bound=Callable[..., Value | Sequence[Value]])
+OnTerms = TypeVar("OnTerms", bound=Callable[..., Term | Sequence[Term]])
+Ints = Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -38,30 +44,103 @@ class Converter:
 CONVERTERS: dict[str, Converter] = {}
 
 
-def converts(op_type: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        spec = inspect.getfullargspec(function)
-        max_inputs = sys.maxsize if spec.varargs else len(spec.args) - 1
-        CONVERTERS[op_type] = Converter(function, max_inputs, frozenset(spec.kwonlyargs))
+def _register(op_type: str, function: Callable[..., Any], signature: Callable[..., Any]) -> None:
+    spec = inspect.getfullargspec(signature)
+    max_inputs = sys.maxsize if spec.varargs else len(spec.args) - 1
+    CONVERTERS[op_type] = Converter(function, max_inputs, frozenset(spec.kwonlyargs))
+
+
+def converts(op_type: str) -> Callable[[OnValues], OnValues]:
+    def register(function: OnValues) -> OnValues:
+        _register(op_type, function, function)
         return function
 
     return register
 
 
-class OnnxBuilder(Builder):
-    """A builder that also knows the ONNX node being converted."""
+def composes(op_type: str) -> Callable[[OnTerms], OnTerms]:
+    """As `converts`, for a converter that is a formula, and so takes and returns terms."""
 
-    def __init__(self, graph: ComputeGraph, opset: int) -> None:
+    def register(function: OnTerms) -> OnTerms:
+        def convert(b: OnnxBuilder, *inputs: Value | None, **attrs: Any) -> list[Value]:
+            result = function(b, *(x and Term(b, x) for x in inputs), **attrs)
+            return [y.value for y in ([result] if isinstance(result, Term) else result)]
+
+        _register(op_type, convert, function)
+        return function
+
+    return register
+
+
+class UnknownValueError(UnsupportedError):
+    """A tensor decides a shape, but the compiler does not know its elements."""
+
+    def __init__(self, what: str, value: Value) -> None:
+        super().__init__(f"{what} is only known at run time")
+        self.value = value
+
+
+class OnnxBuilder(Builder):
+    """A builder that also knows the ONNX node being converted, and the graphs around its own."""
+
+    def __init__(
+        self,
+        graph: ComputeGraph,
+        outer: OnnxBuilder | None = None,
+        arguments: list[Value] | None = None,
+    ) -> None:
         super().__init__(graph)
-        self.opset = opset
+        self.outer = outer
+        self.arguments = [] if arguments is None else arguments  # of the node that owns the graph
+        self.name = outer.name if outer else ""
+        self.opset = 0
         self.wanted: list[bool] = []  # for each output of the node, whether it has a name
         self.checks = Checks()  # conditions of the node that none of its operators states
+        self.copies: int = outer.copies if outer else 1  # that unrolled loops make of the node
+        self.levels: dict[Value, Value] = {}  # quantised tensors, as they were before their cast
+        self._ratios = Ratios(self)
+        self._adopted: dict[Value, Value] = {}
+
+    def apply(self, op: Op, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        return self._ratios.follow(op, inputs, super().apply(op, inputs))
+
+    def adopt(self, value: Value) -> Value:
+        """A value of this graph or of one around it, as a value of this graph."""
+        if value.producer in self.graph or self.outer is None:
+            return value
+        if value not in self._adopted:
+            if value.const is not None:
+                inner = self.const(value.const)
+            elif value.known is not None:
+                inner = self.dims(value.known, value.dtype)
+            else:
+                self.arguments.append(self.outer.adopt(value))
+                inner = self.data(value.name, len(self.arguments) - 1, value.type)
+            self._adopted[value] = inner
+        return self._adopted[value]
+
+    def inputs_behind(self, value: Value) -> set[str]:
+        """The names of the model's inputs whose elements a value is computed from."""
+        names: set[str] = set()
+        seen, pending = {value}, [value]
+        outer_values = {inner: outer for outer, inner in self._adopted.items()}
+        while pending:
+            value = pending.pop()
+            if value.producer not in self.graph:
+                names |= self.outer.inputs_behind(value) if self.outer else set()
+                continue
+            if isinstance(value.producer.op, Data) and self.outer is None:
+                names.add(value.producer.name)
+            sources = [outer_values[value]] if value in outer_values else value.producer.operands
+            pending += set(sources) - seen
+            seen.update(sources)
+        return names
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self(Cast(dst_type=from_numpy(dtype)), x)
 
     def scalar(self, number: Any, like: Value) -> Value:
-        return self.const(np.asarray(number).astype(like.dtype))
+        return Term(self, like).like(number).value
 
     def slice(self, x: Value, spans: dict[int, tuple[Dim, Dim, int]]) -> Value:
         """Take range(begin, end, stride) of the given axes, and all of the others."""
@@ -72,27 +151,48 @@ class OnnxBuilder(Builder):
         return self(StridedSliceD(begin=begin, end=end, strides=strides), x)
 
 
-def known_dims(source: Value | Sequence[int] | None, what: str) -> list[Dim]:
+Source = Term | Value | Ints | None
+
+
+def known_dims(source: Source, what: str) -> list[Dim]:
     """An integer list that the compiler must know, from an input or an attribute."""
     if source is None:
         raise ModelError(f"{what} is missing")
+    if isinstance(source, Term):
+        source = source.value
     if not isinstance(source, Value):
         return list(source)
     if source.dtype.kind not in "iu":
         raise ModelError(f"{what} must be integers, not {source.dtype}")
+    if source.type.size == 0:
+        return []
     if source.known is None:
-        raise UnsupportedError(f"{what} depends on the values of an input")
+        raise UnknownValueError(what, source)
     return list(source.known.ravel().tolist())
 
 
-def known_ints(source: Value | Sequence[int] | None, what: str) -> list[int]:
-    values = known_dims(source, what)
-    if any(isinstance(value, Expr) for value in values):
-        raise UnsupportedError(f"{what} depends on a dynamic dim")
-    return [value for value in values if isinstance(value, int)]
+def known_dim(source: Source, what: str) -> Dim:
+    if len(values := known_dims(source, what)) != 1:
+        raise ModelError(f"{what} must be one number, not {len(values)}")
+    return values[0]
+
+
+def known_ints(source: Source, what: str) -> list[int]:
+    return [static(dim, what) for dim in known_dims(source, what)]
+
+
+def known_int(source: Source, what: str) -> int:
+    return static(known_dim(source, what), what)
+
+
+def known_array(source: Term | Value, what: str) -> np.ndarray[Any, Any]:
+    value = source.value if isinstance(source, Term) else source
+    if value.const is None:
+        raise UnknownValueError(what, value)
+    return value.const
 
 
 def static(dim: Dim, what: str) -> int:
     if isinstance(dim, Expr):
-        raise UnsupportedError(f"{what} is the dynamic dim {dim}")
+        raise UnsupportedError(f"{what} is the dynamic dim {dim}; fix it with input_shapes")
     return dim

@@ -6,13 +6,16 @@ from functools import reduce
 
 import numpy as np
 
-from ge.frontend.onnx.converter import OnnxBuilder, converts
+from ge.dtypes import from_numpy
+from ge.frontend.onnx.converter import OnnxBuilder, composes, converts
 from ge.frontend.onnx.reader import element_type
 from ge.ir.graph import Value
-from ge.ir.types import is_float
+from ge.ir.types import FLOAT64, is_float
 from ge.ops import activations as act
+from ge.ops import bits
 from ge.ops import elementwise as ew
 from ge.ops.base import Op
+from ge.ops.compose.terms import Term
 
 
 def _same_meaning(op_type: str, op: Op) -> None:
@@ -29,8 +32,10 @@ def _variadic(op_type: str, op: Op) -> None:
 
 for _op in (
     *(ew.Add, ew.Sub, ew.Mul, ew.Div, ew.Neg, ew.Abs, ew.Sign, ew.Equal, ew.Less),
-    *(ew.Sqrt, ew.Reciprocal, ew.Exp, ew.Log, ew.Erf, ew.Sin, ew.Cos, ew.Floor, ew.Ceil, ew.Round),
+    *(ew.Sqrt, ew.Reciprocal, ew.Exp, ew.Log, ew.Sin, ew.Cos, ew.Floor, ew.Ceil, ew.Round),
     *(act.Sigmoid, act.Tanh, act.HardSwish, act.Softplus),
+    *(ew.Tan, ew.Asin, ew.Acos, ew.Atan, ew.Sinh, ew.Cosh, ew.Asinh, ew.Acosh, ew.Atanh),
+    *(ew.Log1p, ew.Expm1, bits.BitwiseAnd, bits.BitwiseOr, bits.BitwiseXor),
 ):
     _same_meaning(_op.type, _op())
 _same_meaning("LessOrEqual", ew.LessEqual())
@@ -40,6 +45,7 @@ _same_meaning("Xor", ew.LogicalXor())
 _same_meaning("Not", ew.LogicalNot())
 _same_meaning("IsNaN", ew.IsNan())
 _same_meaning("Where", ew.SelectV2())
+_same_meaning("BitwiseNot", bits.Invert())
 _swapped("Greater", ew.Less())
 _swapped("GreaterOrEqual", ew.LessEqual())
 _variadic("Sum", ew.Add())
@@ -53,6 +59,28 @@ def mean(b: OnnxBuilder, *inputs: Value) -> Value:
     return b(ew.Div(), total, b.scalar(len(inputs), total))
 
 
+@composes("Erf")
+def erf(b: OnnxBuilder, x: Term) -> Term:
+    return (x if is_float(x.dtype) else x.widened()).apply(ew.Erf()).cast(x.dtype)
+
+
+@composes("IsInf")
+def is_inf(b: OnnxBuilder, x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
+    # Nothing equals NaN.
+    below = x.equals(-np.inf if detect_negative else np.nan)
+    return below | x.equals(np.inf if detect_positive else np.nan)
+
+
+@converts("BitShift")
+def bit_shift(b: OnnxBuilder, x: Value, count: Value, *, direction: str) -> Value:
+    return b({"LEFT": bits.LeftShift, "RIGHT": bits.RightShift}[direction](), x, count)
+
+
+@converts("BitCast")
+def bit_cast(b: OnnxBuilder, x: Value, *, to: int) -> Value:
+    return b(bits.Bitcast(dst_type=from_numpy(element_type(to))), x)
+
+
 @converts("Mod")
 def mod(b: OnnxBuilder, x: Value, y: Value, *, fmod: int = 0) -> Value:
     return b(ew.Mod() if fmod else ew.FloorMod(), x, y)
@@ -61,7 +89,7 @@ def mod(b: OnnxBuilder, x: Value, y: Value, *, fmod: int = 0) -> Value:
 @converts("Pow")
 def power(b: OnnxBuilder, x: Value, y: Value) -> Value:
     if is_float(y.dtype) and not is_float(x.dtype):
-        wide = np.dtype(np.float64)
+        wide = FLOAT64
         return b.cast(b(ew.Pow(), b.cast(x, wide), b.cast(y, wide)), x.dtype)
     return b(ew.Pow(), x, b.cast(y, x.dtype))
 
@@ -124,33 +152,35 @@ def swish(b: OnnxBuilder, x: Value, *, alpha: float = 1.0) -> Value:
     return b(act.Swish(scale=alpha), x)
 
 
-@converts("Mish")
-def mish(b: OnnxBuilder, x: Value) -> Value:
-    return b(ew.Mul(), x, b(act.Tanh(), b(act.Softplus(), x)))
+@composes("Mish")
+def mish(b: OnnxBuilder, x: Term) -> Term:
+    return x * x.apply(act.Softplus()).apply(act.Tanh())
 
 
-@converts("Softsign")
-def softsign(b: OnnxBuilder, x: Value) -> Value:
-    return b(ew.Div(), x, b(ew.Add(), b(ew.Abs(), x), b.scalar(1, x)))
+@composes("Softsign")
+def softsign(b: OnnxBuilder, x: Term) -> Term:
+    return x / (abs(x) + 1)
 
 
-def _below_zero(b: OnnxBuilder, x: Value, replacement: Value) -> Value:
-    return b(ew.SelectV2(), b(ew.Less(), x, b.scalar(0, x)), replacement, x)
+@composes("PRelu")
+def prelu(b: OnnxBuilder, x: Term, slope: Term) -> Term:
+    return (x * slope).where(x < 0, x)
 
 
-@converts("PRelu")
-def prelu(b: OnnxBuilder, x: Value, slope: Value) -> Value:
-    return _below_zero(b, x, b(ew.Mul(), x, slope))
+@composes("Elu")
+def elu(b: OnnxBuilder, x: Term, *, alpha: float = 1.0) -> Term:
+    wide = x.widened()
+    return ((wide.apply(ew.Exp()) - 1) * alpha).where(wide < 0, wide).cast(x.dtype)
 
 
-@converts("Elu")
-def elu(b: OnnxBuilder, x: Value, *, alpha: float = 1.0) -> Value:
-    tail = b(ew.Sub(), b(ew.Exp(), x), b.scalar(1, x))
-    return _below_zero(b, x, b(ew.Mul(), tail, b.scalar(alpha, x)))
-
-
-@converts("Selu")
+@composes("Selu")
 def selu(
-    b: OnnxBuilder, x: Value, *, alpha: float = 1.6732631922, gamma: float = 1.0507010221
-) -> Value:
-    return b(ew.Mul(), elu(b, x, alpha=alpha), b.scalar(gamma, x))
+    b: OnnxBuilder, x: Term, *, alpha: float = 1.6732631922, gamma: float = 1.0507010221
+) -> Term:
+    return (elu(b, x.widened(), alpha=alpha) * gamma).cast(x.dtype)
+
+
+@composes("Shrink")
+def shrink(b: OnnxBuilder, x: Term, *, bias: float = 0.0, lambd: float = 0.5) -> Term:
+    wide = x if is_float(x.dtype) else x.cast(FLOAT64)
+    return (wide + bias).where(wide < -lambd, (wide - bias).where(wide > lambd, 0)).cast(x.dtype)

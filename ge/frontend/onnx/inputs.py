@@ -7,7 +7,7 @@ from numbers import Integral
 
 import onnx
 
-from ge.errors import ArgumentError, GeError, ModelError, UnsupportedError, quote
+from ge.errors import ArgumentError, ModelError, UnsupportedError, quote
 from ge.frontend.onnx.reader import element_type, text
 from ge.ir.dims import Dim, symbol
 from ge.ir.types import TensorType
@@ -31,7 +31,7 @@ def tensor_type(info: onnx.ValueInfoProto, shape: ShapeSpec | None) -> TensorTyp
     if (kind := info.type.WhichOneof("value")) != "tensor_type":
         if kind is None:
             raise ModelError("it has no type")
-        raise UnsupportedError(f"it is a {kind.removesuffix('_type')}, not a tensor")
+        raise UnsupportedError(f"{kind.removesuffix('_type')} values are not supported")
     if shape is None:
         raise ModelError("the model does not give its rank", remedy="give it in input_shapes")
 
@@ -44,9 +44,9 @@ def tensor_type(info: onnx.ValueInfoProto, shape: ShapeSpec | None) -> TensorTyp
     return TensorType(dtype, tuple(dim(*item) for item in enumerate(shape)))
 
 
-def input_types(
+def input_shapes(
     infos: Mapping[str, onnx.ValueInfoProto], overrides: Mapping[str, ShapeSpec]
-) -> dict[str, TensorType]:
+) -> dict[str, ShapeSpec | None]:
     """A named dim that the caller fixes in one input is fixed in the unmentioned ones too."""
     shapes = {name: declared_shape(info) for name, info in infos.items()}
     renamed: dict[int | str | None, int | str | None] = {}
@@ -55,15 +55,10 @@ def input_types(
             known = ", ".join(map(quote, infos))
             raise ArgumentError(f"input_shapes names {quote(name)}, but the inputs are {known}")
         shapes[name] = _merge(name, shapes[name], shape, renamed)
-    types = {}
     for name, spec in shapes.items():
         if spec is not None and name not in overrides:
-            spec = [renamed.get(entry, entry) for entry in spec]
-        try:
-            types[name] = tensor_type(infos[name], spec)
-        except GeError as error:
-            raise error.at(f"input {quote(name)}") from None
-    return types
+            shapes[name] = [renamed.get(entry, entry) for entry in spec]
+    return shapes
 
 
 def _merge(

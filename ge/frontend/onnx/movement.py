@@ -7,16 +7,27 @@ from itertools import accumulate
 
 import numpy as np
 
-from ge.dtypes import DataType, from_numpy
-from ge.errors import ModelError, ShapeError, UnsupportedError
-from ge.frontend.onnx.converter import OnnxBuilder, converts, known_dims, known_ints
+from ge.dtypes import from_numpy
+from ge.errors import ModelError, ShapeError
+from ge.frontend.onnx.converter import (
+    OnnxBuilder,
+    composes,
+    converts,
+    known_array,
+    known_dim,
+    known_dims,
+    known_int,
+    known_ints,
+)
+from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import Value
-from ge.ir.types import BOOL, FLOAT32, INT64, Array
+from ge.ir.types import FLOAT32, FLOAT64, INT64, Array
 from ge.ops.checks import normalize_axes, normalize_axis
-from ge.ops.elementwise import Add, LessEqual, Mul, SelectV2
-from ge.ops.movement import BroadcastToD, ConcatD, GatherElements, GatherV2D, PadV3D, RangeD
+from ge.ops.compose.terms import Term, positions
+from ge.ops.elementwise import Ceil, Div
+from ge.ops.movement import BroadcastToD, ConcatD, PadV3D, RangeD
 
 IntList = Sequence[int] | None
 
@@ -50,21 +61,21 @@ def constant_of_shape(b: OnnxBuilder, shape: Value, *, value: Array | None = Non
     return b(BroadcastToD(shape=tuple(known_dims(shape, "the shape"))), fill)
 
 
-@converts("Range")
-def arange(b: OnnxBuilder, start: Value, limit: Value, delta: Value) -> Value:
-    if start.dtype.kind == "i":
-        (first,), (last,) = known_dims(start, "the start"), known_dims(limit, "the limit")
-        (step,) = known_ints(delta, "the step")
-        return b(RangeD(start=first, limit=last, delta=step, dtype=from_numpy(start.dtype)))
-    if start.const is None or limit.const is None or delta.const is None:
-        raise UnsupportedError("a range of floats must have constant bounds")
-    count = int(np.ceil((limit.const.item() - start.const.item()) / delta.const.item()))
-    steps = b.cast(_positions(b, count), start.dtype)
-    return b(Add(), b(Mul(), steps, b.reshape(delta, ())), b.reshape(start, ()))
-
-
-def _positions(b: OnnxBuilder, count: Dim) -> Value:
-    return b(RangeD(start=0, limit=count, delta=1, dtype=DataType.INT64))
+@composes("Range")
+def arange(b: OnnxBuilder, start: Term, limit: Term, delta: Term, *, stash_type: int = 1) -> Term:
+    dtype = start.dtype
+    start, limit, delta = (x.reshape() for x in (start, limit, delta))
+    if dtype.kind == "i":
+        first, last = known_dim(start, "the start"), known_dim(limit, "the limit")
+        step = known_int(delta, "the step")
+        return Term(b, b(RangeD(start=first, limit=last, delta=step, dtype=from_numpy(dtype))))
+    if dtype.itemsize < 4:
+        start, limit, delta = (x.cast(element_type(stash_type)) for x in (start, limit, delta))
+    if not known_array(delta, "the step"):
+        raise ShapeError("the step is 0")
+    steps = (limit - start).cast(FLOAT64) / delta.cast(FLOAT64)
+    count = known_dim(steps.apply(Ceil()).cast(INT64), "the length")
+    return (positions(b, dims.maximum(count, 0), start.dtype) * delta + start).cast(dtype)
 
 
 @converts("Shape")
@@ -80,22 +91,6 @@ def size_of(b: OnnxBuilder, x: Value) -> Value:
 @converts("Identity")
 def identity(b: OnnxBuilder, x: Value) -> Value:
     return x
-
-
-@converts("Dropout")
-def dropout(
-    b: OnnxBuilder,
-    x: Value,
-    rate: Value | None = None,
-    training: Value | None = None,
-    *,
-    ratio: float = 0.5,
-    seed: int = 0,
-) -> list[Value]:
-    if training is not None and (training.const is None or training.const.any()):
-        raise UnsupportedError("training mode is not supported")
-    keep = b.const(1, BOOL if b.opset >= 10 else x.dtype)
-    return [x, b(BroadcastToD(shape=x.shape), keep)]
 
 
 @converts("Reshape")
@@ -239,17 +234,6 @@ def slice_(
     return b.slice(x, spans)
 
 
-@converts("Gather")
-def gather(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    op = GatherV2D(axis=normalize_axis(axis, x.rank), negative_index_support=True)
-    return b(op, x, indices)
-
-
-@converts("GatherElements")
-def gather_elements(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return b(GatherElements(dim=normalize_axis(axis, x.rank)), x, indices)
-
-
 @converts("Pad")
 def pad(
     b: OnnxBuilder,
@@ -275,12 +259,32 @@ def pad(
     return b(PadV3D(paddings=tuple(paddings), mode=mode), x, fill)
 
 
-@converts("Trilu")
-def trilu(b: OnnxBuilder, x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
-    rows, columns = x.shape[-2:]
-    diagonal = b.reshape(_positions(b, rows), (rows, 1))
-    if k is not None:
-        diagonal = b(Add(), diagonal, b.reshape(k, ()))
-    column = _positions(b, columns)
-    keep = b(LessEqual(), diagonal, column) if upper else b(LessEqual(), column, diagonal)
-    return b(SelectV2(), keep, x, b.scalar(0, x))
+@composes("CenterCropPad")
+def center_crop_pad(b: OnnxBuilder, x: Term, shape: Term, *, axes: IntList = None) -> Term:
+    margins = {}
+    for axis, length in zip(axes or range(x.rank), known_dims(shape, "the shape"), strict=True):
+        extra = length - x.shape[normalize_axis(axis, x.rank)]
+        before = Div.dim_formula(extra, 2)
+        margins[axis] = before, extra - before
+    return x.pad(margins)
+
+
+@composes("DepthToSpace")
+def depth_to_space(b: OnnxBuilder, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
+    batch, channels, height, width = x.shape
+    depth = channels // blocksize**2
+    x = x.move_axis(1, -1)  # channels last, as the convolutions around it keep them
+    if {"DCR": True, "CRD": False}[mode]:
+        y = x.reshape(batch, height, width, blocksize, blocksize, depth).move_axis(3, 2)
+    else:
+        y = x.reshape(batch, height, width, depth, blocksize, blocksize).transpose(0, 1, 4, 2, 5, 3)
+    return y.reshape(batch, height * blocksize, width * blocksize, depth).move_axis(-1, 1)
+
+
+@composes("SpaceToDepth")
+def space_to_depth(b: OnnxBuilder, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
+    batch, channels, height, width = x.shape
+    height, width = height // blocksize, width // blocksize
+    y = x.move_axis(1, -1).reshape(batch, height, blocksize, width, blocksize, channels)
+    y = y.transpose(0, 1, 3, *{"DCR": (2, 4, 5), "CRD": (5, 2, 4)}[mode])
+    return y.reshape(batch, height, width, channels * blocksize**2).move_axis(-1, 1)

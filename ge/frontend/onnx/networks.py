@@ -3,104 +3,124 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from ge.errors import ModelError, ShapeError, UnsupportedError
-from ge.frontend.onnx.converter import OnnxBuilder, converts, static
+from ge.errors import ModelError, ShapeError, quote
+from ge.frontend.onnx.converter import (
+    Ints,
+    OnnxBuilder,
+    composes,
+    converts,
+    known_dims,
+    known_ints,
+    static,
+)
+from ge.frontend.onnx.reductions import lp_norm
 from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import Value
+from ge.ir.types import FLOAT64, strides_of
+from ge.ops.algebra import MatrixDeterminant
 from ge.ops.checks import require_rank
-from ge.ops.elementwise import Add, Mul
+from ge.ops.compose import windows
+from ge.ops.compose.einsum import einsum
+from ge.ops.compose.indexing import scatter_rows
+from ge.ops.compose.sampling import convolve_deformed
+from ge.ops.compose.terms import Term, positions, total
+from ge.ops.compose.windows import Slide
 from ge.ops.products import BatchMatMulV2
-from ge.ops.windows import AvgPoolV2, Conv2D, MaxPoolV3
-
-Ints = Sequence[int]
 
 
-@converts("MatMul")
-def matmul(b: OnnxBuilder, x: Value, y: Value) -> Value:
-    left = b.reshape(x, (1, *x.shape)) if x.rank == 1 else x
-    right = b.reshape(y, (*y.shape, 1)) if y.rank == 1 else y
-    product = b(BatchMatMulV2(), left, right)
+@composes("MatMul")
+def matmul(b: OnnxBuilder, x: Term, y: Term) -> Term:
+    left = x.unsqueeze(0) if x.rank == 1 else x
+    product = left @ (y.unsqueeze(1) if y.rank == 1 else y)
     *batch, rows, columns = product.shape
-    return b.reshape(product, (*batch, *[rows][: x.rank - 1], *[columns][: y.rank - 1]))
+    return product.reshape(*batch, *[rows][: x.rank - 1], *[columns][: y.rank - 1])
 
 
-@converts("Gemm")
+@composes("Gemm")
 def gemm(
     b: OnnxBuilder,
-    x: Value,
-    y: Value,
-    addend: Value | None = None,
+    x: Term,
+    y: Term,
+    addend: Term | None = None,
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-) -> Value:
-    def scaled(value: Value, factor: float) -> Value:
-        if factor != int(factor) and value.dtype.kind in "iu":
-            raise UnsupportedError(f"integers cannot be scaled by {factor}")
-        return value if factor == 1 else b(Mul(), value, b.scalar(factor, value))
-
-    require_rank(x.type, 2, "A")
-    require_rank(y.type, 2, "B")
-    result = scaled(b(BatchMatMulV2(adj_x1=bool(transA), adj_x2=bool(transB)), x, y), alpha)
-    return result if addend is None or beta == 0 else b(Add(), result, scaled(addend, beta))
-
-
-def _as_image(b: OnnxBuilder, x: Value) -> Value:
-    """A 1-D signal is an image of height 1."""
-    if x.rank > 4:
-        raise UnsupportedError(f"{x.rank - 2}-D windows are not supported")
-    if x.rank < 3:
-        raise ShapeError(f"it needs batch, channel and spatial axes, but has {x.type}")
-    return b.reshape(x, (*x.shape[:2], 1, x.shape[2])) if x.rank == 3 else x
-
-
-def _like(b: OnnxBuilder, image: Value, x: Value) -> Value:
-    return b.reshape(image, (*image.shape[:2], *image.shape[6 - x.rank :]))
+) -> Term:
+    if b.opset < 29:
+        require_rank(x.value.type, 2, "A")
+    require_rank(y.value.type, 2, "B")
+    op = BatchMatMulV2(adj_x1=bool(transA) and x.rank > 1, adj_x2=bool(transB))
+    result = (x.unsqueeze(0) if x.rank == 1 else x).apply(op, y)
+    shape = result.shape[-x.rank :]
+    result = result.reshape(*shape)
+    if x.dtype.kind in "iu" and not (alpha.is_integer() and beta.is_integer()):
+        result = result.cast(FLOAT64)
+    if alpha != 1:
+        result = result * alpha
+    if addend is not None and beta != 0:
+        addend = addend.cast(result.dtype) if addend.dtype == x.dtype else addend
+        result = result + (addend if beta == 1 else addend * beta)
+        b.checks.equal_shapes(
+            result.shape, shape, "the shapes of the product and of its sum with C"
+        )
+    return result.cast(x.dtype)
 
 
-def _window(
-    x: Value, size: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str
-) -> dict[str, Any]:
-    """The attributes of a 2-D NCHW window operator."""
-    rank = x.rank - 2
-    strides, dilations, pads = (
-        strides or [1] * rank,
-        dilations or [1] * rank,
-        pads or [0] * 2 * rank,
-    )
-    if not len(size) == len(strides) == len(dilations) == len(pads) / 2 == rank:
-        raise ShapeError(f"its window attributes do not have {rank} entries for {x.type}")
+@composes("Einsum")
+def einstein_sum(b: OnnxBuilder, *operands: Term, equation: str) -> Term:
+    return einsum(equation, operands)
+
+
+@converts("Det")
+def determinant(b: OnnxBuilder, x: Value) -> Value:
+    return b(MatrixDeterminant(), x)
+
+
+def slides_for(
+    image: Sequence[Dim], size: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str = ""
+) -> list[Slide]:
+    """A window over these spatial dims, from ONNX's attributes."""
+    rank = len(image)
+    strides, dilations = strides or [1] * rank, dilations or [1] * rank
+    pads = pads if pads and auto_pad in ("", "NOTSET") else [0] * 2 * rank
+    if not rank or not len(size) == len(strides) == len(dilations) == len(pads) / 2 == rank:
+        raise ShapeError(f"its window attributes do not fit {rank} spatial axes")
+    if min(*size, *strides, *dilations) < 1:
+        raise ShapeError("window sizes, strides and dilations must be positive")
+    if min(pads) < 0:
+        raise ShapeError("pads must not be negative")
     if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise ModelError(f"auto_pad {auto_pad!r} is not known")
-    paddings: list[Dim] = [0, 0] * (2 - rank)
-    for axis, length in enumerate(x.shape[2:]):
-        if auto_pad.startswith("SAME"):
-            stride, reach = strides[axis], (size[axis] - 1) * dilations[axis] + 1
-            total = dims.maximum((dims.ceil_div(length, stride) - 1) * stride + reach - length, 0)
-            before = (total + (auto_pad == "SAME_LOWER")) // 2
-            paddings += [before, total - before]
-        else:
-            paddings += [0, 0] if auto_pad == "VALID" else pads[axis::rank]
-    ones = [1] * (4 - rank)
-    return {
-        "strides": (*ones, *strides),
-        "dilations": (*ones, *dilations),
-        "pads": tuple(paddings),
-        "data_format": "NCHW",
-    }
+        raise ModelError(f"auto_pad {quote(auto_pad)} is not known")
+    slides = [*map(Slide, size, strides, dilations, pads[:rank], pads[rank:])]
+    if auto_pad.startswith("SAME"):
+        for axis, (length, slide) in enumerate(zip(image, slides, strict=True)):
+            end = (dims.ceil_div(length, slide.stride) - 1) * slide.stride + slide.reach
+            slides[axis] = _centered(slide, dims.maximum(end - length, 0), auto_pad)
+    return slides
 
 
-@converts("Conv")
+def _centered(slide: Slide, padding: Dim, auto_pad: str) -> Slide:
+    before = padding // 2 if auto_pad == "SAME_UPPER" else padding - padding // 2
+    return slide._replace(before=before, after=padding - before)
+
+
+def filter_size(weights: Term, kernel_shape: Ints) -> Ints:
+    size = [static(dim, "the filter's size") for dim in weights.shape[2:]]
+    if kernel_shape and list(kernel_shape) != size:
+        raise ShapeError(f"kernel_shape is {kernel_shape}, but the filter is {weights.value.type}")
+    return size
+
+
+@composes("Conv")
 def conv(
     b: OnnxBuilder,
-    x: Value,
-    weights: Value,
-    bias: Value | None = None,
+    x: Term,
+    weights: Term,
+    bias: Term | None = None,
     *,
     auto_pad: str = "NOTSET",
     dilations: Ints = (),
@@ -108,38 +128,165 @@ def conv(
     kernel_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
-) -> Value:
-    image, filter = _as_image(b, x), _as_image(b, weights)
-    size = [static(dim, "the filter's size") for dim in weights.shape[2:]]
-    if kernel_shape and list(kernel_shape) != size:
-        raise ShapeError(f"kernel_shape is {kernel_shape}, but the filter is {weights.type}")
-    op = Conv2D(groups=group, **_window(x, size, strides, dilations, pads, auto_pad))
-    return _like(b, b(op, image, filter, bias), x)
+) -> Term:
+    size = filter_size(weights, kernel_shape)
+    slides = slides_for(x.shape[2:], size, strides, dilations, pads, auto_pad)
+    return windows.convolve(x, weights, bias, slides, group)
 
 
-def _pool(op_type: str) -> None:
-    @converts(op_type)
-    def convert(
-        b: OnnxBuilder,
-        x: Value,
-        *,
-        kernel_shape: Ints,
-        auto_pad: str = "NOTSET",
-        ceil_mode: int = 0,
-        count_include_pad: int = 0,
-        dilations: Ints = (),
-        pads: Ints = (),
-        storage_order: int = 0,  # only concerns the indices of MaxPool, which are refused
-        strides: Ints = (),
-    ) -> Value:
-        image = _as_image(b, x)
-        attrs = _window(x, kernel_shape, strides, dilations, pads, auto_pad)
-        attrs["ksize"] = (*[1] * (6 - x.rank), *kernel_shape)
-        attrs["ceil_mode"] = bool(ceil_mode) and not auto_pad.startswith("SAME")
-        if op_type == "MaxPool":
-            return _like(b, b(MaxPoolV3(**attrs), image), x)
-        return _like(b, b(AvgPoolV2(exclusive=not count_include_pad, **attrs), image), x)
+@composes("ConvTranspose")
+def conv_transpose(
+    b: OnnxBuilder,
+    x: Term,
+    weights: Term,
+    bias: Term | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Term:
+    image, size = x.shape[2:], filter_size(weights, kernel_shape)
+    slides = slides_for(image, size, strides, dilations, pads, auto_pad)
+    extras = output_padding or [0] * len(image)
+    for axis, (length, slide, extra) in enumerate(zip(image, slides, extras, strict=True)):
+        spanned = (length - 1) * slide.stride + slide.reach + extra
+        if output_shape or auto_pad.startswith("SAME"):
+            wanted = output_shape[axis - len(image)] if output_shape else length * slide.stride
+            slide = _centered(slide, dims.maximum(spanned - wanted, 0), auto_pad)
+            slide = slide._replace(after=spanned - wanted - slide.before)
+        slides[axis] = slide._replace(after=slide.after - extra)
+    return windows.convolve_transposed(x, weights, bias, slides, group)
 
 
-_pool("MaxPool")
-_pool("AveragePool")
+@composes("DeformConv")
+def deform_conv(
+    b: OnnxBuilder,
+    x: Term,
+    weights: Term,
+    offsets: Term,
+    bias: Term | None = None,
+    mask: Term | None = None,
+    *,
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    offset_group: int = 1,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Term:
+    slides = slides_for(x.shape[2:], filter_size(weights, kernel_shape), strides, dilations, pads)
+    wide = x.widened(), weights.widened(), offsets.widened(), mask and mask.widened()
+    y = convolve_deformed(*wide, slides, group, offset_group)
+    return (y if bias is None else y + bias.widened().along(1, y.rank)).cast(x.dtype)
+
+
+@composes("Col2Im")
+def col2im(
+    b: OnnxBuilder,
+    columns: Term,
+    image_shape: Term,
+    block_shape: Term,
+    *,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Term:
+    image = known_dims(image_shape, "the image's shape")
+    size = known_ints(block_shape, "the block's shape")
+    return windows.fold_patches(columns, image, slides_for(image, size, strides, dilations, pads))
+
+
+def _rounds_up(ceil_mode: int, auto_pad: str) -> bool:
+    return bool(ceil_mode) and not auto_pad.startswith("SAME")
+
+
+@composes("MaxPool")
+def max_pool(
+    b: OnnxBuilder,
+    x: Term,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    storage_order: int = 0,
+    strides: Ints = (),
+) -> list[Term]:
+    image = x.shape[2:]
+    slides = slides_for(image, kernel_shape, strides, dilations, pads, auto_pad)
+    y = windows.max_pool(x, slides, _rounds_up(ceil_mode, auto_pad))
+    if not any(b.wanted[1:]):
+        return [y]
+    offset = row_major = windows.max_pool_offsets(x, y, slides)
+    if storage_order:
+        offset = total(
+            row_major / stride % image[axis] * dims.product(image[:axis])
+            for axis, stride in enumerate(strides_of(image))
+        )
+    first = positions(b, x.shape[0] * x.shape[1]) * dims.product(image)
+    return [y, offset + first.reshape(*x.shape[:2], *[1] * len(image))]
+
+
+@composes("AveragePool")
+def average_pool(
+    b: OnnxBuilder,
+    x: Term,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Term:
+    slides = slides_for(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    return windows.average_pool(x, slides, _rounds_up(ceil_mode, auto_pad), bool(count_include_pad))
+
+
+@composes("LpPool")
+def lp_pool(
+    b: OnnxBuilder,
+    x: Term,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    p: int = 2,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Term:
+    slides = slides_for(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    up = _rounds_up(ceil_mode, auto_pad)
+    return lp_norm(x, p, lambda powers: windows.sum_pool(powers, slides, up)).cast(x.dtype)
+
+
+@composes("MaxUnpool")
+def max_unpool(
+    b: OnnxBuilder,
+    x: Term,
+    indices: Term,
+    output_shape: Term | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Term:
+    if output_shape is None:
+        pairs = zip(
+            x.shape[2:], slides_for(x.shape[2:], kernel_shape, strides, (), pads), strict=True
+        )
+        shape = [
+            *x.shape[:2],
+            *((n - 1) * s.stride + s.size - s.before - s.after for n, s in pairs),
+        ]
+    else:
+        shape = known_dims(output_shape, "the output's shape")
+    return scatter_rows(x.like(0).broadcast(dims.product(shape)), indices, x).reshape(*shape)

@@ -1,67 +1,73 @@
-"""Converters of reductions and normalisations."""
+"""Converters of reductions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from ge.errors import UnsupportedError
-from ge.frontend.onnx.converter import OnnxBuilder, converts, known_ints, static
-from ge.frontend.onnx.reader import element_type
+from ge.errors import ModelError
+from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes, converts, known_int, known_ints
 from ge.ir import dims
 from ge.ir.graph import Value
-from ge.ir.types import is_float
+from ge.ir.types import FLOAT64, is_float
 from ge.ops import reductions as rd
 from ge.ops.checks import normalize_axes, normalize_axis
-from ge.ops.elementwise import Abs, Add, Log, Mul, Reciprocal, Sqrt, Sub
+from ge.ops.compose.indexing import one_hot
+from ge.ops.compose.terms import Term
+from ge.ops.elementwise import Exp, Log, Sub
 
-Step = Callable[[OnnxBuilder, Value], Value]
-
-
-def _unchanged(b: OnnxBuilder, x: Value) -> Value:
-    return x
+Formula = Callable[[Term, Ints, bool], Term]  # from x, the axes, and whether they are kept
 
 
-def _square(b: OnnxBuilder, x: Value) -> Value:
-    return b(Mul(), x, x)
+def _as_float(x: Term) -> Term:
+    return x.widened() if is_float(x.dtype) else x.cast(FLOAT64)
 
 
-def _root(b: OnnxBuilder, x: Value) -> Value:
-    return b.cast(b(Sqrt(), x if is_float(x.dtype) else b.cast(x, np.dtype(np.float64))), x.dtype)
-
-
-def _reduction(
-    op_type: str, op: type[rd.Reduction], before: Step = _unchanged, after: Step = _unchanged
-) -> None:
-    @converts(op_type)
+def _reduction(op_type: str, formula: Formula) -> None:
+    @composes(op_type)
     def convert(
         b: OnnxBuilder,
-        x: Value,
-        which: Value | None = None,
+        x: Term,
+        which: Term | None = None,
         *,
-        axes: Sequence[int] = (),
+        axes: Ints = (),
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
-    ) -> Value:
-        listed = [] if which and which.type.size == 0 else known_ints(which or axes, "the axes")
+    ) -> Term:
+        listed = normalize_axes(known_ints(which or axes, "the axes"), x.rank)
         if not listed and not noop_with_empty_axes:
-            listed = list(range(x.rank))
-        x = before(b, x)
-        if listed:
-            x = b(op(axes=normalize_axes(listed, x.rank), keep_dims=bool(keepdims)), x)
-        return after(b, x)
+            listed = tuple(range(x.rank))
+        return formula(x, listed, bool(keepdims)).cast(x.dtype)
 
 
-_reduction("ReduceSum", rd.ReduceSumD)
-_reduction("ReduceMean", rd.ReduceMeanD)
-_reduction("ReduceMax", rd.ReduceMaxD)
-_reduction("ReduceMin", rd.ReduceMinD)
-_reduction("ReduceProd", rd.ReduceProdD)
-_reduction("ReduceSumSquare", rd.ReduceSumD, before=_square)
-_reduction("ReduceL1", rd.ReduceSumD, before=lambda b, x: b(Abs(), x))
-_reduction("ReduceL2", rd.ReduceSumD, before=_square, after=_root)
-_reduction("ReduceLogSum", rd.ReduceSumD, after=lambda b, x: b(Log(), x))
+def _square(x: Term) -> Term:
+    x = x.widened() if is_float(x.dtype) else x
+    return x * x
+
+
+def _log_sum_exp(x: Term, axes: Ints, keep: bool) -> Term:
+    x = _as_float(x)
+    peak = x.max(*axes, keep=True)
+    peak = peak.where(abs(peak) < np.inf, 0)
+    y = (x - peak).apply(Exp()).sum(*axes, keep=keep).apply(Log())
+    return y + peak.reshape(*y.shape)
+
+
+def _plain(op: type[rd.Reduction]) -> Formula:
+    return lambda x, axes, keep: x.reduce(op, axes, keep)
+
+
+_reduction("ReduceSum", _plain(rd.ReduceSumD))
+_reduction("ReduceMean", _plain(rd.ReduceMeanD))
+_reduction("ReduceMax", _plain(rd.ReduceMaxD))
+_reduction("ReduceMin", _plain(rd.ReduceMinD))
+_reduction("ReduceProd", _plain(rd.ReduceProdD))
+_reduction("ReduceSumSquare", lambda x, axes, keep: _square(x).sum(*axes, keep=keep))
+_reduction("ReduceL1", lambda x, axes, keep: abs(x).sum(*axes, keep=keep))
+_reduction("ReduceL2", lambda x, axes, keep: _square(_as_float(x)).sum(*axes, keep=keep).sqrt())
+_reduction("ReduceLogSum", lambda x, axes, keep: _as_float(x).sum(*axes, keep=keep).apply(Log()))
+_reduction("ReduceLogSumExp", _log_sum_exp)
 
 
 def _arg_extreme(op_type: str, op: type[rd.ArgExtreme]) -> None:
@@ -97,108 +103,54 @@ _softmax("Softmax", rd.SoftmaxV2)
 _softmax("LogSoftmax", rd.LogSoftmaxV2)
 
 
-@converts("CumSum")
-def cumsum(b: OnnxBuilder, x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-    (which,) = known_ints(axis, "the axis")
-    which = normalize_axis(which, x.rank)
-    return b(rd.CumsumD(axis=which, exclusive=bool(exclusive), reverse=bool(reverse)), x)
+@composes("Hardmax")
+def hardmax(b: OnnxBuilder, x: Term, *, axis: int | None = None) -> Term:
+    rows = x
+    if b.opset < 13:
+        first = normalize_axis(min(1, x.rank - 1) if axis is None else axis, x.rank)
+        rows, axis = x.reshape(*x.shape[:first], dims.product(x.shape[first:])), -1
+    axis = normalize_axis(-1 if axis is None else axis, rows.rank)
+    best = rows.apply(rd.ArgMaxD(dimension=axis))
+    return one_hot(best, rows.shape[axis], x.like(1), 0, axis).reshape(*x.shape)
 
 
-@converts("GlobalAveragePool")
-def global_average_pool(b: OnnxBuilder, x: Value) -> Value:
-    return b(rd.ReduceMeanD(axes=tuple(range(2, x.rank)), keep_dims=True), x)
+def _cumulative(op_type: str, op: type[rd.Cumulative]) -> None:
+    @converts(op_type)
+    def convert(
+        b: OnnxBuilder, x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0
+    ) -> Value:
+        which = normalize_axis(known_int(axis, "the axis"), x.rank)
+        return b(op(axis=which, exclusive=bool(exclusive), reverse=bool(reverse)), x)
 
 
-@converts("GlobalMaxPool")
-def global_max_pool(b: OnnxBuilder, x: Value) -> Value:
-    return b(rd.ReduceMaxD(axes=tuple(range(2, x.rank)), keep_dims=True), x)
+_cumulative("CumSum", rd.CumsumD)
+_cumulative("CumProd", rd.CumprodD)
 
 
-@converts("BatchNormalization")
-def batch_norm(
-    b: OnnxBuilder,
-    x: Value,
-    *parameters: Value,
-    epsilon: float = 1e-5,
-    momentum: float = 0.9,
-    spatial: int = 1,
-    training_mode: int = 0,
-) -> Value:
-    if training_mode or any(b.wanted[1:]):
-        raise UnsupportedError("training mode is not supported")
-    vectors = (b.cast(b.reshape(p, (p.type.size,)), x.dtype) for p in parameters)
-    rows = x if spatial and x.rank > 1 else b.reshape(x, (x.shape[0], dims.product(x.shape[1:])))
-    return b.reshape(b(rd.BNInfer(epsilon=epsilon), rows, *vectors), x.shape)
+@composes("GlobalAveragePool")
+def global_average_pool(b: OnnxBuilder, x: Term) -> Term:
+    return x.mean(*range(2, x.rank), keep=True)
 
 
-def _affine(b: OnnxBuilder, x: Value, scale: Value, bias: Value | None) -> Value:
-    y = b(Mul(), b.cast(x, scale.dtype), scale)
-    return y if bias is None else b(Add(), y, bias)
+@composes("GlobalMaxPool")
+def global_max_pool(b: OnnxBuilder, x: Term) -> Term:
+    return x.max(*range(2, x.rank), keep=True)
 
 
-@converts("LayerNormalization")
-def layer_norm(
-    b: OnnxBuilder,
-    x: Value,
-    scale: Value,
-    bias: Value | None = None,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    stash_type: int = 1,
-) -> list[Value]:
-    axis = normalize_axis(axis, x.rank)
-    y = _affine(b, b(rd.FusedLayerNorm(begin_norm_axis=axis, epsilon=epsilon), x), scale, bias)
-    if not any(b.wanted[1:]):
-        return [y]
-    x = b.cast(x, element_type(stash_type))
-    average = rd.ReduceMeanD(axes=tuple(range(axis, x.rank)), keep_dims=True)
-    mean = b(average, x)
-    variance = b(average, _square(b, b(Sub(), x, mean)))
-    return [y, mean, b(Reciprocal(), b(Sqrt(), b(Add(), variance, b.scalar(epsilon, x))))]
+def lp_norm(x: Term, p: int, add_up: Callable[[Term], Term]) -> Term:
+    """In the widened type of x."""
+    if p < 1:
+        raise ModelError(f"p is {p}, but must be at least 1")
+    x = x.widened()
+    return add_up(x * x).sqrt() if p == 2 else add_up(abs(x) ** p) ** (1 / p)
 
 
-@converts("RMSNormalization")
-def rms_norm(
-    b: OnnxBuilder,
-    x: Value,
-    scale: Value,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    stash_type: int = 1,
-) -> Value:
-    op = rd.FusedLayerNorm(begin_norm_axis=normalize_axis(axis, x.rank), epsilon=epsilon, rms=True)
-    return _affine(b, b(op, x), scale, None)
+@composes("GlobalLpPool")
+def global_lp_pool(b: OnnxBuilder, x: Term, *, p: int = 2) -> Term:
+    return lp_norm(x, p, lambda y: y.sum(*range(2, x.rank), keep=True)).cast(x.dtype)
 
 
-def _group_norm(
-    b: OnnxBuilder, x: Value, groups: dims.Dim, scale: Value, bias: Value, epsilon: float
-) -> Value:
-    rows = b.reshape(x, (x.shape[0], groups, dims.product(x.shape[1:]) // groups))
-    y = b.reshape(b(rd.FusedLayerNorm(begin_norm_axis=2, epsilon=epsilon), rows), x.shape)
-    by_channel = (x.shape[1], *[1] * (x.rank - 2))
-    return _affine(b, y, b.reshape(scale, by_channel), b.reshape(bias, by_channel))
-
-
-@converts("InstanceNormalization")
-def instance_norm(
-    b: OnnxBuilder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5
-) -> Value:
-    return _group_norm(b, x, x.shape[1], scale, bias, epsilon)
-
-
-@converts("GroupNormalization")
-def group_norm(
-    b: OnnxBuilder,
-    x: Value,
-    scale: Value,
-    bias: Value,
-    *,
-    num_groups: int,
-    epsilon: float = 1e-5,
-    stash_type: int = 1,
-) -> Value:
-    channels = static(x.shape[1], "the channel count")
-    b.checks.equal(channels % num_groups, 0, "the channels modulo the groups, and 0")
-    return _group_norm(b, x, num_groups, scale, bias, epsilon)
+@composes("LpNormalization")
+def lp_normalization(b: OnnxBuilder, x: Term, *, axis: int = -1, p: int = 2) -> Term:
+    norm = lp_norm(x, p, lambda y: y.sum(axis, keep=True))
+    return norm.like(0).where(norm.equals(0), x.widened() / norm).cast(x.dtype)

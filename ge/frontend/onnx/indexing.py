@@ -1,0 +1,125 @@
+"""Converters of operators that pick or place elements by position."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ge.errors import ModelError, ShapeError, quote
+from ge.frontend.onnx.converter import OnnxBuilder, composes, converts, known_array, known_dim
+from ge.frontend.onnx.reader import element_type
+from ge.ir.graph import Value
+from ge.ir.types import INT64
+from ge.ops.checks import normalize_axis
+from ge.ops.compose import indexing
+from ge.ops.compose.terms import Term, positions, stack
+from ge.ops.indexing import TopKD
+from ge.ops.movement import GatherElements, GatherV2D
+
+
+@converts("Gather")
+def gather(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    op = GatherV2D(axis=normalize_axis(axis, x.rank), negative_index_support=True)
+    return b(op, x, indices)
+
+
+@converts("GatherElements")
+def gather_elements(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return b(GatherElements(dim=normalize_axis(axis, x.rank)), x, indices)
+
+
+@composes("GatherND")
+def gather_nd(b: OnnxBuilder, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
+    return indexing.gather_nd(x, indices, batch_dims)
+
+
+@composes("Compress")
+def compress(b: OnnxBuilder, x: Term, condition: Term, *, axis: int | None = None) -> Term:
+    kept = Term(b, b.const(np.flatnonzero(known_array(condition, "the condition")), INT64))
+    return x.reshape(x.size).take(kept, 0) if axis is None else x.take(kept, axis)
+
+
+@composes("Scatter")
+@composes("ScatterElements")
+def scatter_elements(
+    b: OnnxBuilder, x: Term, indices: Term, updates: Term, *, axis: int = 0, reduction: str = "none"
+) -> Term:
+    return indexing.scatter_elements(x, indices, updates, axis, reduction)
+
+
+@composes("ScatterND")
+def scatter_nd(
+    b: OnnxBuilder, x: Term, indices: Term, updates: Term, *, reduction: str = "none"
+) -> Term:
+    return indexing.scatter_nd(x, indices, updates, reduction)
+
+
+@composes("TensorScatter")
+def tensor_scatter(
+    b: OnnxBuilder,
+    cache: Term,
+    update: Term,
+    starts: Term | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Term:
+    axis = normalize_axis(axis, cache.rank)
+    if axis == 0 or mode not in ("linear", "circular"):
+        raise ModelError(f"it cannot write along axis {axis} in the mode {quote(mode)}")
+    grid, room = update.shape[: axis + 1], cache.shape[axis]
+    *places, steps = (positions(b, n).along(i, len(grid)) for i, n in enumerate(grid))
+    if starts is not None:
+        steps = steps + starts.along(0, len(grid))
+    steps = steps % room if mode == "circular" else steps.where(steps >= 0, room)
+    indices = stack([index.broadcast(*grid) for index in (*places, steps)], -1)
+    return indexing.scatter_nd(cache, indices, update)
+
+
+@composes("TopK")
+def top_k(
+    b: OnnxBuilder,
+    x: Term,
+    count: Term | None = None,
+    *,
+    axis: int = -1,
+    k: int = 0,
+    largest: int = 1,
+    sorted: int = 1,
+) -> list[Term]:
+    axis = normalize_axis(axis, x.rank)
+    return x.apply_all(TopKD(k=known_dim(count or [k], "k"), dim=axis, largest=bool(largest)))
+
+
+@composes("OneHot")
+def one_hot(b: OnnxBuilder, indices: Term, depth: Term, values: Term, *, axis: int = -1) -> Term:
+    count, indices = known_dim(depth.cast(INT64), "the depth"), indices.cast(INT64)
+    indices = (indices + count).where(indices < 0, indices)
+    values = values.reshape(2)
+    return indexing.one_hot(indices, count, values.at(0, 1), values.at(0, 0), axis)
+
+
+@composes("ReverseSequence")
+def reverse_sequence(
+    b: OnnxBuilder, x: Term, lengths: Term, *, batch_axis: int = 1, time_axis: int = 0
+) -> Term:
+    if {batch_axis, time_axis} != {0, 1}:
+        raise ShapeError("the batch and time axes must be 0 and 1")
+    return indexing.reverse_prefixes(x.move_axis(time_axis, 0), lengths).move_axis(0, time_axis)
+
+
+def _diagonals(x: Term) -> Term:
+    """For each element of the last two axes, its column minus its row."""
+    rows, columns = x.shape[-2:]
+    return positions(x.b, columns) - positions(x.b, rows).unsqueeze(1)
+
+
+@composes("Trilu")
+def trilu(b: OnnxBuilder, x: Term, k: Term | None = None, *, upper: int = 1) -> Term:
+    edge = k.reshape() if k else 0
+    return x.where(_diagonals(x) >= edge if upper else _diagonals(x) <= edge, 0)
+
+
+@composes("EyeLike")
+def eye_like(b: OnnxBuilder, x: Term, *, dtype: int | None = None, k: int = 0) -> Term:
+    ones = _diagonals(x).equals(k).reshape(*x.shape)
+    return ones.cast(x.dtype if dtype is None else element_type(dtype))

@@ -1,0 +1,109 @@
+"""Converters of RNN, GRU and LSTM."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ge.errors import ModelError, quote
+from ge.frontend.onnx.converter import OnnxBuilder, composes
+from ge.ops.compose.terms import Term, concat, stack
+from ge.ops.recurrent import GATE_FUNCTIONS, GRUScan, LSTMScan, RecurrentScan, RNNScan
+
+_DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+_SPELLINGS = {name.lower(): name for name in GATE_FUNCTIONS}
+# The functions that take an alpha or a beta, with its default.
+_ALPHAS = {
+    "Affine": 1.0,
+    "LeakyRelu": 0.01,
+    "ThresholdedRelu": 1.0,
+    "ScaledTanh": 1.0,
+    "HardSigmoid": 0.2,
+    "Elu": 1.0,
+}
+_BETAS = {"Affine": 0.0, "ScaledTanh": 1.0, "HardSigmoid": 0.5}
+
+
+def _activations(
+    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float], count: int
+) -> Iterator[dict[str, Any]]:
+    """The attributes for each direction. Only a function that takes a value consumes one."""
+    names = [_SPELLINGS.get(name.lower(), name) for name in names]
+
+    def spread(given: Iterator[float], defaults: dict[str, float]) -> list[float]:
+        return [next(given, defaults[name]) if name in defaults else 0.0 for name in names]
+
+    alphas, betas = spread(iter(alphas), _ALPHAS), spread(iter(betas), _BETAS)
+    for first in range(0, len(names), count):
+        yield {
+            "activations": tuple(names[first : first + count]),
+            "activation_alpha": alphas[first : first + count],
+            "activation_beta": betas[first : first + count],
+        }
+
+
+def _layer(op_type: str, scan: type[RecurrentScan], default_functions: list[str]) -> None:
+    # The checker has refused the inputs and attributes that belong to the other two op types.
+    @composes(op_type)
+    def convert(
+        b: OnnxBuilder,
+        x: Term,
+        weights: Term,
+        recurrence: Term,
+        bias: Term | None = None,
+        lengths: Term | None = None,
+        first_hidden: Term | None = None,
+        first_cell: Term | None = None,
+        peepholes: Term | None = None,
+        *,
+        activation_alpha: Sequence[float] = (),
+        activation_beta: Sequence[float] = (),
+        activations: Sequence[str] = (),
+        clip: float = math.inf,
+        direction: str = "forward",
+        hidden_size: int | None = None,
+        input_forget: int = 0,
+        layout: int = 0,
+        linear_before_reset: int = 0,
+    ) -> list[Term]:
+        if direction not in _DIRECTIONS:
+            raise ModelError(f"the direction {quote(direction)} is not known")
+        ways, time_axis = _DIRECTIONS[direction], int(bool(layout))
+        x = x.move_axis(time_axis, 0)
+        (_, batch, _), (count, width, hidden) = x.shape, recurrence.shape
+        b.checks.equal(count, len(ways), "the numbers of weight sets and of directions")
+        b.checks.equal(hidden, hidden_size or hidden, "the weights' width and hidden_size")
+        names = activations or default_functions * len(ways)
+        functions = _activations(names, activation_alpha, activation_beta, scan.functions)
+        own = {
+            GRUScan: {"linear_before_reset": linear_before_reset},
+            LSTMScan: {"input_forget": input_forget},
+        }.get(scan, {})
+        zeros = x.like(0).broadcast(count, batch, hidden)
+        first = [y.move_axis(time_axis, 0) if y else zeros for y in (first_hidden, first_cell)]
+        outputs, finals = [], []
+        for index, reverse in enumerate(ways):
+            gates = x @ weights.at(0, index).transpose(1, 0)
+            extra = peepholes and peepholes.at(0, index).reshape(3, hidden)
+            if bias is not None:
+                both = bias.at(0, index).reshape(2, width)
+                outer, inner = both.at(0, 0), both.at(0, 1)
+                if scan is GRUScan:  # the reset gate may scale the candidate's recurrent bias
+                    extra = inner.slice(0, 2 * hidden, width).unsqueeze(0)
+                    inner = inner.slice(0, 0, 2 * hidden).pad({0: (0, hidden)})
+                gates = gates + (outer + inner)
+            state = stack([y.at(0, index) for y in first[: scan.states]], 0)
+            op = scan(clip=clip, reverse=reverse, **next(functions, {}), **own)
+            matrix = recurrence.at(0, index).transpose(1, 0)
+            y, state = gates.apply_all(op, matrix, state, lengths, extra)
+            outputs.append(y)
+            finals.append(state.where(lengths.unsqueeze(1) > 0, 0) if lengths else state)
+        last = (concat([y.slice(0, i, i + 1) for y in finals], 0) for i in range(scan.states))
+        y = stack(outputs, 1).move_axis(2, 0 if layout else 2)
+        return [y, *(state.move_axis(0, time_axis) for state in last)]
+
+
+_layer("RNN", RNNScan, ["Tanh"])
+_layer("GRU", GRUScan, ["Sigmoid", "Tanh"])
+_layer("LSTM", LSTMScan, ["Sigmoid", "Tanh", "Tanh"])

@@ -1,0 +1,26 @@
+"""Why an op type has no converter."""
+
+from __future__ import annotations
+
+from ge.errors import quote
+
+_REASONS = {
+    "the shape of its result depends on the data": (
+        "ImageDecoder NonMaxSuppression NonZero Unique"
+    ),
+    "sequences are not supported": (
+        "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase "
+        "SequenceInsert SequenceLength SequenceMap SplitToSequence"
+    ),
+    "optional values are not supported": "Optional",
+    "text is not supported": (
+        "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"
+    ),
+}
+REFUSED = {op_type: reason for reason, names in _REASONS.items() for op_type in names.split()}
+
+
+def reason_for(domain: str, op_type: str) -> str:
+    if domain:
+        return f"the domain {quote(domain)} is not supported"
+    return REFUSED.get(op_type, "this op type is not supported")

@@ -1,0 +1,285 @@
+"""Converts the nodes of one graph, subgraph or function body.
+
+An unsupported node does not stop the walk. It is noted, its outputs are lost or replaced by
+stand-ins, and the walk goes on, so that one error lists every such node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import AttributeProto
+
+from ge.errors import GeError, ModelError, UnsupportedError, describe_node, quote
+from ge.frontend.onnx import functions, inputs, nodes, reader
+from ge.frontend.onnx.converter import CONVERTERS, Converter, OnnxBuilder, UnknownValueError
+from ge.frontend.onnx.reader import text
+from ge.frontend.onnx.refusals import REFUSED, reason_for
+from ge.ir.graph import Value
+from ge.ir.types import TensorType
+
+MIN_OPSET = 7
+
+
+class _Lost(Exception):
+    """A value cannot be computed because of a node that has already been refused."""
+
+
+@dataclass
+class Reading:
+    """What all the scopes of one model share."""
+
+    model: onnx.ModelProto
+    path: Path | None
+    functions: functions.LocalFunctions
+    refusals: dict[str, None] = field(default_factory=dict)  # an ordered set
+    deciding_inputs: set[str] = field(default_factory=set)  # whose values decide a shape
+
+    @cached_property
+    def inferred(self) -> dict[str, onnx.ValueInfoProto]:
+        try:
+            graph = onnx.shape_inference.infer_shapes(self.model).graph
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+            graph = self.model.graph
+        return {text(info.name): info for info in (*graph.value_info, *graph.output)}
+
+
+@dataclass(frozen=True)
+class Body:
+    """A graph attribute, with the scope whose values it may read."""
+
+    graph: onnx.GraphProto
+    scope: Scope
+
+    @property
+    def node_count(self) -> int:
+        return 1 + sum(1 for _ in nodes.all_nodes(self.graph.node))
+
+    def __call__(self, b: OnnxBuilder, arguments: Sequence[Value] = ()) -> list[Value]:
+        """Add its nodes to a builder: that of its owner, or that of a new subgraph."""
+        outer = self.scope
+        scope = Scope(outer.reading, b, outer.opsets, outer, outer.prefix, outer.stands_for)
+        saved = b.name, b.opset, b.wanted
+        scope.add_initializers(self.graph)
+        names = [text(info.name) for info in self.graph.input]
+        if len(names) < len(arguments) or not scope.values.keys() >= set(names[len(arguments) :]):
+            raise ModelError(f"its subgraph has {len(names)} inputs, not {len(arguments)}")
+        scope.values.update(zip(names, arguments, strict=False))
+        scope.add_nodes(self.graph.node)
+        b.name, b.opset, b.wanted = saved
+        return scope.results(text(output.name) for output in self.graph.output)
+
+
+def convert_branches(bodies: Sequence[Body], builders: Sequence[OnnxBuilder]) -> list[list[Value]]:
+    """The results of each body. A refusal in one does not hide those in the others."""
+    results = []
+    for body, builder in zip(bodies, builders, strict=True):
+        with suppress(_Lost):
+            results.append(body(builder))
+    if len(results) < len(bodies):
+        raise _Lost
+    return results
+
+
+class Scope:
+    def __init__(
+        self,
+        reading: Reading,
+        builder: OnnxBuilder,
+        opsets: Mapping[str, int],
+        outer: Scope | None = None,
+        prefix: str = "",
+        stands_for: tuple[str, str] | None = None,
+    ) -> None:
+        """`stands_for` is the name and type of a user's node, when ONNX supplies these nodes."""
+        self.reading, self.builder, self.opsets, self.outer = reading, builder, opsets, outer
+        self.prefix, self.stands_for = prefix, stands_for
+        self.values: dict[str, Value | None] = {}  # None: lost to an unsupported node
+        self._guessed: set[str] = set()  # values that follow from a stand-in
+        newest = onnx.defs.onnx_opset_version()
+        if not MIN_OPSET <= (opset := opsets.get("", newest)) <= newest:
+            raise UnsupportedError(
+                f"the model uses opset {opset}, outside {MIN_OPSET} to {newest}",
+                remedy="convert it with onnx.version_converter, or upgrade onnx",
+            )
+        self._checker = onnx.checker.C.CheckerContext()
+        self._checker.ir_version = onnx.IR_VERSION
+        self._checker.opset_imports = {
+            **{domain: version for domain, version in opsets.items() if 0 <= version < 2**31},
+            "ai.onnx": opset,
+        }
+
+    def add_initializers(self, graph: onnx.GraphProto) -> None:
+        tensors: list[tuple[str, Any, Any]] = [
+            *((t.name, t, reader.read_tensor) for t in graph.initializer),
+            *((t.values.name, t, reader.read_sparse_tensor) for t in graph.sparse_initializer),
+        ]
+        for name, tensor, read in tensors:
+            self.builder.name = name = text(name)
+            try:
+                self.values[name] = value = self.builder.const(read(tensor, self.reading.path))
+                value.name = name
+            except UnsupportedError as error:
+                self.refuse(describe_node(name, "initializer"), error)
+                self.values[name] = None
+            except GeError as error:
+                raise error.at(f"initializer {quote(name)}") from None
+
+    def add_nodes(self, protos: Iterable[onnx.NodeProto]) -> None:
+        for node in nodes.in_order(protos, lambda name: self._owner(name) is not None):
+            self._add_node(node)
+
+    def results(self, names: Iterable[str]) -> list[Value]:
+        found = []
+        for name in names:
+            if self._owner(name) is None:
+                raise ModelError(f"nothing computes the output {quote(name)}")
+            found.append(self._read(name))
+        return found
+
+    def refuse(self, where: str, error: UnsupportedError) -> None:
+        cause = error.cause
+        if isinstance(error, UnknownValueError):
+            if names := self.builder.inputs_behind(error.value):
+                self.reading.deciding_inputs |= names
+                cause += f", from the values of {', '.join(map(quote, sorted(names)))}"
+        self.reading.refusals[f"{where}: {cause}"] = None
+
+    def _owner(self, name: str) -> Scope | None:
+        return self if name in self.values else self.outer and self.outer._owner(name)
+
+    def _read(self, name: str) -> Value:
+        owner = self._owner(name)
+        if owner is None or (value := owner.values[name]) is None:
+            raise _Lost
+        return self.builder.adopt(value)
+
+    def _add_node(self, node: onnx.NodeProto) -> None:
+        label, op_type = self.stands_for or (
+            self.prefix + nodes.node_name(node),
+            text(node.op_type),
+        )
+        where, names = describe_node(label, op_type), [*map(text, node.output)]
+        named = [*filter(None, names)]
+        for index, name in enumerate(named):
+            if name in self.values or name in named[:index]:
+                raise ModelError(f"its output {quote(name)} is defined twice", where=where)
+        guessed = bool(self._guessed) and not self._guessed.isdisjoint(nodes.names_read(node))
+        results: Sequence[Value | None] | None = None
+        try:
+            results = self._convert(node, label, op_type)
+        except UnsupportedError as error:
+            if not (guessed and isinstance(error, UnknownValueError)):
+                self.refuse(where, error)
+        except GeError as error:
+            if not guessed:
+                raise (error if self.stands_for else error.at(where)) from None
+        except _Lost:
+            pass
+        if guessed or results is None:
+            self._guessed.update(named)
+        for name, value in zip(names, results or map(self._stand_in, names), strict=False):
+            if name:
+                self.values[name] = value
+                if value and not self.stands_for:
+                    value.name = value.name or self.prefix + name
+
+    def _stand_in(self, name: str) -> Value | None:
+        """An input of the type that ONNX infers, which lets the nodes after a refusal be tried."""
+        if self.outer or self.prefix or self.stands_for or name not in self.reading.inferred:
+            return None
+        info = self.reading.inferred[name]
+        try:
+            type: TensorType = inputs.tensor_type(info, inputs.declared_shape(info))
+        except GeError:
+            return None
+        return self.builder.data(name, 0, type)
+
+    def _convert(self, node: onnx.NodeProto, label: str, op_type: str) -> Sequence[Value | None]:
+        if not self.stands_for and (function := self.reading.functions.find(node)):
+            return self._inline(function, node, prefix=f"{label}/")
+        domain = nodes.domain_of(node.domain)
+        converter = None if domain else CONVERTERS.get(text(node.op_type))
+        schema = functions.find_schema(node, self.opsets)
+        defined = schema and functions.has_body(schema) and node.op_type not in REFUSED
+        if converter is None and not defined:
+            raise UnsupportedError(reason_for(domain, text(node.op_type)))
+        if schema is None:
+            raise ModelError(f"opset {self.opsets.get(domain)} has no such op type")
+        # The checker would copy a Constant's tensor, and does not know a subgraph's scope.
+        if not (node.op_type == "Constant" or schema.deprecated or nodes.subgraphs(node)):
+            try:
+                onnx.checker.check_node(node, self._checker)
+            except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
+                raise ModelError(quote(str(error).splitlines()[0])[1:-1]) from None
+        if converter:
+            return self._call(converter, node, label, op_type)
+        body = functions.standard_body(schema, self.opsets[domain], node, self._operands(node))
+        return self._inline(body, node, stands_for=(label, op_type))
+
+    def _operands(self, node: onnx.NodeProto) -> list[Value | None]:
+        return [self._read(text(name)) if name else None for name in node.input]
+
+    def _call(
+        self, converter: Converter, node: onnx.NodeProto, label: str, op_type: str
+    ) -> list[Value]:
+        attrs = {text(attr.name): self._attribute(attr) for attr in node.attribute}
+        if unknown := sorted(attrs.keys() - converter.attributes):
+            raise UnsupportedError(f"the attribute {quote(unknown[0])} is not supported")
+        if any(node.input[converter.max_inputs :]):
+            raise UnsupportedError(f"input {converter.max_inputs} is not supported")
+        b = self.builder
+        b.name, b.opset, b.wanted = label, self.opsets[""], [*map(bool, node.output)]
+        b.added.clear()
+        operands = self._operands(node)
+        while operands and operands[-1] is None:
+            operands.pop()
+        try:
+            result = converter.function(b, *operands, **attrs)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"its inputs or attributes are malformed ({error})") from error
+        b.keep_guards(b.checks, op_type)
+        results = [result] if isinstance(result, Value) else list(result)
+        if any(node.output[len(results) :]):
+            raise ModelError(f"it has {len(node.output)} outputs, but computes {len(results)}")
+        return results
+
+    def _inline(
+        self,
+        function: onnx.FunctionProto,
+        call: onnx.NodeProto,
+        prefix: str = "",
+        stands_for: tuple[str, str] | None = None,
+    ) -> list[Value | None]:
+        opsets = {**self.opsets, **nodes.opset_versions(function.opset_import)}
+        scope = Scope(self.reading, self.builder, opsets, None, prefix, stands_for)
+        for formal, actual in zip(function.input, call.input, strict=False):
+            if actual:
+                owner = self._owner(text(actual))
+                scope.values[text(formal)] = owner.values[text(actual)] if owner else None
+        scope.add_nodes(functions.bound_nodes(function, call))
+        return [
+            scope.results([text(formal)])[0] if actual else None
+            for formal, actual in zip(function.output, call.output, strict=False)
+        ]
+
+    def _attribute(self, attr: AttributeProto) -> Any:
+        if attr.type == AttributeProto.TENSOR:
+            return reader.read_tensor(attr.t, self.reading.path)
+        if attr.type == AttributeProto.SPARSE_TENSOR:
+            return reader.read_sparse_tensor(attr.sparse_tensor, self.reading.path)
+        if attr.type == AttributeProto.GRAPH:
+            return Body(attr.g, self)
+        if attr.type == AttributeProto.STRINGS:
+            return [*map(text, attr.strings)]
+        try:
+            value = onnx.helper.get_attribute_value(attr)
+        except ValueError:
+            raise ModelError(f"the attribute {quote(text(attr.name))} has no value") from None
+        return text(value) if isinstance(value, bytes) else value
