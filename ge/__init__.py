@@ -17,7 +17,7 @@ from ge.errors import (
 )
 
 if TYPE_CHECKING:
-    from ge import rt
+    from ge import onnx_backend, rt
     from ge.compiler.stream_allocator import StreamAllocator
     from ge.loader import DavinciModel, KernelTaskInfo, TaskInfoFactory
     from ge.model.ge_model import GeModel
@@ -42,6 +42,7 @@ __all__ = [
     "__version__",
     "compile",
     "load",
+    "onnx_backend",
     "register_pass",
     "rt",
     "unregister_pass",

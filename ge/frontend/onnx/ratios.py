@@ -184,7 +184,8 @@ class Ratios:
         elif _is_wide_float(y) and type(op) in _RULES:
             self._followed[y] = _each(_RULES[type(op)], *arrays)
         elif _is_wide_float(y) and _only_moves(op):
-            if (moved := op.compute_dims(*arrays)) is not None:
+            moved = op.compute_dims(*arrays)
+            if moved is not None:
                 self._followed[y] = np.asarray(moved, object)
         return outputs
 

@@ -146,8 +146,9 @@ class Scope:
     def refuse(self, where: str, error: UnsupportedError) -> None:
         cause = error.cause
         if isinstance(error, UnknownValueError):
-            if names := self.builder.inputs_behind(error.value):
-                self.reading.deciding_inputs |= names
+            names = self.builder.inputs_behind(error.value)
+            self.reading.deciding_inputs |= names
+            if names:
                 cause += f", from the values of {', '.join(map(quote, sorted(names)))}"
         self.reading.refusals[f"{where}: {cause}"] = None
 
