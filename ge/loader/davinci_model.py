@@ -52,11 +52,16 @@ class DavinciModel(Executor):
         self._reset(None)
 
     @classmethod
-    def load(cls, prepared: PreparedModel, threads: int | None = None) -> Self:
+    def load(
+        cls,
+        prepared: PreparedModel,
+        threads: int | None = None,
+        variables: DataBuffer | None = None,
+    ) -> Self:
         """A further instance of a prepared model, ready to run."""
         model = cls(prepared.driver, threads=threads)
         model.assign(prepared)
-        model.init()
+        model.init(variables=variables)
         return model
 
     def _reset(self, prepared: PreparedModel | None, cores: int = 1) -> None:
@@ -125,6 +130,8 @@ class DavinciModel(Executor):
             try:
                 with collection_paused(), _malformed_as_model_error():
                     prepared = self._begin(self._source)
+                    if known_node and self.dynamic:
+                        raise ArgumentError("a known node has fixed shapes, unlike this model")
                     self.known_node, self.collectives = known_node, collectives
                     self._init_resources(prepared, dump)
                     self._init_memory(prepared, feature_map, weights, variables)

@@ -89,11 +89,11 @@ class KernelStore:
             return libraries.find_kernel(library, image, name, allow_code=self._allow_code)
         from ge_native import kernels
 
-        if address := name.isascii() and "\0" not in name and kernels.find(name):
-            return address
-        raise UnsupportedError(
-            f"this release of GE has no kernel {quote(name)}", remedy="compile the model again"
-        )
+        try:
+            return kernels.find(name)
+        except (KeyError, UnicodeError):
+            cause = f"this release of GE has no kernel {quote(name)}"
+            raise UnsupportedError(cause, remedy="compile the model again") from None
 
     def _require_host_kernels(self) -> None:
         if not self._driver.host_kernels:

@@ -108,8 +108,7 @@ class FeatureMap:
         check_buffer(self._driver, buffer, self._layout.get_region(FEATURE_MAP)[2], "feature map")
         self.owns_memory = False
         self._given = buffer
-        if not self._layout.stale:
-            self._place(buffer.address)
+        self._place(buffer.address)
 
     def reserve(self, needed: int) -> tuple[int, int]:
         """Provide `needed` bytes, and return the range of sizes that this also serves."""

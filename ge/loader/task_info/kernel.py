@@ -138,7 +138,8 @@ class KernelTaskInfo(TaskInfo):
 
         def relocated() -> bytes:
             logical_base, base, _ = layout.get_region(FEATURE_MAP)
-            return relocate_sm_desc(sm_desc, logical_base, base, dumped)
+            data = relocate_sm_desc(sm_desc, logical_base, base, dumped)
+            return data if base else bytes(len(data))  # nothing to mirror until there is memory
 
         data = relocated()
         self.sm_desc = address = driver.malloc_managed(len(data))
