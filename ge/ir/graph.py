@@ -176,6 +176,10 @@ class ComputeGraph:
             before.control_outputs += (after,)
             self._sorted = False
 
+    def remove_control_edge(self, before: Node, after: Node) -> None:
+        after.control_inputs = tuple(n for n in after.control_inputs if n is not before)
+        before.control_outputs = tuple(n for n in before.control_outputs if n is not after)
+
     def replace_uses(self, old: Value, new: Value) -> None:
         for node, port in list(old.uses):
             self.set_input(node, port, new)

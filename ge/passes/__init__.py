@@ -5,19 +5,21 @@ None is needed for a right result: every operator can run as it stands.
 
 from __future__ import annotations
 
-from ge.passes import attention, cleanup, epilogues, formats, formulas, layout
+from ge.passes import attention, branches, cleanup, epilogues, formats, formulas, layout, ordering
 from ge.passes.running import Pass, PassOptions, run_passes
 
 __all__ = ["PIPELINE", "Pass", "PassOptions", "run_passes"]
 
-_SIMPLIFY = Pass("simplify", cleanup.rules + cleanup.moves + formats.cancellations)
 _MERGE_DUPLICATES = Pass("merge_duplicates", cleanup.merge_duplicates)
 
 # Patterns are recognised before layouts and epilogues change the forms that they are written in.
 PIPELINE = (
+    Pass("label_stages", ordering.label_stages),
+    Pass("simplify_control_edges", ordering.simplify_control_edges),
     Pass("remove_dead_nodes", cleanup.remove_dead_nodes),
-    _SIMPLIFY,
+    Pass("simplify", cleanup.rules + cleanup.moves + formats.cancellations),
     _MERGE_DUPLICATES,
+    Pass("trim_branch_inputs", branches.trim_branch_inputs),
     Pass("expand_trans_data", cleanup.moves + formats.expansion),
     Pass("fuse_formulas", formulas.rules),
     Pass("fuse_attention", cleanup.moves + attention.rules),

@@ -33,7 +33,7 @@ moves = Rules()  # any pass that adds reshapes or transposes runs these too
 
 @rules.on(Op)
 def fold_constants(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
-    if isinstance(op, Const | DimValues):
+    if isinstance(op, Const | DimValues) or b.root.attrs.get("no_need_constant_folding"):
         return None
     folded = b.fold(op, inputs, [b.root.output.type])
     return folded[0] if folded else None

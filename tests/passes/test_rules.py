@@ -5,7 +5,6 @@ import itertools
 import pytest
 
 from ge.engines.cpu import ENGINE
-from ge.ops.structure import Const, Data, Identity
 from ge.passes import PIPELINE
 from ge.passes.dump import format_graph
 from ge.passes.rewrite import STREAM_LABEL, Rules
@@ -14,6 +13,7 @@ from tests.passes.support import (
     ALL_PASSES,
     SIZES,
     MutableInputs,
+    Storage,
     nodes_of,
     optimise,
     precedes,
@@ -111,21 +111,14 @@ def test_control_edges_keep_their_order(rule, remaining, case):
         outputs = outputs_of(case, b)
         if index >= len(nodes := working(b.graph)):
             break
-        first, last = (b(Identity(), b.input(1)).producer for _ in range(2))
+        first, last = (b(Storage(), b.input(1)).producer for _ in range(2))
         b.graph.add_control_edge(first, nodes[index])
         b.graph.add_control_edge(nodes[index], last)
         graph = optimise(b, *outputs, last.output)
-        between = [n for n in graph.nodes() if precedes(first, n) and precedes(n, last)]
-        assert between
-        assert not any(isinstance(node.op, Const | Data) for node in between)
-        for node in between:  # a node that stands for the original still computes the outputs
-            assert any(
-                y.producer is node or precedes(node, y.producer) for y in results(graph)[:-1]
-            )
-
-
-def results(graph):
-    return nodes_of(graph, "NetOutput")[0].operands
+        (end,) = nodes_of(graph, "NetOutput")
+        assert precedes(first, last)
+        waiting = {node for node in graph.nodes() if precedes(first, node)} - {last}
+        assert end in first.control_outputs or waiting & {y.producer for y in end.operands}
 
 
 @each_that_fires

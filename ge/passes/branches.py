@@ -1,0 +1,55 @@
+"""Passes each branch of an If or a Case only what some branch reads, and that only once."""
+
+from __future__ import annotations
+
+from ge.ir.graph import ComputeGraph, Node, Value
+from ge.ops.builder import Builder
+from ge.ops.control import Case, If, Owner
+from ge.ops.structure import Data
+from ge.passes.cleanup import remove_dead_nodes
+
+
+def trim_branch_inputs(graph: ComputeGraph) -> bool:
+    owners = [node for node in graph.nodes() if isinstance(node.op, If | Case)]
+    return sum(_trim(graph, node) for node in owners) > 0
+
+
+def _inputs(branch: ComputeGraph) -> list[tuple[int, Node]]:
+    return [(node.op.index, node) for node in branch.nodes() if isinstance(node.op, Data)]
+
+
+def _trim(graph: ComputeGraph, node: Node) -> bool:
+    assert isinstance(node.op, Owner)
+    selector, *arguments = node.operands
+    read: set[Value] = set()
+    for branch in node.subgraphs:
+        remove_dead_nodes(branch)
+        read.update(arguments[index] for index, data in _inputs(branch) if data.output.uses)
+    kept = [value for value in dict.fromkeys(arguments) if value in read]
+    if len(kept) == len(arguments):
+        return False
+    place = {value: index for index, value in enumerate(kept)}
+    for branch in node.subgraphs:
+        first: dict[Value, Node] = {}
+        for index, data in _inputs(branch):
+            value = arguments[index]
+            if value in place and first.setdefault(value, data) is data:
+                data.op = Data(index=place[value])
+                continue
+            if value in place:
+                branch.replace_uses(data.output, first[value].output)
+            branch.remove(data)
+    b = Builder(graph)
+    b.name = node.name
+    heir = b.call(node.op, [selector, *kept], node.subgraphs)
+    heir.attrs, heir.sources = node.attrs, node.sources
+    for before in node.control_inputs:
+        graph.add_control_edge(before, heir)
+    for after in node.control_outputs:
+        graph.add_control_edge(heir, after)
+    for old, new in zip(node.outputs, heir.outputs, strict=True):
+        graph.replace_uses(old, new)
+    graph.remove(node)
+    for value in arguments:
+        graph.prune(value.producer)
+    return True
