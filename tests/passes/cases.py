@@ -322,7 +322,7 @@ declines(
 fires(
     "sink_below_slice",
     "StridedSliceD",
-    lambda b: back(b, p.cut(b, turned(b), (3, 0, 1), (-1, 1, 3), (-2, 1, 1))),
+    lambda b: back(b, p.cut(b, y := turned(b), (3, 0, 1), (-1, y.shape[1], 3), (-2, 1, 1))),
 )
 declines("sink_below_slice", shared(turned, lambda b, y: p.cut(b, y, (1, 0, 0), (3, 1, 3))))
 fires("sink_below_pad", "PadV3D", lambda b: back(b, p.pad(b, turned(b), 1, 2, 0, 1, -1, 0, fill=2)))
