@@ -45,5 +45,6 @@ abi = Extension(
 setup(
     ext_modules=[*cython_modules, abi, shim.extension(FLAGS)],
     cmdclass={"build_ext": shim.BuildExt},
+    include_package_data=False,  # MANIFEST.in is for the sdist; a wheel needs no sources
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

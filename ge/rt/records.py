@@ -1,7 +1,5 @@
 """What a driver reports: failures, timings and accounts."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ge.errors import DeviceError
