@@ -24,7 +24,7 @@ class History:
         memory = Shadow()
         for operand in self._operands.present:
             access = Access(LOADER, 0, 0, operand)
-            memory.put(operand.start, operand.stop, Cell((access,), (), False))
+            memory.put(operand.start, operand.stop, Cell.written_by(access))
         return memory
 
     def execute(self, path: Path, stream: int, task: int) -> None:
@@ -41,7 +41,7 @@ class History:
                     self._race(access, "reads", other, "writes", start, stop)
                 self._check_contents((task,), operand, cell, start, stop, repeated)
                 others = [read for read in cell.reads if read.stream != stream]
-                memory.put(start, stop, Cell(cell.writes, (*others, access), cell.unwritten))
+                memory.put(start, stop, cell._replace(reads=(*others, access)))
         for operand in writes:
             access = Access(task, stream, self._tick, operand)
             for start, stop, cell in memory.get(operand.start, operand.stop):
@@ -49,7 +49,7 @@ class History:
                     self._race(access, "writes", other, "reads", start, stop)
                 for other in _unordered(path, stream, cell.writes):
                     self._race(access, "writes", other, "writes", start, stop)
-            memory.put(operand.start, operand.stop, Cell((access,), (), False))
+            memory.put(operand.start, operand.stop, Cell.written_by(access))
 
     def check_outputs(self, path: Path) -> None:
         for operand in self._operands.outputs:
@@ -73,7 +73,7 @@ class History:
         self._tick = path.last_ticks[stream] = self._tick + 1
         start = address(Region.EVENTS, event)
         access = Access(task, stream, self._tick, Operand(start, start + 1, "event"))
-        path.memory.put(start, start + 1, Cell((access,), (), False))
+        path.memory.put(start, start + 1, Cell.written_by(access))
 
     def comparison(self, path: Path, task: int) -> tuple[object, ...]:
         """Equal for two switches if they compare the same values."""
@@ -114,7 +114,7 @@ class History:
             self._findings.add(Kind.UNWRITTEN, text, *reader, about=operand.role)
         if (wanted := operand.tensor) is None:
             return
-        for task, _, _, written in cell.writes:
+        for task, _, _, written in cell.possible_writers():
             found = written.tensor
             if found is None or found == wanted or self._origins.allow(wanted, found, repeated):
                 continue

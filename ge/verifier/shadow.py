@@ -16,30 +16,51 @@ class Access(NamedTuple):
     operand: Operand
 
 
+# Writes of which any may be the last. Scratch bytes collect one for every branch that uses them,
+# so they are joined as a tree, which only a reader has to walk.
+Contents = tuple["Access | Contents", ...]
+
+
 class Cell(NamedTuple):
     """The history of some bytes. After a branch, it is that of all the ways through it."""
 
-    writes: tuple[Access, ...]  # the last one
+    contents: Contents
+    writes: tuple[Access, ...]  # of those, the last of each stream
     reads: tuple[Access, ...]  # since then, the last of each stream
     unwritten: bool
+
+    @classmethod
+    def written_by(cls, access: Access) -> Cell:
+        return cls((access,), (access,), (), False)
 
     def joined(self, other: Cell) -> Cell:
         if self is other:
             return self
         return Cell(
+            self.contents if self.contents is other.contents else (self.contents, other.contents),
             _latest(self.writes + other.writes),
             _latest(self.reads + other.reads),
             self.unwritten or other.unwritten,
         )
 
+    def possible_writers(self) -> Iterator[Access]:
+        seen, pending = set(), [self.contents]
+        while pending:
+            for part in pending.pop():
+                if isinstance(part, Access):
+                    yield part
+                elif id(part) not in seen:
+                    seen.add(id(part))
+                    pending.append(part)
+
 
 def _latest(accesses: tuple[Access, ...]) -> tuple[Access, ...]:
-    """What is ordered after a task's last execution is ordered after its earlier ones."""
+    """What is ordered after a stream's last access is ordered after its earlier ones."""
     by_age = sorted(accesses, key=lambda access: access.tick)
-    return tuple({(access.task, access.operand): access for access in by_age}.values())
+    return tuple({access.stream: access for access in by_age}.values())
 
 
-BLANK = Cell((), (), True)
+BLANK = Cell((), (), (), True)
 
 Piece = tuple[int, int, Cell]  # start, stop
 

@@ -291,6 +291,17 @@ def test_branches_in_a_row_and_side_by_side_are_each_followed_once(m, monkeypatc
     assert count_executions(m, monkeypatch) == 300 * 3
 
 
+def test_the_oldest_of_many_possible_writers_is_remembered(m):
+    m.kernel("stale", at=0)
+    results = []
+    for _ in range(1500):
+        with m.loop():
+            results.append(m.kernel("result", at=0))
+    m.output(m.tensor("Merge", inputs=results, at=0))
+    (finding,) = m.findings()
+    assert finding.tasks == (0,)
+
+
 def test_branches_nested_beyond_the_recursion_limit(m, monkeypatch):
     ends = []
     for _ in range(1200):
