@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ge.loader import DavinciModel, KernelTaskInfo, TaskInfoFactory
     from ge.model.ge_model import GeModel
     from ge.session.api import compile, load
+    from ge.session.custom_ops import register_op
     from ge.session.model import Model
     from ge.session.pass_options import register_pass, unregister_pass
 
@@ -43,6 +44,7 @@ __all__ = [
     "compile",
     "load",
     "onnx_backend",
+    "register_op",
     "register_pass",
     "rt",
     "unregister_pass",
@@ -58,6 +60,7 @@ _HOMES = {
     "TaskInfoFactory": "ge.loader",
     "compile": "ge.session.api",
     "load": "ge.session.api",
+    "register_op": "ge.session.custom_ops",
     "register_pass": "ge.session.pass_options",
     "unregister_pass": "ge.session.pass_options",
 }

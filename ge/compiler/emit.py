@@ -54,7 +54,9 @@ def build_model(
     }
     if emitter.variable_size:
         attrs |= {"variable_size": emitter.variable_size, "task_gen_variable_addr": VARIABLE_BASE}
-    return GeModel(schedule.root.graph.name, emitter.graphs, tasks, weights, sizes.program, attrs)
+    model = GeModel(schedule.root.graph.name, emitter.graphs, tasks, weights, sizes.program, attrs)
+    model.libraries = {name: image for image, name in emitter.libraries.items()}
+    return model
 
 
 class _Emitter:
@@ -66,6 +68,7 @@ class _Emitter:
         self.variable_size = 0
         self.graphs = [GraphDesc(schedule.root.graph.name)]
         self.kernels: dict[int, KernelDef] = {}  # by the identity of the op, whose id will change
+        self.libraries: dict[bytes, str] = {}
         self._count = 0
         self._graph_of = {schedule.root: self.graphs[0]}
         self._owner_of: dict[Block, Owner] = {}
@@ -106,8 +109,8 @@ class _Emitter:
         match choice:
             case Launch():
                 self.kernels[id(op)] = self._native_kernel(op, choice)
-            case Reference():
-                context = KernelContext(KernelType.AI_CPU)
+            case Reference(custom):
+                context = KernelContext(KernelType.CUST_AI_CPU if custom else KernelType.AI_CPU)
                 self.kernels[id(op)] = KernelDef(
                     context, block_dim=1, so_name="ge.ops", kernel_name=op.type
                 )
@@ -169,6 +172,10 @@ class _Emitter:
         """The loader fills in the args, and gets flowtable and block count from the tiling."""
         op.attrs["_kernelname"] = launch.kernel
         op.attrs["_kernel_params"] = [self._param(param) for param in launch.params]
+        if launch.library:
+            op.attrs["_kernel_library"] = self.libraries.setdefault(
+                launch.library, f"lib{len(self.libraries)}.so"
+            )
         args = bytes(_ADDRESS_SIZE * (len(op.inputs) + len(op.output_descs) + 1))
         context = KernelContext(
             KernelType.TE, is_flowtable=True, args_offset=bytes(2), args_count=1

@@ -25,6 +25,7 @@ class Launch:
     params: Sequence[Dim | float] = ()
     operands: Sequence[Operand | None] | None = None  # where they differ from the node's inputs
     in_place: bool = False  # the output may overwrite an input of its own type
+    library: bytes | None = None  # the shared object that exports a user's kernel
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class View:
 @dataclass(frozen=True, slots=True)
 class Reference:
     """The node runs as an AI_CPU task, by its NumPy reference."""
+
+    custom: bool = False  # the reference is a user's function
 
 
 Choice = Launch | View | Reference

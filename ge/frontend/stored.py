@@ -17,9 +17,10 @@ from ge.ir.types import Array, TensorType
 from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg
-from ge.ops.base import find_op
+from ge.ops.base import Op, find_op
 from ge.ops.builder import Builder
 from ge.ops.control import Owner
+from ge.ops.custom import LibraryKernel, stored_library_op
 
 _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
     Opcode.ADD: operator.add,
@@ -75,8 +76,7 @@ class _Restorer:
     def _node(self, b: Builder, op: OpDesc, derived: set[int]) -> Node:
         if op.type == "Data":
             desc = op.output_descs[0]
-            type = TensorType(to_numpy(desc.dtype), tuple(self._live(list(desc.shape))))
-            return b.data(desc.name, op.attrs["index"], type).producer
+            return b.data(desc.name, op.attrs["index"], self._type(desc)).producer
         if op.type == "Const":
             desc = op.attrs["value"]
             key = desc.data_offset, desc.format, desc.shape, desc.dtype
@@ -89,7 +89,7 @@ class _Restorer:
             for edge in edges
             if edge is None or edge.producer not in derived
         ]
-        restored = find_op(op.type).from_stored(self._live(op.attrs))
+        restored = self._op(op)
         if isinstance(restored, Owner):
             subgraphs = [self._graph(self.graphs.pop(name)) for name in op.subgraph_names]
             node = b.call(restored, [value for value in inputs if value], subgraphs)
@@ -103,6 +103,17 @@ class _Restorer:
         for before in op.control_inputs:
             b.graph.add_control_edge(self.nodes[before], node)
         return node
+
+    def _op(self, op: OpDesc) -> Op:
+        if "_kernel_library" not in op.attrs:
+            return find_op(op.type).from_stored(self._live(op.attrs))
+        image = bytes(self.model.libraries[op.attrs["_kernel_library"]])
+        kernel, params = LibraryKernel(image, op.attrs["_kernelname"]), op.attrs["_kernel_params"]
+        types = [self._type(desc) for desc in op.output_descs]
+        return stored_library_op(op.type, kernel, self._live(params), types)
+
+    def _type(self, desc: TensorDesc) -> TensorType:
+        return TensorType(to_numpy(desc.dtype), tuple(self._live(list(desc.shape))))
 
     def _read(self, desc: TensorDesc) -> Array:
         dtype = to_numpy(desc.dtype)

@@ -21,6 +21,8 @@ Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
 Dims: TypeAlias = tuple[Dim, ...]
 
+CUSTOM_PREFIX = "custom::"  # of the types of users' operators
+
 _registry: dict[str, type[Op]] = {}
 _REQUIRED: Any = object()
 
@@ -60,12 +62,15 @@ class Op:
         cls._schema = dict(cls._schema)
         for name, annotation in inspect.get_annotations(cls).items():
             if not str(annotation).startswith("ClassVar"):
-                convert = _CONVERTERS.get(annotation, lambda value: value)
-                cls._schema[name] = convert, cls.__dict__.get(name, _REQUIRED)
+                cls.declare(name, annotation, cls.__dict__.get(name, _REQUIRED))
         if not abstract:
             _registry[cls.type] = cls
 
-    def __init__(self, **attrs: Any) -> None:
+    @classmethod
+    def declare(cls, name: str, annotation: str, default: Any = _REQUIRED) -> None:
+        cls._schema[name] = _CONVERTERS.get(annotation, lambda value: value), default
+
+    def __init__(self, /, **attrs: Any) -> None:
         for name, (convert, default) in self._schema.items():
             value = attrs.pop(name, default)
             if value is _REQUIRED:
@@ -109,7 +114,14 @@ class Op:
         return f"{self.type}({', '.join(f'{k}={v!r}' for k, v in self.attrs.items())})"
 
 
+def registered(op_type: str) -> type[Op] | None:
+    return _registry.get(op_type)
+
+
 def find_op(op_type: str) -> type[Op]:
+    if op_type.startswith(CUSTOM_PREFIX) and op_type not in _registry:
+        cause = f"the custom op {quote(op_type.removeprefix(CUSTOM_PREFIX))} is not registered"
+        raise UnsupportedError(cause, remedy="call ge.register_op for it first")
     if op_type not in _registry:
         raise UnsupportedError(f"the op type {quote(op_type)} is not known")
     return _registry[op_type]

@@ -16,6 +16,7 @@ from ge.ir.graph import Node, Operator, Value
 from ge.ir.types import FLOAT32, INT32, INT64, strides_of
 from ge.ops import movement, products, reductions, structure, windows
 from ge.ops.base import Ints, Op
+from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
 
 MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
@@ -31,6 +32,13 @@ def select(node: Node) -> Choice:
 @singledispatch
 def _select(op: Operator, y: Value, *inputs: Value | None) -> Choice | None:
     return None
+
+
+@_select.register
+def _custom(op: CustomOp, y: Value, *inputs: Value) -> Choice:
+    if (kernel := op.library_kernel) is None:
+        return Reference(custom=True)
+    return Launch(kernel.symbol, op.kernel_params(), library=kernel.image)
 
 
 @_select.register
