@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ge import __version__
 from ge.errors import GeError
-from ge.tools import check, commands, demo
+from ge.tools import check, commands, config, demo
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
@@ -23,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
         commands.add_compile,
         commands.add_run,
         check.add_command,
+        config.add_command,
     ):
         add_command(subparsers)
     return parser

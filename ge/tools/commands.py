@@ -78,12 +78,12 @@ def add_run(subparsers: Subparsers) -> None:
     parser.add_argument(
         "-i",
         "--input",
-        action="append",
+        action="extend",
+        nargs="+",
         default=[],
         metavar="FILE",
         help="IN.npz, NAME=FILE.npy or NAME=FILE.bin; may be repeated",
     )
-    parser.add_argument("more_inputs", nargs="*", default=[], help=argparse.SUPPRESS)
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="default: print the outputs")
     parser.add_argument("--no-verify", action="store_true", help="skip the weights' checksum")
     parser.add_argument("--allow-code", action="store_true", help="run code that the .om holds")
@@ -123,8 +123,7 @@ def _run_model(args: argparse.Namespace) -> None:
     from ge.tools import array_files
 
     with _open_model(args) as model:
-        specs = [*args.input, *args.more_inputs]
-        files = [array_files.parse_input(spec, model.inputs) for spec in specs]
+        files = [array_files.parse_input(spec, model.inputs) for spec in args.input]
         if args.output:
             _refuse_overwrite(args.output, [args.model, *(file.path for file in files)])
         outputs = model.run(array_files.read_inputs(files))

@@ -1,0 +1,86 @@
+"""Symbolic dims agree with integer arithmetic, and simplify as real models need."""
+
+import operator
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ge.ir import dims
+from ge.ir.dims import broadcast, ceil_div, evaluate, maximum, minimum, provably_le, symbol
+
+a, b = symbol("a"), symbol("b")
+
+OPERATIONS = [
+    (operator.add, operator.add),
+    (operator.sub, operator.sub),
+    (operator.mul, operator.mul),
+    (minimum, min),
+    (maximum, max),
+    (dims.floor_div, operator.floordiv),
+]
+trees = st.recursive(
+    st.sampled_from("ab") | st.integers(-9, 9),
+    lambda inner: st.tuples(st.sampled_from(OPERATIONS), inner, inner),
+    max_leaves=8,
+)
+points = st.fixed_dictionaries({"a": st.integers(0, 40), "b": st.integers(0, 40)})
+
+
+def fold(tree, leaf, kind):
+    if isinstance(tree, tuple):
+        return tree[0][kind](fold(tree[1], leaf, kind), fold(tree[2], leaf, kind))
+    return leaf(tree) if isinstance(tree, str) else tree
+
+
+@settings(max_examples=1500, derandomize=True, deadline=None, database=None)
+@given(trees, trees, points)
+def test_simplification_bounds_and_proofs_are_sound(left, right, point):
+    try:
+        numbers = [fold(tree, point.get, 1) for tree in (left, right)]
+    except ZeroDivisionError:
+        return
+    expressions = [fold(tree, symbol, 0) for tree in (left, right)]
+    for expression, number in zip(expressions, numbers, strict=True):
+        assert evaluate(expression, point) == number
+        low, high = dims.bounds(expression)
+        assert low <= number <= high
+    assert not provably_le(*expressions) or numbers[0] <= numbers[1]
+
+
+@pytest.mark.parametrize(
+    ("found", "wanted"),
+    [
+        (a * b * 384 // (a * b), 384),
+        ((a * b + b) // (a + 1), b),
+        ((a + b) * (a - b), a * a - b * b),
+        (a * 384 // 12, 32 * a),
+        (a // 2 // 2, a // 4),
+        (ceil_div(ceil_div(a, 2), 2), ceil_div(a, 4)),
+        ((2 * a + 1) % 2, 1),
+        (minimum(a, 2**63 - 1), a),
+        (maximum(a, minimum(a, 512)), a),
+        (minimum(a // 2, a), a // 2),
+        (broadcast(a, minimum(a, 512)), a),
+        (broadcast(broadcast(a, b), a), broadcast(b, a)),
+        (broadcast(a, 7), 7),
+    ],
+)
+def test_equal_values_get_one_form(found, wanted):
+    assert found == wanted
+
+
+def test_broadcast_of_dynamic_dims_follows_numpy():
+    both = broadcast(a, b)
+    cases = {(1, 5): 5, (5, 1): 5, (5, 5): 5, (0, 1): 0, (1, 0): 0}
+    assert {(x, y): evaluate(both, {"a": x, "b": y}) for x, y in cases} == cases
+
+
+def test_an_unknown_value_has_no_truth():
+    with pytest.raises(TypeError, match="not known at compile time"):
+        bool(a - b)
+
+
+def test_expressions_read_well():
+    assert str(2 * a * b - 1) == "2*a*b - 1"
+    assert str(3 - minimum(a, 8)) in ("-min(8, a) + 3", "-min(a, 8) + 3")
