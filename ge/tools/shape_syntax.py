@@ -22,6 +22,8 @@ def parse_shapes(texts: Iterable[str]) -> dict[str, tuple[int | str | None, ...]
         if not match:
             raise ArgumentError(f"the shape {quote(entry)} names no input", remedy=_EXAMPLE)
         name, dims = match[1].strip(_SPACE_AND_QUOTES), match[2].strip(_SPACE_AND_QUOTES + "[]()")
+        if re.search(r"[:=].*,", name):
+            raise ArgumentError(f"{quote(entry)} lacks a semicolon between inputs", remedy=_EXAMPLE)
         if name in shapes:
             raise ArgumentError(f"the shape of {quote(name)} is given twice")
         if re.fullmatch(r"(-1|[0-9]+)(x(-1|[0-9]+))+", dims):

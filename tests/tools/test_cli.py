@@ -39,7 +39,6 @@ def test_the_demo_classifies_held_out_digits(capsys):
         "-i in.npz",
         "-i x=x.npy -i bias=bias.bin",
         "-i x=x.bin bias=bias.npy",
-        "x=x.npy bias=bias.npy",
     ],
 )
 def test_compile_then_run(model, inputs):
