@@ -42,10 +42,10 @@ def _run(args: argparse.Namespace) -> int:
         model = om.load(as_path(args.model, "the path"))
         report = verify(model, shapes)
     else:
-        from ge.passes import PassOptions
-        from ge.session.building import build
+        from ge.rt import open_driver
+        from ge.session.building import build, device_options
 
-        model = build(args.model, shapes, PassOptions())
+        model = build(args.model, shapes, device_options(open_driver("cpu"), threads=None))
         report = verify(model)
     print(f"{quote(args.model)}: {_summary(model)}")
     for dims in filter(None, report.checked):
