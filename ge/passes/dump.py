@@ -39,8 +39,9 @@ class Dumper:
                     return
                 except FileExistsError:
                     continue
-        except OSError as error:
-            raise FileError(f"cannot dump to {quote(self._folder)}: {error.strerror}") from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise FileError(f"cannot dump to {quote(self._folder)}: {reason}") from None
 
 
 def format_graph(graph: ComputeGraph) -> str:

@@ -57,7 +57,7 @@ class Grower:
         yield lambda: p.concat(b, axis, x, self.pick([y for y in self.values if y.type == x.type]))
         yield lambda: p.pad(b, x, *self.rng.choice([0, 0, 1], 2 * x.rank))
         yield lambda: p.cut(b, x, (0,) * x.rank, x.shape, tuple(self.rng.integers(1, 3, x.rank)))
-        if isinstance(x.shape[-1], int):
+        if x.rank >= 2 and isinstance(x.shape[-1], int):
             yield from [lambda: p.dense(b, x, self.pick([1, 3, x.shape[-1]]))] * 2
         if x.rank >= 2:
             swap = (*range(x.rank - 2), x.rank - 1, x.rank - 2)
