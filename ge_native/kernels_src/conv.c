@@ -4,6 +4,15 @@
  * A matrix product whose rows are the windows, copied into scratch a piece at a time. */
 #include "conv.h"
 
+static bool is_identity(const WindowAxis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->size == axis->out_size;
+}
+
+/* Each window is one pixel of x, so x itself is the left operand. */
+static bool is_pointwise(const Window *window) {
+    return is_identity(&window->h) && is_identity(&window->w);
+}
+
 int32_t plan_conv(geTiling *t, ConvPlan *plan) {
     const geOperand *w = &t->operands[1];
     const Window *window = &plan->window;
@@ -20,7 +29,8 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
         "the kernel is too large");
     int64_t cols = window->out_channels / groups;
     TRY(check_shape(t, "w", w, 4, (int64_t[]){groups, ceil_div(cols, PANEL), depth, PANEL}));
-    plan->grid = plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth);
+    plan->grid =
+        plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth, !is_pointwise(window));
     return 0;
 }
 
@@ -103,15 +113,11 @@ static void fill_windows(const void *context, Span pixels, Span depth, float *pi
     }
 }
 
-static bool is_identity(const WindowAxis *axis) {
-    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->size == axis->out_size;
-}
-
 void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue) {
     const Grid *grid = &plan->grid;
     const Window *window = &plan->window;
     GridBlock block = grid_block(grid, ctx);
-    bool pointwise = is_identity(&window->h) && is_identity(&window->w);
+    bool pointwise = is_pointwise(window);
     bool taps_touch = grid->count == 1 && window->w.dilation == 1;
     for (int64_t group = block.products.begin; group < block.products.end; group++) {
         int64_t tap_size = window->channels / grid->count;

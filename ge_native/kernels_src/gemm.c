@@ -18,7 +18,14 @@ enum {
     DOT_ROWS = 3,          /* this few rows meet a transposed b as dot products */
 };
 
-Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth) {
+/* Up to `wanted` parts, as a multiple of the core count where there are enough. */
+static int64_t count_parts(int64_t wanted, int64_t most, int64_t cores) {
+    int64_t parts = min64(wanted, most);
+    return parts > cores ? parts - parts % cores : parts;
+}
+
+Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth,
+               bool fills_a) {
     Grid grid = {rows && cols ? count : 0, rows, cols, depth, 1, 1, 1, rows >= cols};
     if (!grid.count) return grid;
     /* Few rows are bound by reading b, and a short depth by writing c. */
@@ -27,13 +34,14 @@ Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t d
     if (wanted == 1) return grid;
 
     int64_t most_rows = max64(1, rows / MIN_BLOCK_ROWS), most_cols = ceil_div(cols, 2 * PANEL);
+    if (fills_a) most_cols = min64(most_cols, max64(t->cores, cols / MIN_BLOCK_COLS));
     grid.count_parts = min64(count, wanted);
     wanted /= grid.count_parts;
     if (grid.by_rows) {
-        grid.row_parts = min64(wanted, most_rows);
+        grid.row_parts = count_parts(wanted, most_rows, t->cores);
         grid.col_parts = min64(wanted / grid.row_parts, most_cols);
     } else {
-        grid.col_parts = min64(wanted, most_cols);
+        grid.col_parts = count_parts(wanted, most_cols, t->cores);
         grid.row_parts = min64(wanted / grid.col_parts, most_rows);
     }
     t->block_dim = grid.count_parts * grid.row_parts * grid.col_parts;

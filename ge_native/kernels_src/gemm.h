@@ -33,8 +33,9 @@ typedef struct {
 
 #pragma GCC visibility push(hidden)
 
-/* Also sets the block count. A grid with nothing to write gets a count of 0. */
-Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth);
+/* Also sets the block count. A grid with nothing to write gets a count of 0.
+ * fills_a says that a comes from a RowSource, whose work each share of the columns repeats. */
+Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth, bool fills_a);
 
 /* Multiplies by packed panels. With a source, p->a is not used. */
 void multiply_packed(const Product *p, const RowSource *source, float *scratch);

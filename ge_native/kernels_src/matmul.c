@@ -20,7 +20,7 @@ int32_t tile_matmul_packed(geTiling *t) {
                     x->dims));
     int64_t depth = x->dims[last], cols = y->dims[last];
     TRY(check_shape(t, "w", w, 3, (int64_t[]){ceil_div(cols, PANEL), depth, PANEL}));
-    plan->grid = plan_grid(t, 1, dims_product(y, 0, last), cols, depth);
+    plan->grid = plan_grid(t, 1, dims_product(y, 0, last), cols, depth, false);
     return 0;
 }
 
@@ -83,7 +83,7 @@ int32_t tile_matmul(geTiling *t) {
         rows *= y->dims[--rank];
     plan->batch_rank = rank;
     memcpy(plan->batch_dims, y->dims, rank * sizeof *y->dims);
-    plan->grid = plan_grid(t, dims_product(y, 0, rank), rows, cols, depth);
+    plan->grid = plan_grid(t, dims_product(y, 0, rank), rows, cols, depth, plan->transpose_a);
     return 0;
 }
 
