@@ -35,7 +35,8 @@ class Status(IntEnum):
 
 def quote(name: object) -> str:
     """A user's name, quoted for a message, with control characters escaped."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
+    if not (text := str(name)).isprintable():
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return f'"{text}"'
 
 

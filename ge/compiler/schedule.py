@@ -194,7 +194,7 @@ class Schedule:
 
     def _mark(self, block: Block, owner: Node, op: Op, *inputs: Value, **attrs: Any) -> Step:
         node = Node(f"{owner.name}/{op.type}", op, ())
-        node.inputs, node.attrs = inputs, attrs
+        node.inputs, node.operands, node.attrs = inputs, inputs, attrs
         step = self._add(block, node)
         block.markers.append(block.steps.pop())
         step.reads = self._touch(inputs)

@@ -84,6 +84,7 @@ class Node:
         "inputs",
         "name",
         "op",
+        "operands",
         "outputs",
         "sources",
         "subgraphs",
@@ -91,8 +92,9 @@ class Node:
 
     def __init__(self, name: str, op: Operator, types: Sequence[TensorType]) -> None:
         self.name, self.op = name, op
-        self.inputs: tuple[Value | None, ...] = ()  # None is an unconnected optional port
-        self.outputs = tuple(Value(self, port, type) for port, type in enumerate(types))
+        self.inputs: Sequence[Value | None] = ()  # None is an unconnected optional port
+        self.operands: Sequence[Value] = ()  # the connected inputs
+        self.outputs = tuple([Value(self, port, type) for port, type in enumerate(types)])
         self.control_inputs: tuple[Node, ...] = ()
         self.control_outputs: tuple[Node, ...] = ()
         self.subgraphs: tuple[ComputeGraph, ...] = ()  # they reach outer values through `inputs`
@@ -105,24 +107,26 @@ class Node:
         return value
 
     @property
-    def operands(self) -> list[Value]:
-        """The connected inputs."""
-        return [value for value in self.inputs if value is not None]
-
-    @property
     def has_control_edges(self) -> bool:
         return bool(self.control_inputs or self.control_outputs)
 
     def predecessors(self) -> list[Node]:
         """The nodes that must run before this one."""
-        producers = [v.producer for v in self.operands if not v.producer.op.closes_cycle]
-        return [*producers, *self.control_inputs]
+        found = [v.producer for v in self.operands if not v.producer.op.closes_cycle]
+        found += self.control_inputs
+        return found
 
     def __str__(self) -> str:
         return describe_node(self.name, self.op.type)
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def _connect(node: Node, inputs: list[Any]) -> None:
+    """Mostly both lists are one, so that an edit takes constant time on the widest node."""
+    node.inputs = inputs
+    node.operands = [value for value in inputs if value] if None in inputs else inputs
 
 
 class ComputeGraph:
@@ -152,7 +156,7 @@ class ComputeGraph:
         self, name: str, op: Operator, inputs: Sequence[Value | None], types: Sequence[TensorType]
     ) -> Node:
         node = Node(name, op, types)
-        node.inputs = tuple(inputs)
+        _connect(node, list(inputs))
         for port, value in enumerate(inputs):
             if value is not None:
                 value.uses[Use(node, port)] = None
@@ -166,7 +170,10 @@ class ComputeGraph:
     def set_input(self, node: Node, port: int, value: Value) -> None:
         if (old := node.inputs[port]) is not None:
             del old.uses[Use(node, port)]
-        node.inputs = (*node.inputs[:port], value, *node.inputs[port + 1 :])
+        assert isinstance(node.inputs, list)
+        node.inputs[port] = value
+        if node.operands is not node.inputs:
+            _connect(node, node.inputs)
         value.uses[Use(node, port)] = None
         self._sorted = False
 
@@ -192,7 +199,7 @@ class ComputeGraph:
                 del value.uses[Use(node, port)]
         for before in node.control_inputs:
             before.control_outputs = tuple(n for n in before.control_outputs if n is not node)
-        node.inputs = node.control_inputs = ()
+        node.inputs = node.operands = node.control_inputs = ()
 
     def remove(self, node: Node) -> None:
         """Remove a node whose outputs are unused. The order that it imposed stays."""
@@ -216,6 +223,15 @@ class ComputeGraph:
                 removed.append(node)
         return removed
 
+    def clear(self) -> None:
+        """Take the graph apart. Its constants are then freed at once, not by the collector."""
+        for node in self._nodes:
+            for value in node.outputs:
+                value.uses.clear()
+            node.inputs = node.operands = node.outputs = ()
+            node.control_inputs = node.control_outputs = ()
+        self._nodes = {}
+
     def verify(self) -> None:
         """Assert that the two ends of every edge agree, and that only back edges form cycles."""
         for node in self._sort():
@@ -233,6 +249,9 @@ class ComputeGraph:
         done: dict[Node, None] = {}
         for root in self._nodes:
             if root in done:
+                continue
+            if not root.operands and not root.control_inputs:
+                done[root] = None
                 continue
             # An explicit stack, since graphs are deeper than Python's recursion limit.
             path: dict[Node, Iterator[Node]] = {root: iter(root.predecessors())}

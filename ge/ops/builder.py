@@ -92,9 +92,10 @@ class Builder:
         self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]
     ) -> list[Value] | None:
         """The results as constants or symbolic dims, if the inputs decide them."""
+        for value in inputs:
+            if value is not None and value.known is None:
+                return None
         operands = [value for value in inputs if value is not None]
-        if any(value.known is None for value in operands):
-            return None
         if not (op.pure and op.foldable) or _has_symbols(op):
             return None
         if any(isinstance(dim, Expr) for type in types for dim in type.shape):
@@ -121,8 +122,9 @@ class Builder:
 
     def _infer(self, op: Op, inputs: Sequence[Value | None]) -> list[TensorType]:
         check = Checks()
-        types = op.infer(check, *(value and value.type for value in inputs))
-        self.keep_guards(check, op.type)
+        types = op.infer(check, *[value and value.type for value in inputs])
+        if check.guards:
+            self.keep_guards(check, op.type)
         return types if isinstance(types, list) else [types]
 
     def _add(self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]) -> Node:
@@ -149,6 +151,8 @@ def _ports(signature: str) -> list[str]:
 def _fill_ports(op: Op, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
     """One entry for each port, checked against the operator's signature."""
     ports = _ports(op.inputs)
+    if len(inputs) == len(ports) and None not in inputs:
+        return inputs
     if ports and ports[-1].endswith("*"):
         ports = ports[:-1] + ports[-1:] * (len(inputs) - len(ports) + 1)
     if len(inputs) > len(ports):

@@ -29,7 +29,7 @@ def net_output(graph: ComputeGraph) -> Node:
 
 
 def results(graph: ComputeGraph) -> list[Value]:
-    return net_output(graph).operands
+    return list(net_output(graph).operands)
 
 
 def has_effects(graph: ComputeGraph) -> bool:

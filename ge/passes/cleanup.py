@@ -133,7 +133,7 @@ def merge_duplicates(graph: ComputeGraph) -> bool:
         if not is_free(node) or node.subgraphs or not isinstance(node.op, Op):
             continue
         label = node.attrs.get(STREAM_LABEL) if node.inputs else None
-        twin = first.setdefault((_frozen(node.op), node.inputs, label), node)
+        twin = first.setdefault((_frozen(node.op), label, *node.inputs), node)
         if twin is not node:
             for old, new in zip(node.outputs, twin.outputs, strict=True):
                 graph.replace_uses(old, new)

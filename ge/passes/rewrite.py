@@ -121,8 +121,9 @@ def _hand_over_order(b: Rewriter, node: Node) -> bool:
 def _replace(b: Rewriter, node: Node, new: Value) -> None:
     b.graph.replace_uses(node.output, new)
     if node.has_control_edges:
+        read = node.operands
         b.graph.remove(node)
-        removed = [node, *(n for value in node.operands for n in b.graph.prune(value.producer))]
+        removed = [node, *(n for value in read for n in b.graph.prune(value.producer))]
     else:
         removed = b.graph.prune(node)
     # A sinking transpose would otherwise hand on the name of every node that it has passed.
@@ -164,7 +165,7 @@ def made_only_for(value: Value, cls: type[SomeOp]) -> SomeOp | None:
 
 
 def operands(value: Value) -> list[Value]:
-    return value.producer.operands
+    return list(value.producer.operands)
 
 
 def source(value: Value) -> Value:

@@ -14,6 +14,7 @@ from ge.errors import ArgumentError, GeError, Status
 from ge.frontend.stored import restore_graph
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
+from ge.model.heap import collection_paused
 from ge.rt import Driver
 from ge.session.arguments import as_path
 from ge.session.progress import Progress
@@ -59,8 +60,10 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
 
 def _compile(read_graph: Callable[[], ComputeGraph], options: CompileOptions) -> GeModel:
     try:
-        with Progress() as announce:
+        with Progress() as announce, collection_paused():
             announce("read the model")
-            return compile_graph(read_graph(), ENGINE, options, announce)
+            model = compile_graph(graph := read_graph(), ENGINE, options, announce)
+            graph.clear()
+            return model
     except MemoryError:
         raise GeError("the compiler ran out of memory", status=Status.OUT_OF_MEMORY) from None
