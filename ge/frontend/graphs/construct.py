@@ -1,0 +1,308 @@
+"""Makes a node from the arguments of a `ge.op` call, and checks it there and then."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from ge.dtypes import from_numpy, to_numpy
+from ge.errors import ArgumentError, GeError, ShapeError, quote
+from ge.frontend.graphs import subgraphs
+from ge.frontend.graphs.attributes import as_array, as_data_type, as_private, brief, is_literal
+from ge.frontend.graphs.graph import as_nodes
+from ge.frontend.graphs.inputs import tensor_type
+from ge.frontend.graphs.lowering import (
+    LITERAL,
+    DynamicDimError,
+    OpBuilder,
+    Scope,
+    known_elements,
+)
+from ge.frontend.graphs.nodes import CONSTANT_TYPES, INPUT_TYPES, UNNAMED_DIM, Node, Tensor
+from ge.frontend.graphs.schema import SCHEMAS, Port, Schema
+from ge.ir.graph import ComputeGraph, Value
+from ge.ir.types import FLOAT32, DType
+
+MAX_KNOWN_ELEMENTS = 1024  # larger constants are not followed until the graph is compiled
+MAX_OUTPUTS = 1 << 16
+CARRIED = ("no_need_constant_folding",)  # GE's own attributes that lack the leading underscore
+
+_IMAGE_FORMATS = ("NCHW", "NHWC")
+_REORDERING = ("Transpose", "TransposeD", "Reshape")
+
+
+def call(schema: Schema, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """What `ge.op.<Type>` does: a tensor, a tuple of them, or the node if it has no output."""
+    node, is_tuple = make_node(schema, args, keywords, _caller())
+    if is_tuple or len(node.outputs) > 1:
+        return node.outputs
+    return node.outputs[0] if node.outputs else node
+
+
+def make_node(
+    schema: Schema, args: Sequence[Any], keywords: Mapping[str, Any], origin: str
+) -> tuple[Node, bool]:
+    """Also says whether the outputs form a list, even if that has one entry."""
+    given = dict(keywords)
+    name = given.pop("name", None)
+    try:
+        if not isinstance(name, str | None):
+            raise ArgumentError(f"its name must be a string, not {brief(name)}")
+        return _make(schema, list(args), given, name or "", origin)
+    except GeError as error:
+        shown = name if isinstance(name, str) else ""
+        raise error.at(Node(schema, shown, origin=origin).describe()) from None
+
+
+def _make(
+    schema: Schema, args: list[Any], given: dict[str, Any], name: str, origin: str
+) -> tuple[Node, bool]:
+    control_inputs = as_nodes(given.pop("control_inputs", ()), "control_inputs")
+    merge = given.pop("merge", None) if schema.type == "NextIteration" else None
+    private = _take_private(given)
+    functions = subgraphs.take_functions(schema, given)
+    if "value" in schema.attributes and not schema.inputs:
+        _settle_value(args, given)
+    inputs = _as_tensors(schema, _bind_ports(schema, args, given), origin)
+    _supply_attributes(schema, inputs, given)
+    attrs = schema.complete(given)
+    traced = subgraphs.trace(schema, inputs, functions, origin, make_node)
+    control_inputs += tuple(n for n in traced.control_inputs if n not in control_inputs)
+    node = Node(
+        *(schema, name, inputs, attrs, private, control_inputs, traced.bodies, traced.captures),
+        origin=origin,
+    )
+    if schema.type in (*INPUT_TYPES, "Variable"):
+        _declare(node)
+    else:
+        _infer(node)
+    if merge is not None:
+        close_loop(merge, node.outputs[0])
+    is_list = any(port.repeated for port in schema.outputs)
+    return node, traced.returns_list if node.bodies else is_list
+
+
+def _caller() -> str:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").startswith("ge."):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+
+
+def _take_private(given: dict[str, Any]) -> dict[str, Any]:
+    private = {}
+    for key in [key for key in given if key.startswith("_") or key in CARRIED]:
+        try:
+            private[key] = as_private(given.pop(key))
+        except TypeError as error:
+            raise ArgumentError(f"the attribute {quote(key)} is invalid: {error}") from None
+    return private
+
+
+def _settle_value(args: list[Any], given: dict[str, Any]) -> None:
+    """A constant or a variable may take its value by position, and converts it to its dtype."""
+    if args and "value" not in given:
+        given["value"] = args.pop(0)
+    if given.get("value") is not None and given.get("dtype") is not None:
+        try:
+            given["value"] = as_array(given["value"], to_numpy(as_data_type(given["dtype"])))
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"its value is invalid: {error}") from None
+
+
+def _bind_ports(schema: Schema, args: list[Any], given: dict[str, Any]) -> list[Any]:
+    """One argument for each input, from those given by position and by the name of their port."""
+    ports = schema.inputs
+    named = {port.name: given.pop(port.name) for port in ports if port.name in given}
+    star = next((i for i, port in enumerate(ports) if port.repeated), None)
+    if star is not None and ports[star].name not in named:
+        after = sum(port.name not in named for port in ports[star + 1 :])
+        end = max(len(args) - after, star)
+        many = args[star:end]
+        args[star:end] = [many[0] if len(many) == 1 and _is_group(many[0]) else many]
+    if len(args) > len(ports):
+        names = ", ".join(port.name for port in ports)
+        raise ArgumentError(
+            f"it is given {len(args)} inputs, but takes {names or 'none'}",
+            remedy="pass attributes by keyword",
+        )
+    for port, arg in zip(ports, args, strict=False):
+        if port.name in named:
+            raise ArgumentError(f"the input {port.name} is given twice")
+        named[port.name] = arg
+    bound: list[Any] = []
+    for port in ports:
+        arg = named.get(port.name)
+        items = list(arg) if port.repeated and isinstance(arg, list | tuple) else [arg]
+        if not port.optional and (not items or any(item is None for item in items)):
+            raise ArgumentError(f"the input {port.name} is missing")
+        bound += items
+    return bound
+
+
+def _is_group(arg: Any) -> bool:
+    """Whether a list holds the inputs of a repeated port, rather than one constant's numbers."""
+    is_list = isinstance(arg, list | tuple)
+    return is_list and (not arg or any(isinstance(item, Tensor | np.ndarray) for item in arg))
+
+
+def _as_tensors(schema: Schema, args: list[Any], origin: str) -> tuple[Tensor | None, ...]:
+    """Arrays keep their dtype. Python's numbers take that of the op's other inputs."""
+    ports = schema.ports(len(args))
+    pairs = list(zip(ports, args, strict=True))
+    tensors = [
+        arg if arg is None or isinstance(arg, Tensor) else _constant(port, arg, None, origin)
+        for port, arg in pairs
+    ]
+    shared = [i for i, (port, arg) in enumerate(pairs) if not port.own_dtype and arg is not None]
+    literals = [i for i in shared if is_literal(args[i])]
+    leaders = [tensors[i] for i in shared if i not in literals] or [tensors[i] for i in literals]
+    dtypes = [x.dtype for x in leaders if x is not None and x.dtype is not None]
+    if len(literals) == len(shared):
+        dtypes.sort(key=lambda dtype: ("cfiub".index(dtype.kind), -dtype.itemsize))
+    for i in literals:
+        if dtypes:
+            tensors[i] = _constant(ports[i], args[i], dtypes[0], origin)
+        else:
+            tensors[i] = _constant(ports[i], np.asarray(args[i]), None, origin, {LITERAL: True})
+    return tuple(tensors)
+
+
+def _constant(
+    port: Port, arg: Any, dtype: DType | None, origin: str, private: dict[str, Any] | None = None
+) -> Tensor:
+    try:
+        if isinstance(arg, list | tuple) and any(isinstance(item, Tensor) for item in arg):
+            raise TypeError("it is several tensors; choose one, or join them with ge.op.Pack")
+        value = as_array(arg, dtype)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"the input {port.name} is invalid: {error}") from None
+    schema = SCHEMAS["Const"]
+    node = Node(schema, "", (), schema.complete({}) | {"value": value}, private or {})
+    node.origin = origin
+    _infer(node)
+    return node.outputs[0]
+
+
+def _supply_attributes(
+    schema: Schema, inputs: Sequence[Tensor | None], given: dict[str, Any]
+) -> None:
+    """The attributes that follow from the inputs."""
+    if "N" in schema.attributes:
+        count = sum(port.repeated for port in schema.ports(len(inputs)))
+        if not np.array_equal(given.setdefault("N", count), count):
+            raise ArgumentError(f"N is {brief(given['N'])}, but it has {count} inputs")
+    if "filter_format" in schema.attributes:
+        tensors = zip(schema.inputs, inputs, strict=True)
+        formats = {port.name: x.format for port, x in tensors if x is not None}
+        if (format := formats.get("x", formats.get("out_backprop"))) in _IMAGE_FORMATS:
+            given.setdefault("data_format", format)
+        if formats["filter"] != "ND":
+            given.setdefault("filter_format", formats["filter"])
+
+
+def _declare(node: Node) -> None:
+    """Give an input or a variable the type that its attributes state."""
+    attrs, tensor = node.attrs, Tensor(node, 0, format=node.attrs["format"])
+    if node.type == "Variable":
+        _settle_variable(node)
+    if attrs["shape"] is not None:
+        dtype = FLOAT32 if attrs["dtype"] is None else to_numpy(attrs["dtype"])
+        tensor.type = tensor_type(dtype, attrs["shape"], f"{UNNAMED_DIM}{node.serial}")
+    tensor.storage = None if node.type == "Data" else node
+    node.outputs = (tensor,)
+
+
+def _settle_variable(node: Node) -> None:
+    attrs, value = node.attrs, node.attrs["value"]
+    node.name = node.name or attrs["shared_name"] or f"Variable#{node.serial}"
+    if value is not None:
+        if attrs["shape"] not in (None, value.shape):
+            raise ShapeError(f"its shape is {list(attrs['shape'])}, but {list(value.shape)} in value")
+        attrs["shape"], attrs["dtype"] = value.shape, from_numpy(value.dtype)
+    if attrs["shape"] is None or not all(isinstance(dim, int) for dim in attrs["shape"]):
+        raise ArgumentError("a variable needs a value, or a shape of fixed sizes")
+
+
+def _infer(node: Node) -> None:
+    storage = None
+    if node.schema.writes and (storage := node.operands[0].storage) is None:
+        raise ArgumentError(
+            f"its input {node.schema.inputs[0].name} is not a variable",
+            remedy="pass a Variable, or the result of an op that writes one",
+        )
+    count = _output_count(node)
+    values = _trial(node)
+    node.outputs = tuple(Tensor(node, port) for port in range(len(values) if values else count))
+    for tensor, value in zip(node.outputs, values, strict=False):
+        tensor.type = value.type
+        elements = known_elements(value)
+        if elements is not None and elements.size <= MAX_KNOWN_ELEMENTS and storage is None:
+            tensor.known = elements
+    for tensor in node.outputs:
+        tensor.storage, tensor.format = storage, _format(node, tensor)
+
+
+def _output_count(node: Node) -> int:
+    schema = node.schema
+    if node.bodies:
+        return len(node.bodies[-1].outputs)
+    if schema.type not in SCHEMAS:
+        return 1  # a user's op, until its types say otherwise
+    if not any(port.repeated for port in schema.outputs):
+        return len(schema.outputs)
+    count: int = node.attrs.get("num_split", len(node.inputs))
+    if not 1 <= count <= MAX_OUTPUTS:
+        raise ArgumentError(f"it cannot have {count} outputs")
+    return count
+
+
+def _trial(node: Node) -> list[Value]:
+    """Convert the node alone, between stand-ins. Gives nothing if the types must wait."""
+    scope = Scope(ComputeGraph(), {}, {}, is_trial=True)
+    b = OpBuilder(scope, node)
+    for tensor in node.operands:
+        if tensor.type is None:
+            return []
+        if tensor.known is None:
+            scope.bind(tensor, b.data("", 0, tensor.type))
+        else:
+            scope.bind(tensor, b.known(tensor.known, tensor.type.dtype))
+    try:
+        return scope.convert(node)
+    except DynamicDimError:
+        return []
+
+
+def _format(node: Node, output: Tensor) -> str:
+    """What the axes of a result mean, where the node or its first input says."""
+    if node.type in CONSTANT_TYPES or "dst_format" in node.attrs:
+        return str(node.attrs.get("dst_format") or node.attrs["format"])
+    if output.port or not node.operands or node.type in _REORDERING:
+        return "ND"
+    if output.type is not None and output.type.rank != 4:
+        return "ND"
+    if "data_format" in node.attrs and node.type != "BiasAdd":
+        return str(node.attrs["data_format"])
+    data = zip(node.schema.ports(len(node.inputs)), node.inputs, strict=True)
+    return next((x.format for port, x in data if x is not None and not port.own_dtype), "ND")
+
+
+def close_loop(merge: Any, next_value: Tensor) -> None:
+    """Add the back edge from a NextIteration node to the Merge at the head of its loop."""
+    node = merge[0] if isinstance(merge, tuple) and merge else merge
+    if not isinstance(node, Tensor) or node.node.type != "Merge":
+        raise ArgumentError(f"merge must be the result of ge.op.Merge, not {brief(merge)}")
+    head = node.node
+    if any(x.node.type == "NextIteration" for x in head.operands):
+        raise ArgumentError(f"the loop of {head.describe()} is already closed")
+    first, later = head.outputs[0].type, next_value.type
+    if first and later and (first.dtype != later.dtype or first.rank != later.rank):
+        raise ShapeError(f"the loop starts with {first}, but goes on with {later}")
+    head.inputs = (*head.inputs, next_value)
+    head.attrs["N"] = len(head.inputs)

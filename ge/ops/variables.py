@@ -1,0 +1,60 @@
+"""Storage that outlives a run, and the operators that write it."""
+
+from __future__ import annotations
+
+from ge.dtypes import to_numpy
+from ge.ir.types import Array, TensorType
+from ge.ops.base import Ints, Op
+from ge.ops.checks import Checks, common_dtype, float_dtype
+
+
+class Variable(Op):
+    """The node's name says which storage it is."""
+
+    inputs = ""
+    pure = False
+    mutable = True
+    shape: Ints
+    dtype: int
+
+    def infer(self, check: Checks) -> TensorType:
+        return TensorType(to_numpy(self.dtype), self.shape)
+
+
+class Update(Op, abstract=True):
+    """Its output is the storage of its first input. `compute` gives the new contents."""
+
+    inputs = "ref value"
+    pure = False
+    mutable = True
+    writes_input = True
+
+    def infer(self, check: Checks, ref: TensorType, *operands: TensorType) -> TensorType:
+        common_dtype(ref, *operands)
+        what = f"the shapes of the variable, {list(ref.shape)}, and of what is written to it"
+        check.equal_shapes(ref.shape, operands[-1].shape, what)
+        return ref
+
+
+class Assign(Update):
+    def compute(self, ref: Array, value: Array) -> Array:
+        return value
+
+
+class AssignAdd(Update):
+    def compute(self, ref: Array, value: Array) -> Array:
+        return ref + value  # type: ignore[no-any-return]
+
+
+class ApplyGradientDescent(Update):
+    """var - alpha * delta, for a scalar alpha."""
+
+    inputs = "var alpha delta"
+
+    def infer(self, check: Checks, ref: TensorType, *operands: TensorType) -> TensorType:
+        float_dtype(ref)
+        check.equal_shapes(operands[0].shape, (), "the shapes of alpha and of a scalar")
+        return super().infer(check, ref, *operands)
+
+    def compute(self, var: Array, alpha: Array, delta: Array) -> Array:
+        return var - alpha * delta  # type: ignore[no-any-return]
