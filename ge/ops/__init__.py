@@ -27,6 +27,7 @@ from ge.ops import (
     reductions,
     regions,
     structure,
+    variables,
     windows,
 )
 from ge.ops.base import find_op, run_reference
@@ -47,6 +48,7 @@ __all__ = [
     "reference_kernel",
     "regions",
     "structure",
+    "variables",
     "windows",
 ]
 

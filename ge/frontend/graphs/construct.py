@@ -139,7 +139,8 @@ def _bind_ports(schema: Schema, args: list[Any], given: dict[str, Any]) -> list[
     for port in ports:
         arg = named.get(port.name)
         items = list(arg) if port.repeated and isinstance(arg, list | tuple) else [arg]
-        if not port.optional and (not items or any(item is None for item in items)):
+        has_gap = any(item is None for item in items) and (port.repeated or not port.optional)
+        if has_gap or not (items or port.optional):
             raise ArgumentError(f"the input {port.name} is missing")
         bound += items
     return bound
@@ -283,6 +284,8 @@ def _format(node: Node, output: Tensor) -> str:
     """What the axes of a result mean, where the node or its first input says."""
     if node.type in CONSTANT_TYPES or "dst_format" in node.attrs:
         return str(node.attrs.get("dst_format") or node.attrs["format"])
+    if node.type == "Aipp":
+        return "NCHW"
     if output.port or not node.operands or node.type in _REORDERING:
         return "ND"
     if output.type is not None and output.type.rank != 4:

@@ -40,10 +40,7 @@ def lower_typed(graph: Graph, types: Sequence[TensorType]) -> ComputeGraph:
     b = Builder(scope.graph)
     b.name = "Node_Output"
     results = [scope.read(tensor) for tensor in graph.outputs.values()]
-    # A graph may have no outputs, which the builder would take for a missing input.
-    end = scope.graph.add(b.name, NetOutput(names=tuple(graph.outputs)), results, [])
-    for target in scope.anchors([node for node in graph.targets if node.type == "NoOp"]):
-        scope.graph.add_control_edge(target, end)
+    b.node(NetOutput(names=tuple(graph.outputs)), results)
     return scope.graph
 
 

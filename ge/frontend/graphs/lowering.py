@@ -24,6 +24,9 @@ from ge.ops.structure import Const, Identity
 # Marks a constant that was given as Python numbers beside a tensor whose dtype was not yet known.
 LITERAL = "_literal"
 
+# The compiler decides these, whatever a graph from another compiler says.
+_OURS = ("_kernel", "_no_task", "_input_memory_type", "_output_memory_type", "_workspace")
+
 
 class DynamicDimError(UnsupportedError):
     """The op needs a fixed size. `input_shapes` may yet give it one."""
@@ -225,8 +228,9 @@ class Scope:
             own = {made for made in b.added if not isinstance(made.op, Const)}
             results = [x if x.producer in own else b.node(Identity(), [x]).output for x in results]
         made = [added for added in b.added if not isinstance(added.op, Const)]
+        private = {key: value for key, value in node.private.items() if not key.startswith(_OURS)}
         for added in made:
-            added.attrs |= node.private
+            added.attrs |= private
             for earlier in before:
                 self.graph.add_control_edge(earlier, added)
         self._made[node] = made or before

@@ -32,7 +32,7 @@ _GE_PROTO = {
         29 output_i[]:int64, 30 workspace[]:int64, 31 workspace_bytes[]:int64,
         32 is_input_const[]:bool, 33 input_desc[]:TensorDescriptor,
         34 output_desc[]:TensorDescriptor, 35 subgraph_name[]:string""",
-    "GraphDef": "1 name:string, 6 op[]:OpDef, 11 attr[]:AttrEntry",
+    "GraphDef": "1 name:string, 5 output[]:string, 6 op[]:OpDef, 11 attr[]:AttrEntry",
     "ModelDef": """1 name:string, 2 version, 3 custom_version:string, 7 graph[]:GraphDef,
         11 attr[]:AttrEntry""",
 }

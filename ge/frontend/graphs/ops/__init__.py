@@ -3,6 +3,8 @@
 from ge.frontend.graphs.ops import (
     arithmetic,
     attention,
+    control,
+    images,
     indexing,
     movement,
     normalization,
@@ -15,6 +17,8 @@ from ge.frontend.graphs.ops import (
 __all__ = [
     "arithmetic",
     "attention",
+    "control",
+    "images",
     "indexing",
     "movement",
     "normalization",

@@ -50,10 +50,15 @@ def _per_axis(pair: Sequence[int], data_format: str) -> Ints:
     return (1, *pair, 1) if data_format == "NHWC" else (1, 1, *pair)
 
 
+def default_filter_format(data_format: str) -> str:
+    """What frameworks pair with a data format."""
+    return "HWCN" if data_format == "NHWC" else "NCHW"
+
+
 def _filter(b: OpBuilder, filter: Value, data_format: str, filter_format: str) -> Value:
-    """As OIHW. Unless its format is known, it is what frameworks pair with the data format."""
+    """As OIHW."""
     require_rank(filter.type, 4, "the filter")
-    format = filter_format or ("HWCN" if data_format == "NHWC" else "NCHW")
+    format = filter_format or default_filter_format(data_format)
     choose("the filter's format", format, "NCHW", "HWCN", "NHWC")
     return reorder(b, filter, format, "NCHW")
 
