@@ -17,8 +17,9 @@ from ge.errors import (
 )
 
 if TYPE_CHECKING:
-    from ge import onnx_backend, rt
+    from ge import onnx_backend, op, rt
     from ge.compiler.stream_allocator import StreamAllocator
+    from ge.frontend.graphs import Graph, Tensor
     from ge.loader import DavinciModel, KernelTaskInfo, TaskInfoFactory
     from ge.model.ge_model import GeModel
     from ge.session.api import compile, load
@@ -33,17 +34,20 @@ __all__ = [
     "FileError",
     "GeError",
     "GeModel",
+    "Graph",
     "KernelTaskInfo",
     "Model",
     "ModelError",
     "ShapeError",
     "StreamAllocator",
     "TaskInfoFactory",
+    "Tensor",
     "UnsupportedError",
     "__version__",
     "compile",
     "load",
     "onnx_backend",
+    "op",
     "register_op",
     "register_pass",
     "rt",
@@ -54,10 +58,12 @@ __all__ = [
 _HOMES = {
     "DavinciModel": "ge.loader",
     "GeModel": "ge.model.ge_model",
+    "Graph": "ge.frontend.graphs",
     "KernelTaskInfo": "ge.loader",
     "Model": "ge.session.model",
     "StreamAllocator": "ge.compiler.stream_allocator",
     "TaskInfoFactory": "ge.loader",
+    "Tensor": "ge.frontend.graphs",
     "compile": "ge.session.api",
     "load": "ge.session.api",
     "register_op": "ge.session.custom_ops",

@@ -8,6 +8,7 @@ from typing import Any
 from ge import errors as _errors
 from ge.frontend.graphs import construct as _construct
 from ge.frontend.graphs import schema as _schema
+from ge.ops import custom as _custom
 
 
 class _UnknownOpError(_errors.UnsupportedError, AttributeError):
@@ -16,7 +17,8 @@ class _UnknownOpError(_errors.UnsupportedError, AttributeError):
 
 def __getattr__(op_type: str) -> Callable[..., Any]:
     try:
-        schema = _schema.find_schema(op_type)
+        own = _custom.find_custom(op_type)  # a user's op wins, so a later release cannot hide it
+        schema = _schema.find_schema(own.type if own else op_type)
     except _errors.UnsupportedError as error:
         raise _UnknownOpError(error.cause, remedy=error.remedy) from None
 
@@ -24,9 +26,7 @@ def __getattr__(op_type: str) -> Callable[..., Any]:
         return _construct.call(schema, inputs, attributes)
 
     make.__name__ = make.__qualname__ = op_type
-    make.__doc__ = schema.summary()
-    if op_type in _schema.SCHEMAS:  # a user may register an op of theirs again
-        globals()[op_type] = make
+    make.__doc__ = schema.summary
     return make
 
 

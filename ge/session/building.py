@@ -11,6 +11,7 @@ from ge.compiler import compile_graph
 from ge.compiler.options import CompileOptions, Limits
 from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, GeError, Status
+from ge.frontend import graphs
 from ge.frontend.stored import restore_graph
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
@@ -42,6 +43,11 @@ def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
 
 
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:
+    if isinstance(source, str | os.PathLike) and Path(os.fsdecode(source)).suffix.lower() == ".air":
+        source = graphs.Graph.load(source)
+    if isinstance(source, graphs.Graph):
+        return graphs.lower(source, input_shapes)
+
     import onnx
 
     from ge.frontend.onnx import import_model
@@ -53,7 +59,7 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
     if not isinstance(source, Path | bytes | onnx.ModelProto):
         raise ArgumentError(
             f"the source is of type {type(source).__name__}",
-            remedy="pass the path or the bytes of an ONNX file, or an onnx.ModelProto",
+            remedy="pass an .onnx or .air path, ONNX bytes, an onnx.ModelProto or a ge.Graph",
         )
     return import_model(source, input_shapes)
 

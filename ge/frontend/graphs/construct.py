@@ -224,7 +224,9 @@ def _settle_variable(node: Node) -> None:
     node.name = node.name or attrs["shared_name"] or f"Variable#{node.serial}"
     if value is not None:
         if attrs["shape"] not in (None, value.shape):
-            raise ShapeError(f"its shape is {list(attrs['shape'])}, but {list(value.shape)} in value")
+            raise ShapeError(
+                f"its shape is {list(attrs['shape'])}, but {list(value.shape)} in value"
+            )
         attrs["shape"], attrs["dtype"] = value.shape, from_numpy(value.dtype)
     if attrs["shape"] is None or not all(isinstance(dim, int) for dim in attrs["shape"]):
         raise ArgumentError("a variable needs a value, or a shape of fixed sizes")

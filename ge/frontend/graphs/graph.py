@@ -68,6 +68,18 @@ class Graph:
 
         save(self, path)
 
+    def variables(self) -> dict[str, Node]:
+        """A declaration of each variable: the first that has a value, if any has."""
+        found: dict[str, Node] = {}
+        for node in (node for node in self.nodes if node.type == "Variable"):
+            if node.name not in found or found[node.name].attrs["value"] is None:
+                found[node.name] = node
+        return found
+
+    def written_variables(self) -> set[str]:
+        written = (node.outputs[0].storage for node in self.names if node.schema.writes)
+        return {node.name for node in written if node and node.type == "Variable"}
+
     def copy(self) -> Self:
         """A graph of the same nodes, which never change, with attributes of its own."""
         twin = object.__new__(type(self))

@@ -6,24 +6,40 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ge.dtypes import to_numpy
-from ge.errors import ArgumentError, ModelError, Status, quote
+from ge.errors import ArgumentError, ModelError, Status, UnsupportedError, quote
 from ge.frontend.graphs.attributes import ShapeSpec, as_shape
 from ge.frontend.graphs.graph import Graph
 from ge.frontend.graphs.lowering import Scope
 from ge.ir.dims import symbol
 from ge.ir.graph import ComputeGraph
-from ge.ir.types import FLOAT32, DType, TensorType
+from ge.ir.types import FLOAT32, Array, DType, TensorType
 from ge.model.heap import collection_paused
 from ge.ops.builder import Builder
 from ge.ops.structure import NetOutput
 
 
 def lower(graph: Graph, input_shapes: Mapping[str, Any] | None = None) -> ComputeGraph:
-    """A new ComputeGraph. `input_shapes` replaces the shapes of the inputs that it names."""
-    return lower_typed(graph, input_types(graph, input_shapes or {}))
+    """A ComputeGraph that stands alone, outside a Session, so its variables become constants.
+
+    `input_shapes` replaces the shapes of the inputs that it names.
+    """
+    variables, written = graph.variables(), graph.written_variables()
+    values = {name: node.attrs["value"] for name, node in variables.items()}
+    for name, node in variables.items():
+        if name in written or values[name] is None:
+            fault = "the graph writes it" if name in written else "it has no value"
+            raise UnsupportedError(
+                f"{fault}, and only a Session keeps variables",
+                where=node.describe(),
+                remedy="add the graph to a ge.Session, or use a Const",
+            )
+    return lower_typed(graph, input_types(graph, input_shapes or {}), values)
 
 
-def lower_typed(graph: Graph, types: Sequence[TensorType]) -> ComputeGraph:
+def lower_typed(
+    graph: Graph, types: Sequence[TensorType], frozen: Mapping[str, Array] | None = None
+) -> ComputeGraph:
+    """A new ComputeGraph, in which the `frozen` variables are constants."""
     if not graph.nodes:
         raise ModelError(
             f"the graph {quote(graph.name)} has no nodes",
@@ -34,10 +50,13 @@ def lower_typed(graph: Graph, types: Sequence[TensorType]) -> ComputeGraph:
     scope = Scope(
         ComputeGraph(graph.name), graph.names, dict(zip(inputs, enumerate(types), strict=True))
     )
+    b = Builder(scope.graph)
+    for name, value in (frozen or {}).items():
+        b.name = name
+        scope.contents[name] = b.const(value)
     with collection_paused():
         for node in graph.nodes:
             scope.add(node)
-    b = Builder(scope.graph)
     b.name = "Node_Output"
     results = [scope.read(tensor) for tensor in graph.outputs.values()]
     b.node(NetOutput(names=tuple(graph.outputs)), results)

@@ -212,7 +212,9 @@ class Scope:
         if literals:
             typed = zip(node.schema.ports(len(values)), values, strict=True)
             dtypes = (
-                x.dtype for i, (p, x) in enumerate(typed) if x and not (p.own_dtype or i in literals)
+                x.dtype
+                for i, (p, x) in enumerate(typed)
+                if x and not (p.own_dtype or i in literals)
             )
             dtype = next(dtypes, None)
             for index in literals:

@@ -10,13 +10,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from ge.dtypes import DataType, to_numpy
 from ge.errors import ArgumentError, UnsupportedError, quote
 from ge.frontend.graphs.attributes import CONVERTERS
 from ge.ops import base
+from ge.ops.custom import find_custom
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 REQUIRED: Any = inspect.Parameter.empty
@@ -49,6 +50,7 @@ class Schema:
         repeats = count - len(self.inputs) + 1
         return [port for port in self.inputs for _ in range(repeats if port.repeated else 1)]
 
+    @cached_property
     def summary(self) -> str:
         """The op in one line, as in `MatMul(x1, x2, bias=None, *, transpose_x1=False) -> y`."""
 
@@ -121,14 +123,11 @@ def defines(
 
 
 def find_schema(op_type: str) -> Schema:
+    """A user's op answers to its stored type, and to its plain name if no built-in op has that."""
     if op_type in SCHEMAS:
         return SCHEMAS[op_type]
-    try:
-        cls = base.find_op(op_type)
-        if getattr(cls, "custom", False) or not cls.__module__.startswith("ge."):
-            return _user_schema(cls)
-    except UnsupportedError:
-        pass
+    if cls := find_custom(op_type.removeprefix(base.CUSTOM_PREFIX)):
+        return _user_schema(cls)
     close = get_close_matches(op_type, SCHEMAS, 3)
     raise UnsupportedError(
         f"the op type {quote(op_type)} is not known",
@@ -136,7 +135,6 @@ def find_schema(op_type: str) -> Schema:
     )
 
 
-@cache
 def _user_schema(cls: type[base.Op]) -> Schema:
     """A user's operator is its own form in the IR."""
 
@@ -147,4 +145,4 @@ def _user_schema(cls: type[base.Op]) -> Schema:
         name: Attribute(converter, REQUIRED if default is base._REQUIRED else default)
         for name, (converter, default) in cls._schema.items()
     }
-    return Schema(cls.type, parse_ports(cls.inputs), (), convert, attributes)
+    return Schema(cls.type, parse_ports("x*?"), (), convert, attributes)

@@ -185,7 +185,9 @@ def _remake(
         keywords |= subgraph_keywords(node.schema, [function_of(b) for b in node.bodies])
         if node in merges:
             keywords["merge"] = twins[merges[node]].outputs[0]
-        twins[node], _ = make_node(node.schema, [tensors[x] for x in forward], keywords, node.origin)
+        twins[node], _ = make_node(
+            node.schema, [tensors[x] for x in forward], keywords, node.origin
+        )
         tensors.update(zip(node.outputs, twins[node].outputs, strict=True))
 
 

@@ -45,7 +45,9 @@ def save(graph: Graph, path: files.Path) -> None:
     try:
         with collection_paused():
             graphs = describe_graph(graph, os.path.dirname(os.path.realpath(name)))
-            body = write_model_def(GeModel(graph.name, graphs, attrs={_VERSION_KEY: FORMAT_VERSION}))
+            body = write_model_def(
+                GeModel(graph.name, graphs, attrs={_VERSION_KEY: FORMAT_VERSION})
+            )
     except ProtobufError as error:
         raise ModelError(f"the graph cannot be saved: {error}", remedy=too_large) from error
     except _MALFORMED as error:

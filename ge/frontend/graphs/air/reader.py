@@ -107,7 +107,7 @@ class _Reader:
             closing = {"merge": merges[op.name]} if op.name in merges else {}
             nodes[op.name] = node = self._make(op, inputs, keywords | closing)
             tensors[op.name] = node.outputs
-            merges |= {name: node.outputs[0] for name in later}
+            merges |= dict.fromkeys(later, node.outputs[0])
         if ends:
             sources, before = _edges(ends[0])
             results = [tensor_of(source) for source in sources if source]
@@ -214,7 +214,9 @@ def _parent_index(op: Any, count: int) -> int:
     numbers = {entry.key: entry.value.i for entry in op.attr}
     index: int = numbers.get(PARENT_INDEX, numbers.get("index", 0))
     if not 0 <= index < count:
-        raise ModelError(f"it stands for input {index} of {count}", where=describe_node(op.name, op.type))
+        raise ModelError(
+            f"it stands for input {index} of {count}", where=describe_node(op.name, op.type)
+        )
     return index
 
 
@@ -292,12 +294,16 @@ def _convolution_formats(op: Any, schema: Schema) -> dict[str, str]:
     attributes = {"x": "data_format", "out_backprop": "data_format", "filter": "filter_format"}
     described = zip(schema.inputs, op.input_desc, strict=False)
     formats = {port.name: _format(_described(desc)) for port, desc in described}
-    return {key: formats[port] for port, key in attributes.items() if formats.get(port, "ND") != "ND"}
+    return {
+        key: formats[port] for port, key in attributes.items() if formats.get(port, "ND") != "ND"
+    }
 
 
 def _origin_shape(op: Any, attrs: dict[str, Any]) -> dict[str, Any]:
     """A plain result's descriptor tells how much of a tiled input was padding."""
     desc = _described(op.output_desc[0])
     is_fixed = desc.shape and all(isinstance(dim, int) and dim >= 0 for dim in desc.shape)
-    is_plain = attrs.get("dst_format") in PLAIN_FORMATS and attrs.get("src_format") not in PLAIN_FORMATS
+    is_plain = (
+        attrs.get("dst_format") in PLAIN_FORMATS and attrs.get("src_format") not in PLAIN_FORMATS
+    )
     return {"origin_shape": desc.shape} if is_fixed and is_plain else {}

@@ -33,7 +33,9 @@ def describe_graph(graph: Graph, folder: str) -> list[GraphDesc]:
     edges: Edges = {}
     ids = writer.add_nodes(root, graph.nodes, edges)
     end = writer.add_end(root, list(graph.outputs.values()), edges)
-    end.input_descs = [replace(d, name=n) for d, n in zip(end.input_descs, graph.outputs, strict=True)]
+    end.input_descs = [
+        replace(d, name=n) for d, n in zip(end.input_descs, graph.outputs, strict=True)
+    ]
     end.control_inputs = [ids[node] for node in graph.targets]
     return writer.graphs
 
@@ -92,7 +94,9 @@ class _Writer:
             self._adapt_file(op, attrs["file_path"])
         elif "filter_format" in attrs:
             formats = dict.fromkeys(("x", "out_backprop"), attrs["data_format"])
-            formats["filter"] = attrs["filter_format"] or default_filter_format(attrs["data_format"])
+            formats["filter"] = attrs["filter_format"] or default_filter_format(
+                attrs["data_format"]
+            )
             for port, desc in zip(node.schema.inputs, op.input_descs, strict=False):
                 desc.format = formats.get(port.name, desc.format)
 

@@ -74,7 +74,9 @@ def prompt_flash_attention(
             hidden.append(b(Less(), ahead, b.scalar(-pre_tokens, ahead)))
     elif atten_mask is not None:
         mask = b.cast(atten_mask, BOOL)
-        hidden.append(b.reshape(mask, (mask.shape[0], 1, *mask.shape[1:])) if mask.rank == 3 else mask)
+        hidden.append(
+            b.reshape(mask, (mask.shape[0], 1, *mask.shape[1:])) if mask.rank == 3 else mask
+        )
     if hidden:
         while len(hidden) > 1:
             hidden.append(b(LogicalOr(), hidden.pop(), hidden.pop()))

@@ -212,7 +212,9 @@ def _pixels(b: OpBuilder, images: Value, config: _AippConfig) -> Term:
         planes = b.slice(x, {1: (0, height, 1)}), b.reshape(chroma, (batch, height, width, 2))
         x = b(ConcatD(concat_dim=3), *planes)
     elif source != "YUV400_U8":  # the colours are the last three channels
-        x = b.slice(x, {3: (channels - 1, channels - 4, -1) if swaps else (channels - 3, channels, 1)})
+        x = b.slice(
+            x, {3: (channels - 1, channels - 4, -1) if swaps else (channels - 3, channels, 1)}
+        )
     for name, length in (("h", height), ("w", width)):
         stated = config.size(f"src_image_size_{name}", length)
         b.checks.equal(length, stated, f"the image's size and src_image_size_{name}")

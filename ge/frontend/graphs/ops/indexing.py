@@ -208,7 +208,9 @@ def arange(b: OpBuilder, start: Value, limit: Value, delta: Value) -> Value:
         first, last = known_dim(start, "start"), known_dim(limit, "limit")
         step = known_int(delta, "delta")
         return b(ir.RangeD(start=first, limit=last, delta=step, dtype=from_numpy(dtype)))
-    numbers = [float(a.item()) for x in (start, limit, delta) if (a := known_elements(x)) is not None]
+    numbers = [
+        float(a.item()) for x in (start, limit, delta) if (a := known_elements(x)) is not None
+    ]
     if len(numbers) != 3:
         raise UnsupportedError("a range of floats must have constant bounds")
     steps = b.cast(positions(b, math.ceil((numbers[1] - numbers[0]) / numbers[2])), dtype)
