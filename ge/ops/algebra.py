@@ -7,6 +7,7 @@ import numpy as np
 from ge.ir.types import Array, TensorType
 from ge.ops.base import Op
 from ge.ops.checks import Checks, float_dtype, normalize_axis
+from ge.ops.products import accumulator
 from ge.ops.reductions import widened
 
 
@@ -30,6 +31,7 @@ class FFT(Op):
         return TensorType(float_dtype(x), x.shape)
 
     def compute(self, x: Array) -> Array:
-        signal = np.ascontiguousarray(x, np.float64).view(np.complex128)[..., 0]
+        parts = np.ascontiguousarray(accumulator(x))
+        signal = parts.view(np.result_type(parts, np.complex64))[..., 0]
         y = np.fft.ifft(signal) if self.inverse else np.fft.fft(signal)
         return np.stack([y.real, y.imag], -1).astype(x.dtype)

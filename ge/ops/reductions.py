@@ -123,7 +123,10 @@ class CumprodD(Cumulative):
 
 def log_softmax(x: Array, axes: Ints) -> Array:
     shifted = x - x.max(axes, keepdims=True, initial=-np.inf)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axes, keepdims=True)))
+    # The peak's own term of 1 stays out of the sum, where it would swallow the small ones.
+    peaks = shifted == 0
+    rest = np.where(peaks, 0, np.exp(shifted)).sum(axes, keepdims=True)
+    return np.asarray(shifted - np.log1p(rest + (peaks.sum(axes, keepdims=True) - 1)))
 
 
 class Softmax(Op, abstract=True):

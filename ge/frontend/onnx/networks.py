@@ -247,7 +247,12 @@ def average_pool(
     strides: Ints = (),
 ) -> Term:
     slides = slides_for(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    return windows.average_pool(x, slides, _rounds_up(ceil_mode, auto_pad), bool(count_include_pad))
+    up = _rounds_up(ceil_mode, auto_pad)
+    if count_include_pad and any(slide.dilation > 1 for slide in slides):
+        # ONNX's own cases divide a dilated window by its full size, even where it overhangs the
+        # padding. For other windows they follow PyTorch, which does not.
+        slides, up = windows.whole_windows(x, slides, up), False
+    return windows.average_pool(x, slides, up, bool(count_include_pad))
 
 
 @composes("LpPool")

@@ -24,7 +24,7 @@ from ge.frontend.onnx.refusals import REFUSED, reason_for
 from ge.ir.graph import Value
 from ge.ir.types import TensorType
 
-MIN_OPSET = 7
+MIN_OPSET = 7  # in an earlier one, only operators that had not changed by then are accepted
 
 
 class _Lost(Exception):
@@ -103,9 +103,9 @@ class Scope:
         self.values: dict[str, Value | None] = {}  # None: lost to an unsupported node
         self._guessed: set[str] = set()  # values that follow from a stand-in
         newest = onnx.defs.onnx_opset_version()
-        if not MIN_OPSET <= (opset := opsets.get("", newest)) <= newest:
+        if not 1 <= (opset := opsets.get("", newest)) <= newest:
             raise UnsupportedError(
-                f"the model uses opset {opset}, outside {MIN_OPSET} to {newest}",
+                f"the model uses opset {opset}, but the newest known is {newest}",
                 remedy="convert it with onnx.version_converter, or upgrade onnx",
             )
         self._checker = onnx.checker.C.CheckerContext()
@@ -213,6 +213,13 @@ class Scope:
             raise UnsupportedError(reason_for(domain, text(node.op_type)))
         if schema is None:
             raise ModelError(f"opset {self.opsets.get(domain)} has no such op type")
+        if not domain and self.opsets[""] < MIN_OPSET:
+            later = functions.find_schema(node, {"": MIN_OPSET})
+            if later is None or later.since_version != schema.since_version:
+                raise UnsupportedError(
+                    f"its meaning before opset {MIN_OPSET} is not supported; "
+                    "convert the model with onnx.version_converter"
+                )
         # The checker would copy a Constant's tensor, and does not know a subgraph's scope.
         if not (node.op_type == "Constant" or schema.deprecated or nodes.subgraphs(node)):
             try:

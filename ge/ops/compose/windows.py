@@ -211,8 +211,8 @@ def average_pool(
     return _pool(x, slides, AvgPoolV2, ceil_mode=ceil_mode, exclusive=not count_padding)
 
 
-def sum_pool(x: Term, slides: Sequence[Slide], ceil_mode: bool = False) -> Term:
-    """Padded until every window is whole, so that one factor undoes the mean."""
+def whole_windows(x: Term, slides: Sequence[Slide], ceil_mode: bool) -> list[Slide]:
+    """The same windows without ceil mode: the padding grows until it holds the last one."""
     whole = []
     for length, slide in zip(x.shape[2:], slides, strict=True):
         if ceil_mode:
@@ -221,7 +221,12 @@ def sum_pool(x: Term, slides: Sequence[Slide], ceil_mode: bool = False) -> Term:
             end = (places - 1) * slide.stride + slide.reach
             slide = slide._replace(after=dims.maximum(end - length - slide.before, 0))
         whole.append(slide)
-    return average_pool(x, whole, count_padding=True) * dims.product(s.size for s in slides)
+    return whole
+
+
+def sum_pool(x: Term, slides: Sequence[Slide], ceil_mode: bool = False) -> Term:
+    mean = average_pool(x, whole_windows(x, slides, ceil_mode), count_padding=True)
+    return mean * dims.product(slide.size for slide in slides)
 
 
 def _pool(x: Term, slides: Sequence[Slide], op: type[Pool], **attrs: bool) -> Term:
