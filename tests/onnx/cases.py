@@ -166,7 +166,9 @@ for reduction in ("add", "mul", "max", "min"):
     case("ScatterElements", X, rows, Input("n", "w", 4), axis=1, reduction=reduction)
     rows = ints("w", 1, between=(-3, 3))
     case("ScatterND", Input("h", 2), rows, Input("w", 2), reduction=reduction)
-case("TensorScatter", Input("n", 2, "h", 3), Input("n", 2, 2, 3), ints("n", between=(0, 3)), opset=24)
+case(
+    "TensorScatter", Input("n", 2, "h", 3), Input("n", 2, 2, 3), ints("n", between=(0, 3)), opset=24
+)
 case("TopK", X, outputs=2, opset=9, k=2)
 for source, largest in itertools.product((X, COUNTS), (0, 1)):
     case("TopK", source, [3], outputs=2, axis=1, largest=largest, empty=False)
@@ -230,10 +232,10 @@ case("Gemm", Input("h", "n"), Input("h", "w"), Input("n", 1), transA=1)
 case("Det", Input("n", 3, 3))
 for equation, *shapes in [
     ("bij,bjk->bik", "nhw", "nwh"),
-    ("...ij,...kj", "n1hw", "hhw"),
+    ("...ij,...kj", "n1hw", "1hhw"),
     ("ij->", "hw"),
     ("bii->ib", "nhh"),
-    ("Zi,ja", "hw", "wh"),
+    ("Bi,ja->aiB", "hw", "wh"),
     ("ab,bc,cd->da", "hw", "wn", "nh"),
     ("bhqd, bhkd -> bqhk", "n2hw", "n2ww"),
     ("i,i,i->", "h", "h", "h"),
@@ -268,13 +270,27 @@ case("ConvTranspose", IMAGE, weights(4, 3, 4, 4), strides=[2, 2], pads=[1] * 4)
 case("ConvTranspose", IMAGE, Input(4, 3, 1, 2), strides=[3, 2], output_padding=[2, 1])
 case("ConvTranspose", IMAGE, weights(4, 1, 3, 3), strides=[2, 3], dilations=[3, 2], group=4)
 for shape in ([8, 9], [10, 7]):
-    case("ConvTranspose", Input("n", 4, 4, 4), weights(4, 2, 3, 3), strides=[2, 2], output_shape=shape)
-case("MaxPool", ints("n", 2, "h", "w", dtype=np.uint8), outputs=2, kernel_shape=[2, 2], pads=[1] * 4)
+    case(
+        "ConvTranspose",
+        Input("n", 4, 4, 4),
+        weights(4, 2, 3, 3),
+        strides=[2, 2],
+        output_shape=shape,
+    )
+case(
+    "MaxPool", ints("n", 2, "h", "w", dtype=np.uint8), outputs=2, kernel_shape=[2, 2], pads=[1] * 4
+)
 case("MaxUnpool", Input(1, 1, 1, 2), [[[[5, 2]]]], kernel_shape=[2, 2], strides=[2, 2])
 case("Col2Im", Input("n", 12, 12), [5, 6], [2, 3], strides=[2, 1], pads=[1, 0, 0, 0], empty=False)
 case(
     "DeformConv",
-    *(Input("n", 4, 4, 5), weights(6, 2, 2, 2), Input("n", 16, 3, 4), weights(6), Input("n", 8, 3, 4)),
+    *(
+        Input("n", 4, 4, 5),
+        weights(6, 2, 2, 2),
+        Input("n", 16, 3, 4),
+        weights(6),
+        Input("n", 8, 3, 4),
+    ),
     group=2,
     offset_group=2,
 )
@@ -294,13 +310,12 @@ for mode, exclude in itertools.product(("linear", "cubic"), (0, 1)):
     how = {"mode": mode, "exclude_outside": exclude, "empty": False}
     case("Resize", IMAGE, None, [1, 1, 0.4, 1.5], antialias=1, **how)
     case("Resize", IMAGE, None, None, [3, 7], axes=[2, 3], antialias=1, **how)
-case("Resize", IMAGE, None, [1, 1, 2, 2], mode="cubic", cubic_coeff_a=-0.5, exclude_outside=1)
+case("Resize", IMAGE, None, [1, 1, 2.0, 2], mode="cubic", cubic_coeff_a=-0.5, exclude_outside=1)
 case("Resize", VOLUME, None, [1, 1, 2, 1.5, 0.5], mode="linear", empty=False)
 case("Resize", ints("n", 2, "h", dtype=np.uint8), None, [1, 2, 2.5], empty=False)
 case(
     "Resize",
-    *(IMAGE, [0.1, -0.2, 0.8, 1.3], None, [4, 6]),
-    axes=[2, 3],
+    *(Input(2, 4, "h", "w"), [0, 0, 0.1, -0.2, 1, 1, 0.8, 1.3], None, [2, 4, 4, 6]),
     mode="linear",
     coordinate_transformation_mode="tf_crop_and_resize",
     extrapolation_value=9.0,
@@ -336,7 +351,11 @@ for (op, gates), direction in itertools.product(
 ):
     ways = 1 + (direction == "bidirectional")
     layer = Input("h", "n", 3), weights(ways, gates * 5, 3), weights(ways, gates * 5, 5)
-    optional = weights(ways, gates * 10), ints("n", between=(0, 6), dtype=np.int32), Input(ways, "n", 5)
+    optional = (
+        weights(ways, gates * 10),
+        ints("n", between=(0, 6), dtype=np.int32),
+        Input(ways, "n", 5),
+    )
     how = {"outputs": 2 + (op == "LSTM"), "hidden_size": 5, "direction": direction, "empty": False}
     case(op, *layer, **how)
     case(op, *layer, *optional, **how)
@@ -360,7 +379,9 @@ for interleaved in (0, 1):
     tables = weights(20, 2), weights(20, 2) + 1, ints("n", "h", between=(0, 20))
     how = {"opset": 23, "interleaved": interleaved, "empty": False}
     case("RotaryEmbedding", Input("n", 3, "h", 4), *tables, **how)
-    case("RotaryEmbedding", Input("n", "h", 12), *tables, num_heads=2, rotary_embedding_dim=4, **how)
+    case(
+        "RotaryEmbedding", Input("n", "h", 12), *tables, num_heads=2, rotary_embedding_dim=4, **how
+    )
 case("DFT", Input("n", "h", 1), onesided=1, empty=False)
 case("DFT", Input("n", "h", 3, 2), 8, opset=17, inverse=1, empty=False)
 case("STFT", Input("n", "h", 1), 2, weights(4), empty=False)

@@ -28,7 +28,9 @@ class Input:
     def draw(self, rng, sizes):
         shape = [sizes[dim] if isinstance(dim, str) else dim for dim in self.shape]
         if self.dtype.kind in "iub":
-            default = (0, 2) if self.dtype.kind == "b" else (0 if self.dtype.kind == "u" else -9, 10)
+            default = (
+                (0, 2) if self.dtype.kind == "b" else (0 if self.dtype.kind == "u" else -9, 10)
+            )
             values = rng.integers(*(self.between or default), shape)
         else:
             values = rng.uniform(*self.between, shape) if self.between else rng.normal(size=shape)

@@ -90,10 +90,7 @@ def _slice(op: movement.StridedSliceD, y: Value, x: Value) -> Choice | None:
     axes = list(zip(op.begin, op.strides, y.shape, strides_of(x.shape), strict=True))
     offset = sum(begin * stride for begin, _, _, stride in axes)
     # A step may be as large as an int64 where it is never taken.
-    steps = (
-        stride * step if abs(step) <= dims.MAX_SYMBOL or n != 1 else 0
-        for _, step, n, stride in axes
-    )
+    steps = (0 if dims.provably_le(n, 1) else stride * step for _, step, n, stride in axes)
     return _copy(y, offset, tuple(steps))
 
 

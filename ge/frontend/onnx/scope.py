@@ -211,6 +211,9 @@ class Scope:
         defined = schema and functions.has_body(schema) and node.op_type not in REFUSED
         if converter is None and not defined:
             raise UnsupportedError(reason_for(domain, text(node.op_type)))
+        if converter and schema is None and node.op_type == "LayerNormalization":
+            # ONNX Runtime's optimisers wrote it into models before ONNX adopted it unchanged.
+            return self._call(converter, node, label, op_type)
         if schema is None:
             raise ModelError(f"opset {self.opsets.get(domain)} has no such op type")
         if not domain and self.opsets[""] < MIN_OPSET:
