@@ -69,7 +69,8 @@ def to_numpy(data_type: int) -> np.dtype[Any]:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(_NUMPY_NAMES[data_type])  # type: ignore[index]
+    name: str = _NUMPY_NAMES[data_type]  # type: ignore[index]
+    return np.dtype(name)
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DataType:

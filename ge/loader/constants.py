@@ -7,8 +7,7 @@ import numpy as np
 from ge.errors import ModelError, UnsupportedError
 from ge.loader.memory import ModelMemory
 from ge.loader.prepared import PreparedModel
-from ge.model.descs import OpDesc, TensorDesc
-from ge.model.om.values import byte_count
+from ge.model.descs import OpDesc, TensorDesc, byte_count
 from ge_native.loader.layout import BY_VALUE, WRITES
 
 

@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,8 +31,7 @@ class DumpedTensor(NamedTuple):
     array: NDArray[Any]  # a copy; raw bytes for a type that NumPy lacks
 
 
-@dataclass(frozen=True)
-class Dump:
+class Dump(NamedTuple):
     """What to dump. `ops` are names of ops, or of the nodes that they were fused from."""
 
     sink: Callable[[DumpedTensor], None]

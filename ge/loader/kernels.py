@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 from ge import rt
@@ -26,12 +25,12 @@ _ELF_MAGICS = {
 }
 
 
-@dataclass
 class _Registration:
-    image: int
-    stub: Any  # a byte whose address is the function's key
-    data: Any  # what the driver may still point into
-    users: int = 0
+    def __init__(self, image: int, stub: Any, data: Any) -> None:
+        self.image = image
+        self.stub = stub  # a byte whose address is the function's key
+        self.data = data  # what the driver may still point into
+        self.users = 0
 
 
 _lock = threading.RLock()  # a finaliser may release one model while another registers
@@ -45,7 +44,7 @@ class KernelStore:
         self._driver = driver
         self._model = model
         self._allow_code = allow_code
-        self._native: dict[tuple[str, str], int] = {}
+        self._native: dict[tuple[str, str, bool], int] = {}
         self._stubs: dict[str, int] = {}
         self._cpu_kernels: dict[int, tuple[str, str]] = {}
         self._undo = ExitStack()
@@ -70,14 +69,15 @@ class KernelStore:
 
     def definition(self, op: OpDesc, *, tiled: bool) -> int:
         """The geKernelDef that an op names: a built-in one, or one from the model's libraries."""
-        key = attrs.get(op.attrs, "_kernel_library", ""), attrs.get(op.attrs, "_kernelname", "")
-        if key not in self._native:
-            self._native[key] = self._find(*key)
-        address = self._native[key]
-        if tiled != bool(ffi.cast("geKernelDef *", address).tile):
-            need = "needs a kernel with" if tiled else "cannot run a kernel that has"
-            raise ModelError(f"this kind of task {need} a tiling function")
-        return address
+        library = attrs.get(op.attrs, "_kernel_library", "")
+        name = attrs.get(op.attrs, "_kernelname", "")
+        if (library, name, tiled) not in self._native:
+            address = self._find(library, name)
+            if tiled != bool(ffi.cast("geKernelDef *", address).tile):
+                need = "needs a kernel with" if tiled else "cannot run a kernel that has"
+                raise ModelError(f"this kind of task {need} a tiling function")
+            self._native[library, name, tiled] = address
+        return self._native[library, name, tiled]
 
     def _find(self, library: str, name: str) -> int:
         self._require_host_kernels()
@@ -104,7 +104,7 @@ class KernelStore:
 
     def stub(self, definition: int) -> int:
         """Registers a geKernelDef as a function."""
-        name = f"{_RESERVED_PREFIX}{definition:x}"
+        name = f"{_RESERVED_PREFIX}{self._driver.table_address:x}/{definition:x}"
         if name not in self._stubs:
             self._require_host_kernels()
             kernel = ffi.cast("geKernelDef *", definition)

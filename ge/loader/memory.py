@@ -10,9 +10,8 @@ from ge import rt
 from ge.dtypes import DataType
 from ge.errors import ArgumentError, DeviceError, ModelError, Status
 from ge.loader import attrs
-from ge.model.descs import OpDesc, TensorDesc
+from ge.model.descs import OpDesc, TensorDesc, byte_count
 from ge.model.ge_model import GeModel
-from ge.model.om.values import byte_count
 from ge.model.shapes import Size
 from ge.rt import Driver
 from ge_native.loader.layout import (

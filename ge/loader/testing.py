@@ -157,7 +157,8 @@ class ModelBuilder:
         context = KernelContext(kernel_type, op.id, op_index=op.id, is_flowtable=is_flowtable)
         context.args_offset = np.array(offsets, "<u2").tobytes()
         context.args_count = len(offsets)
-        kernel = KernelDef(context, **{"block_dim": 1, "args_size": len(args)} | fields, args=args)
+        fields = {"block_dim": 1, "args_size": len(args), "args": args, **fields}
+        kernel = KernelDef(context, **fields)
         self.task(TaskType.KERNEL, op.stream_id, kernel=kernel)
         return kernel
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ge.dtypes import DataType
-from ge.model.shapes import Size
+from ge.dtypes import DataType, item_bits
+from ge.model.shapes import Reg, Size
 
 # A value is a bool, int, float, str, bytes, Reg, DataType, TensorDesc, NumPy array, a dict of
 # these, or a list of one kind (ints and Regs may mix). It reads back equal, a tuple as a list.
@@ -33,6 +33,8 @@ _RESERVED_FORMAT = 40
 
 @dataclass(slots=True)
 class TensorDesc:
+    """The type and layout of one input or output."""
+
     dtype: DataType
     shape: tuple[Size, ...]  # as stored
     format: str = "ND"
@@ -45,6 +47,16 @@ class TensorDesc:
     def format_number(self) -> int:
         """GraphEngine's number for the format, RESERVED for a layout of our own."""
         return _FORMAT_NUMBERS.get(self.format, _RESERVED_FORMAT)
+
+
+def byte_count(desc: TensorDesc) -> int:
+    """The bytes of a tensor, or 0 where its shape is not fixed."""
+    bits = item_bits(desc.dtype)
+    for dim in desc.shape:
+        if isinstance(dim, Reg) or dim < 0:
+            return 0
+        bits *= dim
+    return (bits + 7) // 8 if bits < 1 << 63 else 0
 
 
 class Edge(NamedTuple):
@@ -76,6 +88,8 @@ class OpDesc:
 
 @dataclass(slots=True)
 class GraphDesc:
+    """The root graph, or a subgraph that an op names."""
+
     name: str
     ops: list[OpDesc] = field(default_factory=list)
     attrs: Attrs = field(default_factory=dict)

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 @contextmanager
 def collection_paused() -> Iterator[None]:
     """The collector would walk a large model's records again and again, and find no garbage."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # whoever disabled it, perhaps another thread, will enable it
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()

@@ -54,8 +54,25 @@ class KernelType(IntEnum):
     HOST_CPU = 8
 
 
-@dataclass(slots=True)
-class KernelContext:
+class _Record:
+    """One `==` and `repr` for all: generating them for each class slows every start-up."""
+
+    __slots__: tuple[str, ...] = ()
+
+    def _items(self) -> list[tuple[str, object]]:
+        return [(name, getattr(self, name)) for name in self.__slots__]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._items() == other._items()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._items())})"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class KernelContext(_Record):
+    """What a kernel is, whose it is, and where its args hold addresses."""
+
     kernel_type: int = KernelType.CCE_AI_CORE
     op_id: int = 0
     kernel_func_id: int = 0
@@ -66,8 +83,10 @@ class KernelContext:
     origin_op_index: list[int] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class KernelDef:
+@dataclass(slots=True, eq=False, repr=False)
+class KernelDef(_Record):
+    """The launch of a kernel of any type."""
+
     context: KernelContext = field(default_factory=KernelContext)
     stub_func: str = ""
     block_dim: int = 0
@@ -80,8 +99,10 @@ class KernelDef:
     kernel_ext_info: bytes = b""
 
 
-@dataclass(slots=True)
-class KernelExDef:
+@dataclass(slots=True, eq=False, repr=False)
+class KernelExDef(_Record):
+    """The launch of a framework's AI CPU op."""
+
     flags: int = 0
     op_index: int = 0
     args_size: int = 0
@@ -90,21 +111,27 @@ class KernelExDef:
     kernel_ext_info: bytes = b""
 
 
-@dataclass(slots=True)
-class KernelHcclDef:
+@dataclass(slots=True, eq=False, repr=False)
+class KernelHcclDef(_Record):
+    """A collective. Its op describes the rest."""
+
     op_index: int = 0
     hccl_type: str = ""
 
 
-@dataclass(slots=True)
-class LogTimeStampDef:
+@dataclass(slots=True, eq=False, repr=False)
+class LogTimeStampDef(_Record):
+    """A mark in the profiler's trace."""
+
     logid: int = 0
     notify: bool = False
     flat: int = 0
 
 
-@dataclass(slots=True)
-class MemcpyAsyncDef:
+@dataclass(slots=True, eq=False, repr=False)
+class MemcpyAsyncDef(_Record):
+    """A copy. With src, dst and count all 0, it copies its op's input to its output."""
+
     dst: int = 0  # an absolute logical address, like src
     dst_max: int = 0
     src: int = 0
@@ -113,8 +140,10 @@ class MemcpyAsyncDef:
     op_index: int = 0
 
 
-@dataclass(slots=True)
-class StreamSwitchDef:
+@dataclass(slots=True, eq=False, repr=False)
+class StreamSwitchDef(_Record):
+    """A two-way branch. The loader takes everything but op_index from the op."""
+
     op_index: int = 0
     true_stream_id: int = 0
     value: int = 0
@@ -122,14 +151,18 @@ class StreamSwitchDef:
     data_type: int = 0
 
 
-@dataclass(slots=True)
-class StreamActiveDef:
+@dataclass(slots=True, eq=False, repr=False)
+class StreamActiveDef(_Record):
+    """Starts a stream, which the loader takes from the op."""
+
     op_index: int = 0
     active_stream_id: int = 0
 
 
-@dataclass(slots=True)
-class StreamSwitchNDef:
+@dataclass(slots=True, eq=False, repr=False)
+class StreamSwitchNDef(_Record):
+    """A branch to the stream whose row of target values equals the op's input."""
+
     op_index: int = 0
     size: int = 0  # integers in the key
     target_value: list[int] = field(default_factory=list)
@@ -138,8 +171,8 @@ class StreamSwitchNDef:
     data_type: int = 0
 
 
-@dataclass(slots=True)
-class LabelDef:
+@dataclass(slots=True, eq=False, repr=False)
+class LabelDef(_Record):
     """Stands for both LabelSetDef and LabelGotoExDef, which have the same fields."""
 
     op_index: int = 0
@@ -147,14 +180,16 @@ class LabelDef:
     model_id: int = 0
 
 
-@dataclass(slots=True)
-class LabelSwitchByIndexDef:
+@dataclass(slots=True, eq=False, repr=False)
+class LabelSwitchByIndexDef(_Record):
+    """A jump to one of label_max labels, which the op lists."""
+
     op_index: int = 0
     label_max: int = 0
 
 
-@dataclass(slots=True)
-class TaskDef:
+@dataclass(slots=True, eq=False, repr=False)
+class TaskDef(_Record):
     """One task. Of the optional records, only the one that belongs to its type is read."""
 
     type: int

@@ -367,7 +367,8 @@ def test_kernels_that_cannot_be_found(bench, attrs, cause):
 
 def test_no_task_reaches_a_trusting_kernel_with_its_own_args(bench):
     loaded = bench.load(chain())
-    tiled = f"ge.loader/{loaded.kernels.definition(loaded.tasks[0].op, tiled=True):x}"
+    address = loaded.kernels.definition(loaded.tasks[0].op, tiled=True)
+    tiled = f"ge.loader/{bench.driver.table_address:x}/{address:x}"
     assert bench.driver.function_by_name(tiled)
     for name in (tiled, "ge_super_kernel"):
         for kernel_type in (KernelType.TE, KernelType.CCE_AI_CORE):

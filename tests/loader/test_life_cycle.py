@@ -1,6 +1,7 @@
 """DavinciModel from assign to release, with the caller's memory, streams and options."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,15 @@ def test_instances_share_mapped_weights_and_outlive_the_prepared_model(bench, tm
     assert status_of(DavinciModel.load, prepared) == Status.PARAM_INVALID
     models[0].release()
     assert models[1].run({})["y"].tolist() == [5, 6]
+
+
+def test_one_model_on_several_devices():
+    ge_model = chain().build()
+    drivers = rt.open_driver(), rt.open_driver("cpu:1"), private_driver(False)
+    with Bench(drivers[0]) as a, Bench(drivers[1]) as b, Bench(drivers[2]) as c:
+        for model in [bench.load(ge_model) for bench in (a, b, c)]:
+            assert model.run({"x": X})["y"].tolist() == Y
+            model.release()
 
 
 def test_a_dropped_model_is_released_at_once(bench):
@@ -411,3 +421,10 @@ def test_failing_each_call_in_turn_leaks_nothing(zero_copy, length):
     assert {"rtMalloc", "rtMemAllocManaged", "rtLabelListCpy", "rtModelExecute"} <= failed
     assert ("geHostRegister" in failed) == zero_copy
     assert ("geSetBlockDim" in failed) == (length is None)
+
+
+def test_the_example_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/loader.md").read_text()
+    example = manual.split("```python\n")[1].split("```")[0]
+    assert "assert" in example
+    exec(example, {})

@@ -271,3 +271,20 @@ def test_load_failures(bench, fault):
     builder = Builder(stream_num=3, event_num=1, label_num=2)
     spoil(builder, builder.tensor([2], "int64"))
     assert status_of(bench.load, builder) == expected
+
+
+def test_a_failed_run_leaves_no_event_set(bench):
+    builder = Builder()
+    x, first = builder.input("x", [1], "int32"), builder.ints(1)
+    builder.task(TaskType.EVENT_WAIT, 0, event_id=0)
+    builder.output("y", builder.add(first, 10))
+    builder.add(x, 1, first, stream=1)
+    builder.task(TaskType.EVENT_RECORD, 1, event_id=0)
+    builder.add(first, 0, stream=1)  # which may fail before stream 0 has cleared the event
+    model = bench.load(builder, threads=1)
+    bench.callback(bench.driver.set_option, "order_seed", 0)
+    for seed in range(20):
+        bench.driver.set_option("order_seed", seed)
+        with pytest.raises(GeError, match="666"):
+            model.run({"x": [665]})
+        assert model.run({"x": [seed]})["y"].tolist() == [seed + 11]

@@ -12,8 +12,7 @@ from ge import rt
 from ge.dtypes import item_bits
 from ge.errors import ModelError
 from ge.loader.task_info.base import ADDRESS_SIZE, TaskInfo
-from ge.model.descs import OpDesc
-from ge.model.om.values import byte_count
+from ge.model.descs import OpDesc, byte_count
 from ge.model.shapes import Reg
 from ge.model.tasks import MemcpyAsyncDef, TaskDef
 from ge_native.loader.copy_kernel import COPY_KERNEL

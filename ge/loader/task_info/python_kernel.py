@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import struct
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -130,6 +129,8 @@ def _substitute(value: Any, of_reg: Callable[[Reg], Any]) -> Any:
 
 def _drop_locals(error: BaseException | None) -> None:
     """A traceback outlives the run, and its frames hold views of memory that may not."""
+    import traceback
+
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from google.protobuf import descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _GE_PROTO = {
     "AttrEntry": "1 key:string, 2 value:AttrDef",
@@ -65,52 +65,29 @@ _DOMI = {
     "LabelSwitchByIndexDef": "1 op_index, 2 label_max",
 }
 
-# The numbers of descriptor.proto.
-_SCALARS = {"float": 2, "int64": 3, "uint64": 4, "int32": 5, "bool": 8, "string": 9, "bytes": 12}
-_MESSAGE, _UINT32 = 11, 13
-_OPTIONAL, _REPEATED = 1, 3
 
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _encode(*fields: tuple[int, int | str | bytes]) -> bytes:
-    """A descriptor's wire form, written by hand because descriptor_pb2 is slow to import."""
-    parts = []
-    for number, value in fields:
-        if isinstance(value, int):
-            parts += [_varint(number << 3), _varint(value)]
-        else:
-            data = value.encode() if isinstance(value, str) else value
-            parts += [_varint(number << 3 | 2), _varint(len(data)), data]
-    return b"".join(parts)
-
-
-def _field_descriptor(package: str, text: str) -> bytes:
+def _add_field(message: descriptor_pb2.DescriptorProto, package: str, text: str) -> None:
     number, declaration = text.split()
     name, _, kind = declaration.partition(":")
-    label = _REPEATED if name.endswith("[]") else _OPTIONAL
-    fields: list[tuple[int, int | str]] = [(1, name.rstrip("[]?")), (3, int(number)), (4, label)]
+    field = message.field.add(name=name.rstrip("[]?"), number=int(number))
+    field.label = field.LABEL_REPEATED if name.endswith("[]") else field.LABEL_OPTIONAL
     if kind[:1].isupper():
-        fields += [(5, _MESSAGE), (6, f".{package}.{kind}")]
+        field.type, field.type_name = field.TYPE_MESSAGE, f".{package}.{kind}"
     else:
-        fields.append((5, _SCALARS[kind] if kind else _UINT32))
+        field.type = getattr(field, f"TYPE_{(kind or 'uint32').upper()}")
     if name.endswith("?"):
-        fields.append((9, 0))
-    return _encode(*fields)
-
-
-def _message_descriptor(package: str, name: str, text: str) -> bytes:
-    fields = [(2, _field_descriptor(package, field)) for field in text.split(",")]
-    oneofs = [(8, _encode((1, "value")))] if "?" in text else []
-    return _encode((1, name), *fields, *oneofs)
+        field.oneof_index = 0
 
 
 def _message_class(package: str, messages: dict[str, str], root: str) -> Any:
-    described = [(4, _message_descriptor(package, *item)) for item in messages.items()]
-    file = _encode((1, f"{package}.proto"), (2, package), *described, (12, "proto3"))
-    _POOL.AddSerializedFile(file)
+    file = descriptor_pb2.FileDescriptorProto(name=package, package=package, syntax="proto3")
+    for name, fields in messages.items():
+        message = file.message_type.add(name=name)
+        if "?" in fields:
+            message.oneof_decl.add(name="value")
+        for field in fields.split(","):
+            _add_field(message, package, field)
+    _POOL.AddSerializedFile(file.SerializeToString())
     return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"{package}.{root}"))
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import struct
 
-from ge.model.descs import TensorDesc
+from ge.model.descs import TensorDesc, byte_count
 from ge.model.ge_model import GeModel
-from ge.model.om.values import byte_count, read_text, write_sizes, write_text
+from ge.model.om.values import read_text, write_sizes, write_text
 
 _STORE_MAGIC = 0x5D776EFD
 _STORE_RECORD = struct.Struct("<III")

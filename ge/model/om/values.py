@@ -7,7 +7,6 @@ dicts that protobuf's constructors take; readers take parsed messages.
 
 from __future__ import annotations
 
-import math
 import struct
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ge.dtypes import DataType, from_numpy, item_bits, to_numpy
-from ge.model.descs import Attrs, TensorDesc
+from ge.dtypes import DataType, from_numpy, to_numpy
+from ge.model.descs import Attrs, TensorDesc, byte_count
 from ge.model.shapes import Reg, Size
 
 Fields = dict[str, Any]
@@ -81,13 +80,6 @@ def read_sizes(sizes: list[Any], regs: list[int] | None) -> list[Size]:
     if regs is None:
         return sizes
     return [size if reg < 0 else Reg(reg) for size, reg in zip(sizes, regs, strict=True)]
-
-
-def byte_count(desc: TensorDesc) -> int:
-    """The bytes of a tensor, or 0 where its shape is not fixed."""
-    dims = [dim for dim in desc.shape if not isinstance(dim, Reg) and dim >= 0]
-    count = (math.prod(dims) * item_bits(desc.dtype) + 7) // 8
-    return count if len(dims) == len(desc.shape) and count < _INT64.stop else 0
 
 
 def write_desc(desc: TensorDesc, *, is_array: bool = False) -> Fields:
