@@ -96,9 +96,7 @@ static void copy_tile(const CopyPlan *plan, const char *x, char *y, int64_t rows
     } else if (size == sizeof(float) && row_stride == 1 && col_stride != 1) {
         current_isa()->transpose((const float *)x, col_stride, cols, rows, (float *)y, y_stride);
     } else {
-        for (int64_t row = 0; row < rows; row++)
-            copy_items(y + row * y_stride * size, x + row * row_stride * size, col_stride, cols,
-                       size);
+        copy_plane(y, x, (Plane){rows, cols, row_stride, col_stride, y_stride}, size);
     }
 }
 

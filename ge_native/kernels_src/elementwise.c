@@ -21,13 +21,19 @@ static const char *read_strided(const ElementwisePlan *plan, const ElementInput 
     if (strides[last] == 1 && index[last] + count <= dims[last]) return x + offset * size;
 
     for (char *to = slot;;) {
-        int64_t run = min64(count, dims[last] - index[last]);
-        copy_items(to, x + offset * size, strides[last], run, size);
-        to += run * size;
-        count -= run;
+        /* The rest of a row, or as many whole rows as there are before the next axis turns. */
+        Plane plane = {1, min64(count, dims[last] - index[last]), 0, strides[last], dims[last]};
+        if (last && plane.cols == dims[last]) {
+            plane.rows = min64(count / dims[last], dims[last - 1] - index[last - 1]);
+            plane.from_row_stride = strides[last - 1];
+        }
+        copy_plane(to, x + offset * size, plane, size);
+        to += plane.rows * plane.cols * size;
+        count -= plane.rows * plane.cols;
         if (!count) return slot;
-        offset -= index[last] * strides[last];
+        offset += (plane.rows - 1) * plane.from_row_stride - index[last] * strides[last];
         index[last] = 0;
+        index[last - 1] += plane.rows - 1;
         int axis = last - 1;
         for (; ++index[axis] == dims[axis]; axis--) {
             offset -= (dims[axis] - 1) * strides[axis];

@@ -36,6 +36,13 @@ def test_softmax(rng, log):
         np.testing.assert_array_equal(x, y)
 
 
+@pytest.mark.parametrize("inner", [1, 2])
+def test_log_softmax_is_accurate_near_zero(inner):
+    x = np.array([[0] * inner, [-18] * inner, [-18] * inner], np.float32)
+    y = run("softmax", [x], x.shape, [0, 1, 1])
+    np.testing.assert_allclose(y[0], -np.log1p(2 * np.exp(-18)), rtol=1e-6)
+
+
 @pytest.mark.parametrize("op", Reduction)
 def test_reduce(rng, op):
     for shape in SPLITS:

@@ -28,32 +28,30 @@ INLINE vec row_max(const float *x, int64_t length) {
     return max_lanes(vec_max(even, odd));
 }
 
-/* The sum of exp(x - max), in every lane. y, unless it is null, gets the terms. */
-INLINE vec sum_weights(const float *x, int64_t length, vec max, float *y) {
+/* y = exp(x - max). Gives the sum. */
+INLINE float sum_weights(const float *x, int64_t length, vec max, float *y) {
     vec sum = vec_zero();
     int64_t i = 0;
     for (; i + BATCH * LANES <= length; i += BATCH * LANES) {
         vec weights[BATCH];
         EACH(v, BATCH) weights[v] = vec_load(x + i + v * LANES) - max;
         softmax_weights(weights, BATCH);
-        if (y) {
-            EACH(v, BATCH) vec_store(y + i + v * LANES, weights[v]);
-        }
+        EACH(v, BATCH) vec_store(y + i + v * LANES, weights[v]);
         sum += (weights[0] + weights[1]) + (weights[2] + weights[3]);
     }
     for (; i < length; i += LANES) {
         vec weight = softmax_weight(load_first(x + i, length - i) - max);
-        if (y) store_first(y + i, weight, length - i);
+        store_first(y + i, weight, length - i);
         sum += keep_first(weight, length - i, 0);
     }
-    return sum_lanes(sum);
+    return sum_lanes(sum)[0];
 }
 
 INLINE float sum_long_weights(const float *x, int64_t length, vec max, float *y) {
-    if (length <= SUM_PIECE) return sum_weights(x, length, max, y)[0];
+    if (length <= SUM_PIECE) return sum_weights(x, length, max, y);
     double sum = 0;
     for (int64_t i = 0; i < length; i += SUM_PIECE)
-        sum += sum_weights(x + i, min64(SUM_PIECE, length - i), max, y ? y + i : NULL)[0];
+        sum += sum_weights(x + i, min64(SUM_PIECE, length - i), max, y + i);
     return (float)sum;
 }
 
@@ -65,9 +63,22 @@ INLINE void scale_row(float *x, int64_t count, float factor) {
 
 static void scale(float *x, int64_t count, float factor) { scale_row(x, count, factor); }
 
+/* The maxima, whose weight is 1, are counted apart from the rest: a sum close to 1 would round
+ * away all that its logarithm depends on. */
 static void log_softmax_row(const float *x, int64_t length, float *y) {
     vec max = row_max(x, length);
-    float log_sum = logf(sum_long_weights(x, length, max, NULL));
+    double maxima = 0, rest = 0;
+    for (int64_t i = 0; i < length;) {
+        vec ones = vec_zero(), others = vec_zero();
+        for (int64_t end = min64(i + SUM_PIECE, length); i < end; i += LANES) {
+            vec difference = keep_first(load_first(x + i, end - i) - max, end - i, -INFINITY);
+            ones += zero_unless(difference == 0, vec_set(1));
+            others += zero_unless(difference != 0, softmax_weight(difference));
+        }
+        maxima += sum_lanes(ones)[0];
+        rest += sum_lanes(others)[0];
+    }
+    float log_sum = log1pf((float)(maxima - 1 + rest));
     for (int64_t i = 0; i < length; i += LANES)
         store_first(y + i, load_first(x + i, length - i) - max - log_sum, length - i);
 }
@@ -128,16 +139,21 @@ static void softmax_rows(const float *x, int64_t rows, int64_t length, bool log,
 
 INLINE void softmax_lanes(const float *x, int64_t length, int64_t stride, int64_t lanes, bool log,
                           float *y) {
-    vec max = vec_set(-INFINITY), sum = vec_zero(), lost = vec_zero();
+    vec max = vec_set(-INFINITY), rest = vec_zero(), lost = vec_zero();
+    mask maxima = {0};
     for (int64_t i = 0; i < length; i++) max = vec_max(load_first(x + i * stride, lanes), max);
     for (int64_t i = 0; i < length; i++) {
         vec difference = load_first(x + i * stride, lanes) - max;
-        vec weight = softmax_weight(difference), term = weight - lost, next = sum + term;
-        lost = (next - sum) - term; /* compensated summation */
-        sum = next;
+        vec weight = softmax_weight(difference);
+        vec term = zero_unless(difference != 0, weight) - lost, next = rest + term;
+        lost = (next - rest) - term; /* compensated summation */
+        rest = next;
+        maxima -= difference == 0; /* true is -1 */
         store_first(y + i * stride, log ? difference : weight, lanes);
     }
-    vec norm = log ? vec_log(sum) : 1 / sum;
+    vec excess = __builtin_convertvector(maxima - 1, vec) + rest, sum = 1 + excess;
+    /* The second term is what rounding took from the sum. */
+    vec norm = log ? vec_log(sum) + (excess - (sum - 1)) / sum : 1 / sum;
     for (int64_t i = 0; i < length; i++) {
         vec value = load_first(y + i * stride, lanes);
         store_first(y + i * stride, log ? value - norm : value * norm, lanes);
@@ -187,8 +203,8 @@ static void softmax_piece(float *scores, int64_t stride, int64_t rows, int64_t l
             /* While all scores are -inf their weights are 0, as they will be after a finite one. */
             vec base = vec_set(max == -INFINITY ? 0 : max);
             state->rescale = state->sum == 0 ? 0 : softmax_weight(state->max - base)[0];
-            state->sum = state->sum * state->rescale +
-                         sum_weights(row, round_up(length, LANES), base, row)[0];
+            state->sum =
+                state->sum * state->rescale + sum_weights(row, round_up(length, LANES), base, row);
             state->max = max;
         }
     }
