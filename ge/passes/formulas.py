@@ -19,9 +19,17 @@ from ge.ops.activations import (
 )
 from ge.ops.base import Op
 from ge.ops.checks import normalize_axes
-from ge.ops.elementwise import Add, Div, Erf, Mul, Sqrt, Sub
+from ge.ops.elementwise import Add, Div, Erf, Exp, Log, Mul, Sqrt, Sub
 from ge.ops.movement import PadV3D
-from ge.ops.reductions import FusedLayerNorm, ReduceMeanD
+from ge.ops.reductions import (
+    FusedLayerNorm,
+    LogSoftmaxV2,
+    ReduceMaxD,
+    ReduceMeanD,
+    ReduceSumD,
+    Reduction,
+    SoftmaxV2,
+)
 from ge.ops.windows import Conv2D
 from ge.passes.algebra import about, as_offset, as_polynomial, as_product
 from ge.passes.rewrite import (
@@ -80,10 +88,15 @@ def _gate(x: Value, gate: Value, coefficient: float) -> Op | None:
     return None
 
 
+def _reduced_axes(value: Value, cls: type[Reduction]) -> tuple[int, ...]:
+    """The axes of such a reduction if it keeps them, and otherwise none."""
+    op = made_by(value, cls)
+    return normalize_axes(op.axes, value.rank) if op and op.keep_dims else ()
+
+
 def _trailing_mean(value: Value) -> int | None:
     """The first axis, for a mean over the last axes that keeps them."""
-    mean = made_by(value, ReduceMeanD)
-    axes = normalize_axes(mean.axes, value.rank) if mean and mean.keep_dims else ()
+    axes = _reduced_axes(value, ReduceMeanD)
     return axes[0] if axes and axes[0] + len(axes) == value.rank else None
 
 
@@ -128,6 +141,28 @@ def _row(value: Value, y: Value, axis: int) -> Array | None:
     """A constant that has the shape of y from an axis on, and only 1s before it."""
     shape = (1,) * (y.rank - value.rank) + value.shape
     return value.const if shape == (1,) * axis + y.shape[axis:] else None
+
+
+@rules.on(Div, Sub)
+def softmax(b: Rewriter, op: Div | Sub, top: Value, total: Value) -> Value | None:
+    """exp(d) / sum(exp(d)) or d - log(sum(exp(d))), where d is x - max(x)."""
+    if isinstance(op, Sub):
+        if not made_by(total, Log):
+            return None
+        total = source(total)
+    axes = _reduced_axes(total, ReduceSumD)
+    if (
+        not axes
+        or not made_by(powers := source(total), Exp)
+        or not made_by(d := source(powers), Sub)
+    ):
+        return None
+    x, peak = operands(d)
+    if top is not (d if isinstance(op, Sub) else powers):
+        return None
+    if _reduced_axes(peak, ReduceMaxD) != axes or source(peak) is not x:
+        return None
+    return b((LogSoftmaxV2 if isinstance(op, Sub) else SoftmaxV2)(axes=axes), x)
 
 
 @rules.on(Conv2D)

@@ -233,6 +233,13 @@ declines(
     ),
     shared(lambda b: p.norm(b, cube(b)), lambda b, y: p.mul(b, y, b.weights(4))),
 )
+fires("softmax", "SoftmaxV2", lambda b: p.softmax(b, cube(b), (1,)))
+fires("softmax", "LogSoftmaxV2", lambda b: p.softmax(b, cube(b), (1, 2), log=True))
+declines(
+    "softmax",
+    lambda b: p.softmax(b, cube(b), peak_axes=(1,)),
+    lambda b: p.div(b, cube(b), p.softmax(b, cube(b)).producer.inputs[1]),
+)
 CONV = "TransposeD FusedConv2D TransposeD"
 fires("padded_convolution", CONV, lambda b: p.conv(b, p.pad(b, image(b), 0, 0, 0, 0, 1, 0, 2, 1)))
 declines(

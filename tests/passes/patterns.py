@@ -9,7 +9,7 @@ from ge.ir.graph import Value
 from ge.ops import activations, elementwise
 from ge.ops.movement import ConcatD, PadV3D, Reshape, StridedSliceD, TransposeD
 from ge.ops.products import BatchMatMulV2
-from ge.ops.reductions import BNInfer, ReduceMeanD, SoftmaxV2
+from ge.ops.reductions import BNInfer, ReduceMaxD, ReduceMeanD, ReduceSumD, SoftmaxV2
 from ge.ops.windows import Conv2D, MaxPoolV3
 
 
@@ -92,6 +92,13 @@ def norm(b, x, axes=(-1,), centred=True, mean_axes=None):
     d = sub(b, x, b(ReduceMeanD(axes=mean_axes or axes, keep_dims=True), x)) if centred else x
     variance = b(ReduceMeanD(axes=axes, keep_dims=True), power(b, d, 2))
     return div(b, d, sqrt(b, add(b, variance, 1e-5)))
+
+
+def softmax(b, x, axes=(-1,), peak_axes=None, log=False):
+    d = sub(b, x, b(ReduceMaxD(axes=peak_axes or axes, keep_dims=True), x))
+    powers = b(elementwise.Exp(), d)
+    total = b(ReduceSumD(axes=axes, keep_dims=True), powers)
+    return sub(b, d, b(elementwise.Log(), total)) if log else div(b, powers, total)
 
 
 def attend(b, q, k, v, mask=None, axis=-1, guard=False):
