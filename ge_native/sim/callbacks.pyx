@@ -9,7 +9,7 @@ from ge_native.sim.core cimport (
     fail, find, last_code, lock, missing, next_live, out_of_memory, this_thread, unlock,
 )
 from ge_native.sim.port cimport MILLISECOND, now, pthread_self, thread_id
-from ge_native.sim.queues cimport Report, await_news, nudge, queues, review_blocked
+from ge_native.sim.queues cimport Report, add_duty, await_news, nudge, queues, review_blocked
 from ge_native.sim.state cimport Callback, Stream, Task, c_bool, rtCallback_t
 from ge_native.sim.streams cimport open_stream, submit
 from ge_native.sim.tasks cimport new_task
@@ -44,13 +44,13 @@ cdef Report *take_report() noexcept nogil:
 cdef void serve(Report *due) noexcept nogil:
     cdef state.Thread *thread = this_thread()
     cdef bint outermost = not thread.in_callback
-    queues.running += outermost
+    add_duty(outermost)
     thread.in_callback = True
     unlock()
     due.callback.function(due.callback.user_data)
     lock()
     thread.in_callback = not outermost
-    queues.running -= outermost
+    add_duty(-1 if outermost else 0)
     cdef Stream *stream = <Stream *>find(due.stream, state.STREAM)
     if stream and stream.completed + 1 == due.position:
         stream.first.task.of.callback.finished = True

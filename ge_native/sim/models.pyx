@@ -7,13 +7,13 @@ from ge_native.driver cimport geTaskFailure
 from ge_native.sim cimport codes, state
 from ge_native.sim.branches cimport check_targets
 from ge_native.sim.core cimport (
-    create_here, destroy, enter_core, fail, find, last_code, leave_core, lock, missing,
+    create_here, destroy, enter_core, fail, find, last_code, leave_core, lock, missing, next_live,
     out_of_memory, report, require, sim, this_thread, unlock,
 )
 from ge_native.sim.hooks cimport announce_failure
 from ge_native.sim.memory cimport READ, check_device_range
 from ge_native.sim.port cimport MICROSECOND, load64, store, store64, swap_if
-from ge_native.sim.queues cimport await_news, drain, has_reached, synchronize
+from ge_native.sim.queues cimport await_news, drain, synchronize
 from ge_native.sim.replay cimport replay
 from ge_native.sim.state cimport Core, Model, Stream, Task, TaskKind, c_bool, geDumpFn, geTaskTime
 from ge_native.sim.streams cimport open_stream, submit
@@ -26,6 +26,24 @@ cdef extern from "runtime/rt.h":
         EXECUTOR_AICPU
 
 
+cdef void drain_one_run(Model *model) noexcept nogil:
+    """Wait for one of a model's queued runs, on whichever stream it is."""
+    cdef uint32_t cursor = 0
+    cdef Stream *stream = <Stream *>next_live(state.STREAM, &cursor)
+    cdef state.QueuedTask *node
+    cdef uint64_t position
+    while stream:
+        node = stream.first
+        position = stream.completed + 1
+        while node and node.task.subject != &model.base:
+            node = node.next
+            position += 1
+        if node:
+            drain(stream.base.handle, position)
+            return
+        stream = <Stream *>next_live(state.STREAM, &cursor)
+
+
 cdef Model *begin_edit(const void *handle) noexcept nogil:
     """Take a model for a change once its runs, queued ones included, are over."""
     cdef Model *model = <Model *>require(handle, state.MODEL)
@@ -35,10 +53,10 @@ cdef Model *begin_edit(const void *handle) noexcept nogil:
         if this_thread().core:
             fail(codes.MODEL_EXECUTE, "a kernel cannot change a model that is running")
             return NULL
-        if has_reached(model.queue, model.queue_position):
-            await_news(100 * MICROSECOND)
+        if model.queued_runs:
+            drain_one_run(model)
         else:
-            drain(model.queue, model.queue_position)
+            await_news(100 * MICROSECOND)
         model = <Model *>require(handle, state.MODEL)
     return model
 

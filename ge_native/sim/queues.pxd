@@ -13,7 +13,7 @@ cdef struct Report:
 
 cdef struct Queues:
     uint32_t running  # streams and callbacks that a thread is busy with
-    uint32_t stalled_runs  # of those, the models that wait for an event from outside
+    uint32_t stalled_runs  # of those, the ones that wait in a model, or for one
     uint32_t stalled_callbacks  # and the callbacks that wait for a stream
     Report *reports
     Report *last_report
@@ -24,6 +24,9 @@ cdef uint64_t hostile_priority(uint64_t seed, uint64_t index) noexcept nogil
 cdef bint take_signal(Event *event) noexcept nogil
 cdef void describe_wait(geTaskFailure *failure, Stream *stream, const Task *task) noexcept nogil
 cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil
+cdef void add_duty(int change) noexcept nogil
+cdef uint32_t begin_stall() noexcept nogil
+cdef void end_stall(uint32_t duties) noexcept nogil
 cdef void review_blocked() noexcept nogil
 cdef bint nudge() noexcept nogil
 cdef void await_news(uint64_t limit) noexcept nogil

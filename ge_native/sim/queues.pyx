@@ -63,6 +63,24 @@ cdef void describe_wait(geTaskFailure *failure, Stream *stream, const Task *task
         explain(failure, "%s %u", noun(task.subject.kind), task.subject.id)
 
 
+cdef void add_duty(int change) noexcept nogil:
+    queues.running += change
+    this_thread().duties += change
+
+
+cdef uint32_t begin_stall() noexcept nogil:
+    """Stop what this thread is running from counting as progress that others could wait for."""
+    cdef uint32_t duties = this_thread().duties
+    this_thread().duties = 0
+    queues.stalled_runs += duties
+    return duties
+
+
+cdef void end_stall(uint32_t duties) noexcept nogil:
+    this_thread().duties = duties
+    queues.stalled_runs -= duties
+
+
 cdef void spread_news() noexcept nogil:
     if listeners:
         add(&news, 1)
@@ -258,10 +276,10 @@ cdef void run_stream(Stream *stream, uint64_t until) noexcept nogil:
     remove(&ready, stream)
     ready_count -= 1
     stream.state = state.RUNNING
-    queues.running += 1
+    add_duty(1)
     while moving and stream.first and stream.completed < until:
         moving = step(stream)
-    queues.running -= 1
+    add_duty(-1)
     if not moving:
         stream.state = state.BLOCKED
         stream.blocked_since = now()

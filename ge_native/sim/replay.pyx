@@ -19,7 +19,8 @@ from ge_native.sim.port cimport (
     swap_if,
 )
 from ge_native.sim.queues cimport (
-    await_news, describe_wait, hostile_priority, nudge, queues, review_blocked, take_signal,
+    await_news, begin_stall, describe_wait, end_stall, hostile_priority, nudge, queues,
+    review_blocked, take_signal,
 )
 from ge_native.sim.state cimport Event, Function, Model, Stream, Task, geTaskTime
 from ge_native.sim.tasks cimport append, check_task, perform, remove, run_kernel
@@ -267,13 +268,13 @@ cdef uint64_t patience_for_stall(Model *model) noexcept nogil:
     return 0 if hopeless else limit
 
 
-cdef void outlast_stall(Model *model, Core *core, bint queued) noexcept nogil:
+cdef void outlast_stall(Model *model, Core *core) noexcept nogil:
     """Every stream left is waiting: see one of them released, or fail the run as a deadlock."""
     cdef uint64_t last_sign_of_life = now()
     cdef uint64_t limit
     cdef bint released
     lock()
-    queues.stalled_runs += queued
+    cdef uint32_t duties = begin_stall()
     while load(&model.state) == state.IN_RUN:
         enter(model)
         limit = patience_for_stall(model)
@@ -291,7 +292,7 @@ cdef void outlast_stall(Model *model, Core *core, bint queued) noexcept nogil:
             await_news(limit)
         else:
             report_deadlock(model, core)
-    queues.stalled_runs -= queued
+    end_stall(duties)
     unlock()
 
 
@@ -366,7 +367,7 @@ cdef void begin_run(Model *model, Core *core) noexcept nogil:
         store(&model.team.offers, model.active)
 
 
-cdef rtError_t run(Model *model, Core *core, bint queued) noexcept nogil:
+cdef rtError_t run(Model *model, Core *core) noexcept nogil:
     if not model.loaded:
         return blame(&core.failure, codes.MODEL_EXECUTE, "the model is no longer loaded")
     if model.checked_epoch != load(&sim.memory_epoch) and recheck_memory(model, &core.failure):
@@ -374,7 +375,7 @@ cdef rtError_t run(Model *model, Core *core, bint queued) noexcept nogil:
     begin_run(model, core)
     run_until_still(model, core)
     while model.blocked.first and load(&model.state) == state.IN_RUN:
-        outlast_stall(model, core, queued)
+        outlast_stall(model, core)
         run_until_still(model, core)
     if core.team:
         disband(core)
@@ -388,25 +389,36 @@ cdef rtError_t run(Model *model, Core *core, bint queued) noexcept nogil:
     return blame(&core.failure, codes.MODEL_ABORT_NORMAL, "rtModelAbort stopped the run")
 
 
+cdef void await_turn(Model *model) noexcept nogil:
+    cdef Patience patience = Patience(0, 0)
+    lock()
+    cdef uint32_t duties = begin_stall()
+    unlock()
+    while not swap_if(&model.state, state.AT_REST, state.IN_RUN):
+        wait_a_little(&patience)
+    lock()
+    end_stall(duties)
+    unlock()
+
+
 cdef rtError_t replay(Object *subject, uint64_t handle, uint64_t ticket, Core *core) noexcept nogil:
     """Run a model once the run before it is over. A failure is described in `core.failure`.
 
     Queued runs have tickets, counted from 1. The handle reveals a model destroyed meanwhile.
     """
     cdef Model *model = <Model *>subject
-    cdef Patience patience = Patience(0, 0)
     cdef rtError_t code
     core.failure.stream_id = core.failure.task_id = <uint32_t>state.NO_TASK
-    while not swap_if(&model.state, state.AT_REST, state.IN_RUN):
+    if not swap_if(&model.state, state.AT_REST, state.IN_RUN):
         if core.outer:
             return blame(&core.failure, codes.MODEL_EXECUTE, "a kernel cannot wait for a model")
-        wait_a_little(&patience)
+        await_turn(model)
     if model.base.handle != handle:
         code = blame(&core.failure, codes.INVALID_HANDLE, "the model has been destroyed")
     elif 0 < ticket <= load64(&model.aborted_tickets):
         code = blame(&core.failure, codes.MODEL_ABORT_NORMAL, "rtModelAbort cancelled the run")
     else:
-        code = run(model, core, ticket != 0)
+        code = run(model, core)
     store(&model.state, state.AT_REST)
     return code
 

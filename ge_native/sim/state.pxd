@@ -327,6 +327,7 @@ cdef struct Thread:
     Core *first_core
     uint64_t context
     bint in_callback
+    uint32_t duties  # the streams and the callback that it is running, unless it has stalled
     bint has_issued
     uint32_t last_task_id
     uint32_t last_stream_id

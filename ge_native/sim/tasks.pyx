@@ -223,16 +223,18 @@ cdef rtError_t perform(const Task *task, uint32_t stream_id, Core *core) noexcep
         return run_kernel(<Function *>task.subject, &task.of.launch, core)
     if task.kind == state.SUPER_KERNEL:
         return run_members(&task.of.launch, core)
+    if task.kind == state.TRACE:
+        add_trace_point(&task.of.mark, stream_id)
+    if task.kind >= state.TRACE or transfer.size == 0:
+        return 0
     if task.kind == state.INDIRECT_COPY:
         return copy_indirectly(transfer, core)
     if task.kind == state.COPY:
         memmove(transfer.target, transfer.source, transfer.size)
     elif task.kind == state.FILL:
         memset(transfer.target, transfer.operation, transfer.size)
-    elif task.kind == state.REDUCE:
+    else:
         reduce(transfer)
-    elif task.kind == state.TRACE:
-        add_trace_point(&task.of.mark, stream_id)
     return 0
 
 

@@ -157,13 +157,27 @@ def test_a_deadlock_of_plain_streams_is_reported_and_cleared(sim):
     assert sim.read(cell) == [2]
 
 
-def test_a_queued_model_that_waits_for_nobody_is_reported(sim):
+def test_queued_runs_that_wait_for_nobody_are_reported(sim):
     sim.option("deadlock_ms", 10)
-    model, stream = sim.model(), sim.stream()
+    model, streams = sim.model(), [sim.stream() for _ in range(3)]
     sim.call("rtNotifyWait", sim.notify(), model.streams[0])
-    sim.driver.model_execute(model.load().handle, stream)
-    with fails_with("MODEL_EXECUTE", "for notify"):
-        sim.driver.stream_synchronize(stream)
+    model.load()
+    for stream in streams:
+        sim.driver.model_execute(model.handle, stream)
+    for stream in streams:
+        with fails_with("MODEL_EXECUTE", "for notify"):
+            sim.driver.stream_synchronize(stream)
+
+
+def test_changing_a_model_does_not_hang_behind_a_stalled_run(sim):
+    sim.option("deadlock_ms", 10)
+    model, stalled, free = sim.model().load(), sim.stream(), sim.stream()
+    sim.driver.stream_wait_event(stalled, sim.event())
+    for stream in (stalled, free):
+        sim.driver.model_execute(model.handle, stream)
+    sim.driver.model_unbind_stream(model.handle, model.streams[0])
+    with fails_with("WAIT_TIMEOUT"):
+        sim.driver.stream_synchronize(stalled)
 
 
 def test_another_thread_may_release_a_stalled_wait(sim):
