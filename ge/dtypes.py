@@ -68,9 +68,9 @@ def to_numpy(data_type: int) -> np.dtype[Any]:
     if data_type == DataType.BF16:
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
-    name: str = _NUMPY_NAMES[data_type]  # type: ignore[index]
-    return np.dtype(name)
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
+    return np.dtype(_NUMPY_NAMES[data_type])  # type: ignore[index]
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DataType:

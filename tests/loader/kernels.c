@@ -2,7 +2,8 @@
 #include <ge/kernel.h>
 #include <stdio.h>
 
-#define KERNEL(name, tile) const geKernelDef name = {sizeof(geKernelDef), 0, #name, name##_run, tile, 0}
+#define KERNEL(name, tile) \
+    const geKernelDef name = {sizeof(geKernelDef), 0, #name, name##_run, tile, 0}
 
 static uint64_t word_at(const void *bytes, size_t offset) {
     uint64_t word;
@@ -46,7 +47,8 @@ KERNEL(add, add_tile);
 
 /* TE without tiling: y[block] = x[block] + 1. */
 static int32_t increment_run(const geLaunchContext *ctx) {
-    add_to((int32_t *)geArg(ctx, 1) + ctx->block_idx, (int32_t *)geArg(ctx, 0) + ctx->block_idx, 1, 1);
+    int32_t *x = geArg(ctx, 0), *y = geArg(ctx, 1);
+    y[ctx->block_idx] = x[ctx->block_idx] + 1;
     return 0;
 }
 KERNEL(increment, 0);
@@ -61,7 +63,8 @@ KERNEL(mirror, 0);
 /* CCE: the flowtable holds x, y and a count; y = x + 2. */
 static int32_t cce_run(const geLaunchContext *ctx) {
     const void *table = geArg(ctx, 0);
-    add_to(geAddress(ctx, word_at(table, 8)), geAddress(ctx, word_at(table, 0)), word_at(table, 16), 2);
+    add_to(geAddress(ctx, word_at(table, 8)), geAddress(ctx, word_at(table, 0)),
+           word_at(table, 16), 2);
     return 0;
 }
 KERNEL(cce, 0);
