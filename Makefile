@@ -23,7 +23,8 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 bench: .venv/with-bench models
-	$(BIN)/python -m pytest benchmarks --benchmark-columns=median,iqr,rounds
+	$(BIN)/python -m pytest benchmarks -s --benchmark-columns=median,iqr,rounds
+	$(BIN)/python -m benchmarks.arenas $(MODELS)
 	$(BIN)/python -m benchmarks.compare $(MODELS)
 
 # PyTorch is large and only exports the models, so it gets an environment of its own.
