@@ -101,9 +101,11 @@ class Explorer:
             task, action, event, targets, *_ = steps[position]
             if action is Action.WORK:
                 self._history.execute(path, stream, task)
-            elif action is Action.LABEL and self._meeting_places[Place(stream, position)]:
-                path.held.append(stream)
-                return True
+            elif action is Action.LABEL:
+                if self._meeting_places[Place(stream, position)]:
+                    path.held.append(stream)
+                    return True
+                self._history.pass_label(task)
             elif action is Action.RECORD:
                 self._record(path, stream, task, event)
             elif action is Action.WAIT and not self._wait(path, stream, task, event):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ge.verifier.addresses import Operand, Region, address, describe_bytes
 from ge.verifier.findings import Findings, Kind
 from ge.verifier.operands import Operands
-from ge.verifier.origins import Origins
+from ge.verifier.origins import Loops, Origins
 from ge.verifier.paths import Path
 from ge.verifier.program import Program
 from ge.verifier.shadow import Access, Cell, Shadow
@@ -18,7 +18,7 @@ class History:
         self._program, self._operands, self._findings = program, operands, findings
         self._origins = Origins(program, operands.writers)
         self._tick = 0
-        self._executed: set[int] = set()
+        self._iteration_ticks: dict[int, int] = {}  # by loop: when its latest iteration began
 
     def initial_memory(self) -> Shadow:
         memory = Shadow()
@@ -32,14 +32,13 @@ class History:
         if not (reads or writes):
             return
         self._tick = path.last_ticks[stream] = self._tick + 1
-        memory, repeated = path.memory, task in self._executed
-        self._executed.add(task)
+        memory = path.memory
         for operand in reads:
             access = Access(task, stream, self._tick, operand)
             for start, stop, cell in memory.get(operand.start, operand.stop):
                 for other in _unordered(path, stream, cell.writes):
                     self._race(access, "reads", other, "writes", start, stop)
-                self._check_contents((task,), operand, cell, start, stop, repeated)
+                self._check_contents((task,), operand, cell, start, stop)
                 others = [read for read in cell.reads if read.stream != stream]
                 memory.put(start, stop, cell._replace(reads=(*others, access)))
         for operand in writes:
@@ -51,10 +50,14 @@ class History:
                     self._race(access, "writes", other, "writes", start, stop)
             memory.put(operand.start, operand.stop, Cell.written_by(access))
 
+    def pass_label(self, task: int) -> None:
+        if (loop := self._origins.loop_heads.get(task)) is not None:
+            self._iteration_ticks[loop] = self._tick
+
     def check_outputs(self, path: Path) -> None:
         for operand in self._operands.outputs:
             for start, stop, cell in path.memory.get(operand.start, operand.stop):
-                self._check_contents((), operand, cell, start, stop, repeated=False)
+                self._check_contents((), operand, cell, start, stop)
 
     def use_event(self, path: Path, stream: int, task: int, event: int) -> None:
         """An event is one bit, so each use must come after the wait that last cleared it."""
@@ -82,6 +85,12 @@ class History:
             for x in self._operands.compared[task]
         )
 
+    def _unfinished_since(self, tick: int, reader: tuple[int, ...]) -> Loops:
+        """The loops around a reader that are still in the iteration of this tick."""
+        op = self._program.task_ops[reader[0]] if reader else None
+        loops = self._origins.loops_around(op.id) if op else []
+        return frozenset(loop for loop in loops if self._iteration_ticks.get(loop, tick) < tick)
+
     def _race(
         self, one: Access, verb: str, other: Access, other_verb: str, start: int, stop: int
     ) -> None:
@@ -102,7 +111,6 @@ class History:
         cell: Cell,
         start: int,
         stop: int,
-        repeated: bool,
     ) -> None:
         def reading() -> str:
             who = self._program.describe(*reader) if reader else "the caller"
@@ -114,9 +122,11 @@ class History:
             self._findings.add(Kind.UNWRITTEN, text, *reader, about=operand.role)
         if (wanted := operand.tensor) is None:
             return
-        for task, _, _, written in cell.possible_writers():
+        for task, _, tick, written in cell.possible_writers():
             found = written.tensor
-            if found is None or found == wanted or self._origins.allow(wanted, found, repeated):
+            if found is None or found == wanted:
+                continue
+            if self._origins.allow(wanted, found, self._unfinished_since(tick, reader)):
                 continue
             writer = () if task == LOADER else (task,)
             holds = f"{self._program.describe(task)} has put its" if writer else "they hold"

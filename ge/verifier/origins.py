@@ -6,10 +6,13 @@ from collections.abc import Iterator
 
 from ge.model.descs import Edge, OpDesc
 from ge.model.ge_model import DATA_TYPES
+from ge.model.tasks import TaskType
 from ge.verifier.addresses import NO_PORT
 from ge.verifier.program import Program
 
 _LOOPS = frozenset({"While", "_While", "StatelessWhile"})
+
+Loops = frozenset[int]  # op ids
 
 
 class Origins:
@@ -18,7 +21,7 @@ class Origins:
     def __init__(self, program: Program, writers: set[int]) -> None:
         self._ops = program.ops
         self._writers = writers
-        self._known: dict[tuple[Edge, bool], frozenset[Edge] | None] = {}
+        self._known: dict[tuple[Edge, Loops], frozenset[Edge] | None] = {}
         graphs = program.model.graphs
         owners = {name: op for op in self._ops.values() for name in op.subgraph_names}
         self._owner_of = {
@@ -30,39 +33,55 @@ class Origins:
         self._results_of = {
             graph.name: [op for op in graph.ops if op.type == "NetOutput"] for graph in graphs[1:]
         }
+        # An iteration starts at the first label in the graph of the loop's condition.
+        conditions = {op.subgraph_names[0]: op.id for op in owners.values() if op.type in _LOOPS}
+        loop_of = {
+            op.id: conditions[g.name] for g in graphs if g.name in conditions for op in g.ops
+        }
+        heads: dict[int, int] = {}
+        for index, op in enumerate(program.task_ops):
+            if op and op.id in loop_of and program.model.tasks[index].type == TaskType.LABEL_SET:
+                heads.setdefault(loop_of[op.id], index)
+        self.loop_heads = {task: loop for loop, task in heads.items()}
 
-    def allow(self, edge: Edge, written: Edge, repeated: bool) -> bool:
+    def loops_around(self, op_id: int) -> list[int]:
+        owners: dict[int, OpDesc] = {}
+        while (owner := self._owner_of.get(op_id)) and owner.id not in owners:
+            owners[op_id := owner.id] = owner
+        return [owner.id for owner in owners.values() if owner.type in _LOOPS]
+
+    def allow(self, edge: Edge, written: Edge, unfinished: Loops) -> bool:
         """Whether a reader of `edge` may see what was `written`.
 
-        Only a reader that has run before can be in a later iteration of a loop. One that finds
-        the body's result in the first iteration has had the loop's state overwritten under it.
+        A body's results are the state of the next iteration. So they do not count as the state of
+        the `unfinished` loops: those whose present iteration made the write.
         """
-        if (edge, repeated) not in self._known:
-            self._known[edge, repeated] = self._trace(edge, repeated)
-        origins = self._known[edge, repeated]
+        if (edge, unfinished) not in self._known:
+            self._known[edge, unfinished] = self._trace(edge, unfinished)
+        origins = self._known[edge, unfinished]
         return origins is None or written in origins
 
-    def _trace(self, edge: Edge, repeated: bool) -> frozenset[Edge] | None:
+    def _trace(self, edge: Edge, unfinished: Loops) -> frozenset[Edge] | None:
         """None if the graph does not say."""
         origins: set[Edge] = set()
         seen, pending = {edge}, [edge]
         while pending:
             edge = pending.pop()
             op = self._ops.get(edge.producer)
-            known = self._known.get((edge, repeated), frozenset())
+            known = self._known.get((edge, unfinished), frozenset())
             if op is None or known is None:
                 return None
             if known:
                 origins |= known
                 continue
-            sources = set(self._sources(op, edge.port, repeated))
+            sources = set(self._sources(op, edge.port, unfinished))
             if op.id in self._writers or not sources:
                 origins |= {edge, Edge(op.id, NO_PORT)} if op.subgraph_names else {edge}
             pending += sources - seen
             seen |= sources
         return frozenset(origins)
 
-    def _sources(self, op: OpDesc, port: int, repeated: bool) -> Iterator[Edge]:
+    def _sources(self, op: OpDesc, port: int, unfinished: Loops) -> Iterator[Edge]:
         if port == NO_PORT:
             return
         if op.subgraph_names:
@@ -74,7 +93,8 @@ class Origins:
             if isinstance(index, int):
                 yield from owner.inputs[index : index + 1]
                 if owner.type in _LOOPS:
-                    yield from (Edge(owner.id, NO_PORT), *self._results(owner, index) * repeated)
+                    yield Edge(owner.id, NO_PORT)
+                    yield from () if owner.id in unfinished else self._results(owner, index)
         elif op.id not in self._writers:
             yield from op.inputs
 

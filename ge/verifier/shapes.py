@@ -15,6 +15,7 @@ from ge.model.shapes import Opcode, Reg, ShapeProgram
 _SPREAD = ((1,), (2,), (7,), (64,), (1, 128), (33, 2, 5), (3, 224, 17), (0, 3))
 _ROUND_NUMBERS = (*range(1, 33), 48, 64, 96, 128, 224, 256, 512)
 _MOST_CANDIDATES = 128
+_SEARCH_BUDGET = 2_000_000  # instructions evaluated for one row
 
 _OPERATIONS: dict[int, Callable[[int, int], int]] = {
     Opcode.ADD: operator.add,
@@ -73,8 +74,11 @@ class _GuardSearch:
         self._candidates = sorted({*_ROUND_NUMBERS, *constants} - {0})[:_MOST_CANDIDATES]
 
     def nearest(self, dims: tuple[int, ...]) -> tuple[int, ...] | None:
-        failures = self._failures(dims)
+        failures, budget = self._failures(dims), _SEARCH_BUDGET
         while failures:
+            budget -= len(dims) * (len(self._candidates) + len(dims)) * len(self._needed)
+            if budget < 0:
+                return None
             moves = (
                 (self._failures(moved), abs(value - dim), moved)
                 for axis, dim in enumerate(dims)

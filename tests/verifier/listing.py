@@ -1,6 +1,6 @@
 """Writes task lists by hand, faults included, in terms of tensors at chosen offsets."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -147,10 +147,12 @@ class Listing:
         self.label(end)
 
     @contextmanager
-    def loop(self):
+    def loop(self, condition=""):
+        """`condition` names the subgraph of the loop's test."""
         head, body, end = self.new_labels(3)
-        self.label(head)
-        self.switch(self.x, [end, body])
+        with self.subgraph(condition) if condition else nullcontext():
+            self.label(head)
+            self.switch(self.x, [end, body])
         self.label(body)
         yield
         self.goto(head)

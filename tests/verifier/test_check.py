@@ -7,6 +7,7 @@ import pytest
 from benchmarks import make_models
 from ge.compiler import compile_graph
 from ge.engines.cpu import ENGINE
+from ge.loader.testing import ModelBuilder
 from ge.model import om
 from ge.ops.reductions import SoftmaxV2
 from ge.tools.cli import main
@@ -32,6 +33,17 @@ def test_the_spread_finds_shapes_that_pass_the_guards():
     assert not report.findings
     assert len(report.checked) > 2
     assert all(d["rows"] in range(64, 999, 32) and 3 <= d["columns"] <= 77 for d in report.checked)
+
+
+def test_a_dynamic_model_from_the_loaders_builder():
+    b = ModelBuilder()
+    shape = (b.symbol("rows"), 4)
+    x, y = b.input("x", shape), b.tensor(shape)
+    b.output("y", y)
+    b.native("softmax", [x], [y], [1, 2, 0])
+    report = verify(b.build())
+    assert not report.findings
+    assert {dims["rows"] for dims in report.checked} >= {0, 1, 64}
 
 
 def test_guards_that_no_shape_passes():

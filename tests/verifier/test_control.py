@@ -173,7 +173,7 @@ def test_a_wait_in_a_loop_for_a_record_outside_it(m):
 @pytest.mark.parametrize("late_reader", [True, False])
 def test_a_body_must_read_its_state_before_it_replaces_it(m, late_reader):
     start = m.copy(m.x, at=0)
-    with m.loop(), m.subgraph("body"):
+    with m.loop("cond"), m.subgraph("body"):
         state = m.tensor("Data", at=0, _parent_node_index=0)
         m.output(m.kernel("next", m.kernel("step", state, at=64), at=0))
         if late_reader:
@@ -182,6 +182,21 @@ def test_a_body_must_read_its_state_before_it_replaces_it(m, late_reader):
     m.last_op.subgraph_names = ["cond", "body"]
     m.output(result)
     assert m.kinds() == (["overlap"] if late_reader else [])
+
+
+@pytest.mark.parametrize("inside", [True, False])
+def test_an_inner_loop_must_not_replace_the_outer_state_that_it_reads(m, inside):
+    start = m.copy(m.x, at=0)
+    with m.loop("cond"), m.subgraph("body"):
+        state = m.tensor("Data", at=0, _parent_node_index=0)
+        with ExitStack() as inner_loop:
+            inner_loop.enter_context(m.loop())
+            m.kernel("use", state, at=64)
+            if not inside:
+                inner_loop.close()
+            m.output(m.kernel("next", m.x, at=0))
+    m.op("While", inputs=[start], at=0).subgraph_names = ["cond", "body"]
+    assert m.kinds() == (["overlap"] if inside else [])
 
 
 @pytest.mark.parametrize("way", ["goto", "activation", "switch", "around a branch"])
