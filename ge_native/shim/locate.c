@@ -6,6 +6,12 @@
 
 #define VERSION Py_STRINGIFY(PY_MAJOR_VERSION) "." Py_STRINGIFY(PY_MINOR_VERSION)
 
+#ifdef __aarch64__
+#define MULTIARCH "aarch64-linux-gnu"
+#else
+#define MULTIARCH "x86_64-linux-gnu"
+#endif
+
 static char library_path[PATH_MAX];
 
 /* At load time, because a relative path means something else once the program changes folder. */
@@ -98,6 +104,7 @@ static bool read_home(char *home, const char *python) {
 static void *open_beside(const char *python) {
     static const char *const names[] = {"lib/libpython" VERSION ".so.1.0",
                                         "lib64/libpython" VERSION ".so.1.0",
+                                        "lib/" MULTIARCH "/libpython" VERSION ".so.1.0",
                                         "lib/libpython" VERSION ".so"};
     char prefix[PATH_MAX], path[PATH_MAX];
     void *library = NULL;
