@@ -24,20 +24,27 @@ if TYPE_CHECKING:
     from ge.model.ge_model import GeModel
     from ge.session.api import compile, load
     from ge.session.custom_ops import register_op
+    from ge.session.executor import Executor
+    from ge.session.graph_manager import GraphManager
     from ge.session.model import Model
+    from ge.session.options import initialize
     from ge.session.pass_options import register_pass, unregister_pass
+    from ge.session.session import Session
 
 __all__ = [
     "ArgumentError",
     "DavinciModel",
     "DeviceError",
+    "Executor",
     "FileError",
     "GeError",
     "GeModel",
     "Graph",
+    "GraphManager",
     "KernelTaskInfo",
     "Model",
     "ModelError",
+    "Session",
     "ShapeError",
     "StreamAllocator",
     "TaskInfoFactory",
@@ -45,6 +52,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compile",
+    "initialize",
     "load",
     "onnx_backend",
     "op",
@@ -57,14 +65,18 @@ __all__ = [
 # Names are imported on first use, so that a program pays only for the parts that it calls.
 _HOMES = {
     "DavinciModel": "ge.loader",
+    "Executor": "ge.session.executor",
     "GeModel": "ge.model.ge_model",
     "Graph": "ge.frontend.graphs",
+    "GraphManager": "ge.session.graph_manager",
     "KernelTaskInfo": "ge.loader",
     "Model": "ge.session.model",
+    "Session": "ge.session.session",
     "StreamAllocator": "ge.compiler.stream_allocator",
     "TaskInfoFactory": "ge.loader",
     "Tensor": "ge.frontend.graphs",
     "compile": "ge.session.api",
+    "initialize": "ge.session.options",
     "load": "ge.session.api",
     "register_op": "ge.session.custom_ops",
     "register_pass": "ge.session.pass_options",

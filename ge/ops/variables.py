@@ -6,6 +6,11 @@ from ge.dtypes import to_numpy
 from ge.ir.types import Array, TensorType
 from ge.ops.base import Ints, Op
 from ge.ops.checks import Checks, common_dtype, float_dtype
+from ge.ops.structure import Const
+
+
+class Constant(Const):
+    """What GE calls a constant in training. Like a Const, it is stored with the weights."""
 
 
 class Variable(Op):

@@ -34,12 +34,12 @@ def device_options(driver: Driver, threads: int | None, **others: Any) -> Compil
 def build(
     source: object, input_shapes: Mapping[str, ShapeSpec], options: CompileOptions
 ) -> GeModel:
-    return _compile(lambda: _import(source, input_shapes), options)
+    return compile_from(lambda: _import(source, input_shapes), options)
 
 
 def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
-    return _compile(lambda: restore_graph(model), options)
+    return compile_from(lambda: restore_graph(model), options)
 
 
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:
@@ -64,7 +64,7 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
     return import_model(source, input_shapes)
 
 
-def _compile(read_graph: Callable[[], ComputeGraph], options: CompileOptions) -> GeModel:
+def compile_from(read_graph: Callable[[], ComputeGraph], options: CompileOptions) -> GeModel:
     try:
         with Progress() as announce, collection_paused():
             announce("read the model")

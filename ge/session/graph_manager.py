@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ge.errors import ArgumentError, GeError, ModelError, Status, quote
+from ge.errors import ArgumentError, GeError, ModelError, Status, UnsupportedError, quote
 from ge.frontend.graphs import Graph
 from ge.ir.types import Array
 from ge.loader import DataBuffer
@@ -54,7 +54,8 @@ class GraphManager:
         threads: int | None = None,
         executor: Executor | None = None,
     ) -> None:
-        tables.parse_device(device)
+        if tables.parse_device(device)[0] == "ascend":
+            raise UnsupportedError("GE does not produce Ascend binaries", remedy='use "cpu"')
         self._options = {**global_options(), **checked(options)}
         self._device, self._threads = device, thread_cap(threads)
         self._changed = threading.Condition()
@@ -151,7 +152,7 @@ class GraphManager:
             if not isinstance(outputs, list | tuple) or not all(
                 isinstance(buffer, DataBuffer) for buffer in (*buffers, *outputs)
             ):
-                raise ArgumentError("its inputs and outputs must be lists of ge.DataBuffer")
+                raise ArgumentError("its inputs and outputs must be lists of ge.loader.DataBuffer")
             self._build(node, buffers)
             return self._residence.run_on_stream(node, handle, buffers, outputs)
 
@@ -238,7 +239,7 @@ class GraphManager:
         options = self._options | checked(given)
         if options.get(RANGES) and not (copy or graph.has_valid_indexes):
             raise ModelError(
-                f"with {RANGES}, the indexes of the Data nodes must be 0 to {len(graph.inputs) - 1}",
+                f"with {RANGES}, the Data nodes need the indexes 0 to {len(graph.inputs) - 1}",
                 status=Status.GRAPH_PARAM_INVALID,
             )
         with _marking:
@@ -270,7 +271,9 @@ class GraphManager:
 
     def _require_open(self) -> None:
         if self._is_finalized:
-            raise GeError("it has been finalized", where="the session", status=Status.GE_GRAPH_NOT_INIT)
+            raise GeError(
+                "it has been finalized", where="the session", status=Status.GE_GRAPH_NOT_INIT
+            )
 
     def _find(self, graph_id: int, status: int = Status.GE_GRAPH_GRAPH_NOT_EXIST) -> GraphNode:
         """The caller must `_leave` the node."""

@@ -100,7 +100,9 @@ def _parse_ranges(graph: Graph, text: str) -> ShapeRules:
     shapes, ranges = {}, []
     for (name, tensor), listed in zip(graph.inputs.items(), brackets, strict=True):
         bounds = [_bounds(item) for item in listed.split(",") if item]
-        for axis, (declared, (low, high)) in enumerate(zip(tensor.shape or (), bounds, strict=False)):
+        for axis, (declared, (low, high)) in enumerate(
+            zip(tensor.shape or (), bounds, strict=False)
+        ):
             if isinstance(declared, int) and not low <= declared <= high:
                 cause = f"dim {axis} is declared as {declared}, outside its range {low} to {high}"
                 raise ShapeError(cause, where=f"input {quote(name)}")

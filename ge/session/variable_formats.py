@@ -47,7 +47,9 @@ def preferred_conversions(graph: ComputeGraph) -> dict[str, TransData]:
         if not isinstance(op, TransData) or op.src_format not in PLAIN_FORMATS:
             continue
         written = (writer.operands[-1].producer for writer in writers)
-        agrees = all(_is(use.node, op) for use in reads) and all(_is(n, inverse(op)) for n in written)
+        agrees = all(_is(use.node, op) for use in reads) and all(
+            _is(n, inverse(op)) for n in written
+        )
         if agrees and op.moves(variable.output.dtype):
             found[variable.name] = op
     return found

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from functools import singledispatch
 
-from ge_native.kernels import ElementOp, Reduction
-
 from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View
 from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, as_chain, assemble
+from ge.engines.cpu.variables import select_update
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Node, Operator, Value
@@ -18,6 +17,8 @@ from ge.ops import movement, products, reductions, structure, windows
 from ge.ops.base import Ints, Op
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
+from ge.ops.variables import Update
+from ge_native.kernels import ElementOp, Reduction
 
 MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
 
@@ -32,6 +33,9 @@ def select(node: Node) -> Choice:
 @singledispatch
 def _select(op: Operator, y: Value, *inputs: Value | None) -> Choice | None:
     return None
+
+
+_select.register(Update, select_update)
 
 
 @_select.register
