@@ -20,6 +20,7 @@ from ge.anf.kernels import (
     KernelType,
     Processor,
 )
+from ge.anf.lowering import to_graph
 from ge.anf.nodes import (
     AnfNode,
     CNode,
@@ -58,4 +59,5 @@ __all__ = [
     "Primitive",
     "Processor",
     "ValueNode",
+    "to_graph",
 ]

@@ -13,7 +13,7 @@ from ge.errors import quote
 from ge.ir.dims import Dim, Shape, ceil_div, symbol
 from ge.ir.types import DType
 
-HOST_FORMATS = (DEFAULT_FORMAT, "ND", "NCHW")
+_HOST_FORMATS = (DEFAULT_FORMAT, "ND", "NCHW")
 _IMAGE_FORMATS = (
     *("NHWC", "HWCN", "NC1HWC0", "NC1HWC0_C04", "C1HWNCoC0"),
     *("FRACTAL_Z", "FRACTAL_Z_C04", "FRACTAL_ZN_LSTM"),
@@ -35,7 +35,7 @@ def device_shape(
 ) -> tuple[int, ...]:
     """`attrs` may give `groups`, or the `input_size` and `hidden_size` of an RNN."""
     format, attrs = current_name(format), attrs or {}
-    if format in HOST_FORMATS or shape in ((), UNKNOWN_RANK):
+    if format in _HOST_FORMATS or shape in ((), UNKNOWN_RANK):
         return shape
     # As symbols, unknown dims mark whatever is derived from them.
     host = tuple(symbol(str(i)) if dim == UNKNOWN_DIM else dim for i, dim in enumerate(shape))

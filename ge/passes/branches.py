@@ -2,20 +2,46 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ge.ir.graph import ComputeGraph, Node, Value
+from ge.ir.types import BOOL
 from ge.ops.builder import Builder
 from ge.ops.control import Case, If, Owner
+from ge.ops.elementwise import Cast
+from ge.ops.movement import Reshape
 from ge.ops.structure import Data
 from ge.passes.cleanup import remove_dead_nodes
+from ge.passes.rewrite import made_by, source
 
 
 def trim_branch_inputs(graph: ComputeGraph) -> bool:
     owners = [node for node in graph.nodes() if isinstance(node.op, If | Case)]
-    return sum(_trim(graph, node) for node in owners) > 0
+    return sum(_settle_predicate(node) + _trim(graph, node) for node in owners) > 0
 
 
 def _inputs(branch: ComputeGraph) -> list[tuple[int, Node]]:
     return [(node.op.index, node) for node in branch.nodes() if isinstance(node.op, Data)]
+
+
+def _settle_predicate(node: Node) -> bool:
+    """Inside a branch of an If the predicate is known, which decides a nested If on it."""
+    selector, *arguments = node.operands
+    if not isinstance(node.op, If) or selector.rank or selector.is_mutable:
+        return False
+    chain = [selector]
+    while made_by(chain[-1], Cast) or made_by(chain[-1], Reshape):
+        chain.append(source(chain[-1]))
+    # Casts keep the truth of a bool, though not that of every number.
+    predicates = {x for x in chain if x.dtype == BOOL and x.shape == (1,) * x.rank}
+    changed = False
+    for branch, truth in zip(node.subgraphs, (True, False), strict=True):
+        for index, data in _inputs(branch):
+            if arguments[index] in predicates and data.output.uses:
+                known = np.full((1,) * data.output.rank, truth)
+                branch.replace_uses(data.output, Builder(branch).const(known))
+                changed = True
+    return changed
 
 
 def _trim(graph: ComputeGraph, node: Node) -> bool:

@@ -17,11 +17,12 @@ from ge_native import kernels
 if TYPE_CHECKING:
     import onnx
 
+    from ge.anf import KernelGraph
     from ge.frontend.graphs import Graph
 
 
 def compile(
-    source: str | os.PathLike[str] | bytes | onnx.ModelProto | Graph,
+    source: str | os.PathLike[str] | bytes | onnx.ModelProto | Graph | KernelGraph,
     *,
     device: str = "cpu",
     threads: int | None = None,
@@ -31,7 +32,7 @@ def compile(
     disabled_passes: Iterable[str] = (),
     dump_graphs: str | os.PathLike[str] | None = None,
 ) -> Model:
-    """Compile an ONNX model or a Graph, once for all the shapes that its inputs allow.
+    """Compile an ONNX model or a graph, once for all the shapes that its inputs allow.
 
     `threads` caps the cores that one run uses. `input_shapes` replaces the declared shapes of
     the inputs that it names: each dim is a size, the name of a dynamic dim, or None.

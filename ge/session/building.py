@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,6 +46,10 @@ def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:
     if isinstance(source, str | os.PathLike) and Path(os.fsdecode(source)).suffix.lower() == ".air":
         source = graphs.Graph.load(source)
+    if "ge.anf" in sys.modules:  # or else there is no KernelGraph, and no need to import it
+        from ge import anf
+
+        source = anf.to_graph(source) if isinstance(source, anf.FuncGraph) else source
     if isinstance(source, graphs.Graph):
         return graphs.lower(source, input_shapes)
 
@@ -59,7 +64,7 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
     if not isinstance(source, Path | bytes | onnx.ModelProto):
         raise ArgumentError(
             f"the source is of type {type(source).__name__}",
-            remedy="pass an .onnx or .air path, ONNX bytes, an onnx.ModelProto or a ge.Graph",
+            remedy="pass an .onnx or .air path, an ONNX model or bytes, a Graph or a KernelGraph",
         )
     return import_model(source, input_shapes)
 

@@ -175,6 +175,16 @@ def test_branches_lose_unused_and_repeated_inputs(op, choice, repeated):
     assert_same(run_compiled(b.finish(y), feeds), interpret(graph, feeds))
 
 
+@pytest.mark.parametrize("value", [0, 0.5, 1])
+@pytest.mark.parametrize("dtype", [bool, np.float32])
+def test_only_a_bool_predicate_is_known_inside_a_branch(b, dtype, value):
+    x = b.input(1, dtype=dtype)
+    bodies = [b.subgraph([x], lambda b, x: [p.cast(b, x, np.float64)]) for _ in range(2)]
+    node = b.call(If(), [p.cast(b, p.reshape(b, x), np.int32), x], bodies)
+    (owner,) = nodes_of(optimise(b, node.output, feeds={"x0": np.array([value], dtype)}), "If")
+    assert len(owner.inputs) == (1 if dtype is bool else 2)
+
+
 def test_an_input_that_one_branch_reads_stays(b):
     arguments = [b.input(3), b.input(3)]
     bodies = [b.subgraph(arguments, lambda b, *xs, i=i: [xs[i]]) for i in (0, 1)]
