@@ -7,6 +7,7 @@ from ge.ops.structure import Const, Data, DimValues, Identity
 from ge.passes.rewrite import STREAM_LABEL
 
 _STAGE_LEVEL = "_stage_level"
+_MAX_HANDED_ON = 8  # edges, which would otherwise pile up along a chain of idle nodes
 
 
 def label_stages(graph: ComputeGraph) -> bool:
@@ -23,12 +24,13 @@ def simplify_control_edges(graph: ComputeGraph) -> bool:
     for node in graph.nodes():
         if not node.has_control_edges:
             continue
-        if isinstance(node.op, Identity) and not node.operands[0].is_mutable:
+        few = len(node.control_inputs) <= _MAX_HANDED_ON
+        if few and isinstance(node.op, Identity) and not node.operands[0].is_mutable:
             _pass_edges_on(graph, node)
             graph.replace_uses(node.output, node.operands[0])
             graph.remove(node)
             changed = True
-        elif isinstance(node.op, Const | DimValues):
+        elif few and isinstance(node.op, Const | DimValues):
             _pass_edges_on(graph, node)
             changed = True
         else:

@@ -119,6 +119,17 @@ def test_an_idle_node_hands_its_edges_on(b, is_constant):
     assert is_constant or precedes(nodes_of(graph, "Neg")[0], last)
 
 
+def test_edges_do_not_pile_up_along_a_chain(b):
+    y = b.input(3)
+    for _ in range(50):
+        y = b(Identity(), y)
+        b.graph.add_control_edge(effect(b), y.producer)
+    graph = optimise(b, y)
+    assert max(len(node.control_inputs) for node in graph.nodes()) < 10
+    (end,) = nodes_of(graph, "NetOutput")
+    assert all(precedes(node, end) for node in nodes_of(graph, "Storage"))
+
+
 def test_the_ordered_read_of_a_variable_stays(b):
     read = b(Identity(), effect(b).output)
     b.graph.add_control_edge(read.producer, last := effect(b))

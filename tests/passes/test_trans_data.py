@@ -9,7 +9,7 @@ import pytest
 from ge.errors import ShapeError, UnsupportedError
 from ge.ops.activations import Relu
 from ge.ops.formats import trans_data
-from tests.support.graphs import GraphBuilder, interpret
+from tests.support.graphs import GraphBuilder, interpret, op_counts, run_compiled
 
 FORMATS = ("NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
 
@@ -48,9 +48,13 @@ def sample(*shape, dtype=np.float32):
 
 
 def convert(array, *args, **kwargs):
+    """By the reference, which the device must match."""
     b = GraphBuilder()
     graph = b.finish(trans_data(b, b.input(*array.shape, dtype=array.dtype), *args, **kwargs))
-    return interpret(graph, {"x0": array})["y0"]
+    wanted = interpret(graph, {"x0": array})["y0"]
+    np.testing.assert_array_equal(run_compiled(graph, {"x0": array})["y0"], wanted, strict=True)
+    assert "TransData" not in op_counts(graph)
+    return wanted
 
 
 def plain(x, format):
@@ -103,7 +107,8 @@ def test_the_origin_shape_is_found_through_elementwise_nodes(tiled):
     y = b(Relu(), trans_data(b, b.input("n", 4, 5, "c"), "NHWC", tiled))
     graph, feeds = b.finish(trans_data(b, y, tiled, "NCHW")), b.feeds(n=2, c=19)
     wanted = np.maximum(feeds["x0"], 0).transpose(0, 3, 1, 2)
-    np.testing.assert_array_equal(interpret(graph, feeds)["y0"], wanted, strict=True)
+    for run in (interpret, run_compiled):
+        np.testing.assert_array_equal(run(graph, feeds)["y0"], wanted, strict=True)
 
 
 def test_without_an_origin_shape_nothing_counts_as_padding():
