@@ -110,10 +110,11 @@ def _tanh_gelu(make: Make, x: Any) -> Any:
 
 def _settle_window(attrs: dict[str, Any]) -> None:
     """One number or a pair stands for the height and the width."""
+    channels_first = str(attrs["data_format"]) == "NCHW"
     for key in attrs.keys() & {"ksize", "strides", "dilations"}:
         pair = (attrs[key],) * 2 if isinstance(attrs[key], int) else attrs[key]
         if isinstance(pair, tuple | list) and len(pair) == 2:
-            attrs[key] = (1, 1, *pair) if attrs["data_format"] == "NCHW" else (1, *pair, 1)
+            attrs[key] = (1, 1, *pair) if channels_first else (1, *pair, 1)
     if "pads" not in attrs:
         attrs["padding"] = str(attrs["padding"]).upper()
         return
