@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 
+from ge.dtypes import DataType
 from ge.ir.types import INT32
 from ge.ops.activations import Relu, Tanh
 from ge.ops.control import Case, If, While
@@ -11,22 +12,26 @@ from ge.ops.elementwise import Add, Atan, Less, Maximum, Mul, Sub
 from ge.ops.movement import ConcatD, StridedSliceD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.reductions import FusedLayerNorm, ReduceMeanD, SoftmaxV2
+from ge.ops.variables import Assign, AssignAdd, Variable
 from tests.support.graphs import GraphBuilder
 
-WIDTH = 32
+ROWS, WIDTH = 16, 32
+VARIABLE_OFFSETS = {"u": 0, "v": 4 * ROWS * WIDTH}
 MOST_DEPTH = 3
 
 
 class _Grower:
     """Grows one graph. All its values have one shape, so any of them fits anywhere."""
 
-    def __init__(self, rng, b, values, numbers, depth, labelled):
+    def __init__(self, rng, b, values, numbers, depth, labelled, stateful):
         self.rng, self.b, self.depth, self.labelled = rng, b, depth, labelled
         self.values, self.numbers = list(values), list(numbers)
-        self.unused = []
+        self.stateful = stateful
+        self.unused, self.variables = [], {}
 
     def grow(self, steps):
         plain = [self.unary, self.binary, self.binary, self.product, self.reshaped, self.joined]
+        plain += [self.update] * 2 * self.stateful
         control = [self.branch, self.loop] if self.depth < MOST_DEPTH else []
         for _ in range(steps):
             make = self.rng.choice(control if control and self.rng.random() < 0.2 else plain)
@@ -87,10 +92,24 @@ class _Grower:
             for at in starts
         ]
 
+    def update(self):
+        """Read a variable, which each graph declares for itself, and perhaps write it first."""
+        b, name = self.b, self.rng.choice(list(VARIABLE_OFFSETS))
+        if name not in self.variables:
+            declared = Variable(shape=(ROWS, WIDTH), dtype=DataType.FLOAT)
+            self.variables[name] = b.node(declared, []).output
+            self.variables[name].producer.name = name
+        variable = self.variables[name]
+        if op := self.rng.choice([Assign(), AssignAdd(), None]):
+            variable = b(op, variable, self.pick())
+        return [b(Tanh(), variable)]
+
     def subgraph(self, numbers, values, finish):
         def body(b, *parameters):
             own_numbers, own_values = parameters[: len(numbers)], parameters[len(numbers) :]
-            inner = _Grower(self.rng, b, own_values, own_numbers, self.depth + 1, self.labelled)
+            inner = _Grower(
+                self.rng, b, own_values, own_numbers, self.depth + 1, self.labelled, self.stateful
+            )
             inner.grow(self.rng.randint(0, 4))
             return finish(inner)
 
@@ -122,12 +141,12 @@ class _Grower:
         return list(self.b.call(While(), [*numbers, *state], [test, body]).outputs[2:])
 
 
-def random_graph(seed, *, dynamic=False, labelled=True):
+def random_graph(seed, *, dynamic=False, labelled=True, stateful=False):
     """A graph, and feeds that take different ways through it."""
     rng, b = random.Random(seed), GraphBuilder(seed)
     numbers = [b.input(dtype=INT32) for _ in range(2)]
-    values = [b.input("rows" if dynamic else 16, WIDTH) for _ in range(2)]
-    grower = _Grower(rng, b, values, numbers, 0, labelled)
+    values = [b.input("rows" if dynamic else ROWS, WIDTH) for _ in range(2)]
+    grower = _Grower(rng, b, values, numbers, 0, labelled, stateful)
     grower.grow(rng.randint(4, 14))
     feeds = [
         b.feeds(rows=rows) | {"x0": np.array(first, INT32), "x1": np.array(second, INT32)}

@@ -15,7 +15,7 @@ from ge.model.descs import Edge
 from ge.model.tasks import TaskType
 from ge.verifier import Kind, verify
 from tests.compiler import traces
-from tests.compiler.random_graphs import random_graph
+from tests.compiler.random_graphs import VARIABLE_OFFSETS, random_graph
 from tests.compiler.support import arena_size, build, device_option, task_counts
 from tests.support.graphs import assert_same, interpret, load_model
 
@@ -59,6 +59,20 @@ def test_every_order_gives_the_results_of_one_stream_without_reuse(seed, setting
             with device_option("order_seed", order):
                 for inputs, outputs in zip(feeds, wanted, strict=True):
                     assert_same(loaded.run(inputs), outputs, tolerance=0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_variables_change_in_the_same_way_in_every_order(seed):
+    def results(**options):
+        graph, feeds = random_graph(seed, stateful=True)
+        with load_model(build(graph, variable_offsets=VARIABLE_OFFSETS, **options)) as loaded:
+            for order in ORDERS:
+                with device_option("order_seed", order):
+                    outputs = [loaded.run(inputs) for inputs in feeds]
+                yield from outputs
+
+    for pair in zip(results(), results(single_stream=True, reuse_memory=False), strict=True):
+        assert_same(*pair, tolerance=0)
 
 
 @pytest.mark.parametrize("setting", ["labelled", "split"])
