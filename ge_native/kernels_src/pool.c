@@ -49,7 +49,6 @@ static void pool_line(const PoolPlan *plan, const float *x, int64_t line, Span o
     int64_t image = line / h->out_size, out_row = line % h->out_size;
     Span rows = taps_inside(h, out_row);
     Patch patch = {
-        .rows = span_size(rows),
         .channels = window->channels,
         .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
         .col_stride = min64(w->dilation, w->size) * window->channels,
@@ -57,6 +56,7 @@ static void pool_line(const PoolPlan *plan, const float *x, int64_t line, Span o
     for (int64_t col = out_cols.begin; col < out_cols.end; col++, y += window->channels) {
         Span cols = taps_inside(w, col);
         patch.cols = span_size(cols);
+        patch.rows = patch.cols ? span_size(rows) : 0; /* an empty image can be very tall */
         int64_t count = patch.rows * patch.cols;
         patch.x = x;
         if (count)

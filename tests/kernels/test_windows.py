@@ -104,3 +104,10 @@ def test_pool2d(rng, mode):
             expected = windows(x, *window).sum((4, 5)) / counts
         params = [mode, *kernel, *strides, *dilations, *pads]
         assert_close(run("pool2d", [x], expected.shape, params), expected)
+
+
+def test_pooling_an_empty_image_takes_no_time():
+    height = 2**31 - 1
+    x = np.empty((1, height, 0, 1), np.float32)
+    y = run("pool2d", [x], (1, 1, 1000, 1), [0, height, 1, 1, 1, 1, 1, 0, 500, 0, 500])
+    assert (y == -np.inf).all()

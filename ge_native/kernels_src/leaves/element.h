@@ -1,6 +1,7 @@
 /* The steps of elementwise programs. Any byte but 0 is a true bool. */
 
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* a few of the loops have no vector form */
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
