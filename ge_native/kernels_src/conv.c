@@ -31,6 +31,7 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
     TRY(check_shape(t, "w", w, 4, (int64_t[]){groups, ceil_div(cols, PANEL), depth, PANEL}));
     plan->grid =
         plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth, !is_pointwise(window));
+    plan_bands(t, plan);
     return 0;
 }
 
@@ -39,8 +40,7 @@ int32_t tile_conv2d(geTiling *t) {
     return plan_conv(t, t->flowtable);
 }
 
-/* The windows of one group. Each is a sequence of runs that are contiguous in x: a whole filter
- * row where its taps touch, otherwise one tap. */
+/* The windows of one group. */
 typedef struct {
     const Window *window;
     const float *x; /* at the group's first channel */
@@ -114,17 +114,20 @@ static void fill_windows(const void *context, Span pixels, Span depth, float *pi
 }
 
 void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue) {
+    if (plan->band_lines) {
+        convolve_bands(ctx, plan, epilogue);
+        return;
+    }
     const Grid *grid = &plan->grid;
     const Window *window = &plan->window;
     GridBlock block = grid_block(grid, ctx);
     bool pointwise = is_pointwise(window);
-    bool taps_touch = grid->count == 1 && window->w.dilation == 1;
     for (int64_t group = block.products.begin; group < block.products.end; group++) {
         int64_t tap_size = window->channels / grid->count;
         int64_t channel = group * grid->cols + block.cols.begin;
         int64_t offset = block.rows.begin * window->out_channels + channel;
         Windows windows = {window, (const float *)geArg(ctx, 0) + group * tap_size, tap_size,
-                           taps_touch ? window->w.taps : 1};
+                           taps_in_run(plan)};
         RowSource source = {fill_windows, &windows, block.rows.begin};
         Product product = {
             .a = pointwise ? windows.x + block.rows.begin * window->channels : NULL,

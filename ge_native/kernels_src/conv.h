@@ -11,11 +11,21 @@ typedef struct {
     Grid grid; /* a product for each group, with a row for each output pixel */
     Window window;
     EpiloguePlan epilogue;
+    int64_t band_lines; /* output rows for each padded band, or 0 to copy windows instead */
 } ConvPlan;
 
 #pragma GCC visibility push(hidden)
 int32_t plan_conv(geTiling *t, ConvPlan *plan);
 void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
+/* Takes over the plan if bands suit its shape. */
+void plan_bands(geTiling *t, ConvPlan *plan);
+void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
 #pragma GCC visibility pop
+
+/* A window is a sequence of runs that are contiguous in x: whole filter rows where their taps
+ * touch, otherwise single taps. */
+INLINE int64_t taps_in_run(const ConvPlan *plan) {
+    return plan->grid.count == 1 && plan->window.w.dilation == 1 ? plan->window.w.taps : 1;
+}
 
 #endif

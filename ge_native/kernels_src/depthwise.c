@@ -26,6 +26,24 @@ int32_t tile_depthwise_conv2d(geTiling *t) {
     return 0;
 }
 
+/* At stride 1, outputs a dilation apart form an undilated row over pixels as far apart. */
+static void convolve_phases(const DepthwiseRow *row) {
+    int64_t step = row->dilation;
+    for (int64_t first = 0; first < min64(step, row->out_width); first++) {
+        int64_t left = first - row->pad, col = (left % step + step) % step;
+        DepthwiseRow phase = *row;
+        phase.x += min64(col, row->width) * row->channels;
+        phase.y += first * row->channels;
+        phase.pixel_stride = min64(step, max64(row->width, row->out_width)) * row->channels;
+        phase.width = ceil_div(max64(row->width - col, 0), step);
+        phase.out_width = ceil_div(row->out_width - first, step);
+        phase.dilation = 1;
+        phase.pad = (col - left) / step;
+        phase.epilogue = epilogue_at(&row->epilogue, first * row->channels, 0);
+        current_isa()->depthwise_row(&phase);
+    }
+}
+
 int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     const DepthwisePlan *plan = geFlowtable(ctx);
     const Window *window = &plan->window;
@@ -44,6 +62,7 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
             .y = (float *)output_arg(ctx) + offset,
             .filter_rows = span_size(taps),
             .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
+            .pixel_stride = window->channels,
             .width = w->size,
             .out_width = w->out_size,
             .channels = window->channels,
@@ -53,7 +72,10 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
             .pad = w->pad,
             .epilogue = epilogue_at(&epilogue, offset, 0),
         };
-        current_isa()->depthwise_row(&row);
+        if (w->dilation > 1 && w->stride == 1)
+            convolve_phases(&row);
+        else
+            current_isa()->depthwise_row(&row);
     }
     return 0;
 }

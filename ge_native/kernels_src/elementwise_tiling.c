@@ -36,7 +36,7 @@ static const Signature signatures[OP_COUNT] = {
     [OP_ABS] = {1, NUMBERS, 0, 1},         [OP_SQRT] = {1, FLOATS, 0, 3},
     [OP_RECIPROCAL] = {1, FLOATS, 0, 3},   [OP_EXP] = {1, FLOATS, 0, 6},
     [OP_LOG] = {1, FLOATS, 0, 8},          [OP_ERF] = {1, FLOATS, 0, 10},
-    [OP_SIN] = {1, FLOATS, 0, 64},         [OP_COS] = {1, FLOATS, 0, 64},
+    [OP_SIN] = {1, FLOATS, 0, 12},         [OP_COS] = {1, FLOATS, 0, 12},
     [OP_FLOOR] = {1, FLOATS, 0, 1},        [OP_CEIL] = {1, FLOATS, 0, 1},
     [OP_ROUND] = {1, FLOATS, 0, 1},        [OP_EQUAL] = {2, BOOLS, VALUES, 1},
     [OP_LESS] = {2, BOOLS, NUMBERS, 1},    [OP_LESS_EQUAL] = {2, BOOLS, NUMBERS, 1},

@@ -28,6 +28,11 @@ typedef struct {
     float *c;
     int64_t rows, cols, depth;
     int64_t a_stride, b_stride, panel_stride, c_stride;
+    /* Further stretches of `depth` elements in each row of a, which meet the next rows of b. */
+    struct {
+        const int64_t *starts;
+        int64_t count;
+    } later_runs;
     bool accumulate; /* sums start from c rather than from 0 */
     Epilogue epilogue;
     /* The packed panel that is needed after this product. Null turns all look-ahead off. */
@@ -52,8 +57,9 @@ typedef struct {
 typedef struct {
     const float *x, *w; /* the first image row and filter row that meet */
     float *y;
-    int64_t filter_rows; /* that lie inside the image */
-    int64_t row_stride;  /* between the image rows that they meet */
+    int64_t filter_rows;  /* that lie inside the image */
+    int64_t row_stride;   /* between the image rows that they meet */
+    int64_t pixel_stride; /* in x, y and the residual */
     int64_t width, out_width, channels;
     int64_t filter_width, stride, dilation, pad;
     Epilogue epilogue;

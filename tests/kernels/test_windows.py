@@ -21,7 +21,7 @@ def random_window(rng):
     kernel, strides = rng.choice([1, 2, 3, 3, 5, 7], 2), rng.choice([1, 1, 2, 2, 3], 2)
     dilations, pads = rng.choice([1, 1, 1, 2], 2), rng.choice([0, 0, 1, 2, 4], 4)
     smallest = np.maximum((kernel - 1) * dilations + 1 - pads[:2] - pads[2:], 0)
-    return smallest + rng.integers([6, 30]), (kernel, strides, dilations, pads)
+    return smallest + rng.integers([9, 36]), (kernel, strides, dilations, pads)
 
 
 def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5):
@@ -53,6 +53,8 @@ def test_conv2d_with_random_windows(rng):
         ((1, 15, 15, 40), 70, 2, 1, 1, 0),
         ((1, 14, 14, 250), 40, 1, 3, 2, 1),
         ((1, 9, 9, 500), 40, 2, 3, 1, 1),
+        ((2, 40, 41, 3), 32, 1, 7, 2, 3),
+        ((2, 30, 70, 128), 128, 32, 3, 1, 1),
         ((1, 64, 64, 3), 50, 1, 16, 16, 0),
     ],
 )

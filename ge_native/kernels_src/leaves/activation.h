@@ -21,9 +21,7 @@ INLINE void activate_batch(const ActivationKind kind, vec *x, const int count, v
         EACH(i, count) x[i] = one;
         gate_batch(x, minus_z, count);
         break;
-    case ACT_TANH:
-        EACH(i, count) x[i] = vec_tanh(x[i]);
-        break;
+    case ACT_TANH: tanh_batch(x, count); break;
     case ACT_SWISH:
         EACH(i, count) minus_z[i] = x[i] * -alpha;
         gate_batch(x, minus_z, count);

@@ -9,11 +9,11 @@ typedef struct {
 } Run;
 
 /* One filter row of a known width and stride. Each pixel is loaded once for all its taps. */
-INLINE void add_known_taps(vec sums[RUN], const float *x, const float *w, int64_t channels,
+INLINE void add_known_taps(vec sums[RUN], const float *x, const float *w, const DepthwiseRow *row,
                            uint32_t inside, const int taps, const int stride) {
     vec weights[MAX_UNROLLED_TAPS];
-    EACH(tap, taps) weights[tap] = vec_load(w + tap * channels);
-    UNROLLED for (int col = 0; col < (RUN - 1) * stride + taps; col++, x += channels) {
+    EACH(tap, taps) weights[tap] = vec_load(w + tap * row->channels);
+    UNROLLED for (int col = 0; col < (RUN - 1) * stride + taps; col++, x += row->pixel_stride) {
         if (!(inside >> col & 1)) continue;
         vec pixel = vec_load(x);
         EACH(i, RUN) {
@@ -27,10 +27,18 @@ INLINE void add_any_taps(vec sums[RUN], const float *x, const float *w, const De
                          int64_t left, int64_t lanes) {
     for (int64_t tap = 0; tap < row->filter_width; tap++) {
         vec weight = load_first(w + tap * row->channels, lanes);
+        int64_t col = left + tap * row->dilation;
+        if (col >= 0 && col + (RUN - 1) * row->stride < row->width) {
+            const float *pixel = x + col * row->pixel_stride;
+            EACH(i, RUN)
+                sums[i] = vec_fma(load_first(pixel + i * row->stride * row->pixel_stride, lanes),
+                                  weight, sums[i]);
+            continue;
+        }
         EACH(i, RUN) {
-            int64_t col = left + tap * row->dilation + i * row->stride;
             if ((uint64_t)col < (uint64_t)row->width)
-                sums[i] = vec_fma(load_first(x + col * row->channels, lanes), weight, sums[i]);
+                sums[i] = vec_fma(load_first(x + col * row->pixel_stride, lanes), weight, sums[i]);
+            col += row->stride;
         }
     }
 }
@@ -39,27 +47,26 @@ INLINE void add_any_taps(vec sums[RUN], const float *x, const float *w, const De
 INLINE void convolve_run(const DepthwiseRow *row, Run run, int64_t channel, int64_t lanes,
                          const int taps, const int stride) {
     const Epilogue *epilogue = &row->epilogue;
-    int64_t channels = row->channels;
+    int64_t step = row->pixel_stride;
     vec sums[RUN], bias = epilogue->bias ? load_first(epilogue->bias + channel, lanes) : vec_zero();
     EACH(i, RUN) sums[i] = bias;
     const float *x = row->x + channel, *w = row->w + channel;
     for (int64_t i = 0; i < row->filter_rows; i++) {
         if (taps)
-            add_known_taps(sums, x + run.left * channels, w, channels, run.inside, taps, stride);
+            add_known_taps(sums, x + run.left * step, w, row, run.inside, taps, stride);
         else
             add_any_taps(sums, x, w, row, run.left, lanes);
         x += row->row_stride;
-        w += row->filter_width * channels;
+        w += row->filter_width * row->channels;
     }
-    int64_t offset = run.first * channels + channel;
+    int64_t offset = run.first * step + channel;
     if (epilogue->residual) {
         EACH(i, RUN)
-            if (i < run.count)
-                sums[i] += load_first(epilogue->residual + offset + i * channels, lanes);
+            if (i < run.count) sums[i] += load_first(epilogue->residual + offset + i * step, lanes);
     }
     vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
     float *y = row->y + offset;
-    UNROLLED for (int i = 0; i < RUN; i++, y += channels) if (i < run.count)
+    UNROLLED for (int i = 0; i < RUN; i++, y += step) if (i < run.count)
         store_first(y, vec_clip(sums[i], low, high), lanes);
 }
 
@@ -87,8 +94,9 @@ INLINE void convolve_row(const DepthwiseRow *row, const int taps, const int stri
                 convolve_run(&local, run, channel, LANES, taps, stride);
         }
         if (channels % LANES) convolve_last_lanes(row, run);
-        float *y = row->y + first * channels;
-        if (activates_later(activation)) activate(activation, y, y, 1, run.count * channels, 0);
+        float *y = row->y + first * row->pixel_stride;
+        if (activates_later(activation))
+            activate(activation, y, y, run.count, channels, row->pixel_stride);
     }
 }
 

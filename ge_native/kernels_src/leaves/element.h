@@ -65,6 +65,18 @@ static void power_step(const ElementStep *step, int64_t count) {
         MAP(float, float, powf(a[i], b[i]));
 }
 
+INLINE void sine_step(const ElementStep *step, int64_t count, const double shift) {
+    const float *angles = step->a;
+    int large = 0;
+    for (int64_t i = 0; i < count; i++) large |= fabsf(angles[i]) > SINE_LIMIT;
+    if (large)
+        MAP(float, float,
+            fabsf(a[i]) > SINE_LIMIT ? (shift ? cosf(a[i]) : sinf(a[i]))
+                                     : shifted_sine(a[i], shift));
+    else
+        MAP(float, float, shifted_sine(a[i], shift));
+}
+
 static void float_step(const ElementStep *step, int64_t count) {
 #define CASE(op)                                                                                   \
     case op: map_floats(op, step, count); break
@@ -86,8 +98,8 @@ static void float_step(const ElementStep *step, int64_t count) {
         CASE(OP_CEIL);
         CASE(OP_ROUND);
     case OP_POW: power_step(step, count); break;
-    case OP_SIN: MAP(float, float, sinf(a[i])); break;
-    case OP_COS: MAP(float, float, cosf(a[i])); break;
+    case OP_SIN: sine_step(step, count, 0); break;
+    case OP_COS: sine_step(step, count, 0.5); break;
     case OP_EQUAL: MAP(uint8_t, float, a[i] == b[i]); break;
     case OP_LESS: MAP(uint8_t, float, a[i] < b[i]); break;
     case OP_LESS_EQUAL: MAP(uint8_t, float, a[i] <= b[i]); break;

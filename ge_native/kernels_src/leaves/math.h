@@ -98,12 +98,34 @@ INLINE vec vec_erf(vec x) {
     return with_sign_of(vec_select(t < 1, vec_fma(near, t, t), 1 - exp_in_range(log_erfc)), x);
 }
 
-INLINE vec vec_tanh(vec x) {
-    vec t = vec_min(vec_set(10), vec_abs(x)), square = t * t;
-    vec near = POLYNOMIAL(square, -0.00571703678f, 0.0206505787f, -0.0537434965f, 0.133314908f,
-                          -0.333332837f);
-    vec far = 1 - 2 / (exp_in_range(t + t) + 1);
-    return with_sign_of(vec_select(t < 0.625f, vec_fma(near * square, t, t), far), x);
+INLINE void tanh_batch(vec *x, const int count) {
+    vec growth[BATCH];
+    EACH(i, count) growth[i] = 2 * vec_min(vec_set(10), vec_abs(x[i]));
+    exp2_batch(growth, count, LOG2_E);
+    EACH(i, count) {
+        vec t = vec_abs(x[i]), square = t * t, far = 1 - 2 / (growth[i] + 1);
+        vec near = POLYNOMIAL(square, -0.00571703678f, 0.0206505787f, -0.0537434965f, 0.133314908f,
+                              -0.333332837f);
+        x[i] = with_sign_of(vec_select(t < 0.625f, vec_fma(near * square, t, t), far), x[i]);
+    }
+}
+
+/* Beyond this, an argument of shifted_sine loses too much when multiples of pi are taken off. */
+#define SINE_LIMIT 0x1p19f
+
+/* sin(x + shift * pi), for a shift of 0 or 1/2. Branch-free, so that loops over it vectorise. */
+INLINE float shifted_sine(float x, const double shift) {
+    const double rounder = 0x1.8p52, pi_high = 0x1.921FB544p1, pi_low = 0x1.0B4611A626331p-33;
+    double rounded = (x * M_1_PI + shift) + rounder, turns = (rounded - rounder) - shift;
+    double r = (x - turns * pi_high) - turns * pi_low, s = r * r;
+    double series = 1.0 / 362880 + s * (-1.0 / 39916800 + s * (1.0 / 6227020800));
+    union {
+        double value;
+        uint64_t bits;
+    } half_turns = {rounded},
+      sine = {r * (1 + s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s * series))))};
+    sine.bits ^= half_turns.bits << 63;
+    return (float)sine.value;
 }
 
 /* x *= sigmoid(-minus_z), which uses up minus_z. */

@@ -87,28 +87,32 @@ INLINE void multiply_tile(Strip *strip, const int rows, const int vecs, int64_t 
 
     const float *b = p->b + b_offset(p, strip->col);
     int64_t row_bytes = a_stride * (int64_t)sizeof(float), ahead_step = strip->ahead_step;
-    uintptr_t top = (uintptr_t)p->a + strip->row * row_bytes, bottom = top + 3 * row_bytes;
-    uintptr_t ahead = strip->ahead;
-    for (int64_t rounds = p->depth >> 2; rounds; rounds--) {
-        UNROLLED for (int k = 0; k < 4; k++, b += b_stride) {
-            OPAQUE(b);
-            if (k % 2 == 0) {
-                __builtin_prefetch((const void *)ahead, 0, 2);
-                ahead += ahead_step;
-                OPAQUE(ahead);
+    uintptr_t first = (uintptr_t)p->a + strip->row * row_bytes, ahead = strip->ahead;
+    for (uintptr_t top = first, run = 0;;
+         top = first + p->later_runs.starts[run++] * sizeof(float)) {
+        uintptr_t bottom = top + 3 * row_bytes;
+        for (int64_t rounds = p->depth >> 2; rounds; rounds--) {
+            UNROLLED for (int k = 0; k < 4; k++, b += b_stride) {
+                OPAQUE(b);
+                if (k % 2 == 0) {
+                    __builtin_prefetch((const void *)ahead, 0, 2);
+                    ahead += ahead_step;
+                    OPAQUE(ahead);
+                }
+                multiply_step(sums, rows, vecs, lanes, top, bottom, row_bytes, k, b, panel_stride);
             }
-            multiply_step(sums, rows, vecs, lanes, top, bottom, row_bytes, k, b, panel_stride);
+            top += 4 * sizeof(float);
+            bottom += 4 * sizeof(float);
+            OPAQUE(top);
+            OPAQUE(bottom);
         }
-        top += 4 * sizeof(float);
-        bottom += 4 * sizeof(float);
-        OPAQUE(top);
-        OPAQUE(bottom);
-    }
-    for (int64_t rest = p->depth & 3; rest; rest--, b += b_stride) {
-        multiply_step(sums, rows, vecs, lanes, top, bottom, row_bytes, 0, b, panel_stride);
-        top += sizeof(float);
-        bottom += sizeof(float);
-        OPAQUE(rest);
+        for (int64_t rest = p->depth & 3; rest; rest--, b += b_stride) {
+            multiply_step(sums, rows, vecs, lanes, top, bottom, row_bytes, 0, b, panel_stride);
+            top += sizeof(float);
+            bottom += sizeof(float);
+            OPAQUE(rest);
+        }
+        if ((int64_t)run == p->later_runs.count) break;
     }
     strip->ahead = ahead;
     finish_tile(sums, rows, vecs, lanes, p, offset, strip->col);
