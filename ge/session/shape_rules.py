@@ -49,7 +49,7 @@ class ShapeRules(NamedTuple):
             guards += (dim - low, guard), (high - dim, guard)
         if self.gears:
             sizes = [types[name].shape[axis] for name, axis in self.geared]
-            guards.append((-_least([_distance(sizes, gear) for gear in self.gears]), self._gears()))
+            guards.append((sum(_is_gear(sizes, gear) for gear in self.gears) - 1, self._gears()))
         for natural, guard in guards:
             if isinstance(natural, int) and natural < 0:
                 raise ShapeError(guard.cause, where=guard.where)
@@ -63,14 +63,9 @@ class ShapeRules(NamedTuple):
         return Guard(f"input {names}", f"{axes} must be one of the gears {allowed}")
 
 
-def _distance(sizes: Sequence[Dim], gear: Sequence[int]) -> Dim:
-    return sum(dims.maximum(a - b, b - a) for a, b in zip(sizes, gear, strict=True))
-
-
-def _least(values: Sequence[Dim]) -> Dim:
-    """By halves, which keeps the expression shallow."""
-    half = len(values) // 2
-    return dims.minimum(_least(values[:half]), _least(values[half:])) if half else values[0]
+def _is_gear(sizes: Sequence[Dim], gear: Sequence[int]) -> Dim:
+    """1 or 0. It avoids min and max, whose simplification is slow for many gears."""
+    return dims.floor_div(1, 1 + sum((a - b) * (a - b) for a, b in zip(sizes, gear, strict=True)))
 
 
 def shape_rules(graph: Graph, options: Options) -> ShapeRules:

@@ -151,7 +151,10 @@ case(
     "Conv2D",
     [X, W[:, :2].tolist()],
     conv(X, W[:, :2], dilations=(2, 1), groups=2),
-    strides=ONES, pads=ZEROS, dilations=(1, 1, 2, 1), groups=2,
+    strides=ONES,
+    pads=ZEROS,
+    dilations=(1, 1, 2, 1),
+    groups=2,
     data_format="NCHW",
 )
 case(
@@ -178,7 +181,9 @@ case(
     "Conv2DBackpropInputD",
     [hwcn(WT), nhwc(X)],
     nhwc(deconv(X, WT, (14, 12), 2, 0, 0)),
-    input_size=(2, 14, 12, 3), strides=(1, 2, 2, 1), padding="SAME",
+    input_size=(2, 14, 12, 3),
+    strides=(1, 2, 2, 1),
+    padding="SAME",
 )
 
 LAST = {"ksize": (1, 2, 2, 1), "strides": (1, 2, 2, 1)}
@@ -269,8 +274,13 @@ case(
     "StridedSliceD",
     [X],
     X[1, None, ..., :4:2],
-    begin=[1, 0, 0, 3], end=[0, 0, 0, 4], strides=[1, 1, 1, 2],
-    shrink_axis_mask=1, new_axis_mask=2, ellipsis_mask=4, begin_mask=8,
+    begin=[1, 0, 0, 3],
+    end=[0, 0, 0, 4],
+    strides=[1, 1, 1, 2],
+    shrink_axis_mask=1,
+    new_axis_mask=2,
+    ellipsis_mask=4,
+    begin_mask=8,
 )
 case("StridedSliceV2", [T, [1, 0], [3, 1], [2, 0]], T[:, :, 1:3], end_mask=2)
 INDEX = np.int32([[2, 0], [1, 1]])

@@ -310,4 +310,3 @@ def close_loop(merge: Any, next_value: Tensor) -> None:
     if first and later and (first.dtype != later.dtype or first.rank != later.rank):
         raise ShapeError(f"the loop starts with {first}, but goes on with {later}")
     head.inputs = (*head.inputs, next_value)
-    head.attrs["N"] = len(head.inputs)

@@ -81,9 +81,9 @@ class Graph:
         return {node.name for node in written if node and node.type == "Variable"}
 
     def copy(self) -> Self:
-        """A graph of the same nodes, which never change, with attributes of its own."""
+        """The same nodes, which never change, as a graph that no session has yet marked."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, attrs=dict(self.attrs))
+        twin.__dict__.update(self.__dict__, attrs={})
         return twin
 
     def __deepcopy__(self, memo: object) -> Self:

@@ -128,7 +128,8 @@ def find_schema(op_type: str) -> Schema:
         return SCHEMAS[op_type]
     if cls := find_custom(op_type.removeprefix(base.CUSTOM_PREFIX)):
         return _user_schema(cls)
-    close = get_close_matches(op_type, SCHEMAS, 3)
+    by_case = {name.lower(): name for name in SCHEMAS}
+    close = [by_case[name] for name in get_close_matches(op_type.lower(), by_case, 3)]
     raise UnsupportedError(
         f"the op type {quote(op_type)} is not known",
         remedy=f"did you mean {' or '.join(close)}?" if close else "define it with ge.register_op",

@@ -180,7 +180,7 @@ def _remake(
             continue
         forward = [x for x in node.inputs if x is None or x.node.serial < node.serial]
         merges |= {x.node: node for x in node.operands if x.node.serial > node.serial}
-        keywords = {key: value for key, value in node.attrs.items() if key != "N"} | node.private
+        keywords = node.attrs | node.private
         keywords |= {"name": node.name, "control_inputs": [twins[n] for n in node.control_inputs]}
         keywords |= subgraph_keywords(node.schema, [function_of(b) for b in node.bodies])
         if node in merges:

@@ -44,6 +44,8 @@ def read_graph(message: Any, folder: str) -> Graph:
     data = [node for node in made.nodes if node.type in INPUT_TYPES]
     if sorted(node.attrs["index"] or 0 for node in data) == list(range(len(data))):
         data.sort(key=lambda node: node.attrs["index"] or 0)
+    for node in data:  # the order says it all, also when the graph is used as a branch
+        node.attrs["index"] = None
     return Graph(
         dict(zip(names, made.outputs, strict=True)) if is_named else made.outputs,
         inputs=[node.outputs[0] for node in data],
@@ -107,7 +109,7 @@ class _Reader:
             closing = {"merge": merges[op.name]} if op.name in merges else {}
             nodes[op.name] = node = self._make(op, inputs, keywords | closing)
             tensors[op.name] = node.outputs
-            merges |= dict.fromkeys(later, node.outputs[0])
+            merges.update((name, node.outputs[0]) for name in later)
         if ends:
             sources, before = _edges(ends[0])
             results = [tensor_of(source) for source in sources if source]

@@ -50,6 +50,11 @@ def _lower(
     return inner.finish_subgraph([scope.read(tensor) for tensor in (*body.outputs, *extra)])
 
 
+def _inputs(b: OpBuilder, leading: Sequence[Value], passed: list[Tensor]) -> list[Value]:
+    """Variables go in as copies, which keep their place among the writes if a call is inlined."""
+    return [b.snapshot(value) for value in (*leading, *map(b.scope.read, passed))]
+
+
 def _store(b: OpBuilder, variable: Tensor, contents: Value) -> None:
     b.scope.bind(variable, update(b, Assign(), b.scope.read(variable), contents))
 
@@ -58,7 +63,7 @@ def _call(b: OpBuilder, op: ir.Owner, *selectors: Value) -> Sequence[Value]:
     bodies = b.source.bodies
     passed, written = _passed(b), _written(*bodies)
     subgraphs = [_lower(b, body, (), passed, written) for body in bodies]
-    results = b.call(op, [*selectors, *map(b.scope.read, passed)], subgraphs).outputs
+    results = b.call(op, _inputs(b, selectors, passed), subgraphs).outputs
     count = len(bodies[0].outputs)
     for variable, contents in zip(written, results[count:], strict=True):
         _store(b, variable, contents)
@@ -89,7 +94,7 @@ def while_(b: OpBuilder, *state: Value, parallel_iterations: int = 10) -> Sequen
         raise UnsupportedError("its condition writes a variable", remedy="write it in the body")
     passed, written = _passed(b), set(map(_key, _written(body)))
     subgraphs = _lower(b, cond, state, passed, []), _lower(b, body, state, passed, passed)
-    results = b.call(ir.While(), [*state, *map(b.scope.read, passed)], subgraphs).outputs
+    results = b.call(ir.While(), _inputs(b, state, passed), subgraphs).outputs
     for tensor, contents in zip(passed, results[len(state) :], strict=True):
         if _key(tensor) in written:
             _store(b, tensor, contents)

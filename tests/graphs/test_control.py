@@ -1,0 +1,146 @@
+"""Subgraphs and dataflow loops, as built and after a trip through an .air file."""
+
+import numpy as np
+import pytest
+
+import ge
+from ge import op
+from tests.graphs.support import assert_close, data, floats, reloaded, run
+
+X = floats(2, 3)
+
+
+@pytest.fixture(params=[0, 2], ids=["built", "reloaded"])
+def finish(request, tmp_path):
+    def graph_of(*args, **keywords):
+        graph = ge.Graph(*args, **keywords)
+        for _ in range(request.param):
+            graph = reloaded(graph, tmp_path)
+        return graph
+
+    return graph_of
+
+
+def scalar(dtype):
+    return op.Data(shape=(), dtype=dtype)
+
+
+def test_if_reads_arguments_outer_values_and_outer_shapes(finish):
+    cond, x = scalar("bool"), op.Data(shape=("n", 3))
+    outer, shape = op.Abs(x), op.Shape(x)
+    y, count = op.If(
+        cond,
+        x,
+        then_branch=lambda x: (op.Reshape(op.Flatten(op.Add(x, outer), axis=0), shape), 1),
+        else_branch=lambda x: (outer, 2),
+    )
+    graph = finish([y, count])
+    assert_close(run(graph, np.True_, X), [X + abs(X), 1])
+    assert_close(run(graph, np.False_, X), [abs(X), 2])
+
+
+@pytest.mark.parametrize(("index", "factor"), [(0, 1), (1, 2), (7, 3), (-1, 3)])
+def test_case_takes_the_last_branch_out_of_range(finish, index, factor):
+    selector, x = scalar("int32"), data(X)
+    y = op.Case(selector, branches=[lambda n=n: op.Mul(x, n) for n in (1, 2, 3)])
+    assert_close(run(finish(y), np.int32(index), X), [X * factor])
+
+
+def test_loops_nest_and_read_values_from_two_levels_up(finish):
+    limit, x = scalar("int32"), data(X)
+
+    def outer_body(i, total):
+        _, total = op.While(
+            0,
+            total,
+            cond=lambda j, _: op.LessEqual(j, i),
+            body=lambda j, total: (op.Add(j, 1), op.Add(total, x)),
+        )
+        return op.Add(i, 1), total
+
+    results = op.While(0, x, cond=lambda i, _: op.Less(i, limit), body=outer_body)
+    graph = finish(results)
+    assert_close(run(graph, np.int32(4), X), [4, 11 * X])
+    assert_close(run(graph, np.int32(0), X), [0, X])
+
+
+def test_graphs_serve_as_subgraphs(finish):
+    a, b = op.Data(), op.Data()
+    _, power = op.While(
+        0, a, cond=lambda i, _: op.Less(i, 2), body=lambda i, p: (op.Add(i, 1), op.Mul(p, b))
+    )
+    numbered = ge.Graph(op.Neg(op.Data(index=2)))  # as in GE, the index counts the condition
+    cond, x = scalar("bool"), data(X)
+    y = op.If(cond, x, op.Add(x, 1), then_branch=ge.Graph(power), else_branch=numbered)
+    graph = finish(op.PartitionedCall(y, f=ge.Graph(op.Mul(op.Data(), 2))))
+    assert_close(run(graph, np.True_, X), [2 * X * (X + 1) ** 2])
+    assert_close(run(graph, np.False_, X), [-2 * (X + 1)])
+
+
+def test_subgraphs_read_and_write_variables(finish):
+    cond, total = scalar("bool"), op.Variable(np.float32([1, 2]), name="total")
+
+    def body(i):
+        doubled = op.If(
+            cond, then_branch=lambda: op.AssignAdd(total, total), else_branch=lambda: total
+        )
+        calls = op.AssignAdd(op.Variable(0, name="calls"), 1)
+        return op.Add(i, 1, control_inputs=[doubled, calls])
+
+    before = op.Identity(total)
+    loop = op.While(0, cond=lambda i: op.Less(i, 3), body=body)
+    with ge.Session() as session:
+        session.add_graph(0, finish([before, op.Neg(total)], targets=[loop]))
+        assert_close(session.run_graph(0, [np.True_]), [[1.0, 2.0], [-8.0, -16.0]])
+        assert_close(session.run_graph(0, [np.False_]), [[8.0, 16.0], [-8.0, -16.0]])
+        assert session.get_variables()["calls"] == 6
+
+
+def test_switch_and_merge_with_a_constant_that_waits_for_its_branch(finish):
+    pred, x = scalar("bool"), data(X)
+    false, true = op.Switch(x, pred)
+    zeros = op.Const(np.zeros_like(X), control_inputs=[op.Identity(false)])
+    graph = finish(op.Merge(zeros, op.Neg(true)))
+    assert_close(run(graph, np.True_, X), [-X, 1])
+    assert_close(run(graph, np.False_, X), [0 * X, 0])
+
+
+def test_a_frame_loop_is_closed_by_next_iteration(finish):
+    def enter(x, is_constant=True):
+        return op.Enter(x, frame_name="loop", is_constant=is_constant)
+
+    value, _ = op.Merge(enter(scalar("float32"), is_constant=False))
+    done, going = op.Switch(value, op.LoopCond(op.Less(value, enter(100.0))))
+    op.NextIteration(op.Mul(going, enter(2.0)), merge=value)
+    assert_close(run(finish(op.Exit(done)), np.float32(3)), [192.0])
+    with pytest.raises(ge.ArgumentError, match="already closed"):
+        op.NextIteration(going, merge=value)
+
+
+def leak(x):
+    inside = []
+    op.While(x, cond=lambda x: False, body=lambda x: inside.append(op.Neg(x)) or x)
+    ge.Graph(inside)
+
+
+MISTAKES = {
+    "else_branch must be a function": lambda x: op.If(True, then_branch=lambda: x),
+    "cannot be called with 1": lambda x: op.PartitionedCall(x, f=lambda: x),
+    "returns 2 tensors, but must return 1": lambda x: op.While(
+        x, cond=lambda x: False, body=lambda x: (x, x)
+    ),
+    "results of its branches": lambda x: op.If(
+        True, then_branch=lambda: x, else_branch=lambda: op.TransposeD(x, perm=(1, 0))
+    ),
+    "result 0 is None": lambda x: op.PartitionedCall(f=lambda: None),
+    "use a function": lambda x: op.PartitionedCall(f=ge.Graph(x)),
+    "must be a list": lambda x: op.Case(0, branches=[]),
+    "used outside it": leak,
+    "result of ge.op.Merge": lambda x: op.NextIteration(x, merge=x),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_reported_where_it_is_made(message):
+    with pytest.raises(ge.GeError, match=message):
+        MISTAKES[message](data(X))
