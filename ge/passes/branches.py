@@ -46,6 +46,8 @@ def _settle_predicate(node: Node) -> bool:
 
 def _trim(graph: ComputeGraph, node: Node) -> bool:
     assert isinstance(node.op, Owner)
+    if node.op.stateful or any(value.is_mutable for value in node.operands):
+        return False  # its place among the nodes matters, and a new node would lose it
     selector, *arguments = node.operands
     read: set[Value] = set()
     for branch in node.subgraphs:

@@ -46,6 +46,12 @@ def _taken(item: Any) -> Any:
     return item.dim if isinstance(item, _DynamicDim) else item
 
 
+def _next_writers(reader: Node) -> list[Node]:
+    """The nodes that overwrite what it reads. A new node would otherwise land after them."""
+    users = (use for value in reader.operands if value.is_mutable for use in value.uses)
+    return [n for n, port in users if port == 0 and isinstance(n.op, Op) and n.op.writes_input]
+
+
 @dataclass(frozen=True, repr=False)
 class TensorView:
     _value: Value
@@ -140,7 +146,10 @@ class GraphView:
         b = self._builder()
         op = cls(**{name: _taken(value) for name, value in attrs.items()})
         outputs = b.apply(op, [None if x is None else self._own(x) for x in inputs])
-        self._added.update(b.added)
+        for node in b.added:
+            self._added.add(node)
+            for writer in _next_writers(node):
+                b.graph.add_control_edge(node, writer)
         return TensorView(outputs[0]) if len(outputs) == 1 else tuple(map(TensorView, outputs))
 
     def replace(self, old: TensorView, new: TensorView) -> None:

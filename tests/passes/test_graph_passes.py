@@ -196,6 +196,12 @@ def test_only_a_bool_predicate_is_known_inside_a_branch(b, dtype, value):
     assert len(owner.inputs) == (1 if dtype is bool else 2)
 
 
+def test_a_branch_that_reads_a_variable_keeps_its_place(b):
+    x = b.input(3)
+    node = branch(b, If(), b.input(dtype=bool), [b(Storage(), x), x, x])
+    assert node in optimise(b, node.output)
+
+
 def test_an_input_that_one_branch_reads_stays(b):
     arguments = [b.input(3), b.input(3)]
     bodies = [b.subgraph(arguments, lambda b, *xs, i=i: [xs[i]]) for i in (0, 1)]

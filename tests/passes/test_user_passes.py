@@ -168,3 +168,12 @@ def test_session_options(tmp_path):
     stages = {path.stem.split("-")[-1] for path in tmp_path.iterdir()}
     assert "leak" in stages
     assert not stages & {"simplify", "fuse_epilogues"}
+
+
+def test_a_new_reader_of_a_variable_comes_before_the_next_write():
+    ge.register_pass(leak)
+    variable = op.Variable(np.float32([-2, 4]), name="v")
+    y, write = op.Relu(variable), op.Assign(variable, np.float32([9, 9]))
+    with ge.Session() as session:
+        session.add_graph(0, ge.Graph({"y": op.Neg(y)}, targets=[write]))
+        np.testing.assert_array_equal(session.run_graph(0, [])[0], [1, -4])
