@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ge.dtypes import to_numpy
 from ge.ir.types import Array, TensorType
 from ge.ops.base import Ints, Op
@@ -48,7 +50,7 @@ class Assign(Update):
 
 class AssignAdd(Update):
     def compute(self, ref: Array, value: Array) -> Array:
-        return ref + value  # type: ignore[no-any-return]
+        return np.asarray(ref + value)
 
 
 class ApplyGradientDescent(Update):
@@ -62,4 +64,4 @@ class ApplyGradientDescent(Update):
         return super().infer(check, ref, *operands)
 
     def compute(self, var: Array, alpha: Array, delta: Array) -> Array:
-        return var - alpha * delta  # type: ignore[no-any-return]
+        return np.asarray(var - alpha * delta)

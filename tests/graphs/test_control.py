@@ -117,6 +117,18 @@ def test_a_frame_loop_is_closed_by_next_iteration(finish):
         op.NextIteration(going, merge=value)
 
 
+def test_a_switch_branch_reads_a_variable_before_a_later_write(finish):
+    pred, v = scalar("bool"), op.Variable(2.0, name="v")
+    false, true = op.Switch(scalar("float32"), pred)
+    scaled = op.Mul(true, v)
+    write = op.AssignAdd(v, 1)
+    merged, _ = op.Merge(false, scaled)
+    with ge.Session() as session:
+        session.add_graph(0, finish(op.AssignAdd(write, merged)))
+        assert session.run_graph(0, [True, 5.0]) == [13]
+        assert session.run_graph(0, [False, 5.0]) == [19]
+
+
 def leak(x):
     inside = []
     op.While(x, cond=lambda x: False, body=lambda x: inside.append(op.Neg(x)) or x)
@@ -135,6 +147,10 @@ MISTAKES = {
     "result 0 is None": lambda x: op.PartitionedCall(f=lambda: None),
     "use a function": lambda x: op.PartitionedCall(f=ge.Graph(x)),
     "must be a list": lambda x: op.Case(0, branches=[]),
+    "in a branch of a Switch": lambda x: op.Assign(op.Variable(X), op.Switch(x, True)[1]),
+    "frame of a loop": lambda x: op.AssignAdd(
+        op.Variable(0), 1, control_inputs=op.Enter(x, frame_name="f", is_constant=False)
+    ),
     "used outside it": leak,
     "result of ge.op.Merge": lambda x: op.NextIteration(x, merge=x),
 }

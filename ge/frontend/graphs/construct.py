@@ -12,7 +12,7 @@ import numpy as np
 
 from ge.dtypes import from_numpy, to_numpy
 from ge.errors import ArgumentError, GeError, ShapeError, quote
-from ge.frontend.graphs import subgraphs
+from ge.frontend.graphs import dataflow, subgraphs
 from ge.frontend.graphs.attributes import as_array, as_data_type, as_private, brief, is_literal
 from ge.frontend.graphs.graph import as_nodes
 from ge.frontend.graphs.inputs import tensor_type
@@ -26,7 +26,7 @@ from ge.frontend.graphs.lowering import (
 from ge.frontend.graphs.nodes import CONSTANT_TYPES, INPUT_TYPES, UNNAMED_DIM, Node, Tensor
 from ge.frontend.graphs.schema import SCHEMAS, Port, Schema
 from ge.ir.graph import ComputeGraph, Value
-from ge.ir.types import FLOAT32, DType
+from ge.ir.types import FLOAT32, Array, DType, TensorType
 
 MAX_KNOWN_ELEMENTS = 1024  # larger constants are not followed until the graph is compiled
 MAX_OUTPUTS = 1 << 16
@@ -81,8 +81,9 @@ def _make(
         _declare(node)
     else:
         _infer(node)
+    dataflow.place(node)
     if merge is not None:
-        close_loop(merge, node.outputs[0])
+        dataflow.close_loop(merge, node.outputs[0])
     is_list = any(port.repeated for port in schema.outputs)
     return node, traced.returns_list if node.bodies else is_list
 
@@ -155,38 +156,38 @@ def _is_group(arg: Any) -> bool:
 def _as_tensors(schema: Schema, args: list[Any], origin: str) -> tuple[Tensor | None, ...]:
     """Arrays keep their dtype. Python's numbers take that of the op's other inputs."""
     ports = schema.ports(len(args))
-    pairs = list(zip(ports, args, strict=True))
-    tensors = [
-        arg if arg is None or isinstance(arg, Tensor) else _constant(port, arg, None, origin)
-        for port, arg in pairs
+    items = [
+        arg if arg is None or isinstance(arg, Tensor) else _array(port, arg)
+        for port, arg in zip(ports, args, strict=True)
     ]
-    shared = [i for i, (port, arg) in enumerate(pairs) if not port.own_dtype and arg is not None]
+    shared = [i for i, port in enumerate(ports) if not port.own_dtype and args[i] is not None]
     literals = [i for i in shared if is_literal(args[i])]
-    leaders = [tensors[i] for i in shared if i not in literals] or [tensors[i] for i in literals]
+    leaders = [items[i] for i in [i for i in shared if i not in literals] or literals]
     dtypes = [x.dtype for x in leaders if x is not None and x.dtype is not None]
     if len(literals) == len(shared):
-        dtypes.sort(key=lambda dtype: ("cfiub".index(dtype.kind), -dtype.itemsize))
+        dtypes.sort(key=lambda dtype: ("cfiub".find(dtype.kind), -dtype.itemsize))
     for i in literals:
         if dtypes:
-            tensors[i] = _constant(ports[i], args[i], dtypes[0], origin)
+            items[i] = _array(ports[i], args[i], dtypes[0])
         else:
-            tensors[i] = _constant(ports[i], np.asarray(args[i]), None, origin, {LITERAL: True})
-    return tuple(tensors)
+            items[i] = _constant(_array(ports[i], np.asarray(args[i])), origin, {LITERAL: True})
+    return tuple(_constant(x, origin, {}) if isinstance(x, np.ndarray) else x for x in items)
 
 
-def _constant(
-    port: Port, arg: Any, dtype: DType | None, origin: str, private: dict[str, Any] | None = None
-) -> Tensor:
+def _array(port: Port, arg: Any, dtype: DType | None = None) -> Array:
     try:
         if isinstance(arg, list | tuple) and any(isinstance(item, Tensor) for item in arg):
             raise TypeError("it is several tensors; choose one, or join them with ge.op.Pack")
-        value = as_array(arg, dtype)
+        return as_array(arg, dtype)
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"the input {port.name} is invalid: {error}") from None
+
+
+def _constant(value: Array, origin: str, private: dict[str, Any]) -> Tensor:
     schema = SCHEMAS["Const"]
-    node = Node(schema, "", (), schema.complete({}) | {"value": value}, private or {})
-    node.origin = origin
-    _infer(node)
+    node = Node(schema, "", (), schema.complete({}) | {"value": value}, private, origin=origin)
+    known = value if value.size <= MAX_KNOWN_ELEMENTS else None
+    node.outputs = (Tensor(node, 0, TensorType(value.dtype, value.shape), known),)
     return node.outputs[0]
 
 
@@ -296,17 +297,3 @@ def _format(node: Node, output: Tensor) -> str:
         return str(node.attrs["data_format"])
     data = zip(node.schema.ports(len(node.inputs)), node.inputs, strict=True)
     return next((x.format for port, x in data if x is not None and not port.own_dtype), "ND")
-
-
-def close_loop(merge: Any, next_value: Tensor) -> None:
-    """Add the back edge from a NextIteration node to the Merge at the head of its loop."""
-    node = merge[0] if isinstance(merge, tuple) and merge else merge
-    if not isinstance(node, Tensor) or node.node.type != "Merge":
-        raise ArgumentError(f"merge must be the result of ge.op.Merge, not {brief(merge)}")
-    head = node.node
-    if any(x.node.type == "NextIteration" for x in head.operands):
-        raise ArgumentError(f"the loop of {head.describe()} is already closed")
-    first, later = head.outputs[0].type, next_value.type
-    if first and later and (first.dtype != later.dtype or first.rank != later.rank):
-        raise ShapeError(f"the loop starts with {first}, but goes on with {later}")
-    head.inputs = (*head.inputs, next_value)

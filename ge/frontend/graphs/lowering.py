@@ -208,6 +208,9 @@ class Scope:
         # A back edge has no value yet. The loop's first value stands in, as it has the same type.
         tensors = [node.inputs[0] if _is_later(x, node) else x for x in node.inputs]
         values = [None if x is None else self.read(x) for x in tensors]
+        if node.conditions or node.type == "Merge":  # it will move into a subgraph, later on
+            copier = OpBuilder(self, node)
+            values = [value and copier.snapshot(value) for value in values]
         literals = {i for i, x in enumerate(tensors) if x is not None and LITERAL in x.node.private}
         if literals:
             typed = zip(node.schema.ports(len(values)), values, strict=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -81,6 +81,7 @@ class Node:
     bodies: tuple[Body, ...] = ()
     captures: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
+    conditions: frozenset[Hashable] = frozenset()  # the Switch branches and frames that it is in
     origin: str = ""  # the line of the user's program that made it
     serial: int = field(default_factory=next_serial)  # the order of making, which graphs keep
 

@@ -71,7 +71,7 @@ def load(path: files.Path) -> Graph:
 
 
 def _parse(data: memoryview) -> object:
-    if data[:4] == b"IMOD":
+    if bytes(data[:4]) == b"IMOD":
         raise FileError("it is a compiled .om model, not a graph", remedy="open it with ge.load")
     body, end = data[: -len(_trailer(0))], bytes(data[-len(_trailer(0)) :])
     if end[:-8] == _trailer(0)[:-8] and end != _trailer(crc32c(body)):

@@ -25,6 +25,7 @@ def _same_as(op_type: str, op: Op, inputs: str = "x", outputs: str = "y") -> Non
     defines(op_type, inputs, outputs)(lambda b, *values: b(op, *values))
 
 
+_op: Op
 for _op in (
     *(act.Sigmoid(), act.Tanh(), act.HardSwish(), act.Gelu(), act.Softplus()),
     *(ew.Erf(), ew.Abs(), ew.Neg(), ew.Sqrt(), ew.Reciprocal(), ew.Sign(), ew.LogicalNot()),

@@ -23,7 +23,7 @@ from ge.ir.graph import Value
 from ge.ir.types import INT64
 from ge.ops import movement as ir
 from ge.ops.base import Ints
-from ge.ops.checks import common_dtype, normalize_axis
+from ge.ops.checks import common_dtype, float_dtype, normalize_axis
 from ge.ops.elementwise import Add, Equal, Mul, SelectV2
 
 
@@ -208,6 +208,7 @@ def arange(b: OpBuilder, start: Value, limit: Value, delta: Value) -> Value:
         first, last = known_dim(start, "start"), known_dim(limit, "limit")
         step = known_int(delta, "delta")
         return b(ir.RangeD(start=first, limit=last, delta=step, dtype=from_numpy(dtype)))
+    float_dtype(start.type)
     numbers = [
         float(a.item()) for x in (start, limit, delta) if (a := known_elements(x)) is not None
     ]

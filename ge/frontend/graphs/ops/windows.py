@@ -164,7 +164,9 @@ def _transposed(
     data_format = attrs["data_format"]
     image = _image(x, data_format)
     filter = _filter(b, filter, data_format, attrs["filter_format"])
-    steps = (_spatial(name, attrs[name], data_format) for name in ("strides", "dilations"))
+    strides, dilations = (
+        _spatial(key, attrs[key], data_format) for key in ("strides", "dilations")
+    )
     extra = attrs.get("output_padding", _ZEROS)
     if len(result) != 4 or len(extra) != 4:
         raise ShapeError("input_size and output_padding need four entries")
@@ -172,7 +174,7 @@ def _transposed(
     if attrs["padding"] == "SAME" and not is_given:
         raise ArgumentError("SAME padding needs input_size")
     wanted = tuple(result[data_format.index(axis)] for axis in "HW")
-    slides = _slides(wanted, filter.shape[2:], *steps, attrs["pads"], attrs["padding"])
+    slides = _slides(wanted, filter.shape[2:], strides, dilations, attrs["pads"], attrs["padding"])
     for axis, (slide, length) in enumerate(zip(slides, image, strict=True)):
         if is_given:
             what = f"the {('height', 'width')[axis]} of x and that which input_size gives"
@@ -182,7 +184,7 @@ def _transposed(
             after = slide.after - extra[data_format.index("HW"[axis])]
         slides[axis] = slide._replace(after=after)
     first = Term(b, reorder(b, x, data_format, "NCHW"))
-    addend = bias and Term(b, b.cast(bias, float_dtype(x.type)))
+    addend = None if bias is None else Term(b, b.cast(bias, float_dtype(x.type)))
     y = convolve_transposed(first, Term(b, filter), addend, slides, attrs["groups"]).value
     if is_given:
         channels = result[data_format.index("C")]
