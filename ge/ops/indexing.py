@@ -62,8 +62,8 @@ class ScatterRows(Op):
         return np.asarray(shares).astype(x.dtype)
 
 
-class TopKD(Op):
-    """The k extremes along an axis, best first, and their int64 positions.
+class ArgTopKD(Op):
+    """The int64 positions of the k extremes along an axis, best first.
 
     Equal elements keep their order, and NaN ranks above every number.
     """
@@ -72,19 +72,17 @@ class TopKD(Op):
     dim: int = -1
     largest: bool = True
 
-    def infer(self, check: Checks, x: TensorType) -> list[TensorType]:
+    def infer(self, check: Checks, x: TensorType) -> TensorType:
         axis = normalize_axis(self.dim, x.rank)
         check.at_least(self.k, 0, "k")
         check.at_least(x.shape[axis], self.k, f"axis {axis}")
-        shape = (*x.shape[:axis], self.k, *x.shape[axis + 1 :])
-        return [x.with_shape(shape), TensorType(INT64, shape)]
+        return TensorType(INT64, (*x.shape[:axis], self.k, *x.shape[axis + 1 :]))
 
-    def compute(self, x: Array) -> list[Array]:
+    def compute(self, x: Array) -> Array:
         rows = np.moveaxis(widened(x), self.dim, -1)
         if self.largest:  # sorted backwards, as negation would overflow
             order = rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1]
         else:
             order = np.argsort(rows, kind="stable")
         (k,) = concrete([self.k])
-        best = np.moveaxis(order[..., :k], -1, self.dim).astype(INT64)
-        return [np.take_along_axis(x, best, self.dim), best]
+        return np.moveaxis(order[..., :k], -1, self.dim).astype(INT64)

@@ -45,7 +45,8 @@ class RandomUniformD(Random):
     def compute(self) -> Array:
         dtype = to_numpy(self.dtype)
         below_one = np.nextafter(np.ones((), dtype), np.zeros((), dtype))
-        return np.minimum(self.generator.random(concrete(self.shape)).astype(dtype), below_one)
+        drawn = self.generator.random(concrete(self.shape)).astype(dtype)
+        return np.asarray(np.minimum(drawn, below_one))
 
 
 class RandomStandardNormalD(Random):

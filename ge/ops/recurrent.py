@@ -36,8 +36,9 @@ GATE_FUNCTIONS: dict[str, Callable[[Array, float, float], Any]] = {
 class RecurrentScan(Op, abstract=True):
     """Steps through x[time, batch, gates * hidden], with weights[hidden, gates * hidden].
 
-    `state` is [states, batch, hidden], the hidden state first. The results are the hidden state
-    of every step, and the last `state`. A sequence gives zeros beyond its length.
+    `state` is [states, batch, hidden], the hidden state first. The result is [time + states,
+    batch, hidden]: the hidden state of every step, then the last `state`. A sequence gives zeros
+    beyond its length.
     """
 
     inputs = "x weights state lengths? extra?"
@@ -68,7 +69,7 @@ class RecurrentScan(Op, abstract=True):
         state: TensorType,
         lengths: TensorType | None,
         extra: TensorType | None,
-    ) -> list[TensorType]:
+    ) -> TensorType:
         lists = self.activations, self.activation_alpha, self.activation_beta
         if any(len(items) != self.functions for items in lists):
             raise ShapeError(f"it needs {self.functions} activations for each direction")
@@ -88,11 +89,11 @@ class RecurrentScan(Op, abstract=True):
         if extra:
             check.equal_shapes(extra.shape, (self.extra_rows, hidden), "the shapes of the vectors")
         dtype = float_dtype(x, weights, state, extra)
-        return [TensorType(dtype, (rows, batch, hidden)) for rows in (steps, self.states)]
+        return TensorType(dtype, (steps + self.states, batch, hidden))
 
     def compute(
         self, x: Array, weights: Array, state: Array, lengths: Array | None, extra: Array | None
-    ) -> list[Array]:
+    ) -> Array:
         if lengths is not None and ((lengths < 0) | (lengths > len(x))).any():
             raise ShapeError(f"the lengths of the sequences must lie between 0 and {len(x)}")
         y = np.empty((len(x), *state.shape[1:]), x.dtype)
@@ -105,7 +106,7 @@ class RecurrentScan(Op, abstract=True):
             else:
                 running = time < lengths[:, None]
                 state, y[time] = np.where(running, new, state), np.where(running, new[0], 0)
-        return [y, state.astype(x.dtype)]
+        return np.concatenate([y, state.astype(x.dtype)])
 
 
 class RNNScan(RecurrentScan):

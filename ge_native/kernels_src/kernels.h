@@ -45,6 +45,16 @@ TileFunction tile_gather;
 RunFunction run_gather;
 TileFunction tile_store_ints;
 RunFunction run_store_ints;
+TileFunction tile_top_k;
+RunFunction run_top_k;
+TileFunction tile_cumsum;
+RunFunction run_cumsum;
+TileFunction tile_gather_elements;
+RunFunction run_gather_elements;
+TileFunction tile_scatter_rows;
+RunFunction run_scatter_rows;
+TileFunction tile_recurrent;
+RunFunction run_recurrent;
 
 #pragma GCC visibility pop
 

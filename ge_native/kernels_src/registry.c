@@ -10,6 +10,8 @@ const geKernelDef kernel_table[] = {
     KERNEL(depthwise_conv2d), KERNEL(pool2d),    KERNEL(softmax),     KERNEL(layer_norm),
     KERNEL(reduce),           KERNEL(attention), KERNEL(elementwise), KERNEL(copy),
     KERNEL(concat),           KERNEL(pad),       KERNEL(gather),      KERNEL(store_ints),
+    KERNEL(gather_elements),  KERNEL(top_k),     KERNEL(cumsum),      KERNEL(scatter_rows),
+    KERNEL(recurrent),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

@@ -172,6 +172,8 @@ case(
 case("TopK", X, outputs=2, opset=9, k=2)
 for source, largest in itertools.product((X, COUNTS), (0, 1)):
     case("TopK", source, [3], outputs=2, axis=1, largest=largest, empty=False)
+case("TopK", Input("n", 300), [100], outputs=2, empty=False)
+case("TopK", X, [4], outputs=2, largest=0, empty=False)
 for axis in (-1, 0, 1):
     case("OneHot", ints("n", "h", between=(-7, 7)), 5, [2.0, 5.0], axis=axis, empty=False)
 case("ReverseSequence", Input("h", "n", 2), ints("n", between=(1, 6)))
@@ -189,6 +191,9 @@ for op in "Sum Mean Max Min Prod SumSquare L1 L2 LogSum LogSumExp".split():  # n
     case(f"Reduce{op}", source, empty=op in ("Sum", "Max", "Min", "L1", "L2"))
     if op not in ("LogSum", "LogSumExp"):
         case(f"Reduce{op}", COUNTS, [2])
+case("ReduceSum", COUNTS, [0, 2], keepdims=0)
+for op in ("ReduceMax", "ReduceMin"):
+    case(op, FLAGS, [1])
 case("ReduceSum", X, None, noop_with_empty_axes=1)
 for op, last in itertools.product(("ArgMax", "ArgMin"), (0, 1)):
     case(op, ints("n", "h", 4, dtype=np.int32), axis=1, select_last_index=last, empty=False)
@@ -315,7 +320,7 @@ case("Resize", VOLUME, None, [1, 1, 2, 1.5, 0.5], mode="linear", empty=False)
 case("Resize", ints("n", 2, "h", dtype=np.uint8), None, [1, 2, 2.5], empty=False)
 case(
     "Resize",
-    *(Input(2, 4, "h", "w"), [0, 0, 0.1, -0.2, 1, 1, 0.8, 1.3], None, [2, 4, 4, 6]),
+    *(Input(2, 4, "h", "w"), [0, 0, 0.1, -0.2, 1, 1, 0.8, 1.3], None, [2, 4, 4, 8]),
     mode="linear",
     coordinate_transformation_mode="tf_crop_and_resize",
     extrapolation_value=9.0,
@@ -367,6 +372,9 @@ for (op, gates), direction in itertools.product(
     if op == "LSTM":
         case(op, *layer, *optional, Input(ways, "n", 5), weights(ways, 15), **how)
         case(op, *layer, input_forget=1, clip=0.9, **how)
+for op, gates in (("GRU", 3), ("LSTM", 4)):  # wider than a panel, and more sequences than a group
+    layer = Input("h", 101, 3), weights(1, gates * 37, 3), weights(1, gates * 37, 37) / 4
+    case(op, *layer, weights(1, gates * 74), outputs=2, hidden_size=37)
 for causal, groups in itertools.product((0, 1), (4, 2, 1)):
     how = {"opset": 23, "is_causal": causal, "empty": False}
     keys = Input("n", groups, "w", 8), Input("n", groups, "w", 6)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from ge_native.kernels import Activation, ElementOp
 
 from ge.dtypes import DataType, from_numpy
 from ge.ir.dims import Dim
@@ -18,6 +17,7 @@ from ge.ops.checks import Checks
 from ge.ops.elementwise import Elementwise, FusedElementwise, Step
 from ge.ops.structure import Const
 from ge.passes.rewrite import Rewriter, Rules, is_free, on_one_stream
+from ge_native.kernels import Activation, ElementOp
 
 MAX_INPUTS, MAX_INSTRUCTIONS, MAX_RANK = 8, 32, 8
 

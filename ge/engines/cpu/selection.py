@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import singledispatch
 
 from ge.dtypes import DataType, from_numpy
@@ -12,8 +13,8 @@ from ge.engines.cpu.variables import select_update
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Node, Operator, Value
-from ge.ir.types import FLOAT32, INT32, INT64, strides_of
-from ge.ops import movement, products, reductions, structure, windows
+from ge.ir.types import BOOL, FLOAT32, INT32, INT64, strides_of
+from ge.ops import bits, indexing, movement, products, recurrent, reductions, structure, windows
 from ge.ops.base import Ints, Op
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
@@ -21,6 +22,8 @@ from ge.ops.variables import Update
 from ge_native.kernels import ElementOp, Reduction
 
 MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
+MAX_HIDDEN_SIZE = 1 << 16
+_NUMBERS = (FLOAT32, INT32, INT64)
 
 # Winograd's transforms cost more than they save on narrow layers and on tiny images.
 WINOGRAD_MIN_CHANNELS, WINOGRAD_MIN_PIXELS = 16, 64
@@ -48,6 +51,11 @@ def _custom(op: CustomOp, y: Value, *inputs: Value) -> Choice:
 @_select.register
 def _reshape(op: movement.Reshape, y: Value, x: Value) -> Choice:
     return View()
+
+
+@_select.register
+def _bitcast(op: bits.Bitcast, y: Value, x: Value) -> Choice | None:
+    return None if y.dtype == BOOL else View()
 
 
 @_select.register
@@ -123,6 +131,37 @@ def _pad(op: movement.PadV3D, y: Value, x: Value, fill: Value) -> Choice | None:
 def _gather(op: movement.GatherV2D, y: Value, x: Value, indices: Value) -> Choice | None:
     fits = max(x.rank, y.rank) <= MAX_RANK
     return Launch("gather", (op.axis % x.rank, op.negative_index_support)) if fits else None
+
+
+@_select.register
+def _gather_elements(op: movement.GatherElements, y: Value, x: Value, _: Value) -> Choice | None:
+    axis = op.dim % x.rank
+    alike = all(x.shape[other] == y.shape[other] for other in range(x.rank) if other != axis)
+    return Launch("gather_elements", (axis,)) if alike else None
+
+
+@_select.register
+def _scatter(op: indexing.ScatterRows, y: Value, *inputs: Value) -> Choice | None:
+    adds = op.reduction == "add" and y.dtype == FLOAT32
+    return Launch("scatter_rows", (adds,)) if adds or op.reduction == "none" else None
+
+
+@_select.register
+def _top_k(op: indexing.ArgTopKD, y: Value, x: Value) -> Choice | None:
+    params = op.dim % x.rank, op.k, op.largest, op.largest
+    return Launch("top_k", params) if x.dtype in _NUMBERS else None
+
+
+@_select.register
+def _arg_extreme(op: reductions.ArgExtreme, y: Value, x: Value) -> Choice | None:
+    params = op.dimension % x.rank, 1, isinstance(op, reductions.ArgMaxD), True
+    return Launch("top_k", params) if x.dtype in _NUMBERS else None
+
+
+@_select.register
+def _cumsum(op: reductions.CumsumD, y: Value, x: Value) -> Choice | None:
+    params = op.axis % x.rank, op.exclusive, op.reverse
+    return Launch("cumsum", params) if x.dtype in _NUMBERS else None
 
 
 def _is_plain_float(*values: Value) -> bool:
@@ -230,3 +269,30 @@ def _pool(op: windows.Pool, y: Value, x: Value) -> Choice | None:
     mode = (1 if op.exclusive else 2) if isinstance(op, windows.AvgPoolV2) else 0
     size, strides, dilations, (top, bottom, left, right), _ = op.window
     return Launch("pool2d", (mode, *size, *strides, *dilations, top, left, bottom, right))
+
+
+def _cell(op: recurrent.RecurrentScan, extra: Value | None) -> int | None:
+    """The recurrent kernel's number for a layer that has the usual gates."""
+    match op, tuple(op.activations):
+        case recurrent.RNNScan(), ("Tanh",) if extra is None:
+            return 0
+        case recurrent.GRUScan(linear_before_reset=linear), ("Sigmoid", "Tanh"):
+            return 2 if linear else 1
+        case recurrent.LSTMScan(input_forget=False), ("Sigmoid", "Tanh", "Tanh") if extra is None:
+            return 3
+    return None
+
+
+@_select.register
+def _recurrent(
+    op: recurrent.RecurrentScan, y: Value, x: Value, weights: Value, *rest: Value | None
+) -> Choice | None:
+    _, lengths, extra = rest
+    cell, matrix = _cell(op, extra), weights.const
+    if cell is None or op.clip != math.inf or y.dtype != FLOAT32:
+        return None
+    if matrix is None or not 0 < len(matrix) <= MAX_HIDDEN_SIZE:
+        return None
+    operands = [Operand(x), Operand(weights, layouts.MatrixPanels())]
+    params = cell, op.reverse, lengths is not None, extra is not None
+    return Launch("recurrent", params, [*operands, *(Operand(v) if v else None for v in rest)])

@@ -56,7 +56,7 @@ def branch(
     arguments: list[Value] = []
     builders = [_subgraph(b, arguments) for _ in range(2)]
     results = convert_branches([then_branch, else_branch], builders)
-    _require_same_shapes(*results, cause="its branches give different shapes")
+    _require_same_shapes(results[0], results[1], "its branches give different shapes")
     graphs = [*map(OnnxBuilder.finish_subgraph, builders, results)]
     return b.call(If(), [condition, *arguments], graphs).outputs
 

@@ -72,6 +72,15 @@ def composes(op_type: str) -> Callable[[OnTerms], OnTerms]:
     return register
 
 
+def custom_converter(op: type[Op]) -> Converter:
+    """For an operator that the user has registered."""
+
+    def convert(b: OnnxBuilder, *inputs: Value | None, **attrs: Any) -> Sequence[Value]:
+        return b.apply(op(**attrs), inputs)
+
+    return Converter(convert, sys.maxsize, frozenset(op._schema))
+
+
 class UnknownValueError(UnsupportedError):
     """A tensor decides a shape, but the compiler does not know its elements."""
 

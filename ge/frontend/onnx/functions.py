@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import onnx
 
@@ -14,6 +15,7 @@ from ge.ir.graph import Value
 MAX_INLINED_NODES = 2_000_000  # a few nested functions can stand for billions
 
 Key = tuple[str, str, str]  # domain, name and overload
+Schema: TypeAlias = Any  # onnx.defs.OpSchema, whose stubs leave out its function bodies
 
 
 def _called(node: onnx.NodeProto) -> Key:
@@ -44,7 +46,7 @@ class LocalFunctions:
         return size
 
 
-def find_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema | None:
+def find_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> Schema | None:
     domain = domain_of(node.domain)
     try:
         return onnx.defs.get_schema(text(node.op_type), opsets.get(domain, 0), domain)
@@ -52,12 +54,12 @@ def find_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> onnx.defs.Op
         return None
 
 
-def has_body(schema: onnx.defs.OpSchema) -> bool:
+def has_body(schema: Schema) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def standard_body(
-    schema: onnx.defs.OpSchema, opset: int, node: onnx.NodeProto, inputs: Sequence[Value | None]
+    schema: Schema, opset: int, node: onnx.NodeProto, inputs: Sequence[Value | None]
 ) -> onnx.FunctionProto:
     """The body for this node's attributes and input types, with the schema's defaults."""
 

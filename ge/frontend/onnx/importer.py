@@ -57,7 +57,12 @@ def _convert(reading: Reading, input_shapes: Mapping[str, inputs.ShapeSpec]) -> 
     scope.add_nodes(source.node)
     if count := len(reading.refusals):
         title = "1 node is" if count == 1 else f"{count} nodes are"
-        refusal = UnsupportedNodesError("\n  ".join([f"{title} not supported:", *reading.refusals]))
+        refusal = UnsupportedNodesError(
+            "\n  ".join([f"{title} not supported:", *reading.refusals]),
+            remedy="make an input that decides a shape an initializer, or use ge.onnx_backend"
+            if reading.deciding_inputs
+            else "ge.register_op can supply a missing op",
+        )
         refusal.deciding_inputs = frozenset(reading.deciding_inputs & infos.keys())
         raise refusal
     names = tuple(text(output.name) for output in source.output)

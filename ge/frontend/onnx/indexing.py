@@ -12,7 +12,7 @@ from ge.ir.types import INT64
 from ge.ops.checks import normalize_axis
 from ge.ops.compose import indexing
 from ge.ops.compose.terms import Term, positions, stack
-from ge.ops.indexing import TopKD
+from ge.ops.indexing import ArgTopKD
 from ge.ops.movement import GatherElements, GatherV2D
 
 
@@ -87,7 +87,8 @@ def top_k(
     sorted: int = 1,
 ) -> list[Term]:
     axis = normalize_axis(axis, x.rank)
-    return x.apply_all(TopKD(k=known_dim(count or [k], "k"), dim=axis, largest=bool(largest)))
+    best = x.apply(ArgTopKD(k=known_dim(count or [k], "k"), dim=axis, largest=bool(largest)))
+    return [x.apply(GatherElements(dim=axis), best), best]
 
 
 @composes("OneHot")

@@ -225,6 +225,8 @@ def slice_(
         size = x.shape[axis]
         if axis in spans:
             raise ShapeError(f"the axes {listed} repeat")
+        longest = max(dims.bounds(size)[1], 1)  # any longer step takes one element too
+        step = max(-longest, min(step, longest))
         low, high = (0, size) if step > 0 else (-1, size - 1)
         spans[axis] = (
             _clamped_index(begin, size, 0, high),

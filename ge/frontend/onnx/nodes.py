@@ -40,7 +40,8 @@ def names_read(node: onnx.NodeProto) -> list[str]:
     names = [text(name) for name in node.input if name]
     for graph in subgraphs(node):
         own = {
-            *(text(item.name) for item in (*graph.input, *graph.initializer)),
+            *(text(info.name) for info in graph.input),
+            *(text(tensor.name) for tensor in graph.initializer),
             *(text(tensor.values.name) for tensor in graph.sparse_initializer),
             *(text(name) for inner in graph.node for name in inner.output),
         }

@@ -71,12 +71,12 @@ def _layer(op_type: str, scan: type[RecurrentScan], default_functions: list[str]
             raise ModelError(f"the direction {quote(direction)} is not known")
         ways, time_axis = _DIRECTIONS[direction], int(bool(layout))
         x = x.move_axis(time_axis, 0)
-        (_, batch, _), (count, width, hidden) = x.shape, recurrence.shape
+        (steps, batch, _), (count, width, hidden) = x.shape, recurrence.shape
         b.checks.equal(count, len(ways), "the numbers of weight sets and of directions")
         b.checks.equal(hidden, hidden_size or hidden, "the weights' width and hidden_size")
         names = activations or default_functions * len(ways)
         functions = _activations(names, activation_alpha, activation_beta, scan.functions)
-        own = {
+        own: dict[str, Any] = {
             GRUScan: {"linear_before_reset": linear_before_reset},
             LSTMScan: {"input_forget": input_forget},
         }.get(scan, {})
@@ -96,8 +96,9 @@ def _layer(op_type: str, scan: type[RecurrentScan], default_functions: list[str]
             state = stack([y.at(0, index) for y in first[: scan.states]], 0)
             op = scan(clip=clip, reverse=reverse, **next(functions, {}), **own)
             matrix = recurrence.at(0, index).transpose(1, 0)
-            y, state = gates.apply_all(op, matrix, state, lengths, extra)
-            outputs.append(y)
+            y = gates.apply(op, matrix, state, lengths, extra)
+            state = y.slice(0, steps, steps + scan.states)
+            outputs.append(y.slice(0, 0, steps))
             finals.append(state.where(lengths.unsqueeze(1) > 0, 0) if lengths else state)
         last = (concat([y.slice(0, i, i + 1) for y in finals], 0) for i in range(scan.states))
         y = stack(outputs, 1).move_axis(2, 0 if layout else 2)

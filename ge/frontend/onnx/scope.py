@@ -18,11 +18,18 @@ from onnx import AttributeProto
 
 from ge.errors import GeError, ModelError, UnsupportedError, describe_node, quote
 from ge.frontend.onnx import functions, inputs, nodes, reader
-from ge.frontend.onnx.converter import CONVERTERS, Converter, OnnxBuilder, UnknownValueError
+from ge.frontend.onnx.converter import (
+    CONVERTERS,
+    Converter,
+    OnnxBuilder,
+    UnknownValueError,
+    custom_converter,
+)
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.refusals import REFUSED, reason_for
 from ge.ir.graph import Value
 from ge.ir.types import TensorType
+from ge.ops.custom import find_custom
 
 MIN_OPSET = 7  # in an earlier one, only operators that had not changed by then are accepted
 
@@ -203,9 +210,11 @@ class Scope:
         return self.builder.data(name, 0, type)
 
     def _convert(self, node: onnx.NodeProto, label: str, op_type: str) -> Sequence[Value | None]:
+        domain = nodes.domain_of(node.domain)
+        if custom := find_custom(f"{domain}::{text(node.op_type)}", text(node.op_type)):
+            return self._call(custom_converter(custom), node, label, op_type)
         if not self.stands_for and (function := self.reading.functions.find(node)):
             return self._inline(function, node, prefix=f"{label}/")
-        domain = nodes.domain_of(node.domain)
         converter = None if domain else CONVERTERS.get(text(node.op_type))
         schema = functions.find_schema(node, self.opsets)
         defined = schema and functions.has_body(schema) and node.op_type not in REFUSED
@@ -246,7 +255,7 @@ class Scope:
         if any(node.input[converter.max_inputs :]):
             raise UnsupportedError(f"input {converter.max_inputs} is not supported")
         b = self.builder
-        b.name, b.opset, b.wanted = label, self.opsets[""], [*map(bool, node.output)]
+        b.name, b.opset, b.wanted = label, self.opsets.get("", 0), [*map(bool, node.output)]
         b.added.clear()
         operands = self._operands(node)
         while operands and operands[-1] is None:

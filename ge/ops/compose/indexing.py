@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ge.errors import ShapeError, UnsupportedError
 from ge.ir import dims
@@ -72,10 +72,6 @@ def _element_numbers(x: Term, indices: Term, axis: int) -> Term:
     return _row_numbers(x.shape, {axis: indices}, indices.shape)
 
 
-def gather_elements(x: Term, indices: Term, axis: int) -> Term:
-    return x.reshape(x.size).take(_element_numbers(x, indices, axis), 0)
-
-
 def scatter_rows(x: Term, rows: Term, updates: Term, reduction: str = "none") -> Term:
     """`rows` may have any shape, and `updates` one row of x for each of its elements."""
     updates = updates.reshape(rows.size, *x.shape[1:])
@@ -124,13 +120,9 @@ def reverse_prefixes(x: Term, lengths: Term) -> Term:
 
 def pad_from_inside(x: Term, paddings: Sequence[Dim], mode: str) -> Term:
     """Pad in the modes edge, wrap and reflect. Negative counts crop first."""
-
-    def changed_axes() -> Iterator[tuple[int, Dim, Dim]]:
-        for axis, pair in enumerate(zip(paddings[::2], paddings[1::2], strict=True)):
-            if pair != (0, 0):
-                yield axis, *pair
-
-    for axis, before, after in changed_axes():
+    for axis, (before, after) in enumerate(zip(paddings[::2], paddings[1::2], strict=True)):
+        if (before, after) == (0, 0):
+            continue
         first = dims.maximum(-before, 0)
         kept = x.shape[axis] - first - dims.maximum(-after, 0)
         length = x.shape[axis] + before + after

@@ -50,12 +50,8 @@ class Term:
         return operand if isinstance(operand, Term) else number(self.b, operand, self.dtype)
 
     def apply(self, op: Op, *others: Operand | None) -> Term:
-        (result,) = self.apply_all(op, *others)
-        return result
-
-    def apply_all(self, op: Op, *others: Operand | None) -> list[Term]:
         inputs = [None if other is None else self.like(other).value for other in others]
-        return [Term(self.b, value) for value in self.b.apply(op, [self.value, *inputs])]
+        return Term(self.b, self.b(op, self.value, *inputs))
 
     def require_equal(self, a: Dim, b: Dim, what: str) -> None:
         """A condition of the composite that none of its operators states."""

@@ -229,7 +229,7 @@ def sum_pool(x: Term, slides: Sequence[Slide], ceil_mode: bool = False) -> Term:
     return mean * dims.product(slide.size for slide in slides)
 
 
-def _pool(x: Term, slides: Sequence[Slide], op: type[Pool], **attrs: bool) -> Term:
+def _pool(x: Term, slides: Sequence[Slide], op: type[Pool], **attrs: Any) -> Term:
     """Maxima and means are separable, so further axes are pooled in turn."""
     if len(slides) == 1:
         y = _pool(x.unsqueeze(2), [Slide(), *slides], op, **attrs)

@@ -1,0 +1,119 @@
+"""Restates operators that have no kernel in terms of those that have one."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ge.ir.graph import Value
+from ge.ir.types import BOOL, FLOAT32, INT32, INT64
+from ge.ops import elementwise as ew
+from ge.ops.activations import Softplus
+from ge.ops.checks import normalize_axes
+from ge.ops.compose.indexing import pad_from_inside
+from ge.ops.compose.terms import Term
+from ge.ops.compose.windows import Slide, convolve_patches
+from ge.ops.movement import GatherElements, PadV3D
+from ge.ops.reductions import CumsumD, ReduceMaxD, ReduceMeanD, ReduceMinD, ReduceSumD, Reduction
+from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D
+from ge.passes.rewrite import Rewriter, Rules
+
+rules = Rules()
+
+
+@rules.on(ReduceSumD, ReduceMeanD, ReduceMaxD, ReduceMinD)
+def reduce_in_runs(b: Rewriter, op: Reduction, x: Value) -> Value | None:
+    """The kernel takes one run of adjacent axes. The last goes first, so no axis moves."""
+    axes = normalize_axes(op.axes, x.rank)
+    gaps = [i for i in range(1, len(axes)) if axes[i] != axes[i - 1] + 1]
+    if x.dtype != FLOAT32 or not gaps:
+        return None
+    return b(op.replace(axes=axes[: gaps[-1]]), b(op.replace(axes=axes[gaps[-1] :]), x))
+
+
+@rules.on(ReduceMaxD, ReduceMinD)
+def reduce_flags(b: Rewriter, op: Reduction, x: Value) -> Value | None:
+    return (Term(b, x).cast(FLOAT32).apply(op) > 0).value if x.dtype == BOOL else None
+
+
+@rules.on(ReduceSumD)
+def sum_integers(b: Rewriter, op: ReduceSumD, x: Value) -> Value | None:
+    """As the end of a running sum, after a 0 that serves an empty axis."""
+    if x.dtype not in (INT32, INT64):
+        return None
+    y = Term(b, x)
+    for axis in reversed(normalize_axes(op.axes, x.rank)):
+        size = x.shape[axis]
+        y = y.pad({axis: (1, 0)}).apply(CumsumD(axis=axis)).slice(axis, size, size + 1)
+    return y.reshape(*b.root.output.shape).value
+
+
+@rules.on(PadV3D)
+def pad_by_gathers(b: Rewriter, op: PadV3D, x: Value, fill: Value) -> Value | None:
+    if op.mode == "constant":
+        return None
+    return pad_from_inside(Term(b, x), op.paddings, op.mode).value
+
+
+@rules.on(GatherElements)
+def crop_to_indices(b: Rewriter, op: GatherElements, x: Value, indices: Value) -> Value | None:
+    data = Term(b, x)
+    for axis, size in enumerate(indices.shape):
+        if axis != op.dim % x.rank:
+            data = data.slice(axis, 0, size)
+    return None if data.value is x else b(op, data.value, indices)
+
+
+@rules.on(FusedConv2D)
+def convolve_by_computed_weights(
+    b: Rewriter, op: FusedConv2D, x: Value, weights: Value, *addends: Value | None
+) -> Value | None:
+    """The convolution kernels only read weights that were packed at compile time."""
+    if weights.const is not None or x.dtype != FLOAT32:
+        return None
+    size = op.window(weights.shape).size
+    slides = [*map(Slide, size, op.strides, op.dilations, op.pads[::2], op.pads[1::2])]
+    image = Term(b, x).transpose(*TO_NCHW)
+    y = convolve_patches(image, Term(b, weights), slides, op.groups, Term.__matmul__)
+    y = y.transpose(*TO_NHWC)
+    for addend in filter(None, addends):
+        y = y + Term(b, addend)
+    return (y.apply(op.activation_op) if op.activation_op else y).value
+
+
+@rules.on(ew.Mod, ew.FloorMod)
+def integer_remainder(b: Rewriter, op: ew.Mod | ew.FloorMod, *inputs: Value) -> Value | None:
+    x, y = (Term(b, value) for value in inputs)
+    if x.dtype not in (INT32, INT64):
+        return None
+    y = y.like(1).where(y.equals(0), y)  # both leave a remainder of 0
+    rest = x - x / y * y
+    if isinstance(op, ew.FloorMod):
+        rest = (rest + y).where(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), rest)
+    return rest.value
+
+
+@rules.on(ew.Sign)
+def sign(b: Rewriter, op: ew.Sign, value: Value) -> Value | None:
+    x = Term(b, value)
+    if x.dtype not in (FLOAT32, INT32, INT64):
+        return None
+    return x.like(1).where(x > 0, x.like(-1).where(x < 0, x)).value
+
+
+def _log1p(x: Term) -> Term:
+    """The factor undoes the rounding of 1 + x, which would otherwise swamp a small x."""
+    total = x + 1
+    unchanged = total.equals(1) | x.equals(np.inf)
+    return x.where(unchanged, total.apply(ew.Log()) * (x / (total - 1)))
+
+
+@rules.on(ew.Log1p, Softplus, ew.Tan)
+def float_function(b: Rewriter, op: ew.FloatFunction, value: Value) -> Value | None:
+    x = Term(b, value)
+    if x.dtype != FLOAT32:
+        return None
+    if isinstance(op, ew.Tan):
+        return (x.apply(ew.Sin()) / x.apply(ew.Cos())).value
+    if isinstance(op, Softplus):
+        return (x.maximum(0) + _log1p((-abs(x)).apply(ew.Exp()))).value
+    return _log1p(x).value

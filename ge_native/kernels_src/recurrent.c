@@ -1,0 +1,202 @@
+/* recurrent: x[T, B, G * H], w[ceil(G * H / 16), H, 16], state[S, B, H], lengths?[B] (int32),
+ *     bias?[1, H] -> y[T + S, B, H]: the hidden state of every step, then the last state.
+ * Params: cell, reverse, has_lengths, has_bias. The bias is that of a GRU's candidate. */
+#include <stdio.h>
+
+#include "gemm.h"
+
+/* Saved models hold these numbers. */
+typedef enum { CELL_RNN, CELL_GRU, CELL_LINEAR_GRU, CELL_LSTM, CELL_COUNT } Cell;
+
+enum { MAX_HIDDEN = 1 << 16, MAX_GROUP = 48 };
+static const int64_t GATES[CELL_COUNT] = {1, 3, 3, 4};
+static const Activation SIGMOID = {ACT_SIGMOID, 0, 0}, TANH = {ACT_TANH, 0, 0};
+
+typedef struct {
+    int64_t steps, batch, hidden, width, states;
+    int64_t group; /* sequences that scratch holds at once */
+    Cell cell;
+    bool reverse, has_lengths, has_bias;
+} RecurrentPlan;
+
+int32_t tile_recurrent(geTiling *t) {
+    TRY(begin_tiling(t, 3 + flag_param(t, 2) + flag_param(t, 3), 4, sizeof(RecurrentPlan)));
+    RecurrentPlan *plan = t->flowtable;
+    const geOperand *x = &t->operands[0], *state = &t->operands[2], *y = output_of(t);
+    REQUIRE(t, t->params[0] >= 0 && t->params[0] < CELL_COUNT, "unknown cell %" PRId64,
+            t->params[0]);
+    TRY(check_flag(t, "reverse", t->params[1]));
+    TRY(check_flag(t, "has_lengths", t->params[2]));
+    TRY(check_flag(t, "has_bias", t->params[3]));
+    plan->cell = t->params[0];
+    plan->reverse = t->params[1];
+    plan->has_lengths = t->params[2];
+    plan->has_bias = t->params[3];
+    for (uint32_t i = 0; i <= t->input_count; i++)
+        REQUIRE(t, t->operands[i].dtype == (i == 3 && plan->has_lengths ? DT_INT32 : DT_FLOAT),
+                "operand %u cannot have dtype %d", i, t->operands[i].dtype);
+    REQUIRE(t, x->rank == 3 && state->rank == 3, "x and state need rank 3");
+    int64_t steps = x->dims[0], batch = x->dims[1], hidden = state->dims[2];
+    REQUIRE(t, hidden >= 1 && hidden <= MAX_HIDDEN, "the hidden size is out of range");
+    int64_t width = GATES[plan->cell] * hidden, states = plan->cell == CELL_LSTM ? 2 : 1;
+    TRY(check_shape(t, "x", x, 3, (int64_t[]){steps, batch, width}));
+    TRY(check_shape(t, "w", x + 1, 3, (int64_t[]){ceil_div(width, PANEL), hidden, PANEL}));
+    TRY(check_shape(t, "state", state, 3, (int64_t[]){states, batch, hidden}));
+    TRY(check_shape(t, "y", y, 3, (int64_t[]){steps + states, batch, hidden}));
+    if (plan->has_lengths) TRY(check_shape(t, "lengths", &t->operands[3], 1, &batch));
+    if (plan->has_bias) TRY(check_shape(t, "bias", y - 1, 2, (int64_t[]){1, hidden}));
+    plan->steps = steps;
+    plan->batch = batch;
+    plan->hidden = hidden;
+    plan->width = width;
+    plan->states = states;
+    int64_t room = (GE_SCRATCH_SIZE - GEMM_SCRATCH_SIZE) / (int64_t)sizeof(float);
+    plan->group = min64(MAX_GROUP, room / (2 * width + hidden));
+    /* Each block streams all the weights at every step, so more blocks than cores only cost. */
+    double products = (double)element_count(x) * (double)hidden;
+    t->block_dim = count_blocks(t, products / PRODUCTS_PER_NANOSECOND, min64(batch, t->cores));
+    return 0;
+}
+
+/* Some sequences, which step together. The arrays start at the first of them. */
+typedef struct {
+    const RecurrentPlan *plan;
+    int64_t rows;
+    const float *w, *bias;
+    float *hidden, *cell;
+    float *gates, *spare, *reset_hidden; /* in scratch */
+    float *scratch;
+} Group;
+
+/* c[:, cols] = a . w[:, cols], from the start of the panel that holds the first column. */
+static void multiply(const Group *group, const float *a, Span cols, float *c) {
+    int64_t hidden = group->plan->hidden, first = cols.begin / PANEL * PANEL;
+    Product product = {
+        .a = a,
+        .b = group->w + first * hidden,
+        .c = c + first,
+        .rows = group->rows,
+        .cols = cols.end - first,
+        .depth = hidden,
+        .a_stride = hidden,
+        .b_stride = PANEL,
+        .panel_stride = hidden * PANEL,
+        .c_stride = group->plan->width,
+    };
+    multiply_packed(&product, NULL, group->scratch);
+}
+
+/* gates = activation(gates + x), for one sequence. */
+static void open_gates(const Activation *activation, float *restrict gates, const float *restrict x,
+                       int64_t count) {
+    for (int64_t i = 0; i < count; i++) gates[i] += x[i];
+    current_isa()->activate(activation, gates, gates, 1, count, count);
+}
+
+static void finish_lstm(int64_t size, float *restrict gates, const float *x, float *restrict cell,
+                        float *restrict hidden) {
+    open_gates(&SIGMOID, gates, x, 3 * size);
+    open_gates(&TANH, gates + 3 * size, x + 3 * size, size);
+    for (int64_t i = 0; i < size; i++)
+        cell[i] = gates[2 * size + i] * cell[i] + gates[i] * gates[3 * size + i];
+    current_isa()->activate(&TANH, cell, hidden, 1, size, size);
+    for (int64_t i = 0; i < size; i++) hidden[i] *= gates[size + i];
+}
+
+/* Leaves the update and reset gates, and in `spare` the recurrent part of the candidate. */
+static void start_gru(const Group *group, const float *x) {
+    int64_t size = group->plan->hidden, width = group->plan->width;
+    bool linear = group->plan->cell == CELL_LINEAR_GRU;
+    multiply(group, group->hidden, (Span){0, linear ? width : 2 * size}, group->gates);
+    const float *bias = group->bias;
+    float *candidates = group->spare + 2 * size;
+    for (int64_t row = 0; row < group->rows; row++) {
+        float *gates = group->gates + row * width;
+        const float *reset = gates + size, *product = gates + 2 * size;
+        open_gates(&SIGMOID, gates, x + row * width, 2 * size);
+        if (linear) {
+            for (int64_t i = 0; i < size; i++)
+                candidates[row * width + i] = reset[i] * (product[i] + (bias ? bias[i] : 0));
+        } else {
+            for (int64_t i = 0; i < size; i++)
+                group->reset_hidden[row * size + i] = reset[i] * group->hidden[row * size + i];
+        }
+    }
+    if (linear) return;
+    multiply(group, group->reset_hidden, (Span){2 * size, width}, group->spare);
+    for (int64_t row = 0; bias && row < group->rows; row++)
+        for (int64_t i = 0; i < size; i++) candidates[row * width + i] += bias[i];
+}
+
+static void finish_gru(int64_t size, const float *update, float *restrict candidate, const float *x,
+                       float *restrict hidden) {
+    open_gates(&TANH, candidate, x, size);
+    for (int64_t i = 0; i < size; i++)
+        hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
+}
+
+/* x, lengths and y start at the group's first sequence. */
+static void step(const Group *group, int64_t time, const float *x, const int32_t *lengths,
+                 float *y) {
+    Cell cell = group->plan->cell;
+    int64_t size = group->plan->hidden, width = group->plan->width;
+    size_t bytes = (size_t)size * sizeof(float);
+    if (cell == CELL_GRU || cell == CELL_LINEAR_GRU)
+        start_gru(group, x);
+    else
+        multiply(group, group->hidden, (Span){0, width}, group->gates);
+    for (int64_t row = 0; row < group->rows; row++, x += width, y += size) {
+        float *gates = group->gates + row * width, *hidden = group->hidden + row * size;
+        if (lengths && time >= lengths[row]) {
+            memset(y, 0, bytes);
+            continue;
+        }
+        if (cell == CELL_LSTM) {
+            finish_lstm(size, gates, x, group->cell + row * size, hidden);
+        } else if (cell == CELL_RNN) {
+            open_gates(&TANH, gates, x, size);
+            memcpy(hidden, gates, bytes);
+        } else {
+            finish_gru(size, gates, group->spare + row * width + 2 * size, x + 2 * size, hidden);
+        }
+        memcpy(y, hidden, bytes);
+    }
+}
+
+int32_t run_recurrent(const geLaunchContext *ctx) {
+    const RecurrentPlan *plan = geFlowtable(ctx);
+    const float *x = geArg(ctx, 0), *state = geArg(ctx, 2);
+    const int32_t *lengths = plan->has_lengths ? geArg(ctx, 3) : NULL;
+    int64_t size = plan->hidden, plane = plan->batch * size, gate_count = plan->group * plan->width;
+    float *y = output_arg(ctx), *last = y + plan->steps * plane;
+    float *room = (float *)((char *)ctx->scratch + GEMM_SCRATCH_SIZE);
+    Span rows = block_share(ctx, plan->batch, 1);
+    for (int64_t row = rows.begin; lengths && row < rows.end; row++) {
+        if (lengths[row] >= 0 && lengths[row] <= plan->steps) continue;
+        snprintf(ctx->error, ctx->error_size,
+                 "the lengths of the sequences must lie between 0 and %" PRId64, plan->steps);
+        return 1;
+    }
+    for (int64_t first = rows.begin; first < rows.end; first += plan->group) {
+        Group group = {
+            .plan = plan,
+            .rows = min64(plan->group, rows.end - first),
+            .w = geArg(ctx, 1),
+            .bias = plan->has_bias ? geArg(ctx, 3 + plan->has_lengths) : NULL,
+            .hidden = last + first * size,
+            .cell = last + (plan->states - 1) * plane + first * size,
+            .gates = room,
+            .spare = room + gate_count,
+            .reset_hidden = room + 2 * gate_count,
+            .scratch = ctx->scratch,
+        };
+        for (int64_t at = first * size; at < plan->states * plane; at += plane)
+            memcpy(last + at, state + at, (size_t)(group.rows * size) * sizeof(float));
+        for (int64_t i = 0; i < plan->steps; i++) {
+            int64_t time = plan->reverse ? plan->steps - 1 - i : i, at = time * plan->batch + first;
+            step(&group, time, x + at * plan->width, lengths ? lengths + first : NULL,
+                 y + at * size);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,120 @@
+/* Both take int32 or int64 indices, and data of any dtype.
+ * gather_elements: x, indices -> y, which differ from x only along the axis. Params: axis.
+ * scatter_rows: x, indices[M], updates[M, ...] -> y. Params: add (float32 only). */
+#include <stdio.h>
+
+#include "bytes.h"
+#include "tiling.h"
+
+static int32_t check_dtypes(geTiling *t) {
+    const geOperand *x = &t->operands[0], *indices = &t->operands[1], *y = output_of(t);
+    REQUIRE(t, x->dtype == y->dtype, "x has dtype %d, but y has dtype %d", x->dtype, y->dtype);
+    REQUIRE(t, indices->dtype == DT_INT32 || indices->dtype == DT_INT64,
+            "indices have dtype %d, not int32 or int64", indices->dtype);
+    return 0;
+}
+
+INLINE int64_t index_at(const void *indices, bool wide, int64_t i) {
+    return wide ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
+}
+
+static int32_t fail_on_index(const geLaunchContext *ctx, int64_t index, int64_t axis,
+                             int64_t length) {
+    snprintf(ctx->error, ctx->error_size,
+             "index %" PRId64 " is out of range for axis %" PRId64 " of size %" PRId64, index, axis,
+             length);
+    return 1;
+}
+
+typedef struct {
+    AxisSplit split;     /* of x */
+    int64_t picks, rows; /* along the axis of y, and its runs of `inner` elements, or 0 if empty */
+    int64_t axis, item_size;
+    bool wide_indices;
+} ElementsPlan;
+
+int32_t tile_gather_elements(geTiling *t) {
+    TRY(begin_tiling(t, 2, 1, sizeof(ElementsPlan)));
+    ElementsPlan *plan = t->flowtable;
+    const geOperand *x = &t->operands[0], *indices = &t->operands[1], *y = output_of(t);
+    int64_t axis = t->params[0];
+    REQUIRE(t, axis >= 0 && axis < x->rank, "axis %" PRId64 " does not fit rank %u", axis, x->rank);
+    TRY(split_axes(t, x, axis, axis + 1, &plan->split));
+    TRY(check_dtypes(t));
+    TRY(check_shape(t, "y", y, indices->rank, indices->dims));
+    REQUIRE(t, x->rank == y->rank, "x has rank %u, but y has rank %u", x->rank, y->rank);
+    for (uint32_t i = 0; i < x->rank; i++)
+        REQUIRE(t, i == axis || x->dims[i] == y->dims[i], "x and y differ on axis %u", i);
+    plan->picks = y->dims[axis];
+    plan->rows = element_count(y) ? plan->split.outer * plan->picks : 0;
+    plan->axis = axis;
+    plan->item_size = dtype_size(x->dtype);
+    plan->wide_indices = indices->dtype == DT_INT64;
+    t->block_dim = count_blocks(t, 2 * (double)element_count(y), plan->rows);
+    return 0;
+}
+
+int32_t run_gather_elements(const geLaunchContext *ctx) {
+    const ElementsPlan *plan = geFlowtable(ctx);
+    const char *x = geArg(ctx, 0), *indices = geArg(ctx, 1);
+    char *y = geArg(ctx, 2);
+    int64_t length = plan->split.length, inner = plan->split.inner, size = plan->item_size;
+    Span rows = block_share(ctx, plan->rows, 1);
+    for (int64_t row = rows.begin; row < rows.end; row++) {
+        int64_t first = row / plan->picks * length;
+        for (int64_t col = 0, at = row * inner; col < inner; col++, at++) {
+            int64_t index = index_at(indices, plan->wide_indices, at);
+            if (index >= length || index < -length)
+                return fail_on_index(ctx, index, plan->axis, length);
+            if (index < 0) index += length;
+            copy_bytes(y + at * size, x + ((first + index) * inner + col) * size, size);
+        }
+    }
+    return 0;
+}
+
+typedef struct {
+    int64_t rows, row_size, updates; /* updates is 0 if rows are empty */
+    bool wide_indices, add;
+} ScatterPlan;
+
+/* One block, since updates of one row must keep their order. */
+int32_t tile_scatter_rows(geTiling *t) {
+    TRY(begin_tiling(t, 3, 1, sizeof(ScatterPlan)));
+    ScatterPlan *plan = t->flowtable;
+    const geOperand *x = &t->operands[0], *indices = &t->operands[1], *updates = &t->operands[2];
+    TRY(check_flag(t, "add", t->params[0]));
+    TRY(check_dtypes(t));
+    TRY(check_shape(t, "y", output_of(t), x->rank, x->dims));
+    REQUIRE(t, x->rank >= 1 && updates->rank == x->rank, "x and updates need one rank above 0");
+    TRY(check_shape(t, "indices", indices, 1, updates->dims));
+    TRY(check_shape(t, "a row of updates", &(geOperand){x->dtype, x->rank - 1, updates->dims + 1},
+                    x->rank - 1, x->dims + 1));
+    REQUIRE(t, updates->dtype == x->dtype && (!t->params[0] || x->dtype == DT_FLOAT),
+            "updates have dtype %d, which cannot go into x of dtype %d", updates->dtype, x->dtype);
+    plan->rows = x->dims[0];
+    plan->row_size = dims_product(x, 1, x->rank) * dtype_size(x->dtype);
+    plan->updates = plan->row_size ? updates->dims[0] : 0;
+    plan->wide_indices = indices->dtype == DT_INT64;
+    plan->add = t->params[0];
+    return 0;
+}
+
+int32_t run_scatter_rows(const geLaunchContext *ctx) {
+    const ScatterPlan *plan = geFlowtable(ctx);
+    const char *x = geArg(ctx, 0), *indices = geArg(ctx, 1), *update = geArg(ctx, 2);
+    char *y = geArg(ctx, 3);
+    int64_t size = plan->row_size;
+    if (x != y) memmove(y, x, (size_t)(plan->rows * size));
+    for (int64_t i = 0; i < plan->updates; i++, update += size) {
+        int64_t index = index_at(indices, plan->wide_indices, i);
+        if (index < 0 || index >= plan->rows) return fail_on_index(ctx, index, 0, plan->rows);
+        if (plan->add) {
+            float *row = (float *)(y + index * size);
+            for (int64_t col = 0; col < size / 4; col++) row[col] += ((const float *)update)[col];
+        } else {
+            copy_bytes(y + index * size, update, size);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,124 @@
+"""ONNX's own backend tests: the node cases, and the light models."""
+
+import pickle
+import re
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import ge
+
+# Each of these must be refused, with a message that holds the reason.
+REFUSED = {
+    r"the element type (float8|float4|u?int[24])\w* is not supported": (
+        r"FLOAT8|FLOAT4|INT[24]|_e4m3fn|_e5m2|_float4e2m1|_u?int[24]\b"
+    ),
+    r"the element type string is not supported": (
+        r"equal_string|label_encoder|regex_full_match|string_(concat|split)|strnormalizer"
+    ),
+    r"(sequences|(sequence|optional) values) are not supported": (
+        r"sequence_(insert|map)|split_to_sequence|_seq\b|_seq_none|identity_sequence|_opt\b"
+        r"|optional_get_element_(optional|sequence)|optional_has_element_(empty_)?optional"
+        r"|optional_has_element_tensor"
+    ),
+    r"the shape of its result depends on the data": (
+        r"image_decoder|nonmaxsuppression|nonzero_example|test_unique"
+    ),
+    r"text is not supported": r"tfidfvectorizer",
+    r"the domain \S+ is not supported": r"ai_onnx_ml|adagrad|adam|momentum",
+    r"this op type is not supported": r"dequantizepacked",
+}
+# These hold the draws of one generator. test_random.py checks the distributions.
+RANDOM = r"bernoulli|training_dropout(_default)?(_mask)?$"
+# Its expected values carry the errors of a softmax whose every step is rounded to float16.
+ROUNDED = "test_attention_4d_causal_fp16_expanded"
+
+
+def as_array(value):
+    if isinstance(value, bytes):
+        value = onnx.load_tensor_from_string(value)
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def generate_cases():
+    from onnx.backend.test.loader import load_model_tests
+
+    with warnings.catch_warnings(action="ignore"):
+        cases = load_model_tests(kind="node")
+    models = (c.model or onnx.load(Path(c.model_dir, "model.onnx")) for c in cases)
+    return {
+        c.name: (model.SerializeToString(), c.data_sets or read_data(c.model_dir), c.rtol, c.atol)
+        for c, model in zip(cases, models, strict=True)
+    }
+
+
+def read_data(folder):
+    """Earlier releases of onnx ship their cases as files."""
+
+    def read(paths):
+        return [path.read_bytes() for path in sorted(paths, key=lambda p: (len(p.name), p.name))]
+
+    data_sets = Path(folder).glob("test_data_set_*")
+    return [(read(d.glob("input_*.pb")), read(d.glob("output_*.pb"))) for d in data_sets]
+
+
+@cache
+def node_cases(config):
+    """Generating them takes seconds, so they are kept in pytest's cache."""
+    if not hasattr(config, "cache"):
+        return generate_cases()
+    path = config.cache.mkdir("onnx") / f"cases-{onnx.__version__}-{np.__version__}.pickle"
+    if not path.exists():
+        path.with_suffix(".part").write_bytes(pickle.dumps(generate_cases()))
+        path.with_suffix(".part").replace(path)
+    return pickle.loads(path.read_bytes())
+
+
+def pytest_generate_tests(metafunc):
+    def parameter(name):
+        for reason, names in REFUSED.items():
+            if re.search(names, name):
+                refusal = pytest.RaisesExc(ge.UnsupportedError, match=reason)
+                return pytest.param(name, marks=pytest.mark.xfail(reason=reason, raises=refusal))
+        if re.search(RANDOM, name):  # not strict, since a draw may match by chance
+            mark = pytest.mark.xfail(reason="random", raises=AssertionError, strict=False)
+            return pytest.param(name, marks=mark)
+        if name == ROUNDED:
+            return pytest.param(
+                name, marks=pytest.mark.xfail(reason="rounding", raises=AssertionError)
+            )
+        return name
+
+    if "name" in metafunc.fixturenames:
+        metafunc.parametrize("name", [*map(parameter, node_cases(metafunc.config))])
+
+
+def test_node(name, pytestconfig):
+    model, data_sets, rtol, atol = node_cases(pytestconfig)[name]
+    prepared = ge.onnx_backend.prepare(onnx.ModelProto.FromString(model))
+    for inputs, outputs in data_sets:
+        results = prepared.run([*map(as_array, inputs)])
+        for found, wanted in zip(results, map(as_array, outputs), strict=True):
+            assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+            if wanted.dtype.name == "bfloat16":  # with the tolerance of ONNX's own runner
+                np.testing.assert_allclose(np.float32(found), np.float32(wanted), 2**-6, atol)
+            else:
+                np.testing.assert_allclose(found, wanted, rtol, atol)
+
+
+LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
+
+
+@pytest.mark.parametrize("path", sorted(LIGHT.glob("*.onnx")), ids=lambda path: path.stem)
+def test_light_model(path):
+    wanted = as_array(onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb")))
+    with ge.compile(path) as model:
+        (x,) = model.inputs
+        count = np.prod(x.shape)
+        feed = (np.arange(count).reshape(x.shape) / count).astype(x.dtype)
+        (found,) = model.run({x.name: feed}).values()
+    np.testing.assert_allclose(found, wanted, 1e-3, 1e-7)

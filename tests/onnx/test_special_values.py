@@ -1,0 +1,82 @@
+"""Edges that random inputs never reach: NaN, infinities, extreme integers and bad indices."""
+
+import numpy as np
+import pytest
+
+import ge
+from tests.onnx.support import Input, one_node, weights
+
+NAN, INF, MOST = np.nan, np.inf, np.iinfo(np.int64).max
+EDGES = np.float32([NAN, -INF, INF, 0, -1, -1e-20, 1e-9, -0.999, 0.3, -60, 95, 3e38])
+
+
+def run(op_type, *operands, **attrs):
+    """Arrays are inputs, and everything else is a constant."""
+    arrays = {f"x{i}": x for i, x in enumerate(operands) if isinstance(x, np.ndarray)}
+    specs = [Input(*x.shape, dtype=x.dtype) if isinstance(x, np.ndarray) else x for x in operands]
+    return [*ge.compile(one_node(op_type, specs, **attrs)[0]).run(arrays).values()]
+
+
+@pytest.mark.parametrize(
+    ("op_type", "formula"),
+    [("Softplus", lambda x: np.logaddexp(x, 0)), ("Sign", np.sign), ("Tan", np.tan)],
+)
+def test_functions_built_from_other_kernels(op_type, formula):
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(*run(op_type, EDGES), formula(np.float64(EDGES)), 1e-6)
+
+
+@pytest.mark.parametrize(("fmod", "formula"), [(0, np.mod), (1, np.fmod)])
+def test_integer_remainders(fmod, formula):
+    x = np.int64([-MOST - 1, -MOST, -7, -1, 0, 1, 7, MOST])
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(*run("Mod", x[:, None], x, fmod=fmod), formula(x[:, None], x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=["native", "reference"])
+def test_ranking_is_stable_and_puts_nan_highest(dtype):
+    x = dtype([0, -INF, NAN, -0.0, INF, -2, NAN, 0])
+    assert run("TopK", x, [8], outputs=2)[1].tolist() == [2, 6, 4, 0, 3, 7, 5, 1]
+    assert run("TopK", x, [7], outputs=2, largest=0)[1].tolist() == [1, 5, 0, 3, 7, 4, 2]
+    assert run("ArgMax", x) == run("ArgMin", x) == [2]
+
+
+def test_ranking_and_sums_keep_every_bit_of_an_integer():
+    x = np.int64([MOST - 1, -MOST - 1, MOST, -MOST])
+    assert run("TopK", x, [4], outputs=2, largest=0)[1].tolist() == [1, 3, 0, 2]
+    assert run("CumSum", x, 0)[0].tolist() == x.cumsum().tolist()
+    assert run("ReduceSum", x) == [-2]
+
+
+def test_log_sum_exp_does_not_overflow():
+    x = np.float32([[1000, 1000], [-INF, -INF], [INF, 0]])
+    (y,) = run("ReduceLogSumExp", x, [1], keepdims=0)
+    np.testing.assert_allclose(y, [1000 + np.log(2), -INF, INF], 1e-6)
+
+
+def test_a_query_that_sees_no_key_gives_zeros():
+    q = k = v = np.ones((1, 1, 2, 4), np.float32)
+    (y,) = run("Attention", q, k, v, np.array([[False, False], [True, False]]), opset=23)
+    assert y[0, 0].tolist() == [[0] * 4, [1] * 4]
+
+
+DATA, UPDATE = np.zeros((2, 3), np.float32), np.zeros((1, 1), np.float32)
+
+
+@pytest.mark.parametrize("index", [3, -4, MOST])
+def test_an_index_never_reaches_a_neighbouring_row(index):
+    for op_type, operands, attrs in [
+        ("Gather", [np.int64([index])], {"axis": 1}),
+        ("GatherElements", [np.int64([[index]])], {"axis": 1}),
+        ("GatherND", [np.int64([[index < 0, index]])], {}),
+        ("ScatterElements", [np.int64([[index]]), UPDATE], {"axis": 1}),
+        ("ScatterND", [np.int64([[[index < 0, index]]]), UPDATE], {}),
+    ]:
+        with pytest.raises(ge.GeError, match="out of range"):
+            run(op_type, DATA, *operands, **attrs)
+
+
+def test_a_sequence_cannot_be_longer_than_its_tensor():
+    layer = weights(1, 3, 1).tolist(), weights(1, 3, 1).tolist(), None
+    with pytest.raises(ge.GeError, match="between 0 and 2"):
+        run("GRU", np.ones((2, 1, 1), np.float32), *layer, np.int32([3]), hidden_size=1)
