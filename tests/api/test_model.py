@@ -268,7 +268,7 @@ def test_errors_carry_their_status_through_pickling():
         ge.compile(parse("g (float[1] x) => (float[1] y) { y = example.Mystery(x) }"))
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), copy.status, str(copy)) == (
-        ge.UnsupportedError,
+        type(caught.value),
         0x50100064,
         str(caught.value),
     )

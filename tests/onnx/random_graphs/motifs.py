@@ -250,7 +250,8 @@ def gated(g):
 
 @motif(4)
 def layer_norm(g):
-    x = g.pick(has_rows)
+    # The mean of nothing is undefined, and the peer's is not ours.
+    x = g.pick(lambda x: has_rows(x) and all(map(smallest, x.shape)))
     axes = [-2, -1] if g.chance(0.15) else [some_axis(g, x) if g.chance(0.15) else -1]
     epsilon = g.choose(1e-5, 0.1)
     if g.chance(0.2):

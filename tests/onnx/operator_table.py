@@ -1,0 +1,86 @@
+"""The generated tables of docs/operators.md. `python -m tests.onnx.operator_table` rewrites them."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import onnx
+
+import ge
+from ge.frontend.onnx.converter import CONVERTERS
+from ge.frontend.onnx.functions import has_body
+from ge.frontend.onnx.refusals import REFUSED, reason_for
+from ge.model.tasks import KernelType
+from ge.ops.base import CUSTOM_PREFIX, _registry
+from tests.onnx.cases import CASES
+from tests.onnx.support import Input, one_node
+
+PAGE = Path(__file__).parents[2] / "docs/operators.md"
+NATIVE, REFERENCE, FUNCTION = "Native kernels, or no task", "AI_CPU", "As their ONNX function body"
+
+_X = Input("n", 4)
+# Operators that ONNX Runtime cannot check, and so have no case: operands and attributes.
+_OTHER_EXAMPLES = {
+    **dict.fromkeys(("Expm1", "Log1p", "Swish"), ([_X], {})),
+    **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), ([_X], {})),
+    **dict.fromkeys(("Bernoulli", "Multinomial"), ([_X], {})),
+    **dict.fromkeys(("OptionalGetElement", "OptionalHasElement"), ([_X], {})),
+    **dict.fromkeys(("RandomNormal", "RandomUniform"), ([], {"shape": [2]})),
+    "BitCast": ([_X], {"to": onnx.TensorProto.INT32}),
+    "CumProd": ([_X, 0], {}),
+}
+_CONTROL_FLOW = ("If", "Loop", "Scan")  # as label and branch tasks
+
+
+def _runs_natively(op_type):
+    """Measured, by compiling the operator's first case."""
+    if case := next((case for case in CASES if case.op_type == op_type), None):
+        model, _ = one_node(op_type, case.operands, **case.attrs)
+    else:
+        operands, attrs = _OTHER_EXAMPLES[op_type]
+        since = onnx.defs.get_schema(op_type).since_version
+        model, _ = one_node(op_type, operands, opset=since, **attrs)
+    with ge.compile(model) as compiled:
+        tasks = compiled._open().ge_model.tasks
+    return not any(t.kernel and t.kernel.context.kernel_type == KernelType.AI_CPU for t in tasks)
+
+
+def _status(schema):
+    if schema.name in CONVERTERS:
+        return NATIVE if schema.name in _CONTROL_FLOW or _runs_natively(schema.name) else REFERENCE
+    if has_body(schema) and schema.name not in REFUSED:
+        return FUNCTION
+    return f"Refused: {reason_for('', schema.name)}"
+
+
+def onnx_table():
+    groups = defaultdict(list, {NATIVE: [], REFERENCE: [], FUNCTION: []})
+    for schema in sorted(onnx.defs.get_all_schemas(), key=lambda schema: schema.name):
+        if not schema.domain:
+            groups[_status(schema)].append(schema.name)
+    rows = (f"| {status} | {', '.join(names)} |" for status, names in groups.items())
+    title = f"| How they run | Operators, up to opset {onnx.defs.onnx_opset_version()} |"
+    return "\n".join([title, "|---|---|", *rows])
+
+
+def stored_table():
+    groups = defaultdict(list)
+    for name, op in sorted(_registry.items()):
+        if op.__module__.startswith("ge.ops.") and not name.startswith(CUSTOM_PREFIX):
+            groups[op.__module__].append(name)
+    rows = (
+        f"| `{module.replace('.', '/')}.py` | {', '.join(names)} |"
+        for module, names in sorted(groups.items())
+    )
+    return "\n".join(["| Defined in | Op types |", "|---|---|", *rows])
+
+
+def current_page():
+    page = PAGE.read_text()
+    for name, table in (("onnx", onnx_table()), ("stored", stored_table())):
+        page = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\1{table}\n\2", page)
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page())
