@@ -40,13 +40,25 @@ class DataType(IntEnum):
     BF16 = 27
     UNDEFINED = 28
     INT4 = 29
+    # GE's own numbers, clear of upstream's. Each element takes a whole byte, as in ml_dtypes.
+    FLOAT8_E4M3FN = 128
+    FLOAT8_E4M3FNUZ = 129
+    FLOAT8_E5M2 = 130
+    FLOAT8_E5M2FNUZ = 131
+    FLOAT8_E8M0FNU = 132
+    FLOAT6_E2M3FN = 133
+    FLOAT6_E3M2FN = 134
+    FLOAT4_E2M1FN = 135
+    INT4_UNPACKED = 136
+    UINT4_UNPACKED = 137
+    INT2_UNPACKED = 138
+    UINT2_UNPACKED = 139
 
 
 _NUMPY_NAMES = {
     DataType.FLOAT: "float32",
     DataType.FLOAT16: "float16",
     DataType.DOUBLE: "float64",
-    DataType.BF16: "bfloat16",
     DataType.INT8: "int8",
     DataType.INT16: "int16",
     DataType.INT32: "int32",
@@ -59,17 +71,22 @@ _NUMPY_NAMES = {
     DataType.COMPLEX64: "complex64",
     DataType.COMPLEX128: "complex128",
 }
-_BY_NUMPY_NAME = {name: data_type for data_type, name in _NUMPY_NAMES.items()}
+_BYTE_TYPES = [data_type for data_type in DataType if data_type >= DataType.FLOAT8_E4M3FN]
+_ML_DTYPES_NAMES = {
+    DataType.BF16: "bfloat16",
+    **{data_type: data_type.name.lower().removesuffix("_unpacked") for data_type in _BYTE_TYPES},
+}
+_BY_NUMPY_NAME = {name: data_type for data_type, name in (_NUMPY_NAMES | _ML_DTYPES_NAMES).items()}
 _by_dtype: dict[np.dtype[Any], DataType] = {}  # dtype.name is slow to compute
 
 
 def to_numpy(data_type: int) -> np.dtype[Any]:
     """The NumPy dtype of a GE type. Raises KeyError for a type that has none."""
-    if data_type == DataType.BF16:
+    if data_type in _ML_DTYPES_NAMES:
         import ml_dtypes
 
-        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _ML_DTYPES_NAMES[DataType(data_type)]))
+        return dtype
     return np.dtype(_NUMPY_NAMES[data_type])  # type: ignore[index]
 
 
@@ -81,7 +98,8 @@ def from_numpy(dtype: np.dtype[Any]) -> DataType:
 
 
 _ITEM_BITS = {
-    **{t: 8 * np.dtype(name).itemsize for t, name in _NUMPY_NAMES.items() if t != DataType.BF16},
+    **{t: 8 * np.dtype(name).itemsize for t, name in _NUMPY_NAMES.items()},
+    **dict.fromkeys(_BYTE_TYPES, 8),
     DataType.INT4: 4,
     **dict.fromkeys((DataType.QINT8, DataType.QUINT8), 8),
     **dict.fromkeys((DataType.DUAL_SUB_INT8, DataType.DUAL_SUB_UINT8), 8),

@@ -17,7 +17,7 @@ from ge.model.descs import OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg, ShapeProgram
 
-# The kinds of Python number that each kind of dtype takes without loss. "V" is bfloat16.
+# The kinds of Python number that each kind of dtype takes without loss. "V" is from ml_dtypes.
 _ACCEPTS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "V": "biuf", "c": "biufc"}
 _PYTHON_VALUES = (bool, int, float, complex, list, tuple, range)
 
@@ -73,7 +73,8 @@ class Port:
             raise ArgumentError(cause, where=self.where)
         with np.errstate(all="ignore"):
             result = array.astype(dtype, order="C")
-        kept = result == array if dtype.kind in "biu" else np.isfinite(result) == np.isfinite(array)
+        whole = dtype.kind in "biu" or "int" in dtype.name
+        kept = result == array if whole else np.isfinite(result) == np.isfinite(array)
         if not np.all(kept):
             raise ArgumentError(f"a value is out of the range of {dtype}", where=self.where)
         return result

@@ -24,6 +24,7 @@ int64_t dtype_size(int32_t dtype) {
         [8] = 4,  [9] = 8,  [10] = 8, [11] = 8, [12] = 1, [16] = 8, [17] = 16,
         [18] = 1, [19] = 2, [20] = 4, [21] = 1, [22] = 2, [27] = 2,
     };
+    if (dtype >= 128 && dtype <= 139) return 1; /* floats and integers of at most 8 bits */
     return (uint32_t)dtype < sizeof sizes ? sizes[dtype] : 0;
 }
 

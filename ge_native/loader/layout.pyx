@@ -14,7 +14,7 @@ from ge.errors import ModelError, ShapeError, describe_node
 
 cdef enum:
     MAX_RANK = 64  # NumPy's
-    TYPE_COUNT = 64
+    TYPE_COUNT = 160
     UINT8 = 4
     WORKSPACE_ALIGNMENT = 64
 

@@ -1,4 +1,4 @@
-"""The generated tables of docs/operators.md. `python -m tests.onnx.operator_table` rewrites them."""
+"""The tables of docs/operators.md. `python -m tests.onnx.operator_table` rewrites them."""
 
 import re
 from collections import defaultdict

@@ -109,6 +109,24 @@ def test_external_data(tmp_path):
         ge.compile(path.read_bytes())
 
 
+def test_packed_external_weights_and_narrow_results_survive_saving(tmp_path):
+    model = parse(
+        """g (float[n, 5] x) => (y, w) <int4[5] w = {0, 0, 0}, float scale = {0.5}> {
+        d = DequantizeLinear(w, scale)  t = Mul(x, d)  y = Cast<to = 17>(t) }""",
+        opset=21,
+    )
+    tensor = model.graph.initializer[0]
+    tensor.ClearField("int32_data")
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="w.bin")
+    (tmp_path / "w.bin").write_bytes(b"\x81\x7f\x02")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    ge.compile(tmp_path / "model.onnx").save(tmp_path / "model.om")
+    y, w = ge.load(tmp_path / "model.om").run({"x": np.float32([[1, 200, 1, 1, 1.03]])}).values()
+    assert (y.dtype.name, np.float32(y).tolist()) == ("float8_e4m3fn", [[0.5, -448, -0.5, 3.5, 1]])
+    assert (w.dtype.name, np.int8(w).tolist()) == ("int4", [1, -8, -1, 7, 2])
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
@@ -136,7 +154,7 @@ def test_every_unsupported_node_is_listed_by_its_name():
         g (float[n] x, int64[1] shape, bool c, string text) => (y, z, w, v) {
             ["first"] a = NonZero(x)
             b = Cast<to = 1>(a)
-            ["second"] y = Cast<to = 17>(b)
+            ["second"] y = Cast<to = 8>(b)
             ["third"] z = Reshape(x, shape)
             ["call"] w = local.F(x)
             v = If(c) <
@@ -150,7 +168,7 @@ def test_every_unsupported_node_is_listed_by_its_name():
         "7 nodes are not supported:",
         'input "text": the element type string is not supported',
         'node "first" (NonZero): the shape of its result depends on the data',
-        'node "second" (Cast): the element type float8e4m3fn is not supported',
+        'node "second" (Cast): the element type string is not supported',
         'node "third" (Reshape): the shape is only known at run time, from the values of "shape"',
         'node "call/inner" (Unique): the shape of its result depends on the data',
         'node "fourth" (Magic): the domain "vendor" is not supported',

@@ -14,9 +14,6 @@ import ge
 
 # Each of these must be refused, with a message that holds the reason.
 REFUSED = {
-    r"the element type (float8|float4|u?int[24])\w* is not supported": (
-        r"FLOAT8|FLOAT4|INT[24]|_e4m3fn|_e5m2|_float4e2m1|_u?int[24]\b"
-    ),
     r"the element type string is not supported": (
         r"equal_string|label_encoder|regex_full_match|string_(concat|split)|strnormalizer"
     ),
@@ -106,6 +103,8 @@ def test_node(name, pytestconfig):
             assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
             if wanted.dtype.name == "bfloat16":  # with the tolerance of ONNX's own runner
                 np.testing.assert_allclose(np.float32(found), np.float32(wanted), 2**-6, atol)
+            elif wanted.dtype.itemsize == 1:
+                np.testing.assert_array_equal(np.float32(found), np.float32(wanted))
             else:
                 np.testing.assert_allclose(found, wanted, rtol, atol)
 

@@ -2,6 +2,7 @@
 
 from ge.frontend.onnx import (
     attention,
+    casts,
     control,
     elementwise,
     images,
@@ -19,6 +20,7 @@ from ge.frontend.onnx.importer import import_model
 
 __all__ = [
     "attention",
+    "casts",
     "control",
     "elementwise",
     "images",

@@ -6,9 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from ge.dtypes import from_numpy
 from ge.frontend.onnx.converter import OnnxBuilder, composes, converts
-from ge.frontend.onnx.reader import element_type
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT64, is_float
 from ge.ops import activations as act
@@ -76,11 +74,6 @@ def bit_shift(b: OnnxBuilder, x: Value, count: Value, *, direction: str) -> Valu
     return b({"LEFT": bits.LeftShift, "RIGHT": bits.RightShift}[direction](), x, count)
 
 
-@converts("BitCast")
-def bit_cast(b: OnnxBuilder, x: Value, *, to: int) -> Value:
-    return b(bits.Bitcast(dst_type=from_numpy(element_type(to))), x)
-
-
 @converts("Mod")
 def mod(b: OnnxBuilder, x: Value, y: Value, *, fmod: int = 0) -> Value:
     return b(ew.Mod() if fmod else ew.FloorMod(), x, y)
@@ -92,19 +85,6 @@ def power(b: OnnxBuilder, x: Value, y: Value) -> Value:
         wide = FLOAT64
         return b.cast(b(ew.Pow(), b.cast(x, wide), b.cast(y, wide)), x.dtype)
     return b(ew.Pow(), x, b.cast(y, x.dtype))
-
-
-# `saturate` and `round_mode` only concern 8-bit floats, which element_type refuses.
-@converts("Cast")
-def cast(b: OnnxBuilder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "") -> Value:
-    return b.cast(x, element_type(to))
-
-
-@converts("CastLike")
-def cast_like(
-    b: OnnxBuilder, x: Value, like: Value, *, saturate: int = 1, round_mode: str = ""
-) -> Value:
-    return b.cast(x, like.dtype)
 
 
 @converts("Relu")

@@ -6,9 +6,11 @@ within the range where that is exact.
 
 from __future__ import annotations
 
+import ml_dtypes
 import numpy as np
 
 from ge.errors import ShapeError, UnsupportedError
+from ge.frontend.onnx.casts import convert, is_integer, is_small_float
 from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
 from ge.frontend.onnx.networks import filter_size, slides_for
 from ge.frontend.onnx.reader import element_type
@@ -27,19 +29,19 @@ def _levels(b: OnnxBuilder, x: Term) -> Term:
 
 
 def _centered(b: OnnxBuilder, x: Term, zero: Term | None) -> Term:
-    if x.dtype.kind not in "iu":
+    if not (is_integer(x.dtype) or is_small_float(x.dtype)):
         raise ShapeError(f"it needs a quantised input, not {x.dtype}")
     return _levels(b, x) if zero is None else _levels(b, x) - _levels(b, zero)
 
 
 def _saturated(b: OnnxBuilder, scaled: Term, zero: Term | None, dtype: DType) -> Term:
-    if dtype.kind not in "iu" or dtype.itemsize > 2:
+    if not is_integer(dtype) or dtype.itemsize > 2:
         raise UnsupportedError(f"quantising to {dtype} is not supported")
     levels = scaled.round().cast(FLOAT32)
     levels = levels if zero is None else levels + _levels(b, zero)
-    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    lowest, highest = ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
     levels = levels.where(levels > lowest, lowest).minimum(highest)  # NaN gives the lowest too
-    y = levels.cast(dtype)
+    y = convert(b, levels, dtype)
     b.levels[y.value] = levels.value
     return y
 
@@ -67,15 +69,20 @@ def quantize(
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
-    saturate: int = 1,  # only concerns 8-bit floats
+    saturate: int = 1,
 ) -> Term:
     default = zero.dtype if zero else np.dtype(np.uint8)
     dtype = element_type(output_dtype) if output_dtype else default
     scale = _spread(scale, x, axis, block_size)
     scale = scale.cast(element_type(precision)) if precision else scale
     scale = scale.cast(FLOAT64) if scale.dtype == INT32 else scale
+    scale = scale.cast(FLOAT32) if is_small_float(scale.dtype) else scale
     zero = zero and _spread(zero, x, axis, block_size)
-    return _saturated(b, x.cast(scale.dtype) / scale, zero, dtype)
+    scaled = x.cast(scale.dtype) / scale
+    if is_small_float(dtype):
+        shifted = scaled if zero is None else scaled + zero.cast(FLOAT32).cast(scaled.dtype)
+        return convert(b, shifted, dtype, saturate)
+    return _saturated(b, scaled, zero, dtype)
 
 
 @composes("DequantizeLinear")
@@ -91,7 +98,8 @@ def dequantize(
 ) -> Term:
     y = _centered(b, x, zero and _spread(zero, x, axis, block_size))
     y = y * _spread(scale, x, axis, block_size).cast(FLOAT32)
-    return y.cast(element_type(output_dtype) if output_dtype else scale.dtype)
+    default = FLOAT32 if is_small_float(scale.dtype) else scale.dtype
+    return y.cast(element_type(output_dtype) if output_dtype else default)
 
 
 def _exact_product(x: Term, y: Term) -> Term:
@@ -112,6 +120,8 @@ def _by_row(parameter: Term) -> Term:
 def matmul_integer(
     b: OnnxBuilder, x: Term, y: Term, x_zero: Term | None = None, y_zero: Term | None = None
 ) -> Term:
+    if not (is_integer(x.dtype) and is_integer(y.dtype)):
+        raise UnsupportedError(f"products of {x.dtype} and {y.dtype} are not supported")
     left, right = _centered(b, x, x_zero and _by_row(x_zero)), _centered(b, y, y_zero)
     left = left.unsqueeze(0) if x.rank == 1 else left
     product = _exact_product(left, right.unsqueeze(1) if y.rank == 1 else right)

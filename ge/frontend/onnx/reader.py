@@ -15,6 +15,13 @@ from ge import dtypes
 from ge.errors import FileError, ModelError, UnsupportedError, quote
 from ge.ir.types import Array, DType
 
+# Files pack these types densely, while arrays give each element a byte.
+_PACKED_BITS = {
+    **dict.fromkeys(("int2", "uint2"), 2),
+    **dict.fromkeys(("int4", "uint4", "float4_e2m1fn"), 4),
+    **dict.fromkeys(("float6_e2m3fn", "float6_e3m2fn"), 6),
+}
+
 
 def text(name: str | bytes) -> str:
     """Protobuf gives bytes for a string that is not UTF-8."""
@@ -79,12 +86,16 @@ def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: Path | No
     if not any(path.is_relative_to(folder) for folder in folders):
         raise ModelError(f"its data file {quote(location)} lies outside the model's folder")
     offset, count = int(fields.get("offset", 0)), math.prod(tensor.dims)
-    size = count * dtype.itemsize
+    size = -(-count * _PACKED_BITS.get(dtype.name, 8 * dtype.itemsize) // 8)
     if offset < 0 or int(fields.get("length", size)) != size:
         raise ValueError(f"{size} bytes are needed, but offset and length are {fields}")
     try:
         if path.stat().st_size < offset + size:
             raise ModelError(f"its data file {quote(location)} is truncated")
+        if dtype.name in _PACKED_BITS:
+            packed = np.fromfile(path, np.uint8, size, offset=offset).tobytes()
+            inline = onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=packed)
+            return onnx.numpy_helper.to_array(inline)
         return np.fromfile(path, dtype, count, offset=offset).reshape(tuple(tensor.dims))
     except OSError as error:
         raise FileError(f"cannot read {quote(path)}: {error.strerror}") from None
