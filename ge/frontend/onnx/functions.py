@@ -79,7 +79,7 @@ def standard_body(
         raise ModelError(f"its inputs or attributes are malformed ({quote(error)})") from None
     function = onnx.FunctionProto.FromString(body)
     if not function.node:
-        raise ModelError("ONNX does not define it for these inputs and attributes")
+        raise UnsupportedError("ONNX has no body for these attributes, or needs a static dim")
     for name, attribute in schema.attributes.items():
         if attribute.default_value.type:
             function.attribute_proto.add().CopyFrom(attribute.default_value)

@@ -15,8 +15,8 @@ from ge.ops.compose.terms import Term, concat, number, positions
 
 def _transform(x: Term, length: Dim, inverse: bool, onesided: bool) -> Term:
     """Along the axis before the last, which holds the real part and perhaps the imaginary one."""
-    if x.shape[-1] not in (1, 2):
-        raise ShapeError(f"the last dim must be 1 or 2, not {x.shape[-1]}")
+    x.require_at_least(x.shape[-1], 1, "the last dim")
+    x.require_at_least(2 - x.shape[-1], 0, "2 minus the last dim")
     bins = length // 2 + 1
     kept = bins if onesided and inverse else length
     x = x.pad({-2: (0, kept - x.shape[-2]), -1: (0, 2 - x.shape[-1])})
