@@ -85,4 +85,4 @@ class ArgTopKD(Op):
         else:
             order = np.argsort(rows, kind="stable")
         (k,) = concrete([self.k])
-        return np.moveaxis(order[..., :k], -1, self.dim).astype(INT64)
+        return np.asarray(np.moveaxis(order[..., :k], -1, self.dim), INT64)

@@ -187,6 +187,7 @@ def test_every_unsupported_node_is_listed_by_its_name():
         ("y = Relu<alpha = 1.0>(x)", "alpha"),
         ("y = Concat(x, x)", "axis"),
         ("y = Softmax<axis = 5>(x)", "axis 5 is out of range"),
+        ("y = ReduceSum<keepdims = 2>(x)", "must be 0 or 1"),
         ("y = MatMul(x, x)", "inner dims"),
         ("s = Shape(x) y = Add(x, s)", "one dtype"),
         ("y = Gelu(x)", "opset 18 has no such op type"),

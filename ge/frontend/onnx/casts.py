@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import ml_dtypes
 import numpy as np
 
@@ -23,6 +26,12 @@ def is_small_float(dtype: DType) -> bool:
 
 def is_integer(dtype: DType) -> bool:
     return dtype.name.startswith(("int", "uint"))
+
+
+def limits(dtype: DType) -> Any:
+    """NumPy's `iinfo` or `finfo`, for the narrow types too."""
+    describe: Callable[[DType], Any] = ml_dtypes.iinfo if is_integer(dtype) else ml_dtypes.finfo
+    return describe(dtype)
 
 
 def _is_narrow(dtype: DType) -> bool:
@@ -47,7 +56,7 @@ def convert(
     if saturate:
         if dtype.name.endswith("fnuz") and b.opset < 24:
             x = x.where(abs(x) < np.inf, np.nan)
-        most = float(ml_dtypes.finfo(dtype).max)
+        most = float(limits(dtype).max)
         x = x.like(most).where(x > most, x.like(-most).where(x < -most, x))
     return x.cast(dtype)
 
@@ -89,7 +98,7 @@ def cast_like(
 def _width(dtype: DType) -> int:
     if not _is_narrow(dtype):
         return 8 * dtype.itemsize
-    return int((ml_dtypes.iinfo(dtype) if is_integer(dtype) else ml_dtypes.finfo(dtype)).bits)
+    return int(limits(dtype).bits)
 
 
 @composes("BitCast")

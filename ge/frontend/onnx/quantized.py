@@ -6,11 +6,10 @@ within the range where that is exact.
 
 from __future__ import annotations
 
-import ml_dtypes
 import numpy as np
 
 from ge.errors import ShapeError, UnsupportedError
-from ge.frontend.onnx.casts import convert, is_integer, is_small_float
+from ge.frontend.onnx.casts import convert, is_integer, is_small_float, limits
 from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
 from ge.frontend.onnx.networks import filter_size, slides_for
 from ge.frontend.onnx.reader import element_type
@@ -39,7 +38,7 @@ def _saturated(b: OnnxBuilder, scaled: Term, zero: Term | None, dtype: DType) ->
         raise UnsupportedError(f"quantising to {dtype} is not supported")
     levels = scaled.round().cast(FLOAT32)
     levels = levels if zero is None else levels + _levels(b, zero)
-    lowest, highest = ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
+    lowest, highest = limits(dtype).min, limits(dtype).max
     levels = levels.where(levels > lowest, lowest).minimum(highest)  # NaN gives the lowest too
     y = convert(b, levels, dtype)
     b.levels[y.value] = levels.value

@@ -33,6 +33,15 @@ from ge.ops.custom import find_custom
 
 MIN_OPSET = 7  # in an earlier one, only operators that had not changed by then are accepted
 
+# Engines disagree on whether these are set when they are neither 0 nor 1.
+_FLAGS = frozenset(
+    {
+        *("align_corners", "allowzero", "antialias", "ceil_mode", "count_include_pad", "exclusive"),
+        *("exclude_outside", "fmod", "interleaved", "is_causal", "keepdims", "largest", "layout"),
+        *("noop_with_empty_axes", "periodic", "reverse", "select_last_index", "storage_order"),
+    }
+)
+
 
 class _Lost(Exception):
     """A value cannot be computed because of a node that has already been refused."""
@@ -238,6 +247,9 @@ class Scope:
                 onnx.checker.check_node(node, self._checker)
             except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
                 raise ModelError(quote(str(error).splitlines()[0])[1:-1]) from None
+        for attr in node.attribute:
+            if attr.name in _FLAGS and attr.i not in (0, 1):
+                raise ModelError(f"the attribute {attr.name} is {attr.i}, but must be 0 or 1")
         if converter:
             return self._call(converter, node, label, op_type)
         body = functions.standard_body(schema, self.opsets[domain], node, self._operands(node))
