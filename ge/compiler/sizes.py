@@ -33,8 +33,10 @@ class Sizes:
                 raise UnsupportedError(f"the size {dim} does not fit 64 bits")
             return int(dim)
         if dim not in self._lowered:
+            for atom in dims.new_atoms(dim, self._lowered):
+                self._lower(atom)
             terms = (
-                reduce(self.multiply, map(self._of_atom, atoms), self.of(coefficient))
+                reduce(self.multiply, (self._lowered[a] for a in atoms), self.of(coefficient))
                 for atoms, coefficient in dim.terms.items()
             )
             self._lowered[dim] = reduce(self.add, terms)
@@ -59,9 +61,7 @@ class Sizes:
     def _minimum(self, a: Size, b: Size) -> Size:
         return self._emit(Opcode.MIN, a, b)
 
-    def _of_atom(self, atom: Atom) -> Size:
-        if atom in self._lowered:
-            return self._lowered[atom]
+    def _lower(self, atom: Atom) -> None:
         args = [self.of(arg) for arg in atom.args]
         size: Size
         match atom.kind:
@@ -76,11 +76,12 @@ class Sizes:
                 size = self.maximum(*args)
             case Kind.BROADCAST:  # the largest, unless one is 0
                 size = self.multiply(reduce(self.maximum, args), reduce(self._minimum, [*args, 1]))
+            case Kind.GROUP:
+                (size,) = args
         self._lowered[atom] = size
         if atom.kind is Kind.SYMBOL:  # the simplifier has relied on this bound
             cause = f"a dynamic dim may be at most {dims.MAX_SYMBOL}"
             self._guard(dims.MAX_SYMBOL - dims.symbol(atom.name), f"dim {quote(atom.name)}", cause)
-        return size
 
     def _guard(self, natural: Dim, where: str, cause: str) -> None:
         self.program.guards.append(Guard(self._as_register(self.of(natural)), where, cause))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from ge.dtypes import to_numpy
@@ -16,7 +17,7 @@ from ge.ir.graph import ComputeGraph, Node
 from ge.ir.types import Array, TensorType
 from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
-from ge.model.shapes import Opcode, Reg
+from ge.model.shapes import Opcode, Reg, ShapeProgram
 from ge.ops.base import Op, find_op
 from ge.ops.builder import Builder
 from ge.ops.control import Owner
@@ -134,12 +135,47 @@ class _Restorer:
         return attribute
 
     def _dim(self, index: int) -> Dim:
-        if index not in self.dims:
-            opcode, a, b = self.model.shapes.instructions[index]
+        """Only the registers that it needs, as most hold offsets. They nest too deep to recurse."""
+        program, pending = self.model.shapes, [index]
+        while pending:
+            if (current := pending.pop()) in self.dims:
+                continue
+            opcode, a, b = program.instructions[current]
             if opcode == Opcode.CONST:
-                self.dims[index] = a
+                self.dims[current] = a
             elif opcode == Opcode.SYMBOL:
-                self.dims[index] = dims.symbol(self.model.shapes.symbols[a])
+                self.dims[current] = dims.symbol(program.symbols[a])
+            elif not (0 <= a < current and 0 <= b < current):
+                raise ModelError(f"the stored size {current} does not follow from earlier ones")
             else:
-                self.dims[index] = _ARITHMETIC[opcode](self._dim(a), self._dim(b))
+                parts = _broadcast_parts(program, current)
+                combine = dims.broadcast if parts else _ARITHMETIC[opcode]
+                operands = parts or [a, b]
+                if all(operand in self.dims for operand in operands):
+                    self.dims[current] = reduce(combine, (self.dims[i] for i in operands))
+                else:
+                    pending += current, *operands
         return self.dims[index]
+
+
+def _broadcast_parts(program: ShapeProgram, index: int) -> list[int]:
+    """The registers x, y, .. if this one is max(x, y, ..) * min(x, y, .., 1): their broadcast.
+
+    In that form it equals the dim that inference finds, and the two need no guard.
+    """
+    code, parts = program.instructions, []
+    opcode, largest, capped = code[index]
+    if opcode != Opcode.MUL or code[capped].opcode != Opcode.MIN:
+        return []
+    _, least, one = code[capped]
+    while largest != least:
+        high, low = code[largest], code[least]
+        if (high.opcode, low.opcode, high.b) != (Opcode.MAX, Opcode.MIN, low.b):
+            return []
+        if not (0 <= high.a < largest and 0 <= high.b < largest):
+            return []
+        parts.append(high.b)
+        largest, least = high.a, low.a
+    parts.append(largest)
+    dynamic = all(code[part].opcode != Opcode.CONST for part in parts)
+    return parts if len(parts) > 1 and dynamic and code[one][:2] == (Opcode.CONST, 1) else []

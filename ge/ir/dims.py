@@ -9,14 +9,17 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from functools import lru_cache
 from hashlib import blake2b
 from typing import TypeAlias
 
 MAX_SYMBOL = 2**31 - 1  # the largest dynamic input dim; a compiled model guards it
 _PROOF_DEPTH = 5
+_SAMPLE_COUNT = 5
 _PRINT_DEPTH = 4
+_MAX_EXPANDED = 16  # atoms in a factor that is still multiplied out
 
 
 class Kind(StrEnum):
@@ -25,12 +28,13 @@ class Kind(StrEnum):
     MIN = "min"
     MAX = "max"
     BROADCAST = "broadcast"  # of dims that are each 1 or the result
+    GROUP = "group"  # a long factor in brackets, as products of sums grow exponentially
 
 
 class Atom:
     """A factor of a term: a symbol, or an operation that polynomials cannot express."""
 
-    __slots__ = ("args", "high", "key", "kind", "low", "name")
+    __slots__ = ("args", "high", "key", "kind", "low", "name", "samples")
 
     def __init__(
         self, kind: Kind, args: tuple[Dim, ...], low: int, high: int, name: str = ""
@@ -39,6 +43,13 @@ class Atom:
         self.low, self.high = low, high
         # A digest orders and compares atoms in constant time, and alike in every process.
         self.key = _digest((kind.value, name, [_key(arg) for arg in args]))
+        # Its values at a few inputs. They refute most false claims before a proof is sought.
+        self.samples: tuple[int, ...]
+        if kind is Kind.SYMBOL:
+            self.samples = 0, 1, 2 + self.key[0] % 8, 10 + self.key[1], MAX_SYMBOL - self.key[2]
+        else:
+            points = zip(*map(_samples, args), strict=True)
+            self.samples = tuple(_apply(kind, point) for point in points)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Atom) and self.key == other.key
@@ -86,11 +97,9 @@ class Expr:
         return _sum([*self.terms.items(), *terms_of(other).items()])
 
     def __mul__(self, other: Dim) -> Dim:
-        return _sum(
-            (tuple(sorted(a + b, key=lambda atom: atom.key)), c * d)
-            for a, c in self.terms.items()
-            for b, d in terms_of(other).items()
-        )
+        if isinstance(other, Expr):
+            return _expand(_as_factor(self), _as_factor(other))
+        return _sum((atoms, c * operator.index(other)) for atoms, c in self.terms.items())
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -99,7 +108,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return _sum([*self.terms.items(), *((m, -c) for m, c in terms_of(other).items())])
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -129,7 +138,7 @@ def symbol(name: str) -> Expr:
 
 
 def terms_of(dim: Dim) -> dict[Monomial, int]:
-    return dim.terms if isinstance(dim, Expr) else {(): int(dim)}
+    return dim.terms if isinstance(dim, Expr) else {(): operator.index(dim)}
 
 
 def bounds(dim: Dim) -> tuple[int, int]:
@@ -149,14 +158,15 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def floor_div(a: Dim, b: Dim) -> Dim:
-    if isinstance(b, int):
-        if b == 0:
+    if not isinstance(b, Expr):
+        if (b := operator.index(b)) == 0:
             return 0
-        if isinstance(a, int):
-            return a // b
+        if not isinstance(a, Expr):
+            return operator.index(a) // b
         return _divide_by_constant(a, b) if b > 0 else floor_div(-a, -b)
-    if (quotient := _exact_quotient(a, b)) is not None:
-        return quotient
+    for divisor in dict.fromkeys((_as_factor(b), b)):
+        if (quotient := _exact_quotient(a, divisor)) is not None:
+            return quotient
     low, high = bounds(a)
     limit = max(abs(low), abs(high))
     return _atom(Kind.FLOOR_DIV, (a, b), 0 if low >= 0 and b.low >= 0 else -limit, limit)
@@ -203,6 +213,8 @@ def broadcast(a: Dim, b: Dim) -> Dim:
 
 def provably_le(a: Dim, b: Dim) -> bool:
     """True if a <= b for all inputs. False proves nothing."""
+    if bounds(a)[1] <= bounds(b)[0]:
+        return True
     return _provably_natural(b - a, _PROOF_DEPTH)
 
 
@@ -212,23 +224,57 @@ def evaluate(dim: Dim, values: Mapping[str, int], memo: dict[Atom, int] | None =
         return dim
     known = {} if memo is None else memo
 
-    def value_of(atom: Atom) -> int:
-        if atom not in known:
-            args = [evaluate(arg, values, known) for arg in atom.args]
-            match atom.kind:
-                case Kind.SYMBOL:
-                    known[atom] = values[atom.name]
-                case Kind.FLOOR_DIV:
-                    known[atom] = args[0] // args[1] if args[1] else 0
-                case Kind.MIN:
-                    known[atom] = min(args)
-                case Kind.MAX:
-                    known[atom] = max(args)
-                case Kind.BROADCAST:
-                    known[atom] = max(args) * min(1, *args)
-        return known[atom]
+    def value_of(dim: Dim) -> int:
+        return sum(c * math.prod(known[a] for a in atoms) for atoms, c in terms_of(dim).items())
 
-    return sum(c * math.prod(map(value_of, atoms)) for atoms, c in dim.terms.items())
+    for atom in new_atoms(dim, known):
+        if atom.kind is Kind.SYMBOL:
+            known[atom] = values[atom.name]
+        else:
+            known[atom] = _apply(atom.kind, [value_of(arg) for arg in atom.args])
+    return value_of(dim)
+
+
+def new_atoms(dim: Dim, done: Container[Atom]) -> Iterator[Atom]:
+    """The atoms within a dim, innermost first. The caller adds each to `done` as it comes.
+
+    Atoms nest as deep as a graph is long, which is too deep for recursion.
+    """
+
+    def missing(*dims: Dim) -> list[Atom]:
+        return [a for dim in dims for atoms in terms_of(dim) for a in atoms if a not in done]
+
+    stack = missing(dim)
+    while stack:
+        if stack[-1] in done:
+            stack.pop()
+        elif inner := missing(*stack[-1].args):
+            stack += inner
+        else:
+            yield stack.pop()
+
+
+def _apply(kind: Kind, args: Sequence[int]) -> int:
+    match kind:
+        case Kind.FLOOR_DIV:
+            return args[0] // args[1] if args[1] else 0
+        case Kind.MIN:
+            return min(args)
+        case Kind.MAX:
+            return max(args)
+        case Kind.BROADCAST:
+            return max(args) * min(1, *args)
+    return args[0]
+
+
+def _samples(dim: Dim) -> list[int]:
+    totals = [0] * _SAMPLE_COUNT
+    for atoms, coefficient in terms_of(dim).items():
+        term = [coefficient] * _SAMPLE_COUNT
+        for atom in atoms:
+            term = list(map(operator.mul, term, atom.samples))
+        totals = list(map(operator.add, totals, term))
+    return totals
 
 
 def _digest(structure: object) -> bytes:
@@ -266,6 +312,20 @@ def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
     return Expr(total) if any(total) else total.get((), 0)
 
 
+def _as_factor(dim: Expr) -> Expr:
+    if sum(map(len, dim.terms)) <= _MAX_EXPANDED:
+        return dim
+    return _atom(Kind.GROUP, (dim,), dim.low, dim.high)
+
+
+def _expand(a: Dim, b: Dim) -> Dim:
+    return _sum(
+        (tuple(sorted(m + n, key=lambda atom: atom.key)), c * d)
+        for m, c in terms_of(a).items()
+        for n, d in terms_of(b).items()
+    )
+
+
 def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
     """a / b by long division, if it leaves no remainder."""
 
@@ -284,7 +344,7 @@ def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
         if coefficient % divisor:
             return None
         step = _sum([(tuple(rest), coefficient // divisor)])
-        quotient, a = quotient + step, a - step * b
+        quotient, a = quotient + step, a - _expand(step, b)
     return quotient
 
 
@@ -306,11 +366,14 @@ def _divide_by_constant(a: Expr, divisor: int) -> Dim:
     return whole + _atom(Kind.FLOOR_DIV, (rest, divisor), low, high)
 
 
+@lru_cache(maxsize=4096)
 def _provably_natural(dim: Dim, depth: int) -> bool:
     """Prove dim >= 0 by bounds, or by cases on an atom that appears linearly."""
     low, high = bounds(dim)
     if low >= 0 or high < 0 or depth == 0 or isinstance(dim, int):
         return low >= 0
+    if min(_samples(dim)) < 0:
+        return False
     for atoms, c in dim.terms.items():
         if len(atoms) != 1:
             continue
@@ -332,6 +395,8 @@ def _format(dim: Dim, depth: int) -> str:
             return atom.name
         if depth == 0:
             return "..."
+        if atom.kind is Kind.GROUP:
+            return f"({_format(atom.args[0], depth - 1)})"
         return f"{atom.kind}({', '.join(_format(arg, depth - 1) for arg in atom.args)})"
 
     text = ""

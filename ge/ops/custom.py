@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, get_args, get_origin
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from ge.ops.base import CUSTOM_PREFIX, Op, registered
 from ge.ops.checks import Checks
 
 _ANNOTATIONS = {bool: "bool", int: "int", float: "float", str: "str"}
-_LIST_ANNOTATIONS = {int: "Ints", float: "Floats"}
+_LIST_ANNOTATIONS = {(int,): "Ints", (float,): "Floats"}
+_STREAM_ATTRIBUTES = ("active_stream_list", "is_loop_active", "subgraph_first_active")  # of any op
 
 
 class LibraryKernel(NamedTuple):
@@ -86,7 +88,7 @@ def define(
     annotations = {}
     for key, given in attributes.items():
         taken = isinstance(key, str) and (key.startswith("_") or hasattr(_Defined, key))
-        if not isinstance(key, str) or not key.isidentifier() or taken:
+        if not isinstance(key, str) or not key.isidentifier() or taken or key in _STREAM_ATTRIBUTES:
             raise ArgumentError(f"{quote(key)} cannot be the name of an attribute")
         annotations[key] = _annotation(key, given)
         if kernel and annotations[key] == "str":
@@ -98,15 +100,15 @@ def define(
 
 
 def _is_type(given: Any) -> bool:
-    return isinstance(given, type) or hasattr(given, "__origin__")
+    return isinstance(given, type) or get_origin(given) is not None
 
 
 def _annotation(key: str, given: Any) -> str:
     """For a type such as `float` or `list[int]`, or for a default value."""
-    if hasattr(given, "__origin__"):
-        found = _LIST_ANNOTATIONS.get(given.__args__[0])
-    elif isinstance(given, list | tuple):
-        found = "Floats" if any(isinstance(item, float) for item in given) else "Ints"
+    if get_origin(given) in (list, tuple, Sequence):
+        found = _LIST_ANNOTATIONS.get(get_args(given)[:1])
+    elif isinstance(given, list | tuple) and all(isinstance(item, Real) for item in given):
+        found = "Ints" if all(isinstance(item, Integral) for item in given) else "Floats"
     else:
         found = _ANNOTATIONS.get(given if isinstance(given, type) else type(given))
     if found is None:

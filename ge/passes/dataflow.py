@@ -5,7 +5,9 @@ The device then has one kind of control flow, whose streams and memory can be pr
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from ge.errors import ModelError, UnsupportedError, quote
 from ge.ir.graph import ComputeGraph, Node, Value
@@ -29,19 +31,45 @@ from ge.passes.surgery import outer_values, outline, remove_nodes
 _FALSE, _TRUE = 0, 1  # the ports of a Switch
 
 
+class _Conditional(NamedTuple):
+    switches: dict[Node, None]
+    merges: list[Node]
+    sides: dict[Node, int]  # on which each node between them is alive
+    passed: list[Node]  # the other nodes that were met on the way
+
+    def side(self, value: Value) -> int | None:
+        return value.port if value.producer in self.switches else self.sides.get(value.producer)
+
+
 def structure_control_flow(graph: ComputeGraph) -> bool:
     changed = False
     while nodes := [node for node in graph.nodes() if isinstance(node.op, Dataflow)]:
         changed = True
         if any(isinstance(node.op, Enter) for node in nodes):
             _replace_frame(graph, _innermost_frame(graph))
-        elif isinstance(nodes[0].op, Switch):
-            _replace_switches(graph, nodes[0])
-        elif isinstance(nodes[0].op, Merge):
-            _replace_plain_merge(graph, nodes[0])
         else:
-            raise ModelError("it belongs to no loop frame", where=str(nodes[0]))
+            _replace_conditionals(graph)
     return changed
+
+
+def _replace_conditionals(graph: ComputeGraph) -> None:
+    """Replace them in order, so each is an outermost one, until the graph needs sorting again."""
+    nodes = iter(graph.nodes())
+    for node in nodes:
+        if isinstance(node.op, Switch):
+            found = _find_conditional(node, nodes)
+            _replace_conditional(graph, found)
+            met = (*found.switches, *found.passed)
+            if any(isinstance(other.op, Dataflow) and other in graph for other in met):
+                return
+        elif isinstance(node.op, Merge):
+            _replace_plain_merge(graph, node)
+        elif isinstance(node.op, Dataflow):
+            raise ModelError("it belongs to no loop frame", where=str(node))
+
+
+def _downstream(node: Node) -> list[Node]:
+    return [*(use.node for value in node.outputs for use in value.uses), *node.control_outputs]
 
 
 def _upstream(node: Node) -> list[Node]:
@@ -66,10 +94,9 @@ def _replace_plain_merge(graph: ComputeGraph, merge: Node) -> None:
     remove_nodes(graph, [merge], heir)
 
 
-def _replace_switches(graph: ComputeGraph, first: Node) -> None:
-    """Replace one conditional: a Switch, its branches, and all that is tied to them."""
-    predicate = _origin(first.operands[1])
-    switches, merges, sides = _conditional(graph, first, predicate)
+def _replace_conditional(graph: ComputeGraph, found: _Conditional) -> None:
+    switches, merges, sides, _ = found
+    first = next(iter(switches))
     b = Builder(graph)
     b.name = first.name
     branches = []
@@ -77,7 +104,7 @@ def _replace_switches(graph: ComputeGraph, first: Node) -> None:
         nodes = [node for node in sides if sides[node] == side]
         results = []
         for merge in merges:
-            ports = [i for i, x in enumerate(merge.operands) if _side(x, switches, sides) == side]
+            ports = [port for port, x in enumerate(merge.operands) if found.side(x) == side]
             b.added.clear()
             results += _choose(b, merge, ports)
             nodes += b.added
@@ -85,13 +112,27 @@ def _replace_switches(graph: ComputeGraph, first: Node) -> None:
 
     carried = {output: switch.operands[0] for switch in switches for output in switch.outputs}
     needed = [value for nodes, results in branches for value in outer_values(nodes, results)]
-    arguments = list(dict.fromkeys(carried.get(value, value) for value in needed))
-    index = {value: arguments.index(carried.get(value, value)) for value in needed}
+    arguments: dict[Value, int] = {}
+    index = {x: arguments.setdefault(carried.get(x, x), len(arguments)) for x in needed}
     subgraphs = [outline(first.name, nodes, index, results) for nodes, results in branches]
-    owner = b.call(If(), [b.reshape(predicate, ()), *arguments], subgraphs)
+    owner = b.call(If(), [b.reshape(_origin(first.operands[1]), ()), *arguments], subgraphs)
     for old, new in zip((v for merge in merges for v in merge.outputs), owner.outputs, strict=True):
         graph.replace_uses(old, new)
-    remove_nodes(graph, [*switches, *branches[0][0], *branches[1][0], *merges], owner)
+
+    # What a later conditional on the same predicate shares with this one stays, for that one.
+    inside = dict.fromkeys([*switches, *branches[0][0], *branches[1][0]])
+    gone = dict.fromkeys(merges)
+    for node in reversed(inside):
+        if all(user in gone for user in _downstream(node)):
+            gone[node] = None
+            continue
+        for after in node.control_outputs:
+            if after in gone:
+                graph.remove_control_edge(node, after)
+        for before in node.control_inputs:
+            if before not in inside:
+                graph.add_control_edge(before, owner)
+    remove_nodes(graph, list(reversed(gone)), owner)
 
 
 def _choose(b: Builder, merge: Node, ports: Sequence[int]) -> list[Value]:
@@ -103,24 +144,26 @@ def _choose(b: Builder, merge: Node, ports: Sequence[int]) -> list[Value]:
     return [value, b(GatherV2D(axis=0), b.const(ports, INT32), position)]
 
 
-def _side(value: Value, switches: Iterable[Node], sides: dict[Node, int]) -> int | None:
-    return value.port if value.producer in switches else sides.get(value.producer)
+def _find_conditional(first: Node, later: Iterator[Node]) -> _Conditional:
+    """Take sorted nodes until all the branches of a Switch, and of its fellows, have ended.
 
-
-def _conditional(
-    graph: ComputeGraph, first: Node, predicate: Value
-) -> tuple[dict[Node, None], list[Node], dict[Node, int]]:
-    """Its switches, its merges, and the side on which each node between them is alive."""
-    switches: dict[Node, None] = {}
-    merges: list[Node] = []
-    sides: dict[Node, int] = {}
-    for node in graph.nodes():
-        found = {_side(value, switches, sides) for value in node.operands}
+    Whatever needs the result of a Merge is left for a later conditional.
+    """
+    predicate = _origin(first.operands[1])
+    conditional = switches, merges, sides, passed = _Conditional({}, [], {}, [])
+    behind: set[Node] = set()  # the merges and what follows them
+    awaited: set[Node] = set()
+    for node in chain([first], later):
+        found = {conditional.side(value) for value in node.operands}
         on_all = None not in found
         found = (found | {sides.get(before) for before in node.control_inputs}) - {None}
-        if isinstance(node.op, Merge) and found and not on_all:
+        if not behind.isdisjoint(_upstream(node)):
+            behind.add(node)
+            passed.append(node)
+        elif isinstance(node.op, Merge) and found and not on_all:
             raise UnsupportedError("its inputs do not all hang on one Switch", where=str(node))
-        if isinstance(node.op, Merge) and len(found) == 2:
+        elif isinstance(node.op, Merge) and len(found) == 2:
+            behind.add(node)
             merges.append(node)
         elif len(found) == 2 or (found and isinstance(node.op, NetOutput)):
             cause = f"it can be dead, as the branches of {first} reach it without a Merge"
@@ -129,24 +172,14 @@ def _conditional(
             sides[node] = _TRUE if _TRUE in found else _FALSE
         elif isinstance(node.op, Switch) and _origin(node.operands[1]) is predicate:
             switches[node] = None
-
-    # A later conditional may use the same predicate. Only what is connected belongs to this one.
-    links: dict[Node, list[Node]] = {node: [] for node in (*switches, *merges, *sides)}
-    for node in (*merges, *sides):
-        for before in _upstream(node):
-            if before in switches or before in sides:
-                links[node].append(before)
-                links[before].append(node)
-    tied, pending = {first}, [first]
-    while pending:
-        fresh = set(links[pending.pop()]) - tied
-        tied |= fresh
-        pending += fresh
-    return (
-        {node: None for node in switches if node in tied},
-        [node for node in merges if node in tied],
-        {node: side for node, side in sides.items() if node in tied},
-    )
+        else:
+            passed.append(node)
+        awaited.discard(node)
+        if node in switches or node in sides:
+            awaited.update(_downstream(node))
+        if not awaited:
+            break
+    return conditional
 
 
 def _innermost_frame(graph: ComputeGraph) -> list[Node]:

@@ -45,7 +45,7 @@ def compile(
         raise UnsupportedError(f"precision={precision!r} is not supported", remedy='use "fp32"')
     if weight_dtype not in (None, "float32"):
         raise UnsupportedError(f"weight_dtype={weight_dtype!r} is not supported", remedy="use None")
-    if device == "ascend":
+    if str(device).partition(":")[0] == "ascend":
         raise UnsupportedError(
             "GE does not produce Ascend binaries",
             remedy='compile with the vendor\'s toolkit and pass the file to ge.load, or use "cpu"',
@@ -73,6 +73,8 @@ def load(
     `allow_code=True`.
     """
     threads = thread_cap(threads)
+    if not (isinstance(verify, bool) and isinstance(allow_code, bool)):
+        raise ArgumentError("verify and allow_code must each be True or False")
     driver = open_driver(device)
     model = om.load(as_path(path, "the path"), verify=verify)
     made_for = model.attrs.get("_engine"), model.attrs.get("_kernel_version")

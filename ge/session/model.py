@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from ge.dtypes import to_numpy
-from ge.errors import GeError, Status, quote
+from ge.errors import GeError, Status, UnsupportedError, quote
 from ge.loader import DavinciModel, PreparedModel
 from ge.model import om
 from ge.model.shapes import Opcode, Reg, ShapeProgram, Size
@@ -97,6 +97,10 @@ class Model:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        remedy = "save it, and call ge.load where it is needed"
+        raise UnsupportedError("a model cannot be copied or pickled", remedy=remedy)
 
     def __repr__(self) -> str:
         def listed(infos: tuple[TensorInfo, ...]) -> str:

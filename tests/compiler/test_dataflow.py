@@ -85,6 +85,33 @@ def test_two_conditionals_in_a_row_may_share_a_predicate():
     check(b.finish(y), ([X, False], [X + 2]), ([X, True], [9 * X]))
 
 
+def test_two_conditionals_in_a_row_may_share_their_branches():
+    b = GraphBuilder()
+    x, pred = b.input(3), b.input(dtype=np.bool_)
+    off, on = switch(b, x, pred)
+    square, ten = b(Mul(), on, on), b.number(10)
+    b.graph.add_control_edge(b(Identity(), off).producer, ten.producer)
+    y = x
+    for _ in range(3):
+        off, on = switch(b, y, pred)
+        y, _ = merge(b, b(Add(), off, ten), b(Add(), on, square))
+    check(b.finish(y), ([X, False], [X + 30]), ([X, True], [X + 3 * X * X]))
+
+
+def test_conditionals_on_different_predicates_may_interleave():
+    b = GraphBuilder()
+    x, p, q = b.input(3), b.input(dtype=np.bool_), b.input(dtype=np.bool_)
+    (not_p, if_p), (not_q, if_q) = switch(b, x, p), switch(b, x, q)
+    by_q, _ = merge(b, b(Neg(), not_q), if_q)
+    by_p, _ = merge(b, not_p, b(Mul(), if_p, by_q))
+    check(
+        b.finish(by_p),
+        ([X, False, False], [X]),
+        ([X, True, False], [-X * X]),
+        ([X, True, True], [X * X]),
+    )
+
+
 def test_an_output_that_can_be_dead_is_refused():
     b = GraphBuilder()
     _, on = switch(b, b.input(3), b.input(dtype=np.bool_))

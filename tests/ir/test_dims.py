@@ -84,3 +84,19 @@ def test_an_unknown_value_has_no_truth():
 def test_expressions_read_well():
     assert str(2 * a * b - 1) == "2*a*b - 1"
     assert str(3 - minimum(a, 8)) in ("-min(8, a) + 3", "-min(a, 8) + 3")
+
+
+def test_dims_nest_deeper_than_the_recursion_limit():
+    dim = a
+    for _ in range(1500):
+        dim = maximum(dim - b, 0)
+    assert evaluate(dim, {"a": 5000, "b": 3}) == 500
+
+
+def test_products_of_long_sums_stay_short_and_still_divide():
+    long = sum(symbol(f"s{index}") for index in range(40))
+    power = dims.product([long + 1] * 8)
+    assert len(power.terms) == 1
+    assert evaluate(power, {f"s{index}": 1 for index in range(40)}) == 41**8
+    assert (long * a * 4) // long == 4 * a
+    assert (long * 6) // long == 6
