@@ -96,7 +96,7 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
         attrs["axes"] = (attrs["axes"],)
     if target == "Cast" and len(inputs) == 2:
         inputs, attrs["dst_type"] = inputs[:1], inputs[1]
-    if target in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin") and inputs:
+    if target in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd") and inputs:
         inputs = [inputs[0], _reduced_axes(inputs, attrs)]
     return make(target, *inputs, **attrs)
 

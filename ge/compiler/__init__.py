@@ -12,7 +12,7 @@ from ge.engines.base import Engine
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
-from ge.passes import PIPELINE, control_flow, dataflow, run_passes
+from ge.passes import PIPELINE, control_flow, dataflow, run_passes, variables
 
 Announce = Callable[[str], None]
 
@@ -45,6 +45,7 @@ def _optimise(
     graphs = [root]
     for graph in graphs:
         for lower in (
+            variables.snapshot_variables,
             dataflow.structure_control_flow,
             control_flow.inline_known_branches,
             control_flow.prepare_subgraphs,

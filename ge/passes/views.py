@@ -19,6 +19,7 @@ from ge.ops.control import Dataflow
 from ge.ops.structure import Const, DimValues
 from ge.passes.cleanup import remove_dead_nodes
 from ge.passes.rewrite import STREAM_LABEL
+from ge.passes.variables import next_writers
 
 
 class _DynamicDim(str):
@@ -44,12 +45,6 @@ def _taken(item: Any) -> Any:
     if isinstance(item, tuple | list):
         return tuple(map(_taken, item))
     return item.dim if isinstance(item, _DynamicDim) else item
-
-
-def _next_writers(reader: Node) -> list[Node]:
-    """The nodes that overwrite what it reads. A new node would otherwise land after them."""
-    users = (use for value in reader.operands if value.is_mutable for use in value.uses)
-    return [n for n, port in users if port == 0 and isinstance(n.op, Op) and n.op.writes_input]
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,7 +143,7 @@ class GraphView:
         outputs = b.apply(op, [None if x is None else self._own(x) for x in inputs])
         for node in b.added:
             self._added.add(node)
-            for writer in _next_writers(node):
+            for writer in (n for x in node.operands if x.is_mutable for n in next_writers(x)):
                 b.graph.add_control_edge(node, writer)
         return TensorView(outputs[0]) if len(outputs) == 1 else tuple(map(TensorView, outputs))
 

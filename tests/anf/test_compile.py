@@ -199,6 +199,7 @@ SPELLINGS = {
     "ReLU6": ((), {"input_names": ["x"], "_note": object()}, lambda x: x.clip(0, 6)),
     "SiLU": ((), {}, lambda x: x / (1 + np.exp(-x))),
     "ReduceSum": (((),), {}, np.sum),
+    "ReduceProd": (((),), {}, np.prod),
     "ReduceMean": (
         (),
         {"axis": (2, 3), "keep_dims": True},

@@ -8,7 +8,7 @@ import pytest
 
 import ge
 from ge import op
-from ge.passes import control_flow, dataflow
+from ge.passes import control_flow, dataflow, variables
 from tests.passes.support import ALL_PASSES
 
 ROOT = Path(__file__).parents[2]
@@ -32,7 +32,7 @@ def test_the_pipeline_is_listed_in_order():
 
 def test_every_upstream_pass_has_a_counterpart_or_an_excuse():
     steps = [name.strip("`") for name, _ in table("Step")]
-    assert all(hasattr(control_flow, name) or hasattr(dataflow, name) for name in steps)
+    assert set(steps) <= {*dir(control_flow), *dir(dataflow), *dir(variables)}
     rows = table("GraphEngine")
     assert len({row[0] for row in rows}) == len(rows) == 57 + 4
     assert {name for name, mark, *_ in rows if mark} == EXCUSED

@@ -143,7 +143,8 @@ def test_bad_arguments(call):
 def test_dumps_show_each_pass_that_ran(tmp_path):
     run(dump_graphs=tmp_path / "on")
     files = sorted((tmp_path / "on").iterdir())
-    assert (files[0].name, files[-1].name[5:]) == ("0000-net-start.txt", "net-fuse_elementwise.txt")
+    assert files[0].name == "0000-net-start.txt"
+    assert files[-1].name[5:] == "net-read_variables_in_place.txt"
     assert '%3 = Relu(%2) -> float32[batch, 3]  # "gate"' in files[0].read_text()
     assert 'activation="Relu"' in files[-1].read_text()
     run(dump_graphs=tmp_path / "on", disabled_passes=["fuse_epilogues"])

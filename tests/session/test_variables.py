@@ -47,8 +47,57 @@ def test_writes_of_every_type_and_size(session, dtype, shape):
     assert_array_equal(session.run_graph(0, [value])[0], wanted, strict=True)
     assert_array_equal(session.get_variables("v")["v"], wanted, strict=True)
     if dtype == "float32":
-        kernels = [task.kernel for task in session._nodes[0].model.tasks if task.kernel]
-        assert {kernel.context.kernel_type for kernel in kernels} == {KernelType.TE}
+        assert set(kernel_types(session)) == {KernelType.TE}
+
+
+def kernel_types(session):
+    tasks = session._nodes[0].model.tasks
+    return [task.kernel.context.kernel_type for task in tasks if task.kernel]
+
+
+READERS = {
+    "filter": lambda w: op.Conv2D(WEIGHTS, w, strides=[1] * 4, pads=[1] * 4, data_format="NCHW"),
+    "image": lambda w: op.Conv2D(w, WEIGHTS, strides=[1] * 4, pads=[1] * 4),
+    "pool": lambda w: op.Pooling(w, window=(2, 2)),
+    "tiles": tiled,
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_reader_runs_natively_on_the_value_before_the_write(session, reader):
+    read = READERS[reader]
+    session.add_graph(0, ge.Graph(read(weights()), targets=[op.AssignAdd(weights(), 1)]))
+    for step in range(2):
+        with ge.compile(ge.Graph({"y": read(op.Const(WEIGHTS + step, format="NCHW"))})) as folded:
+            assert_allclose(session.run_graph(0)[0], folded.run({})["y"], rtol=1e-5)
+    assert set(kernel_types(session)) == {KernelType.TE}
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "kernels"),
+    [
+        (lambda y, w: ge.Graph(y), {}, 1),
+        (lambda y, w: ge.Graph(y), {"ge.disabledPasses": "read_variables_in_place"}, 2),
+        (lambda y, w: ge.Graph(y, targets=[op.AssignAdd(w, y)]), {}, 2),
+        # The last product needs both the old contents and the new, so the copy stays.
+        (lambda y, w: ge.Graph(op.Add(y, op.Mul(op.Assign(w, 2 * WEIGHTS), 0))), {}, 3),
+    ],
+)
+def test_readers_fuse_and_copy_only_where_they_must(session, make, options, kernels):
+    w = weights()
+    session.add_graph(0, make(op.Neg(op.Mul(op.Abs(w), w)), w), options)
+    assert_array_equal(session.run_graph(0), [-WEIGHTS * WEIGHTS])
+    assert len(kernel_types(session)) == kernels
+
+
+def test_a_conditional_that_spans_a_write_does_not_pull_it_ahead_of_a_read(session):
+    v, pred = op.Variable(1.0, name="v"), op.Data(shape=(), dtype="bool")
+    false, true = op.Switch(op.Const(5.0), pred)
+    early = op.Assign(op.Variable(0.0, name="u"), op.Merge(false, true)[0])
+    read = op.Neg(v)
+    late = op.Merge(false, op.Mul(true, op.AssignAdd(v, 1)))[0]
+    session.add_graph(0, ge.Graph([early, read, late]))
+    assert session.run_graph(0, [True]) == [5, -1, 10]
 
 
 STEPS = (

@@ -3,7 +3,7 @@
 from ge.engines.base import Engine
 from ge.engines.cpu import costs, elementwise, lowering
 from ge.engines.cpu.selection import select
-from ge.passes import Pass, cleanup
+from ge.passes import Pass, cleanup, variables
 from ge_native import kernels
 
 ENGINE = Engine(
@@ -12,6 +12,7 @@ ENGINE = Engine(
     passes=[
         Pass("lower_to_kernels", cleanup.moves + lowering.rules),
         Pass("fuse_elementwise", elementwise.rules),
+        Pass("read_variables_in_place", variables.read_variables_in_place),
     ],
     select=select,
     cost=costs.cost,
