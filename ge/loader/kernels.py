@@ -48,6 +48,8 @@ class KernelStore:
         self._stubs: dict[str, int] = {}
         self._cpu_kernels: dict[int, tuple[str, str]] = {}
         self._undo = ExitStack()
+        # By op id, so that every instance runs the same Python op even if it is registered anew.
+        self.references: dict[int, Callable[..., Any]] = {}
 
     def release(self) -> None:
         with _lock:

@@ -82,6 +82,30 @@ def test_a_bad_type_from_infer_is_refused(infer):
         ge.compile(using("y = example.Misshapen(x)"))
 
 
+def test_a_dynamic_dim_takes_numpy_integers_but_no_fractions():
+    def scaled(factor):
+        ge.register_op(
+            "Halved",
+            lambda x: x[: len(x) // 2],
+            infer=lambda x: (x.dtype, (x.shape[0] * factor // np.int64(4), 3)),
+        )
+        return ge.compile(using("y = example.Halved(x)", "float[?, 3] y"))
+
+    np.testing.assert_array_equal(scaled(np.int64(2)).run({"x": X})["y"], X[:1])
+    with pytest.raises(ge.ShapeError, match="integer"):
+        scaled(2.5)
+
+
+def test_a_model_keeps_the_op_that_it_was_made_with():
+    def overlap(x):
+        return model.run({"x": x - 1})["y"] if x.min() == X.min() else x
+
+    ge.register_op("Kept", overlap)
+    model = ge.compile(using("y = example.Kept(x)"))
+    ge.register_op("Kept", np.negative)
+    np.testing.assert_array_equal(model.run({"x": X})["y"], X - 1)
+
+
 def test_attributes_are_checked():
     ge.register_op("Scaled", lambda x, *, by: x * by, attributes={"by": float})
     for node, message in (
@@ -99,6 +123,9 @@ def test_attributes_are_checked():
         ({"compute": 3}, "functions"),
         ({"compute": abs, "library": "a.so", "kernel": "k"}, "either"),
         ({"compute": abs, "attributes": {"a": dict}}, "declared as"),
+        ({"compute": abs, "attributes": {"a": dict[int, int]}}, "declared as"),
+        ({"compute": abs, "attributes": {"a": ["text"]}}, "declared as"),
+        ({"compute": abs, "attributes": {"is_loop_active": True}}, "name of an attribute"),
         ({"compute": abs, "attributes": {"a b": 1}}, "name of an attribute"),
         ({"library": "absent.so", "kernel": "k"}, "No such file"),
         ({"library": __file__, "kernel": "k"}, "cannot load"),

@@ -1,5 +1,6 @@
 """ge.compile, ge.load and Model, as a user calls them."""
 
+import copy
 import gc
 import os
 import pickle
@@ -304,3 +305,14 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, capsys):
                 shown += os.read(reader, 1000)
     os.close(reader)
     assert b"ge: compiling" in shown
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_a_model_is_passed_on_as_a_file(model, duplicate):
+    with pytest.raises(ge.UnsupportedError, match="save it"):
+        duplicate(model)
+
+
+def test_only_true_allows_code(saved):
+    with pytest.raises(ge.ArgumentError, match="True or False"):
+        ge.load(saved, allow_code="no")

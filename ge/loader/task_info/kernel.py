@@ -213,6 +213,7 @@ class KernelTaskInfo(TaskInfo):
             self._cpu_kernel = model.kernels.cpu_kernel()
             self.args = args = self._new_args(end + ADDRESS_SIZE)
             self._python = PythonKernel(op, model.layout, operands, args, _AI_CPU_HEAD.size, custom)
+            self._python.bind(model.kernels.references)
             args.write(0, _AI_CPU_HEAD.pack(args.size, operands.total, 0, 0))
             args.write_address(end, token_for(self._python))
         else:

@@ -45,7 +45,12 @@ class PythonKernel:
         self._regs: list[Reg] = []
         _substitute(self._attrs, self._regs.append)
         self._values = [layout.sizes.value(reg) for reg in self._regs]
-        self._reference = None if self._regs else self._resolve()
+        self._reference: Reference | None = None
+
+    def bind(self, shared: dict[int, Reference]) -> None:
+        """Find the function now, unless its attributes depend on the input shapes."""
+        if not self._regs:
+            self._reference = shared[self._op.id] = shared.get(self._op.id) or self._resolve()
 
     def _resolve(self) -> Reference:
         from ge.ops import reference_kernel
