@@ -10,10 +10,9 @@ import ge
 from ge.frontend.onnx.converter import CONVERTERS
 from ge.frontend.onnx.functions import has_body
 from ge.frontend.onnx.refusals import REFUSED, reason_for
-from ge.model.tasks import KernelType
 from ge.ops.base import CUSTOM_PREFIX, _registry
 from tests.onnx.cases import CASES
-from tests.onnx.support import Input, one_node
+from tests.onnx.support import Input, host_tasks, one_node
 
 PAGE = Path(__file__).parents[2] / "docs/operators.md"
 NATIVE, REFERENCE, FUNCTION = "Native kernels, or no task", "AI_CPU", "As their ONNX function body"
@@ -40,9 +39,7 @@ def _runs_natively(op_type):
         operands, attrs = _OTHER_EXAMPLES[op_type]
         since = onnx.defs.get_schema(op_type).since_version
         model, _ = one_node(op_type, operands, opset=since, **attrs)
-    with ge.compile(model) as compiled:
-        tasks = compiled._open().ge_model.tasks
-    return not any(t.kernel and t.kernel.context.kernel_type == KernelType.AI_CPU for t in tasks)
+    return not host_tasks(ge.compile(model))
 
 
 def _status(schema):

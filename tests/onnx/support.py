@@ -7,6 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import ge
+from ge.model.tasks import KernelType
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -120,3 +121,9 @@ def assert_matches_peer(model, *all_feeds, **options):
     with ge.compile(model, **options) as compiled:
         for feeds in all_feeds or [draw_feeds(model, {})]:
             assert_close(compiled.run(feeds), expected(feeds))
+
+
+def host_tasks(compiled):
+    """The op types that run as AI_CPU tasks."""
+    kernels = [task.kernel for task in compiled._open().ge_model.tasks if task.kernel]
+    return [k.kernel_name for k in kernels if k.context.kernel_type == KernelType.AI_CPU]

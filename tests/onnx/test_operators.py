@@ -5,7 +5,21 @@ import pytest
 
 import ge
 from tests.onnx.cases import CASES, EMPTY, SIZES
-from tests.onnx.support import assert_close, one_node, peer
+from tests.onnx.support import (
+    assert_close,
+    assert_matches_peer,
+    draw_feeds,
+    host_tasks,
+    one_node,
+    parse,
+    peer,
+)
+
+# Real models spend their time in these, so no case of them may use AI_CPU.
+HOT = {
+    *("Conv", "ConvTranspose", "AveragePool", "Resize", "GridSample", "Pad", "Einsum", "Attention"),
+    *("TopK", "ArgMax", "CumSum", "GatherElements", "GatherND", "ReduceSum", "Softplus", "LRN"),
+}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.op_type + "-")
@@ -15,6 +29,7 @@ def test_operator(case, tmp_path):
     all_sizes = [*SIZES, EMPTY] if case.empty else SIZES
     all_feeds = [{name: x.draw(rng, sizes) for name, x in inputs.items()} for sizes in all_sizes]
     with ge.compile(model) as dynamic:
+        assert case.op_type not in HOT or not host_tasks(dynamic)
         dynamic.save(tmp_path / "model.om")
     with ge.load(tmp_path / "model.om") as dynamic:
         for feeds in all_feeds:
@@ -22,3 +37,15 @@ def test_operator(case, tmp_path):
     feeds = all_feeds[0]
     with ge.compile(model, input_shapes={name: x.shape for name, x in feeds.items()}) as static:
         assert_close(static.run(feeds), expected(feeds))
+
+
+def test_values_between_quantised_operators_are_never_stored():
+    model = parse("""g (float[n, 2] x) => (y, z) <float s = {0.02}, int8 zero = {-3},
+                                                  int8[2, 2] w = {1, -128, 127, 4}> {
+        q = QuantizeLinear(x, s, zero)
+        y = DequantizeLinear(q, s, zero)
+        u, scale, middle = DynamicQuantizeLinear(x)
+        z = MatMulInteger(u, w, middle)
+    }""")
+    assert not host_tasks(ge.compile(model))
+    assert_matches_peer(model, draw_feeds(model, {"n": 50}))

@@ -80,3 +80,9 @@ def test_a_sequence_cannot_be_longer_than_its_tensor():
     layer = weights(1, 3, 1).tolist(), weights(1, 3, 1).tolist(), None
     with pytest.raises(ge.GeError, match="between 0 and 2"):
         run("GRU", np.ones((2, 1, 1), np.float32), *layer, np.int32([3]), hidden_size=1)
+
+
+def test_a_node_cannot_expand_without_bound():
+    operands = Input(1, 1, *[2] * 12), Input(*[1] * 13, 12)
+    with pytest.raises(ge.UnsupportedError, match="more than 1024 parts"):
+        ge.compile(one_node("GridSample", operands, mode="cubic")[0])

@@ -74,7 +74,7 @@ def convolve_by_computed_weights(
     slides = [*map(Slide, size, op.strides, op.dilations, op.pads[::2], op.pads[1::2])]
     image = Term(b, x).transpose(*TO_NCHW)
     y = convolve_patches(image, Term(b, weights), slides, op.groups, Term.__matmul__)
-    y = y.transpose(*TO_NHWC)
+    y = y.transpose(*TO_NHWC).reshape(*b.root.output.shape)
     for addend in filter(None, addends):
         y = y + Term(b, addend)
     return (y.apply(op.activation_op) if op.activation_op else y).value

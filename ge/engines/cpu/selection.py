@@ -78,6 +78,11 @@ def _range(op: movement.RangeD, y: Value) -> Choice | None:
 
 @_select.register
 def _dim_values(op: structure.DimValues, y: Value) -> Choice | None:
+    if y.dtype == BOOL and len(op.values) == 1:
+        program = Program()
+        number = program.add(ElementOp.CONST, DataType.INT64, op.values[0])
+        program.add(ElementOp.CAST, DataType.BOOL, number)
+        return Launch("elementwise", program.params)
     fits = y.dtype in (INT32, INT64) and len(op.values) <= MAX_STORED_INTS
     return Launch("store_ints", op.values) if fits else None
 

@@ -16,7 +16,7 @@ from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
 from ge.ir.types import FLOAT32, FLOAT64, INT32, DType
 from ge.ops.checks import normalize_axis
-from ge.ops.compose.terms import Term, positions, total
+from ge.ops.compose.terms import MAX_SUMMANDS, Term, positions, total
 from ge.ops.compose.windows import convolve_patches
 
 EXACT_DEPTH = 256  # this many products of two 8-bit differences stay below 2**24
@@ -84,6 +84,15 @@ def quantize(
     return _saturated(b, scaled, zero, dtype)
 
 
+@composes("DynamicQuantizeLinear")
+def quantize_to_fit(b: OnnxBuilder, x: Term) -> list[Term]:
+    axes, dtype = range(x.rank), np.dtype(np.uint8)
+    low, high = x.min(*axes).minimum(0), x.max(*axes).maximum(0)
+    scale = x.like(1).where(high.equals(low), (high - low) / 255)
+    zero = _saturated(b, -low / scale, None, dtype)
+    return [_saturated(b, x / scale, zero, dtype), scale, zero]
+
+
 @composes("DequantizeLinear")
 def dequantize(
     b: OnnxBuilder,
@@ -104,7 +113,7 @@ def dequantize(
 def _exact_product(x: Term, y: Term) -> Term:
     """The int32 product of matrices of 8-bit differences."""
     depth = x.shape[-1] if isinstance(x.shape[-1], int) else y.shape[-2]
-    if not isinstance(depth, int):
+    if not isinstance(depth, int) or depth > EXACT_DEPTH * MAX_SUMMANDS:
         return (x.cast(FLOAT64) @ y.cast(FLOAT64)).cast(INT32)
     x.require_equal(x.shape[-1], y.shape[-2], "the inner dims")
     spans = ((i, min(i + EXACT_DEPTH, depth)) for i in range(0, max(depth, 1), EXACT_DEPTH))

@@ -92,6 +92,8 @@ def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: Path | No
     try:
         if path.stat().st_size < offset + size:
             raise ModelError(f"its data file {quote(location)} is truncated")
+        if not path.is_file():  # opening a pipe would wait for ever
+            raise FileError(f"cannot read {quote(path)}: it is not a regular file")
         if dtype.name in _PACKED_BITS:
             packed = np.fromfile(path, np.uint8, size, offset=offset).tobytes()
             inline = onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=packed)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ge.dtypes import DataType, from_numpy
+from ge.errors import UnsupportedError
 from ge.ir.dims import Dim, Expr, Shape
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, INT64, DType, is_float
@@ -19,6 +21,8 @@ from ge.ops.checks import Checks, normalize_axes, normalize_axis
 from ge.ops.movement import BroadcastToD, ConcatD, GatherV2D, PadV3D, RangeD, StridedSliceD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceMinD, ReduceSumD, Reduction
+
+MAX_SUMMANDS = 1024
 
 Operand: TypeAlias = "Term | Expr | float"
 
@@ -253,6 +257,9 @@ def stack(parts: Sequence[Term], axis: int) -> Term:
 
 
 def total(parts: Iterable[Term]) -> Term:
-    """The sum of at least one term."""
+    """The sum of at least one term. The limit keeps one odd node from stalling a compile."""
     iterator = iter(parts)
-    return sum(iterator, next(iterator))
+    result = sum(islice(iterator, MAX_SUMMANDS - 1), next(iterator))
+    if next(iterator, None) is not None:
+        raise UnsupportedError(f"it would be a sum of more than {MAX_SUMMANDS} parts")
+    return result

@@ -102,9 +102,10 @@ def convolve_transposed(
     y = convolve(x, filters, None, full, groups).move_axis(1, -1)
     batch, *places, _ = y.shape
     strides = [slide.stride for slide in slides]
-    interleaved = (axis for i in range(rank) for axis in (1 + i, 2 + rank + i))
-    y = y.reshape(batch, *places, groups, *strides, share)
-    y = y.transpose(0, *interleaved, 1 + rank, 2 + 2 * rank)
+    if groups > 1:  # apart, so that a volume's shuffle stays within the copy kernel's rank
+        y = y.reshape(batch, *places, groups, dims.product(strides), share).move_axis(-3, -2)
+    interleaved = (axis for i in range(1, 1 + rank) for axis in (i, rank + i))
+    y = y.reshape(batch, *places, *strides, groups * share).transpose(0, *interleaved, 1 + 2 * rank)
     y = y.reshape(batch, *(n * s for n, s in zip(places, strides, strict=True)), groups * share)
     margins = {}
     for axis, (length, slide) in enumerate(zip(x.shape[2:], slides, strict=True), 1):
