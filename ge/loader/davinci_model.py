@@ -23,6 +23,7 @@ from ge.model.descs import OpDesc
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
 from ge.rt import Driver, TaskError, open_driver
+from ge_native.loader import callbacks
 from ge_native.loader.args import ArgsPool
 from ge_native.loader.binder import Binder
 from ge_native.loader.executor import Executor
@@ -163,6 +164,8 @@ class DavinciModel(Executor):
     def _init_resources(self, prepared: PreparedModel, dump: Dump | None) -> None:
         self.streams.create(prepared.ge_model)
         self.model_id = self.driver.model_id(self.streams.model)
+        if self.driver.host_kernels:
+            self.driver.model_set_interrupt_handler(self.streams.model, callbacks.INTERRUPT_HANDLER)
         if self.threads and self.driver.host_kernels:
             cores = min(self.threads, self.driver.core_count())
             self.driver.model_set_cores(self.streams.model, cores)
@@ -363,6 +366,8 @@ class DavinciModel(Executor):
 
     def _explain(self, error: DeviceError) -> BaseException:
         """The runtime's error, in terms of the node whose task failed."""
+        if interruption := callbacks.take_interruption():
+            return interruption
         if self.dumper and (failure := self.dumper.take_failure()):
             return failure
         if isinstance(error, TaskError):

@@ -72,7 +72,7 @@ def check_buffer(
     status: int = Status.PARAM_INVALID,
     alignment: int = _BUFFER_ALIGNMENT,
 ) -> None:
-    """Kernels follow addresses blindly, so the driver must first vouch for both ends."""
+    """Kernels follow addresses blindly, so the driver must first vouch for the range."""
     if buffer.size < size:
         cause = f"the buffer has {buffer.size} bytes, but the model needs {size}"
         raise ArgumentError(cause, where=where, status=status)
@@ -85,7 +85,10 @@ def check_buffer(
         raise ArgumentError(cause, where=where, status=status)
     try:
         driver.read(buffer.address, 1)
-        driver.read(buffer.address + size - 1, 1)
+        if driver.zero_copy:  # which checks that the whole range lies in one allocation
+            driver.call("rtFlushCache", rt.pointer(buffer.address), size)
+        else:
+            driver.read(buffer.address + size - 1, 1)
     except DeviceError as error:
         cause = f"the buffer is not device memory ({error.cause})"
         raise ArgumentError(cause, where=where, status=status) from error

@@ -409,6 +409,11 @@ class Driver:
         function = ffi.cast("geDumpFn", handler)
         self.call("geModelSetDumpHandler", pointer(model), function, pointer(user_data))
 
+    def model_set_interrupt_handler(self, model: int, handler: int) -> None:
+        """`handler` is the address of a geInterruptFn, or 0 for none."""
+        function = ffi.cast("geInterruptFn", handler)
+        self.call("geModelSetInterruptHandler", pointer(model), function, ffi.NULL)
+
     def model_set_profiling(self, model: int, enabled: bool) -> None:
         self.call("geModelSetProfiling", pointer(model), enabled)
 

@@ -5,6 +5,8 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
+from contextlib import ExitStack
+
 from ge.errors import ModelError, Status
 
 cdef extern from "runtime/rt.h":
@@ -107,12 +109,13 @@ cdef class ArgsPool:
 
     def release(self):
         self.newest = None
-        while self.chunks:
-            chunk, host_range = self.chunks.pop()
-            if self.in_place:
-                self.driver.host_unregister(host_range)
-            else:
-                self.driver.free(chunk.address)
+        with ExitStack() as undo:
+            chunks, self.chunks = self.chunks, []
+            for chunk, host_range in chunks:
+                if self.in_place:
+                    undo.callback(self.driver.host_unregister, host_range)
+                else:
+                    undo.callback(self.driver.free, chunk.address)
 
 
 def relocate_sm_desc(bytes sm_desc not None, uint64_t logical_base, uint64_t base, bint dumped):

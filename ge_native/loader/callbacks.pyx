@@ -1,13 +1,15 @@
-"""The ways from a running model back into Python: reference kernels and the dump handler.
+"""The ways from a running model back into Python: reference kernels, dumps and signals.
 
 Native code holds a number for each callback and never a pointer, so a stale one is an error.
 """
 
 from cpython.buffer cimport PyBUF_READ, PyBUF_WRITE
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport int32_t, uint32_t, uint64_t, uintptr_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy
+from posix.unistd cimport getpid
 
 from ge_native.kernel_abi cimport geKernelDef, geLaunchContext
 
@@ -17,6 +19,13 @@ import weakref
 cdef extern from "stdbool.h":
     ctypedef bint c_bool "bool"
 
+cdef extern from "<sys/syscall.h>" nogil:
+    enum:
+        SYS_gettid
+
+    long syscall(long number, ...)
+
+cdef object interruption = None
 cdef object callbacks = weakref.WeakValueDictionary()
 cdef object tokens = itertools.count(1)
 
@@ -57,9 +66,37 @@ cdef int32_t run_dump(void *token, uint32_t stream, uint32_t task, c_bool after)
         return not succeeds(<uintptr_t>token, (stream, task, after))
 
 
+cdef bint signal_handler_raises() noexcept:
+    global interruption
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        interruption = error
+        return True
+    return False
+
+
+cdef c_bool is_interrupted(void *_data) noexcept nogil:
+    """Only the main thread runs signal handlers, so no other takes the GIL here."""
+    if syscall(SYS_gettid) != getpid():
+        return False
+    with gil:
+        return signal_handler_raises()
+
+
+def take_interruption():
+    """What a signal handler has raised during this thread's run, such as KeyboardInterrupt."""
+    global interruption
+    if syscall(SYS_gettid) != getpid():
+        return None
+    taken, interruption = interruption, None
+    return taken
+
+
 cdef geKernelDef python_kernel = geKernelDef(
     sizeof(geKernelDef), 0, b"python", run_python, NULL, NULL
 )
 
 PYTHON_KERNEL = <uintptr_t>&python_kernel
 DUMP_HANDLER = <uintptr_t><void *>run_dump
+INTERRUPT_HANDLER = <uintptr_t><void *>is_interrupted

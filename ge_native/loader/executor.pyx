@@ -39,6 +39,9 @@ cnp.import_array()
 cdef extern from "numpy/arrayobject.h":
     object PyArray_Empty(int rank, const cnp.npy_intp *dims, cnp.dtype stolen, int fortran)
 
+cdef extern from "<pthread.h>":
+    int pthread_atfork(void *prepare, void *parent, void (*child)() noexcept nogil)
+
 cdef struct Dim:  # of a model input
     int64_t fixed
     Py_ssize_t symbol  # -1 for a fixed dim
@@ -49,12 +52,23 @@ cdef struct Buffer:  # the caller's array for an input or output
     size_t size
     uint64_t host_range  # 0 unless it is registered
 
+cdef unsigned long forks = 0  # that lie between this process and the one that loaded the module
+
+
+cdef void count_fork() noexcept nogil:
+    global forks
+    forks += 1
+
+
+pthread_atfork(NULL, NULL, count_fork)
+
 
 cdef class Executor:
     """The native base of DavinciModel. Messages and conversions come from its `ports`."""
 
     cdef PyThread_type_lock lock
     cdef long holder
+    cdef unsigned long forks  # when the lock was last taken
     cdef Binder binder
     cdef Layout layout
     cdef object driver
@@ -127,9 +141,13 @@ cdef class Executor:
         if not PyThread_acquire_lock(self.lock, NOWAIT_LOCK):
             if self.holder == me:
                 raise ArgumentError("a DavinciModel cannot be used from within its own run")
-            with nogil:
-                PyThread_acquire_lock(self.lock, WAIT_LOCK)
+            if self.forks == forks:
+                with nogil:
+                    PyThread_acquire_lock(self.lock, WAIT_LOCK)
+            else:  # its holder stayed behind in the parent process
+                self.reclaim_buffers()
         self.holder = me
+        self.forks = forks
         return 0
 
     cdef inline void let_go(self) noexcept:

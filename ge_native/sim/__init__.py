@@ -1,8 +1,8 @@
 """The simulator: a device whose cores are the host's.
 
 Each module implements some of the rt* functions, under their own names. From the bottom up:
-`state` and `core` hold the records, `memory` and `pool` the resources, `tasks` does the work,
-`queues` and `replay` schedule it, and the rest check and carry out calls.
+`state` and `core` hold the records, `space`, `memory` and `pool` the resources, `tasks` does the
+work, `queues` and `replay` schedule it, and the rest check and carry out calls.
 """
 
 from importlib import import_module
@@ -14,6 +14,7 @@ _ENTRY_MODULES = (
     "contexts",
     "control",
     "copies",
+    "dumps",
     "events",
     "hooks",
     "info",

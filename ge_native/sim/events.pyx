@@ -15,7 +15,7 @@ from ge_native.sim.core cimport (
     this_thread, unlock,
 )
 from ge_native.sim.port cimport MILLISECOND, load
-from ge_native.sim.queues cimport has_reached, nudge, synchronize
+from ge_native.sim.queues cimport has_reached, nudge, synchronize_event
 from ge_native.sim.state cimport Event, Kind, Model, Object, Stream, Task, TaskKind
 from ge_native.sim.streams cimport open_stream, submit
 from ge_native.sim.tasks cimport new_task
@@ -163,8 +163,8 @@ cdef api rtError_t rtEventSynchronize(void *handle) noexcept nogil:
             return last_code()
         model = <Model *>find(event.model, state.MODEL) if event.recorded_by_model else NULL
         if model and model.queued_runs:
-            return synchronize(model.queue, model.queue_position)
-        return synchronize(event.stream, event.position)
+            return synchronize_event(model.queue, model.queue_position)
+        return synchronize_event(event.stream, event.position)
     finally:
         unlock()
 

@@ -2,22 +2,16 @@
 """Allocations and registered host ranges, and the checks of addresses against them."""
 
 from libc.stdint cimport UINT64_MAX, uint32_t
-from libc.stdlib cimport calloc, free, realloc
-from posix.mman cimport (
-    MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, MS_ASYNC, PROT_READ, PROT_WRITE, madvise,
-    mmap, msync, munmap,
-)
-from posix.stdlib cimport posix_memalign
+from libc.stdlib cimport realloc
+from posix.mman cimport MS_ASYNC, msync
 
 from ge_native.driver cimport GE_HOST_WRITABLE
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
     current_context, fail, last_code, lock, missing, out_of_memory, sim, unlock,
 )
-from ge_native.sim.port cimport add, tdelete, tfind, tsearch
-
-cdef extern from "<unistd.h>" nogil:
-    int getpagesize()
+from ge_native.sim.port cimport add
+from ge_native.sim.space cimport HUGE_PAGE, block_around, page_size, recycle_block, take_block
 
 cdef extern from "runtime/mem.h":
     enum:
@@ -33,10 +27,6 @@ cdef extern from "runtime/mem.h":
         uint32_t deviceID
         uint32_t pageSize
 
-cdef enum:
-    ALIGNMENT = 512
-    HUGE_PAGE = 2097152
-
 cdef struct HostRange:
     uint64_t start
     uint64_t size
@@ -45,60 +35,17 @@ cdef struct HostRange:
     bint writable
     bint captured
 
-cdef uint64_t page_size = getpagesize()
-cdef void *tree = NULL  # the live blocks by address
 cdef Block *live = NULL
-cdef Block *discarded = NULL  # freed by the caller while queued tasks might still use them
+cdef Block *discarded[2]  # by era: freed while queued tasks might still use them
 cdef HostRange *ranges = NULL
 cdef uint32_t range_count = 0
 cdef uint32_t range_capacity = 0
 cdef uint32_t first_free_range = 0
 
 
-cdef int order_blocks(const void *a, const void *b) noexcept nogil:
-    """Blocks that overlap are equal, so a block of one byte finds the allocation around it."""
-    cdef const Block *left = <const Block *>a
-    cdef const Block *right = <const Block *>b
-    if left.start < right.start:
-        return -1 if right.start - left.start >= left.size else 0
-    return 1 if left.start - right.start >= right.size else 0
-
-
 cdef Block *block_at(const void *address) noexcept nogil:
-    cdef Block key
-    key.start = <uint64_t>address
-    key.size = 1
-    cdef Block **node = <Block **>tfind(&key, &tree, order_blocks)
-    return node[0] if node else NULL
-
-
-cdef void *map_bytes(uint64_t size) noexcept nogil:
-    """Large blocks start on a huge page. Their tail keeps small pages, which wastes no memory."""
-    cdef void *small
-    if size < HUGE_PAGE:
-        return NULL if posix_memalign(&small, ALIGNMENT, size) else small
-    if size > UINT64_MAX - 2 * HUGE_PAGE:
-        return NULL
-    size = (size + page_size - 1) // page_size * page_size
-    cdef char *mapping = <char *>mmap(
-        NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0
-    )
-    if mapping == MAP_FAILED:
-        return NULL
-    cdef uint64_t lead = -<uint64_t>mapping % HUGE_PAGE
-    if lead:
-        munmap(mapping, lead)
-    munmap(mapping + lead + size, HUGE_PAGE - lead)
-    madvise(mapping + lead, size, MADV_HUGEPAGE)
-    return mapping + lead
-
-
-cdef void free_block(Block *block) noexcept nogil:
-    if block.size < HUGE_PAGE:
-        free(<void *>block.start)
-    elif block.start:
-        munmap(<void *>block.start, block.size)
-    free(block)
+    cdef Block *block = block_around(address)
+    return block if block and <uint64_t>address - block.start < block.size else NULL
 
 
 cdef uint64_t available(int device) noexcept nogil:
@@ -121,17 +68,14 @@ cdef Block *allocate(uint64_t size, MemoryKind kind) noexcept nogil:
             size, device, available(device)
         )
         return NULL
-    cdef Block *block = <Block *>calloc(1, sizeof(Block))
-    if block:
-        block.size = size
-        block.start = <uint64_t>map_bytes(size)
-        if not block.start or not tsearch(block, &tree, order_blocks):
-            free_block(block)
-            block = NULL
+    cdef Block *block = take_block(size)
     if not block:
         fail(codes.MEMORY_ALLOCATION, "the host cannot provide %lu bytes", size)
         return NULL
+    block.size = size
     block.kind = kind
+    block.captured = False
+    block.previous = NULL
     block.device = device
     block.context = context.base.handle
     block.next = live
@@ -146,9 +90,8 @@ cdef Block *allocate(uint64_t size, MemoryKind kind) noexcept nogil:
 
 
 cdef void discard(Block *block) noexcept nogil:
-    """Free a block. Its bytes stay mapped until the streams are empty, as kernels may use them."""
-    global live, discarded
-    tdelete(block, &tree, order_blocks)
+    """Free a block. Its bytes stay as they are until the tasks that are queued now have run."""
+    global live
     if block.previous:
         block.previous.next = block.next
     else:
@@ -161,18 +104,23 @@ cdef void discard(Block *block) noexcept nogil:
     sim.bytes -= block.size
     if block.captured:
         add(&sim.memory_epoch, 1)
-    block.next = discarded
-    discarded = block
+    block.size = 0
+    block.next = discarded[sim.era]
+    discarded[sim.era] = block
     free_discarded()
 
 
 cdef void free_discarded() noexcept nogil:
-    global discarded
+    """Ending an era sets the tasks so far apart, so that streams need never be all empty."""
     cdef Block *block
-    while discarded and sim.queued_tasks == 0:
-        block = discarded
-        discarded = block.next
-        free_block(block)
+    while sim.queued_tasks[not sim.era] == 0:
+        while discarded[not sim.era]:
+            block = discarded[not sim.era]
+            discarded[not sim.era] = block.next
+            recycle_block(block)
+        if not discarded[sim.era]:
+            return
+        sim.era = not sim.era
 
 
 cdef void discard_staged(Block *first) noexcept nogil:
@@ -264,6 +212,8 @@ cdef rtError_t check_host_range(
     cdef Block *block = block_at(address)
     if block:
         return check_in_block(what, block, address, size, use)
+    if block_around(address):
+        return fail(codes.PARAM_INVALID, "%s: %p is freed, or past an allocation", what, address)
     cdef uint64_t lead = <uint64_t>address % page_size
     if size > UINT64_MAX - page_size - <uint64_t>address or msync(
         <char *>address - lead, lead + size, MS_ASYNC

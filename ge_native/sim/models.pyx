@@ -10,9 +10,9 @@ from ge_native.sim.core cimport (
     create_here, destroy, enter_core, fail, find, last_code, leave_core, lock, missing, next_live,
     out_of_memory, report, require, sim, this_thread, unlock,
 )
+from ge_native.sim.dumps cimport forget_dumps
 from ge_native.sim.hooks cimport announce_failure
-from ge_native.sim.memory cimport READ, check_device_range
-from ge_native.sim.port cimport MICROSECOND, load64, store, store64, swap_if
+from ge_native.sim.port cimport MICROSECOND, load, load64, store, store64, swap_if
 from ge_native.sim.queues cimport await_news, drain, synchronize
 from ge_native.sim.replay cimport replay
 from ge_native.sim.state cimport Core, Model, Stream, Task, TaskKind, c_bool, geDumpFn, geTaskTime
@@ -77,7 +77,8 @@ cdef void detach(Model *model, Stream *stream) noexcept nogil:
     if model.last_stream == stream:
         model.last_stream = previous
     model.stream_count -= 1
-    model.loaded = False
+    store(&model.loaded, False)
+    forget_dumps(stream)
     for index in range(stream.count):
         drop_task(&stream.tasks[index])
     free(stream.tasks)
@@ -218,7 +219,7 @@ cdef api rtError_t rtModelLoadComplete(void *handle) noexcept nogil:
     if not code and model.profiled:
         code = prepare_profile(model)
     if model:
-        model.loaded = not code
+        store(&model.loaded, not code)
         end_edit(model)
     unlock()
     return code
@@ -248,10 +249,10 @@ cdef rtError_t queue_run(void *handle, void *stream_handle) noexcept nogil:
 cdef inline bint runs_in_place(Model *model, Stream *stream) noexcept nogil:
     """Whether the caller is going to wait for a run that has nothing in front of it."""
     return (
-        model != NULL and model.loaded and stream != NULL and not stream.model
+        model != NULL and load(&model.loaded) and stream != NULL and not stream.model
         and stream.flags & RT_STREAM_FORBIDDEN_DEFAULT != 0
-        and load64(&stream.completed) == load64(&stream.issued) and not stream.failure.code
-        and stream.base.device == model.base.device
+        and load64(&stream.completed) == load64(&stream.issued)
+        and not load64(&stream.failed_position) and stream.base.device == model.base.device
     )
 
 
@@ -330,28 +331,6 @@ cdef api rtError_t rtModelExecutorSet(void *model, uint8_t executor) noexcept no
     return 0
 
 
-cdef api rtError_t rtDatadumpInfoLoad(const void *plan, uint32_t size) noexcept nogil:
-    """The plan's format is the vendor's own. Dumps are made by geModelSetDumpHandler instead."""
-    if size == 0:
-        return fail(codes.PARAM_INVALID, "the dump plan is empty")
-    lock()
-    cdef rtError_t code = check_device_range("the dump plan", plan, size, READ)
-    unlock()
-    return code
-
-
-cdef api rtError_t rtDumpAddrSet(
-    void *model, void *buffer, uint32_t size, uint32_t _flags
-) noexcept nogil:
-    """The simulator has no L1 memory, so the buffer for dumping it stays untouched."""
-    if not require(model, state.MODEL):
-        return last_code()
-    lock()
-    cdef rtError_t code = check_device_range("the dump buffer", buffer, size, READ)
-    unlock()
-    return code
-
-
 cdef api rtError_t geSetBlockDim(void *handle, uint32_t task_id, uint32_t blocks) noexcept nogil:
     cdef Stream *stream = <Stream *>require(handle, state.STREAM)
     if not stream:
@@ -380,6 +359,19 @@ cdef api rtError_t geModelSetDumpHandler(void *handle, geDumpFn dump, void *data
     if model:
         model.dump = dump
         model.dump_data = data
+        end_edit(model)
+    unlock()
+    return 0 if model else last_code()
+
+
+cdef api rtError_t geModelSetInterruptHandler(
+    void *handle, state.geInterruptFn interrupt, void *data
+) noexcept nogil:
+    lock()
+    cdef Model *model = begin_edit(handle)
+    if model:
+        model.interrupt = interrupt
+        model.interrupt_data = data
         end_edit(model)
     unlock()
     return 0 if model else last_code()

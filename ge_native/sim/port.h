@@ -19,11 +19,16 @@
 #define sim_swap_if(cell, expected, value) __sync_bool_compare_and_swap(cell, expected, value)
 #define sim_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 
-static inline uint64_t sim_now(void) {
+static inline uint64_t sim_read_clock(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
 }
+
+static inline uint64_t sim_now(void) { return sim_read_clock(CLOCK_MONOTONIC); }
+
+/* Some milliseconds behind, but several times cheaper. */
+static inline uint64_t sim_coarse_now(void) { return sim_read_clock(CLOCK_MONOTONIC_COARSE); }
 
 /* Sleeps while the cell holds `expected`, for at most the given nanoseconds unless they are 0. */
 static inline void sim_sleep_on(uint32_t *cell, uint32_t expected, uint64_t limit) {

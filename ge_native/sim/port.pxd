@@ -17,6 +17,7 @@ cdef extern from "port.h" nogil:
     void spin_unlock "sim_spin_unlock"(uint32_t *cell)
 
     uint64_t now "sim_now"()
+    uint64_t coarse_now "sim_coarse_now"()
     void sleep_on "sim_sleep_on"(uint32_t *cell, uint32_t expected, uint64_t limit)
     void wake "sim_wake"(uint32_t *cell, bint all)
     uint32_t thread_id "sim_thread_id"()

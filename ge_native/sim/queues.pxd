@@ -33,3 +33,4 @@ cdef void await_news(uint64_t limit) noexcept nogil
 cdef bint has_reached(uint64_t stream, uint64_t position) noexcept nogil
 cdef rtError_t drain(uint64_t stream, uint64_t position) noexcept nogil
 cdef rtError_t synchronize(uint64_t stream, uint64_t position) noexcept nogil
+cdef rtError_t synchronize_event(uint64_t stream, uint64_t position) noexcept nogil

@@ -18,7 +18,7 @@ from ge_native.sim.memory cimport free_discarded
 from ge_native.sim.pool cimport disband
 from ge_native.sim.port cimport (
     MICROSECOND, MILLISECOND, SECOND, add, load, now, pthread_atfork, sched_yield, sleep_on,
-    start_thread, store, swap_if, wake,
+    start_thread, store, store64, swap_if, wake,
 )
 from ge_native.sim.state cimport Core, Model, QueuedTask, StreamList
 from ge_native.sim.tasks cimport append, drop_task, perform, remove
@@ -121,13 +121,14 @@ cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil:
         return out_of_memory()
     node.task = task[0]
     node.next = NULL
+    node.era = sim.era
     if stream.first:
         stream.last.next = node
     else:
         stream.first = node
     stream.last = node
-    stream.issued += 1
-    sim.queued_tasks += 1
+    store64(&stream.issued, stream.issued + 1)
+    sim.queued_tasks[node.era] += 1
     if stream.state == state.IDLE:
         make_ready(stream)
     return 0
@@ -136,8 +137,8 @@ cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil:
 cdef void retire(Stream *stream) noexcept nogil:
     cdef QueuedTask *node = stream.first
     stream.first = node.next
-    stream.completed += 1
-    sim.queued_tasks -= 1
+    store64(&stream.completed, stream.completed + 1)
+    sim.queued_tasks[node.era] -= 1
     if node.task.kind == state.RUN_MODEL:
         (<Model *>node.task.subject).queued_runs -= 1
     drop_task(&node.task)
@@ -150,9 +151,10 @@ cdef void note_failure(Stream *stream, geTaskFailure *failure) noexcept nogil:
     if stream.first.task.kind != state.RUN_MODEL:
         failure.stream_id = stream.base.id
         failure.task_id = stream.first.task.id
-    if not stream.failure.code:
+    if not stream.failed_position or stream.told_event:
+        stream.told_event = False
         stream.failure = failure[0]
-        stream.failed_position = stream.completed + 1
+        store64(&stream.failed_position, stream.completed + 1)
 
 
 cdef void abandon(Stream *stream, geTaskFailure *failure) noexcept nogil:
@@ -402,10 +404,20 @@ cdef rtError_t synchronize(uint64_t handle, uint64_t position) noexcept nogil:
     cdef Stream *stream = <Stream *>find(handle, state.STREAM)
     if code or not stream:
         return code
-    if stream.failure.code and stream.failed_position <= position:
+    if 0 < stream.failed_position <= position:
         code = report(&stream.failure)
-        stream.failure.code = 0
+        store64(&stream.failed_position, 0)
     return code
+
+
+cdef rtError_t synchronize_event(uint64_t handle, uint64_t position) noexcept nogil:
+    """The same, but whoever owns the stream is still to hear of the failure."""
+    cdef rtError_t code = drain(handle, position)
+    cdef Stream *stream = <Stream *>find(handle, state.STREAM)
+    if code or not stream or stream.told_event or not 0 < stream.failed_position <= position:
+        return code
+    stream.told_event = True
+    return report(&stream.failure)
 
 
 cdef void recover_from_fork() noexcept nogil:

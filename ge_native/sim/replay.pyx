@@ -12,11 +12,12 @@ from ge_native.driver cimport geTaskFailure
 from ge_native.sim cimport codes, state
 from ge_native.sim.branches cimport Destination, decide
 from ge_native.sim.core cimport blame, lock, next_live, sim, this_thread, unlock
+from ge_native.sim.dumps cimport write_dumps
 from ge_native.sim.memory cimport CAPTURE
 from ge_native.sim.pool cimport Patience, disband, form_team, lend_a_hand, recruit, wait_a_little
 from ge_native.sim.port cimport (
-    MILLISECOND, SECOND, add, load, load64, now, pthread_atfork, spin_lock, spin_unlock, store,
-    swap_if,
+    MILLISECOND, SECOND, add, coarse_now, load, load64, now, pthread_atfork, spin_lock, spin_unlock,
+    store, swap_if,
 )
 from ge_native.sim.queues cimport (
     await_news, begin_stall, describe_wait, end_stall, hostile_priority, nudge, queues,
@@ -24,6 +25,9 @@ from ge_native.sim.queues cimport (
 )
 from ge_native.sim.state cimport Event, Function, Model, Stream, Task, geTaskTime
 from ge_native.sim.tasks cimport append, check_task, perform, remove, run_kernel
+
+cdef enum:
+    INTERRUPT_PERIOD = 100 * MILLISECOND
 
 # What a stream does after a task.
 cdef enum Flow:
@@ -73,6 +77,18 @@ cdef Flow stop_run(Model *model, Stream *stream, uint32_t task_id, Core *core) n
         model.failure.stream_id = stream.base.id
         model.failure.task_id = task_id
     return HALT
+
+
+cdef void heed_interrupt(Model *model, Core *core) noexcept nogil:
+    """Only jumps and idle moments come here. A run can last for ever in no other way."""
+    if core != model.caller:
+        return
+    cdef uint64_t time = coarse_now()
+    if time < model.next_question:
+        return
+    if model.next_question and model.interrupt(model.interrupt_data):
+        swap_if(&model.state, state.IN_RUN, state.ABORTING)
+    model.next_question = time + INTERRUPT_PERIOD
 
 
 cdef void release_waiters(Model *model, Event *event) noexcept nogil:
@@ -125,6 +141,7 @@ cdef Flow branch(Model *model, Stream *stream, const Task *task, Core *core) noe
         return stop_run(model, stream, task.id, core)
     if not destination.stream:
         return GO_ON
+    heed_interrupt(model, core)
     if destination.stream == stream and task.kind != state.ACTIVATE:
         stream.position = destination.position
         return GO_ON
@@ -161,7 +178,11 @@ cdef Flow run_task(Model *model, Stream *stream, const Task *task, Core *core) n
 cdef Flow dump(
     Model *model, Stream *stream, const Task *task, bint after, Core *core
 ) noexcept nogil:
-    if not model.dump or not task.flags & state.DUMPED:
+    if not task.flags & state.DUMPED:
+        return GO_ON
+    if load(&model.has_plan) and write_dumps(stream, task, after, &core.failure):
+        return stop_run(model, stream, task.id, core)
+    if not model.dump:
         return GO_ON
     cdef int result = model.dump(model.dump_data, stream.base.id, task.id, after)
     if result == 0:
@@ -189,7 +210,7 @@ cdef Flow run_observed(Model *model, Stream *stream, const Task *task, Core *cor
 
 
 cdef void run_stream(Model *model, Stream *stream, Core *core) noexcept nogil:
-    cdef bint observed = model.profiled or model.dump != NULL or model.seed != 0
+    cdef bint observed = model.profiled or model.dump != NULL or model.seed or load(&model.has_plan)
     cdef Flow flow = GO_ON
     cdef const Task *task
     while flow == GO_ON and stream.position < stream.count and load(&model.state) == state.IN_RUN:
@@ -248,6 +269,7 @@ cdef void run_until_still(Model *model, Core *core) noexcept nogil:
             patience = Patience(0, 0)
         else:
             wait_a_little(&patience)
+        heed_interrupt(model, core)
     enter(model)
     leave(model)
 
@@ -276,6 +298,9 @@ cdef void outlast_stall(Model *model, Core *core) noexcept nogil:
     lock()
     cdef uint32_t duties = begin_stall()
     while load(&model.state) == state.IN_RUN:
+        unlock()
+        heed_interrupt(model, core)
+        lock()
         enter(model)
         limit = patience_for_stall(model)
         release_waiters(model, NULL)
@@ -386,7 +411,7 @@ cdef rtError_t run(Model *model, Core *core) noexcept nogil:
     if outcome == state.FAILING:
         core.failure = model.failure
         return core.failure.code
-    return blame(&core.failure, codes.MODEL_ABORT_NORMAL, "rtModelAbort stopped the run")
+    return blame(&core.failure, codes.MODEL_ABORT_NORMAL, "the run was aborted")
 
 
 cdef void await_turn(Model *model) noexcept nogil:
@@ -418,6 +443,8 @@ cdef rtError_t replay(Object *subject, uint64_t handle, uint64_t ticket, Core *c
     elif 0 < ticket <= load64(&model.aborted_tickets):
         code = blame(&core.failure, codes.MODEL_ABORT_NORMAL, "rtModelAbort cancelled the run")
     else:
+        model.caller = core if model.interrupt and not ticket else NULL
+        model.next_question = 0
         code = run(model, core)
     store(&model.state, state.AT_REST)
     return code

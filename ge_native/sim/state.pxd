@@ -30,6 +30,7 @@ cdef extern from "ge/driver.h" nogil:
         uint64_t total
 
     ctypedef int32_t (*geDumpFn)(void *, uint32_t, uint32_t, c_bool) noexcept nogil
+    ctypedef c_bool (*geInterruptFn)(void *) noexcept nogil
     ctypedef void (*rtCallback_t)(void *) noexcept nogil
 
 cdef enum:
@@ -156,7 +157,8 @@ cdef enum MemoryKind:
 
 cdef struct Block:
     uint64_t start
-    uint64_t size
+    uint64_t room
+    uint64_t size  # 0 once it is freed
     MemoryKind kind
     int32_t device
     uint64_t context
@@ -231,12 +233,26 @@ cdef struct Task:
 cdef struct QueuedTask:
     Task task
     QueuedTask *next
+    bint era
 
 cdef enum StreamState:
     IDLE
     READY
     RUNNING
     BLOCKED
+
+# An operand that a dump plan names.
+cdef struct Dump:
+    Dump *next
+    uint64_t model_id  # the plan's own number for the model
+    uint32_t task_id
+    bint after
+    const void *cell  # that holds the operand's address
+    uint64_t size
+    uint64_t step
+    char *folder
+    char *steps
+    char name[192]
 
 cdef struct Model
 
@@ -245,6 +261,7 @@ cdef struct Stream:
     uint32_t flags
     StreamState state
     Stream *next  # among the ready or the blocked
+    Dump *dumps
     # Bound to a model. During a run, the model's own lock guards these and the two above.
     Model *model
     Stream *sibling
@@ -260,13 +277,14 @@ cdef struct Stream:
     # Plain
     QueuedTask *first
     QueuedTask *last
-    uint64_t issued
-    uint64_t completed
+    uint64_t issued  # atomic
+    uint64_t completed  # atomic
     uint64_t blocked_since
     bint subscribed
     uint64_t subscriber
-    uint64_t failed_position
-    geTaskFailure failure  # the first that no synchronize has reported yet
+    uint64_t failed_position  # atomic: of the first failure not reported yet, or 0
+    bint told_event  # that failure has been the result of an rtEventSynchronize
+    geTaskFailure failure
 
 cdef struct StreamList:
     Stream *first
@@ -284,7 +302,8 @@ cdef struct Team
 cdef struct Model:
     Object base
     uint32_t state  # atomic. Whoever takes it out of AT_REST owns the rest of the record.
-    bint loaded
+    uint32_t loaded  # atomic
+    uint32_t has_plan  # atomic: a stream of it may have dumps
     bint profiled
     uint32_t cores
     uint32_t stream_count
@@ -293,6 +312,8 @@ cdef struct Model:
     Stream *last_stream
     geDumpFn dump
     void *dump_data
+    geInterruptFn interrupt
+    void *interrupt_data
     bint has_tasks
     uint32_t last_task_id
     uint32_t last_stream_id
@@ -303,6 +324,8 @@ cdef struct Model:
     uint64_t queue_position
     # One run
     uint64_t seed
+    Core *caller  # that asks the interrupt handler, or null
+    uint64_t next_question
     Team *team  # null when one thread runs every stream
     geTaskFailure failure
     uint32_t lock
@@ -391,7 +414,8 @@ cdef struct Simulator:
     uint32_t memory_epoch  # atomic: changes when memory that a model may refer to goes away
     char padding[128]
     Device devices[MAX_DEVICES]
-    uint64_t queued_tasks
+    uint64_t queued_tasks[2]  # by the era in which they were issued
+    bint era
     uint64_t default_streams
     uint64_t functions
     uint64_t cpu_kernels

@@ -47,7 +47,7 @@ extern "C" {
     X(geGetLastError) X(geGetLastFailure) X(geHostRegister) X(geHostUnregister) \
     X(geCpuKernelRegister) X(geCpuKernelUnregister) X(geSetBlockDim) X(geModelSetCores) \
     X(geModelSetDumpHandler) X(geModelSetProfiling) X(geModelGetProfile) X(geTakeTracePoints) \
-    X(geSetOption) X(geGetOption) X(geGetLiveCounts)
+    X(geSetOption) X(geGetOption) X(geGetLiveCounts) X(geModelSetInterruptHandler)
 
 #ifdef __cplusplus
 #define GE_TABLE_MEMBER(name) __typeof__(::name) *name;

@@ -86,6 +86,12 @@ RTS_API rtError_t geModelSetCores(rtModel_t model, uint32_t cores);
 typedef int32_t (*geDumpFn)(void *userData, uint32_t streamId, uint32_t taskId, bool after);
 RTS_API rtError_t geModelSetDumpHandler(rtModel_t model, geDumpFn handler, void *userData);
 
+/* Asked about ten times a second, on the caller's thread, while a blocking rtModelExecute that
+ * found its stream empty loops or waits. True ends the run as rtModelAbort does. */
+typedef bool (*geInterruptFn)(void *userData);
+RTS_API rtError_t geModelSetInterruptHandler(rtModel_t model, geInterruptFn handler,
+                                             void *userData);
+
 /* Times are nanoseconds of CLOCK_MONOTONIC. */
 typedef struct geTaskTime {
     uint32_t stream_id;

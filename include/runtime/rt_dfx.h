@@ -11,6 +11,7 @@ extern "C" {
 #define RT_DEBUG_FLAG_AICORE_OVERFLOW 1U
 #define RT_DEBUG_FLAG_ATOMIC_ADD_OVERFLOW 2U
 
+/* `plan` is a serialized OpMappingInfo message, in device memory. */
 RTS_API rtError_t rtDatadumpInfoLoad(const void *plan, uint32_t size);
 RTS_API rtError_t rtDumpAddrSet(rtModel_t model, void *buffer, uint32_t size, uint32_t flags);
 

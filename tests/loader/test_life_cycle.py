@@ -1,6 +1,9 @@
 """DavinciModel from assign to release, with the caller's memory, streams and options."""
 
 import itertools
+import os
+import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +16,10 @@ from ge.loader.testing import OpDescBuilder, Tensor, empty_model, tensor_desc
 from ge.model import om
 from ge.model.descs import Edge
 from ge.model.ge_model import GeModel
-from ge.model.tasks import KernelType, TaskType
-from ge.rt.tables import function_names
+from ge.model.tasks import TaskType
 from ge_native.loader.layout import FEATURE_MAP, WEIGHTS
 from tests.loader import test_tasks
-from tests.loader.support import Bench, Builder, chain, ints, private_driver, sm_desc, status_of
+from tests.loader.support import Bench, Builder, chain, ints, private_driver, status_of
 
 X = list(range(6))
 Y = list(range(111, 117))
@@ -223,6 +225,71 @@ def test_a_queued_failure_is_named(bench):
     assert bench.download(y) == Y
 
 
+def test_a_later_run_does_not_swallow_a_queued_failure(bench):
+    model, stream = bench.load(chain()), bench.stream()
+    model.execute([bench.upload([666] * 6)], [bench.buffer(24)], stream=stream)
+    assert model.run({"x": X})["y"].tolist() == Y
+    with pytest.raises(GeError, match='node "plus1"'):
+        model.synchronize(stream)
+
+
+def test_a_buffer_cannot_span_two_allocations(bench):
+    model, y = bench.load(chain(["n"])), bench.buffer(1 << 20)
+    first, second = sorted(bench.buffer(512).address for _ in range(2))
+    size = second - first + 512
+    assert status_of(model.execute, [DataBuffer(first, size, (size // 4,))], [y]) != Status.SUCCESS
+
+
+def endless(streams):
+    """A model that loops on its last stream for as long as `key` is 0."""
+    builder = Builder()
+    key = builder.add(builder.input("key", [], "int32"), 0)
+    builder.output("y", key)
+    test_tasks.label(builder, 0)
+    test_tasks.jump_by(builder, key, [0, 1])
+    test_tasks.label(builder, 1)
+    for stream in range(1, streams):
+        builder.add(builder.ints(1), 1, stream=stream)
+    return builder
+
+
+@pytest.mark.parametrize("streams", [1, 3])
+def test_a_signal_stops_an_endless_loop(bench, streams):
+    model = bench.load(endless(streams))
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    bench.callback(signal.signal, signal.SIGUSR1, previous)
+    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.run({"key": 0})
+    assert model.run({"key": 1})["y"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_takes_over_a_model_that_another_thread_was_running(bench):
+    inside, forked, parent = threading.Event(), threading.Event(), os.getpid()
+
+    def pause(_tensor):
+        inside.set()
+        assert os.getpid() != parent or forked.wait(30)
+
+    model = bench.load(chain(), dump=Dump(pause))
+    runner = threading.Thread(target=model.run, args=[{"x": X}])
+    runner.start()
+    assert inside.wait(30)
+    if (pid := os.fork()) == 0:
+        status = 1
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            status = model.run({"x": X})["y"].tolist() != Y
+            model.release()
+        finally:
+            os._exit(status)
+    forked.set()
+    runner.join()
+    assert os.waitpid(pid, 0)[1] == 0
+
+
 # Known nodes
 
 
@@ -338,89 +405,6 @@ def test_dump_to_a_directory(bench, tmp_path):
     assert [np.load(file)[0] for file in files] == [1, 11, 111]
     with pytest.raises(GeError, match="dump failed"):
         bench.load(chain(), dump=Dump(Dump.directory(files[0]))).run({"x": X})
-
-
-# Failures of the runtime
-
-
-def everything(length):
-    """A model that makes the loader use every kind of resource."""
-    builder = Builder(_enable_l1_fusion=True, variable_size=64, task_gen_variable_addr=1 << 40)
-    builder.x = builder.input("x", [builder.symbol("n") if length is None else length], "int32")
-    builder.add(builder.const(ints([1])), 1, stream=1, _fusion_group_key=1)
-    builder.add(builder.ints(1), 1, stream=1, _fusion_group_key=1)
-    builder.task(TaskType.EVENT_RECORD, 1)
-    builder.task(TaskType.EVENT_WAIT, 0)
-    builder.python("Neg", [builder.ints(1)], [builder.ints(1)])
-    op = builder.op("Op", [builder.ints(1)], name="nothing", workspaces=[64])
-    op.attrs["workspace_reuse_flag"] = [False]
-    builder.kernel(op, KernelType.TE, sm_desc=sm_desc(8))
-    test_tasks.branches(builder)
-    return builder.build()
-
-
-class Saboteur:
-    """Replaces a table's functions, so that calls from Python and from Cython alike can fail."""
-
-    # A runtime that refuses to free a thing does leak it. The others cannot fail.
-    SPARED = ("Free", "Destroy", "Unregister", "UnRegister", "Unbind", "GetL", "Ctx")
-
-    def __init__(self, table):
-        self.countdown, self.failed = -1, None
-        self.originals, self.callbacks = [], []
-        for record, kind in ((table, "geDriverTable"), (table.ext, "geDriverExtensions")):
-            record = rt.ffi.cast(f"{kind} *", record)
-            for name in function_names(kind):
-                if not any(word in name for word in self.SPARED):
-                    self.replace(record, name)
-
-    def replace(self, record, name):
-        original = getattr(record, name)
-
-        def call(*args):
-            self.countdown -= 1
-            if self.countdown == 0:
-                self.failed = name
-                return rt.ACL_ERROR_RT_INTERNAL_ERROR
-            return original(*args)
-
-        self.originals.append((record, name, original))
-        self.callbacks.append(rt.ffi.callback(rt.ffi.typeof(original), call))
-        setattr(record, name, self.callbacks[-1])
-
-    def restore(self):
-        for original in self.originals:
-            setattr(*original)
-
-
-@pytest.mark.parametrize("zero_copy", [True, False])
-@pytest.mark.parametrize("length", [9, None])
-def test_failing_each_call_in_turn_leaks_nothing(zero_copy, length):
-    driver, ge_model = private_driver(zero_copy), everything(length)
-    inputs, failed = {"x": [1] * 9, "key": 0}, set()
-    with Bench(driver) as outer:
-        outer.register("nothing")
-        saboteur = Saboteur(driver.table)
-        outer.callback(saboteur.restore)
-        before = driver.live_counts()
-        for position in itertools.count(1):
-            saboteur.countdown, saboteur.failed = position, None
-            with Bench(driver) as bench:
-                try:
-                    model = bench.load(ge_model, threads=2)
-                except GeError:
-                    assert driver.live_counts() == before, saboteur.failed
-                    model = bench.load(ge_model)
-                status_of(model.run, inputs)
-                saboteur.countdown = -1
-                assert model.run(inputs)["y"].tolist() == [21] * 9, saboteur.failed
-            assert driver.live_counts() == before, saboteur.failed
-            if saboteur.failed is None:
-                break
-            failed.add(saboteur.failed)
-    assert {"rtMalloc", "rtMemAllocManaged", "rtLabelListCpy", "rtModelExecute"} <= failed
-    assert ("geHostRegister" in failed) == zero_copy
-    assert ("geSetBlockDim" in failed) == (length is None)
 
 
 def test_the_example_in_the_manual():

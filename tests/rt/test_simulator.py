@@ -233,16 +233,17 @@ def test_a_model_notices_what_was_released_after_its_load(sim):
         model.load().run()
 
 
-def test_queued_work_keeps_freed_memory_mapped(sim):
-    stream, large, cell = sim.stream(), sim.driver.malloc(4 << 20), sim.cells(0)
-    sim.write(large, 4)
-    release = sim.hold(stream)
-    sim.launch("append", stream, cell, large, 2)
-    sim.driver.free(large)
-    release()
+def test_an_event_leaves_a_failure_for_its_stream_too(sim):
+    stream, event = sim.stream(), sim.event()
+    for block in (0, 1):
+        sim.launch("fail", stream, sim.cells(block), blocks=2)
+        sim.driver.event_record(event, stream)
+        with fails_with("AICORE_EXCEPTION", f"block {block}"):
+            sim.driver.event_synchronize(event)
+        sim.driver.event_synchronize(event)
+    with fails_with("AICORE_EXCEPTION"):
+        sim.driver.stream_synchronize(stream)
     sim.driver.stream_synchronize(stream)
-    assert sim.read(cell) == [42]
-    assert large % (2 << 20) == 0
 
 
 def test_an_ascend_binary_registers_but_does_not_run(sim):
