@@ -42,15 +42,17 @@ def slice_offset(node: Node) -> int | None:
 
 def join_parts(node: Node, block: Block, places: Mapping[Value, Place]) -> bool:
     """Have the parts of a concatenation computed where they belong, if they lie end to end."""
-    if not isinstance(node.op, ConcatD) or len(node.inputs) > _MAX_JOINED_PARTS:
+    if not isinstance(node.op, ConcatD):
         return False
     y, parts = node.output, node.operands
     if not _is_static(y, *parts) or any(dim != 1 for dim in y.shape[: node.op.concat_dim]):
         return False
     found = (places[part].owns(block) for part in parts if part in places)
     buffers = dict.fromkeys(buffer for buffer in found if buffer)
-    if len(buffers) != len(parts):
+    pieces = sum(buffer.pieces for buffer in buffers)
+    if len(buffers) != len(parts) or pieces > _MAX_JOINED_PARTS:
         return False
+    places[y].buffer.pieces = pieces
     offset = 0
     for buffer in buffers:
         assert isinstance(buffer.nbytes, int)

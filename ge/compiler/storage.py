@@ -28,6 +28,7 @@ class Buffer:
     last: int
     region: Region = Region.ARENA
     variable_offset: int = 0
+    pieces: int = 1  # that are written separately
     merged_into: tuple[Buffer, int] | None = None
     users: list[Step] = field(default_factory=list)  # steps of its own block
 

@@ -46,7 +46,9 @@ def structure_control_flow(graph: ComputeGraph) -> bool:
     while nodes := [node for node in graph.nodes() if isinstance(node.op, Dataflow)]:
         changed = True
         if any(isinstance(node.op, Enter) for node in nodes):
-            _replace_frame(graph, _innermost_frame(graph))
+            for frame in _innermost_frames(graph):
+                if all(node in graph for node in frame):  # or else it overlapped the one before
+                    _replace_frame(graph, frame)
         else:
             _replace_conditionals(graph)
     return changed
@@ -182,19 +184,23 @@ def _find_conditional(first: Node, later: Iterator[Node]) -> _Conditional:
     return conditional
 
 
-def _innermost_frame(graph: ComputeGraph) -> list[Node]:
-    """The nodes of a frame that holds no other, sorted: from its Enters to its Exits."""
-    nodes = graph.nodes()
-    names = dict.fromkeys(node.op.frame_name for node in nodes if isinstance(node.op, Enter))
-    for name in names:
-        frame: dict[Node, None] = {}
-        for node in nodes:
-            inside = any(n in frame and not isinstance(n.op, Exit) for n in _upstream(node))
-            if inside or (isinstance(node.op, Enter) and node.op.frame_name == name):
-                frame[node] = None
-        if {node.op.frame_name for node in frame if isinstance(node.op, Enter)} == {name}:
-            return list(frame)
-    raise ModelError(f"the frames {', '.join(map(quote, names))} do not nest")
+def _innermost_frames(graph: ComputeGraph) -> list[list[Node]]:
+    """The nodes of each frame that holds no other, sorted: from its Enters to its Exits."""
+    frames: dict[str, list[Node]] = {}
+    within: dict[Node, set[str]] = {}  # the frames that a node's outputs lie in
+    outer: set[str] = set()
+    for node in graph.nodes():
+        names = {name for before in _upstream(node) for name in within.get(before, ())}
+        if isinstance(node.op, Enter):
+            outer |= names - {node.op.frame_name}
+            names.add(node.op.frame_name)
+        for name in names:
+            frames.setdefault(name, []).append(node)
+        if not isinstance(node.op, Exit):
+            within[node] = names
+    if frames.keys() == outer:
+        raise ModelError(f"the frames {', '.join(map(quote, frames))} do not nest")
+    return [frame for name, frame in frames.items() if name not in outer]
 
 
 def _replace_frame(graph: ComputeGraph, frame: list[Node]) -> None:

@@ -52,7 +52,7 @@ def parse_input(spec: str, inputs: Sequence[TensorInfo]) -> InputFile:
     return InputFile(spec, inputs[0])
 
 
-def read_inputs(files: Iterable[InputFile]) -> Arrays:
+def read_inputs(files: Iterable[InputFile], inputs: Sequence[TensorInfo]) -> Arrays:
     arrays: Arrays = {}
     for file in files:
         try:
@@ -65,6 +65,10 @@ def read_inputs(files: Iterable[InputFile]) -> Arrays:
         if twice := sorted(found.keys() & arrays.keys()):
             raise ArgumentError(f"the input {quote(twice[0])} is given twice")
         arrays |= found
+    for name, dtype, _ in inputs:  # NumPy stores a type that it lacks, such as bfloat16, as bytes
+        raw = np.dtype(f"V{dtype.itemsize}")
+        if name in arrays and arrays[name].dtype == raw:
+            arrays[name] = arrays[name].view(dtype)
     return arrays
 
 
@@ -79,7 +83,10 @@ def _read(file: InputFile) -> Arrays:
     with content:
         if file.input:
             raise ArgumentError(f"{quote(file.path)} names its own arrays", remedy="drop NAME=")
-        return dict(content)
+        arrays = dict(content)
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise ValueError("the archive holds other files")
+    return arrays
 
 
 def _read_raw(path: str, info: TensorInfo) -> NDArray[Any]:
@@ -104,6 +111,8 @@ def _read_raw(path: str, info: TensorInfo) -> NDArray[Any]:
 
 def write_npz(path: str, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Not `np.savez`, which takes names as keywords and so cannot write "file"."""
+    if cut := [name for name in arrays if "\0" in name]:
+        raise FileError(f"an .npz file cannot hold the name {quote(cut[0])}")
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, array in arrays.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -31,15 +32,20 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a model's names need not suit the terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int | None = args.run(args)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except GeError as error:
         print(f"ge: {type(error).__name__} {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:  # of the standard output: other files raise a FileError
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return BROKEN_PIPE
+        if isinstance(error, BrokenPipeError):
+            return BROKEN_PIPE
+        print(f"ge: {error}", file=sys.stderr)
+        return BAD_INPUT
     return status or 0

@@ -126,7 +126,7 @@ def _run_model(args: argparse.Namespace) -> None:
         files = [array_files.parse_input(spec, model.inputs) for spec in args.input]
         if args.output:
             _refuse_overwrite(args.output, [args.model, *(file.path for file in files)])
-        outputs = model.run(array_files.read_inputs(files))
+        outputs = model.run(array_files.read_inputs(files, model.inputs))
     if args.output:
         array_files.write_npz(args.output, outputs)
     for name, array in outputs.items():

@@ -153,6 +153,17 @@ def test_frames_nest_and_hold_conditionals():
     check(b.finish(counted(b, "outer", count, x, [], outer)), ([X, np.int32(3)], [wanted]))
 
 
+def test_frames_may_follow_each_other_or_stand_side_by_side():
+    b = GraphBuilder()
+    x, count = b.input(3), b.input(dtype=np.int32)
+
+    def doubled(name, start):
+        return counted(b, name, count, start, [], lambda i, y, count: b(Add(), y, y))
+
+    graph = b.finish(doubled("second", doubled("first", x)), doubled("beside", x))
+    check(graph, ([X, np.int32(2)], [16 * X, 4 * X]))
+
+
 def test_a_frame_without_a_condition_is_refused():
     b = GraphBuilder()
     y = b(Exit(), b(Enter(frame_name="f"), b.input(3)))

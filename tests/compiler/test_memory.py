@@ -75,6 +75,14 @@ def test_parts_are_computed_inside_their_concatenation():
     assert arena_size(model) == 0
 
 
+def test_a_concatenation_that_keeps_growing_is_copied_now_and_then():
+    b = GraphBuilder()
+    y = row = b(Tanh(), b.input(1, 4))
+    for step in range(300):
+        y = b(ConcatD(concat_dim=0), y, b(Add(), row, b.number(step)))
+    assert kernels(compile_and_check(b.finish(y), b.feeds())).count("concat") == 1
+
+
 @pytest.mark.parametrize("case", ["inner axis", "twice", "model input", "dynamic"])
 def test_a_concatenation_that_cannot_be_free_is_copied(case):
     b = GraphBuilder()

@@ -1,6 +1,10 @@
 """`ge demo`, `ge compile`, `ge run` and `ge config`."""
 
+import os
 import re
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +14,7 @@ import pytest
 from ge.errors import ArgumentError
 from ge.tools.cli import main
 from ge.tools.shape_syntax import parse_shapes
-from tests.api.models import WEIGHTS, dense, dense_case, lookup
+from tests.api.models import WEIGHTS, dense, dense_case, lookup, parse
 
 FEEDS, WANTED = dense_case(5)
 
@@ -122,3 +126,41 @@ def test_shapes_as_people_type_them(text, shapes):
 def test_ambiguous_shapes_are_refused(text):
     with pytest.raises(ArgumentError):
         parse_shapes([text])
+
+
+def test_a_type_that_numpy_lacks_passes_from_one_run_to_the_next():
+    onnx.save(parse("g (float[n, 3] x) => (z) { z = Cast <to = 16> (x) }"), "down.onnx")
+    onnx.save(parse("g (bfloat16[n, 3] z) => (y) { y = Cast <to = 1> (z) }"), "up.onnx")
+    np.save("x.npy", np.float32([[1, -2, 0.5]]))
+    assert main(["run", "down.onnx", "-i", "x.npy", "-o", "z.npz"]) == 0
+    assert main(["run", "up.onnx", "-i", "z.npz", "-o", "y.npz"]) == 0
+    with np.load("y.npz") as outputs:
+        assert outputs["y"].tolist() == [[1, -2, 0.5]]
+
+
+def test_an_archive_of_other_files_is_refused(capsys):
+    with zipfile.ZipFile("notes.npz", "w") as archive:
+        archive.writestr("x", "hello")
+    assert main(["run", "dense.onnx", "-i", "notes.npz"]) == 2
+    assert "plain NumPy arrays" in capsys.readouterr().err
+
+
+def save_with_output(name):
+    model = dense()
+    model.graph.node[-1].output[0] = model.graph.output[0].name = name
+    onnx.save(model, "named.onnx")
+
+
+def test_a_name_that_an_archive_would_cut_is_refused(capsys):
+    save_with_output("y\0z")
+    assert main(["run", "named.onnx", "-i", "in.npz", "-o", "out.npz"]) == 2
+    assert "cannot hold the name" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("redirection", "status"), [("", 0), (">&-", 0), (">/dev/full", 2)])
+def test_no_standard_output_causes_a_traceback(redirection, status):
+    save_with_output("größe")
+    settings = {"PYTHONIOENCODING": "ascii", "PYTHONPATH": str(Path(__file__).parents[2])}
+    command = ["sh", "-c", f'"$0" -m ge run named.onnx -i in.npz {redirection}', sys.executable]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, check=False)
+    assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
