@@ -12,7 +12,7 @@ from ge.model.shapes import Reg, Size
 # these, or a list of one kind (ints and Regs may mix). It reads back equal, a tuple as a list.
 Attrs = dict[str, Any]
 
-_FORMAT_NUMBERS = {
+FORMAT_NUMBERS = {
     "NCHW": 0,
     "NHWC": 1,
     "ND": 2,
@@ -46,7 +46,7 @@ class TensorDesc:
     @property
     def format_number(self) -> int:
         """GraphEngine's number for the format, RESERVED for a layout of our own."""
-        return _FORMAT_NUMBERS.get(self.format, _RESERVED_FORMAT)
+        return FORMAT_NUMBERS.get(self.format, _RESERVED_FORMAT)
 
 
 def byte_count(desc: TensorDesc) -> int:

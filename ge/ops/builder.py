@@ -19,6 +19,7 @@ from ge.ops.control import Owner, has_effects
 from ge.ops.movement import Reshape, TransposeD
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 
+NO_FOLDING = "no_need_constant_folding"  # a node attribute
 MAX_FOLDED_BYTES = 1 << 30  # a larger result is computed at run time, unless its inputs are too
 MAX_FOLDED_DIMS = 64  # elements of a tensor that is followed symbolically
 

@@ -10,6 +10,7 @@ from ge.ir.dims import provably_le
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import Array, DType, is_float
 from ge.ops.base import Op
+from ge.ops.builder import NO_FOLDING
 from ge.ops.elementwise import Cast, Div, Mul, Pow
 from ge.ops.movement import BroadcastToD, ConcatD, PadV3D, Reshape, StridedSliceD, TransposeD
 from ge.ops.structure import Const, DimValues, Identity
@@ -33,7 +34,7 @@ moves = Rules()  # any pass that adds reshapes or transposes runs these too
 
 @rules.on(Op)
 def fold_constants(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
-    if isinstance(op, Const | DimValues) or b.root.attrs.get("no_need_constant_folding"):
+    if isinstance(op, Const | DimValues) or b.root.attrs.get(NO_FOLDING):
         return None
     folded = b.fold(op, inputs, [b.root.output.type])
     return folded[0] if folded else None

@@ -27,6 +27,7 @@ from ge.session.options import GivenOptions, checked, flag, global_options
 from ge.session.requests import Callback, Request, RequestQueue, is_in_callback
 from ge.session.residence import Residence
 from ge.session.shape_rules import RANGES
+from ge.session.training import Listener, Listeners
 from ge.session.variable_store import VariableStore
 
 Inputs = Sequence[Any] | Mapping[str, Any]
@@ -66,6 +67,7 @@ class GraphManager:
         self._store = VariableStore(device)
         self._residence = Residence(self._store)
         self._queue = RequestQueue()
+        self._listeners = Listeners()
         self.executor = Executor(device, threads) if executor is None else executor
 
     @property
@@ -137,7 +139,9 @@ class GraphManager:
         with self._using(graph_id) as node:
             arrays = _in_order(node, inputs)
             self._build(node, arrays)
-            return self._residence.run(node, arrays)
+            outputs = self._residence.run(node, arrays)
+        self._listeners.tell(node, outputs)
+        return outputs
 
     def run_graph_with_stream_async(
         self,
@@ -184,18 +188,27 @@ class GraphManager:
         node = self._nodes.get(_checked_id(graph_id))
         return node is None or node.model is None or bool(self._residence.stale_variables(node))
 
+    def register_callback(self, key: str, callback: Listener) -> None:
+        """In training, `callback(graph_id, arrays by name)` hears of "Summary" or "Save" runs."""
+        self._listeners.register(key, callback)
+
     def _request(self, node: GraphNode, inputs: Inputs, callback: Callback | None) -> Request:
         def start(arrays: list[Any], request: Request) -> None:
             with _naming(node):
                 self._build(node, arrays)
                 self._residence.push(node, arrays, request)
 
+        def answer(status: int, outputs: list[Array]) -> None:
+            self._listeners.tell(node, outputs)
+            if callback is not None:
+                callback(status, outputs)
+
         try:
             with _naming(node):
                 work = partial(start, [_copied(item) for item in _in_order(node, inputs)])
         except Exception as error:
             work = partial(_refuse, error)
-        request = Request(node, node.add_count, work, callback)
+        request = Request(node, node.add_count, work, answer)
         request.cleanup.append(lambda: self._leave(node))
         return request
 
@@ -320,6 +333,9 @@ class GraphManager:
             self._users += 1
         try:
             yield self._store
+        except MemoryError:
+            status = Status.OUT_OF_MEMORY
+            raise GeError("out of memory", where="the variables", status=status) from None
         finally:
             self._leave(None)
 

@@ -1,10 +1,12 @@
-"""GraphEngine's options: strings by key, at three levels. Keys that GE does not know are kept."""
+"""GraphEngine's options: strings by key, at three levels. Unknown keys are kept, with a warning."""
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -57,6 +59,10 @@ _RULES: dict[str, tuple[Callable[[str], object], str]] = {
         "dynamic_execute or lazy_recompile",
     ),
 }
+_PARSED_BY_THE_BUILD = (
+    *("ge.inputShape", "ge.dynamicDims", "ge.dynamicBatchSize", "ge.dynamicImageSize"),
+    *("ge.exec.dataInputsShapeRange", "ge.disabledPasses", "ge.dumpGraphPath"),
+)
 
 
 def checked(options: GivenOptions) -> dict[str, str]:
@@ -74,7 +80,14 @@ def checked(options: GivenOptions) -> dict[str, str]:
         pass_options.from_session({"ge.disabledPasses": texts.get("ge.disabledPasses", "")})
     except GeError as error:
         raise _invalid(error.cause, error.remedy) from None
+    if unknown := sorted(texts.keys() - _RULES.keys() - set(_PARSED_BY_THE_BUILD)):
+        _warn_once(", ".join(map(quote, unknown)))
     return texts
+
+
+@lru_cache
+def _warn_once(keys: str) -> None:
+    logging.getLogger("ge").warning("GE ignores these options: %s", keys)
 
 
 def _invalid(cause: str, remedy: str) -> ArgumentError:

@@ -59,7 +59,7 @@ class Request:
         _thread.depth = getattr(_thread, "depth", 0) + 1
         try:
             while self.cleanup:
-                _logging_failure(self.cleanup.pop())
+                logging_failure(self.cleanup.pop())
             self._deliver(outcome)
         finally:
             _thread.depth -= 1
@@ -70,7 +70,7 @@ class Request:
         if (callback := self._callback) is not None:
             status = getattr(outcome, "status", Status.FAILED) if failed else Status.SUCCESS
             outputs = [] if isinstance(outcome, BaseException) else outcome
-            _logging_failure(lambda: callback(status, outputs))
+            logging_failure(lambda: callback(status, outputs))
         if self.future.cancelled():
             return
         if isinstance(outcome, BaseException):
@@ -79,11 +79,11 @@ class Request:
             self.future.set_result(outcome)
 
 
-def _logging_failure(function: Callable[[], object]) -> None:
+def logging_failure(function: Callable[[], object]) -> None:
     try:
         function()
     except BaseException:
-        _log.exception("a step after an asynchronous run failed")
+        _log.exception("a step after a run failed")
 
 
 class RequestQueue:

@@ -61,6 +61,8 @@ MISTAKES = {
     "FusedMatMul.* is not known": lambda x: op.FusedMatMul(x),
     'needs the attribute "perm"': lambda x: op.TransposeD(x),
     '"perm" is invalid': lambda x: op.TransposeD(x, perm="10"),
+    "'nchw' is not one of NCHW": lambda x: op.Data(format="nchw"),
+    "no file_path": lambda x: op.FileConstant(file_id="w", shape=[1], dtype="float32"),
     "x2 is missing": lambda x: op.Add(x),
     "input x is missing": lambda x: op.AddN([]),
     "given twice": lambda x: op.Add(x, x, x1=x),
@@ -98,6 +100,13 @@ MISTAKES = {
 def test_a_mistake_is_reported_where_it_is_made(message):
     with pytest.raises(ge.GeError, match=message):
         MISTAKES[message](data(X))
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_node_may_be_kept_from_folding(is_kept, tmp_path):
+    graph = reloaded(ge.Graph(op.Neg(X, no_need_constant_folding=is_kept)), tmp_path)
+    assert_close(run(graph, dump_graphs=tmp_path), [-X])
+    assert ("Neg(" in max(tmp_path.glob("*.txt")).read_text()) == is_kept
 
 
 def test_an_empty_graph_is_refused_when_compiled():

@@ -40,6 +40,7 @@ def sigmoid(x):
 erf = np.vectorize(math.erf)
 for name, result in {
     "Identity": A,
+    "Summary": A,
     "Relu": np.maximum(A, 0),
     "Sigmoid": sigmoid(A),
     "Tanh": np.tanh(A),

@@ -49,6 +49,12 @@ def test_graph_options_override_session_options_which_override_global_ones():
         ge.initialize()
 
 
+def test_an_ignored_option_is_reported_once(session, caplog):
+    for graph_id in range(2):
+        session.add_graph(graph_id, scaling(), {"ge.runFlags": 0, "ge.inputShape": "x:2,3"})
+    assert caplog.messages == ['GE ignores these options: "ge.runFlags"']
+
+
 def test_pass_options_reach_the_compiler(session, tmp_path):
     session.add_graph(0, scaling(), {"ge.dumpGraphPath": tmp_path, "ge.graphRunMode": 1})
     session.build_graph(0)

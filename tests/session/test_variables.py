@@ -156,6 +156,31 @@ def test_a_checkpoint_restores_before_or_after_graphs_are_built(session, tmp_pat
         assert other.run_graph(0) == [2]
 
 
+@pytest.mark.parametrize("is_training", [True, False])
+@pytest.mark.parametrize("is_async", [True, False])
+def test_training_callbacks_hear_of_summaries_and_checkpoints(session, is_training, is_async):
+    count, heard = op.Variable(0, name="count"), []
+    step = op.AssignAdd(count, 1)
+    graphs = {"twice": op.Summary(op.Mul(step, 2)), "other": step}, op.Identity(count)
+    session.register_callback("Save", lambda *told: heard.append(told))
+    session.register_callback(
+        "Summary", lambda *told: heard.append((*told, session.get_variables()))
+    )
+    for graph_id, outputs in enumerate(graphs):
+        session.add_graph(graph_id, ge.Graph(outputs), {"ge.graphRunMode": int(is_training)})
+        found = (session.run_graph_async if is_async else session.run_graph)(graph_id)
+        assert (found.result() if is_async else found)[-1] == 1
+    assert heard == [(0, {"twice": 2}, {"count": 1}), (1, {"count": 1})] * is_training
+    with pytest.raises(ge.ArgumentError, match="no callback 'Load'"):
+        session.register_callback("Load", print)
+
+
+def test_a_variable_too_large_to_read_is_an_error(session):
+    session.add_graph(0, ge.Graph(op.Variable(name="v", shape=(1 << 30, 1 << 30))))
+    with failing(Status.OUT_OF_MEMORY):
+        session.get_variables()
+
+
 def test_mismatches_are_refused_and_change_nothing(session):
     session.add_graph(0, counting())
     with pytest.raises(ge.ShapeError, match="variable of that name is int32"):

@@ -10,10 +10,12 @@ import numpy as np
 
 from ge.dtypes import DataType, from_numpy, to_numpy
 from ge.ir.types import FLOAT32, INT32, INT64, Array, DType, is_float
+from ge.model.descs import FORMAT_NUMBERS
 
 # For each axis a size, the name of a dynamic dim, or None (also -1) for an unnamed one.
 ShapeSpec: TypeAlias = tuple[int | str | None, ...]
 TypeNumber: TypeAlias = int  # an element type, which GE stores as a plain number
+Format: TypeAlias = str
 
 MAX_RANK = 32
 
@@ -111,6 +113,13 @@ def _literal_dtype(array: Array) -> DType:
     return array.dtype
 
 
+def _as_format(value: Any) -> Format:
+    """A misspelt one would pass for ND, and change the axes that ops work on."""
+    if (name := as_str(value)).partition(":")[0] not in FORMAT_NUMBERS:
+        raise ValueError(f"{brief(value)} is not one of {', '.join(FORMAT_NUMBERS)}")
+    return name
+
+
 def as_private(value: Any) -> Any:
     """The value of an attribute that GE only carries along."""
 
@@ -134,6 +143,7 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "float": _as_float,
     "bool": _as_bool,
     "str": as_str,
+    "Format": _as_format,
     "Ints": _list_of(as_int),
     "Floats": _list_of(_as_float),
     "DataType": as_data_type,

@@ -27,10 +27,11 @@ from ge.frontend.graphs.nodes import CONSTANT_TYPES, INPUT_TYPES, UNNAMED_DIM, N
 from ge.frontend.graphs.schema import SCHEMAS, Port, Schema
 from ge.ir.graph import ComputeGraph, Value
 from ge.ir.types import FLOAT32, Array, DType, TensorType
+from ge.ops.builder import NO_FOLDING
 
 MAX_KNOWN_ELEMENTS = 1024  # larger constants are not followed until the graph is compiled
 MAX_OUTPUTS = 1 << 16
-CARRIED = ("no_need_constant_folding",)  # GE's own attributes that lack the leading underscore
+CARRIED = (NO_FOLDING,)  # GE's own attributes that lack the leading underscore
 
 _IMAGE_FORMATS = ("NCHW", "NHWC")
 _REORDERING = ("Transpose", "TransposeD", "Reshape")

@@ -15,7 +15,8 @@ from ge.ir import graph as ir
 from ge.ir.dims import Dim, Expr
 from ge.ir.graph import ComputeGraph, Value
 from ge.ir.types import Array, DType, TensorType
-from ge.ops.builder import Builder
+from ge.ops.base import Op
+from ge.ops.builder import NO_FOLDING, Builder
 from ge.ops.checks import Checks
 from ge.ops.elementwise import Cast
 from ge.ops.movement import StridedSliceD
@@ -40,6 +41,11 @@ class OpBuilder(Builder):
         self.scope, self.source = scope, source
         self.name = scope.names.get(source, source.name)
         self.checks = Checks()  # conditions of the node that none of its operators states
+
+    def fold(
+        self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]
+    ) -> list[Value] | None:
+        return None if self.source.private.get(NO_FOLDING) else super().fold(op, inputs, types)
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self(Cast(dst_type=from_numpy(dtype)), x)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ge.dtypes import DataType, from_numpy, to_numpy
 from ge.errors import ArgumentError, FileError, ShapeError, UnsupportedError, quote
-from ge.frontend.graphs.attributes import ShapeSpec
+from ge.frontend.graphs.attributes import Format, ShapeSpec
 from ge.frontend.graphs.lowering import OpBuilder, choose, storage_key
 from ge.frontend.graphs.schema import defines
 from ge.ir.dims import concrete
@@ -31,7 +31,7 @@ def data(
     *,
     shape: ShapeSpec | None = None,
     dtype: DataType | None = None,
-    format: str = "ND",
+    format: Format = "ND",
     index: int | None = None,
 ) -> Value:
     return b.data(b.name, *b.scope.input_types[b.source])
@@ -39,7 +39,11 @@ def data(
 
 @defines("Const Constant", "")
 def const(
-    b: OpBuilder, *, value: Array | None = None, dtype: DataType | None = None, format: str = "ND"
+    b: OpBuilder,
+    *,
+    value: Array | None = None,
+    dtype: DataType | None = None,
+    format: Format = "ND",
 ) -> Value:
     if value is None:
         raise ArgumentError("it has no value")
@@ -50,6 +54,8 @@ def const(
 def file_constant(
     b: OpBuilder, *, file_path: str = "", file_id: str = "", shape: Ints, dtype: DataType
 ) -> Value:
+    if not file_path:
+        raise ArgumentError("it has no file_path", remedy="give one: a file_id names no file here")
     if min(shape, default=0) < 0:
         raise ShapeError(f"{list(shape)} is not a shape")
     return b.const(map_raw_file(file_path, shape, to_numpy(dtype), read=not b.scope.is_trial))
@@ -79,7 +85,7 @@ def variable(
     value: Array | None = None,
     shape: ShapeSpec | None = None,
     dtype: DataType | None = None,
-    format: str = "ND",
+    format: Format = "ND",
     index: int = 0,
     container: str = "",
     shared_name: str = "",
@@ -133,7 +139,7 @@ def apply_gradient_descent(
     return update(b, variables.ApplyGradientDescent(), var, b.reshape(alpha, ()), delta)
 
 
-@defines("Identity")
+@defines("Identity Summary")
 def identity(b: OpBuilder, x: Value) -> Value:
     return b(Identity(), x)
 
