@@ -3,7 +3,6 @@
 from collections import Counter
 
 import numpy as np
-from ge.loader import PreparedModel
 
 from ge.compiler import compile_graph
 from ge.compiler.options import CompileOptions
@@ -11,6 +10,7 @@ from ge.engines.cpu import ENGINE
 from ge.ir import dims
 from ge.ir.graph import ComputeGraph
 from ge.ir.types import TensorType
+from ge.loader import PreparedModel
 from ge.ops.base import run_reference
 from ge.ops.builder import Builder
 from ge.ops.control import Case, If, Owner, While
