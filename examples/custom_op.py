@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 import ge
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+
 
 def largest(x: NDArray[np.float32], *, count: int) -> NDArray[np.float32]:
     return -np.sort(-x)[..., :count]

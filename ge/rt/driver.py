@@ -122,6 +122,12 @@ class Driver:
     def core_count(self) -> int:
         return int(self._query("rtGetAiCoreCount", "uint32_t"))
 
+    def has_blocking_ops(self) -> bool:
+        """Whether an AI CPU op can go on after it has returned, and signal its end itself."""
+        question = self.device_id, lib.RT_MODULE_TYPE_AICPU, lib.FEATURE_TYPE_BLOCKING_OPERATOR
+        answer = self._query("rtGetDeviceCapability", "int32_t", *question)
+        return bool(answer == lib.RT_AICPU_BLOCKING_OP_SUPPORT)
+
     def max_streams_and_tasks(self, huge: bool = False) -> tuple[int, int]:
         return self._pair("rtGetMaxStreamAndTask", "uint32_t", int(huge))
 
@@ -189,9 +195,6 @@ class Driver:
 
     def memset(self, address: int, value: int, size: int) -> None:
         self.call("rtMemset", pointer(address), size, value, size)
-
-    def memset_async(self, address: int, value: int, size: int, stream: int) -> None:
-        self.call("rtMemsetAsync", pointer(address), size, value, size, pointer(stream))
 
     def host_register(self, host: int, size: int, writable: bool = False) -> HostRange:
         """Let the device use host memory in place. The caller keeps that memory alive."""

@@ -58,37 +58,32 @@ cdef void serve(Report *due) noexcept nogil:
     review_blocked()
 
 
-cdef api rtError_t rtSubscribeReport(uint64_t subscriber, void *handle) noexcept nogil:
+cdef rtError_t subscribe(uint64_t subscriber, void *handle, bint wanted) noexcept nogil:
     cdef Stream *stream
     lock()
     try:
         stream = open_stream(handle)
         if not stream:
             return last_code()
-        if stream.subscribed:
+        if wanted and stream.subscribed:
             return fail(codes.STREAM_SUBSCRIBE, "stream %u has a subscriber", stream.base.id)
-        stream.subscribed = True
+        if not wanted and (not stream.subscribed or stream.subscriber != subscriber):
+            return fail(
+                codes.STREAM_SUBSCRIBE, "the thread is not subscribed to stream %u", stream.base.id
+            )
+        stream.subscribed = wanted
         stream.subscriber = subscriber
         return 0
     finally:
         unlock()
 
 
-cdef api rtError_t rtUnSubscribeReport(uint64_t subscriber, void *handle) noexcept nogil:
-    cdef Stream *stream
-    lock()
-    try:
-        stream = open_stream(handle)
-        if not stream:
-            return last_code()
-        if not stream.subscribed or stream.subscriber != subscriber:
-            return fail(
-                codes.STREAM_SUBSCRIBE, "the thread is not subscribed to stream %u", stream.base.id
-            )
-        stream.subscribed = False
-        return 0
-    finally:
-        unlock()
+cdef api rtError_t rtSubscribeReport(uint64_t subscriber, void *stream) noexcept nogil:
+    return subscribe(subscriber, stream, True)
+
+
+cdef api rtError_t rtUnSubscribeReport(uint64_t subscriber, void *stream) noexcept nogil:
+    return subscribe(subscriber, stream, False)
 
 
 cdef api rtError_t rtCallbackLaunch(

@@ -243,6 +243,12 @@ def test_aicpu_args(any_bench):
     assert any_bench.download(y) == [8, 9, 10]
 
 
+def test_a_blocking_op_runs_to_its_end(any_bench):
+    any_bench.register_cpu("libtest.so", "aicpu")
+    model = any_bench.load(aicpu_model(ext_info=record(8, bytes(17)), _is_blocking_op=True))
+    assert [model.run({"x": X})["y"].tolist() for _ in range(2)] == [[8, 9, 10]] * 2
+
+
 def test_cust_aicpu_ships_its_library(bench):
     model = bench.load(
         aicpu_model(KernelType.CUST_AI_CPU, _kernel_library="test", _kernelname="aicpu")
@@ -275,7 +281,11 @@ def test_ext_info_is_completed(bench, monkeypatch):
         call for call in calls if call[0].startswith(("rtAicpu", "rtStreamWait", "rtEventRe"))
     ]
     assert issued[0] == ("rtAicpuKernelLaunchWithFlag", 0x28)
-    assert [call[0] for call in issued[1:]] == ["rtStreamWaitEvent", "rtEventReset"]
+    assert [call[0] for call in issued[1:]] == [
+        "rtEventRecord",
+        "rtStreamWaitEvent",
+        "rtEventReset",
+    ]
     event = bench.driver.event_id(model.streams.blocking_event(model.tasks[0].stream))
     size, address = struct.unpack_from("<IQ", bench.args(model.tasks[0]), 8)
     assert bench.driver.read(address, size) == ext_info(

@@ -120,6 +120,10 @@ class ExtInfo:
 
     def wait_if_blocking(self) -> None:
         """A blocking op returns at once, and signals an event when it has really finished."""
-        if self._event:
-            self._model.driver.stream_wait_event(self._stream, self._event)
-            self._model.driver.event_reset(self._event, self._stream)
+        if not self._event:
+            return
+        driver = self._model.driver
+        if not driver.has_blocking_ops():  # then it is done when it returns, and signals nothing
+            driver.event_record(self._event, self._stream)
+        driver.stream_wait_event(self._stream, self._event)
+        driver.event_reset(self._event, self._stream)
