@@ -90,7 +90,7 @@ class _Emitter:
         op = OpDesc(
             node.name, node.op.type, stream_id=step.stream if step.is_placed else _NO_STREAM
         )
-        op.attrs = self._stored(node.attrs | node.op.to_stored())
+        op.attrs = {k: self._stored(v) for k, v in (node.attrs | node.op.to_stored()).items()}
         if node.sources != (node.name,):
             op.attrs["_datadump_original_op_names"] = list(node.sources)
         operands = choice.operands if isinstance(choice, Launch) else None
@@ -101,9 +101,11 @@ class _Emitter:
                 op.absent_inputs.append(port)
             else:
                 self._connect(op, operand, step.block)
-        op.control_inputs = [self._nodes[n].id for n in node.control_inputs if n in self._nodes]
-        op.output_descs = [self._describe(value) for value in node.outputs]
-        op.output_offsets = [self._offset(value) for value in node.outputs]
+        if node.control_inputs:
+            op.control_inputs = [self._nodes[n].id for n in node.control_inputs if n in self._nodes]
+        for value in node.outputs:
+            op.output_descs.append(self._describe(value))
+            op.output_offsets.append(self._offset(value))
         self._nodes[node] = self._append(op, step.block)
         self._link_graphs(op, step)
         match choice:
@@ -171,7 +173,7 @@ class _Emitter:
     def _native_kernel(self, op: OpDesc, launch: Launch) -> KernelDef:
         """The loader fills in the args, and gets flowtable and block count from the tiling."""
         op.attrs["_kernelname"] = launch.kernel
-        op.attrs["_kernel_params"] = [self._param(param) for param in launch.params]
+        op.attrs["_kernel_params"] = list(map(self._param, launch.params))
         if launch.library:
             op.attrs["_kernel_library"] = self.libraries.setdefault(
                 launch.library, f"lib{len(self.libraries)}.so"
@@ -189,6 +191,8 @@ class _Emitter:
 
     def _stored(self, attribute: Any) -> Any:
         match attribute:
+            case int() | str():
+                return attribute
             case Expr():
                 return self.sizes.of(attribute)
             case tuple() | list():

@@ -8,11 +8,14 @@ Nodes may be added in any order; `ComputeGraph.nodes` sorts them.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ge.errors import ModelError, Status, describe_node
 from ge.ir.dims import Dim, Expr, Shape
 from ge.ir.types import Array, DType, TensorType
+
+_USES = attrgetter("uses")
 
 
 class Operator(Protocol):
@@ -66,7 +69,7 @@ class Value:
     @property
     def const(self) -> Array | None:
         """The elements, if they are the same in every run."""
-        return None if self.known is None or self.known.dtype == object else self.known
+        return None if self.known is None or self.known.dtype.hasobject else self.known
 
     @property
     def is_mutable(self) -> bool:
@@ -109,6 +112,10 @@ class Node:
     @property
     def has_control_edges(self) -> bool:
         return bool(self.control_inputs or self.control_outputs)
+
+    @property
+    def is_used(self) -> bool:
+        return any(map(_USES, self.outputs))
 
     def predecessors(self) -> list[Node]:
         """The nodes that must run before this one."""
@@ -203,7 +210,7 @@ class ComputeGraph:
 
     def remove(self, node: Node) -> None:
         """Remove a node whose outputs are unused. The order that it imposed stays."""
-        assert not any(value.uses for value in node.outputs), f"{node} is still in use"
+        assert not node.is_used, f"{node} is still in use"
         for after in node.control_outputs:
             after.control_inputs = tuple(n for n in after.control_inputs if n is not node)
             for before in node.predecessors():
@@ -216,8 +223,7 @@ class ComputeGraph:
         removed, pending = [], [node]
         while pending:
             node = pending.pop()
-            needed = node.control_outputs or any(value.uses for value in node.outputs)
-            if node.op.pure and not needed and node in self._nodes:
+            if node in self._nodes and not (node.is_used or node.control_outputs) and node.op.pure:
                 pending += node.predecessors()
                 self.remove(node)
                 removed.append(node)
@@ -250,7 +256,7 @@ class ComputeGraph:
         for root in self._nodes:
             if root in done:
                 continue
-            if not root.operands and not root.control_inputs:
+            if all(map(done.__contains__, root.predecessors())):
                 done[root] = None
                 continue
             # An explicit stack, since graphs are deeper than Python's recursion limit.

@@ -129,12 +129,18 @@ def remove_dead_nodes(graph: ComputeGraph) -> bool:
 def merge_duplicates(graph: ComputeGraph) -> bool:
     """Common subexpression elimination."""
     first: dict[Hashable, Node] = {}
+    alone: dict[Hashable, Node | None] = {}  # attributes are compared only once two nodes meet
     before = len(graph)
     for node in graph.nodes():
         if not is_free(node) or node.subgraphs or not isinstance(node.op, Op):
             continue
         label = node.attrs.get(STREAM_LABEL) if node.inputs else None
-        twin = first.setdefault((_frozen(node.op), label, *node.inputs), node)
+        place = type(node.op), label, *node.inputs
+        if (earlier := alone.setdefault(place, node)) is node:
+            continue
+        if earlier:
+            first[_frozen(earlier.op), place], alone[place] = earlier, None
+        twin = first.setdefault((_frozen(node.op), place), node)
         if twin is not node:
             for old, new in zip(node.outputs, twin.outputs, strict=True):
                 graph.replace_uses(old, new)
@@ -147,13 +153,13 @@ class _Contents:
 
     def __init__(self, array: Array) -> None:
         self.array = array
-        sample = array.flat[:: array.size // _SAMPLES + 1]
-        self.summary = array.dtype, array.shape, sample.tobytes()
+        # Arrays that differ little, such as masks, must not all meet in one bucket.
+        small = array.nbytes <= _MAX_HASHED_BYTES
+        sample = array if small else array.flat[:: array.size // _SAMPLES + 1]
+        self.summary = array.dtype, array.shape, hash(sample.tobytes())
 
     def __hash__(self) -> int:
-        # Arrays that differ little, such as masks, must not all meet in one bucket.
-        small = self.array.nbytes <= _MAX_HASHED_BYTES
-        return hash((self.summary, small and self.array.tobytes()))
+        return hash(self.summary)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _Contents) or self.summary != other.summary:

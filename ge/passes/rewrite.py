@@ -8,6 +8,7 @@ died and offers the new nodes to the rules in turn.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from ge.errors import GeError
@@ -69,19 +70,19 @@ class Rules:
     def __call__(self, graph: ComputeGraph) -> bool:
         """One sweep from inputs to outputs, so that a rule sees producers in their final form."""
         b, changed = Rewriter(graph), False
-        by_type: dict[type, list[Entry]] = {}
+        by_type = cache(lambda cls: [e for e in self.entries if issubclass(cls, e.ops)])
         for first in graph.nodes():
+            if not by_type(type(first.op)):
+                continue
             pending: list[tuple[Node, Entry | None]] = [(first, None)]
             rewrites = 0
             while pending and rewrites < _MAX_REWRITES:
                 node, maker = pending.pop()
-                cls = type(node.op)
-                if cls not in by_type:
-                    by_type[cls] = [e for e in self.entries if issubclass(cls, e.ops)]
-                if not (by_type[cls] and node in graph and len(node.outputs) == 1):
+                entries = by_type(type(node.op))
+                if not (entries and node in graph and len(node.outputs) == 1 and _is_plain(node)):
                     continue
-                for entry in by_type[cls]:
-                    allowed = is_free(node) or (entry.ordered and _is_plain(node))
+                for entry in entries:
+                    allowed = entry.ordered or not node.has_control_edges
                     if allowed and entry is not maker and _try(b, entry.rule, node):
                         pending += ((n, entry if entry.once else None) for n in reversed(b.added))
                         rewrites, changed = rewrites + 1, True
@@ -139,7 +140,10 @@ def _replace(b: Rewriter, node: Node, new: Value) -> None:
 
 def _is_plain(node: Node) -> bool:
     """Whether the node's result is the same whenever it runs."""
-    return node.op.pure and not any(v.is_mutable for v in (*node.operands, *node.outputs))
+    for value in node.operands:
+        if value.producer.op.mutable:
+            return False
+    return node.op.pure and not node.op.mutable
 
 
 def is_free(node: Node) -> bool:
