@@ -357,6 +357,19 @@ def test_every_op_type_has_a_case():
     assert {case.values[0] for case in CASES} | set(elsewhere.split()) == set(dir(op))
 
 
+@pytest.mark.parametrize("batch_dims", [0, 1])
+def test_a_negative_index_needs_permission(batch_dims):
+    x, indices = floats(2, 3), np.int32([[-1], [0]])
+
+    def gather(**attributes):
+        y = op.GatherV2(x, data(indices), 1, batch_dims=batch_dims, **attributes)
+        return run(ge.Graph(y), indices)[0]
+
+    assert gather(negative_index_support=True).flat[0] == x[0, -1]
+    with pytest.raises(ge.GeError, match="index -1 is out of range"):
+        gather()
+
+
 def test_formats_of_tensors_decide_the_axes(tmp_path):
     x = data(X, format="NCHW")
     y = op.Conv2D(x, op.Const(hwcn(W), format="HWCN"), strides=(1, 1, 2, 2), pads=ZEROS)

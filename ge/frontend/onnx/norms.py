@@ -11,12 +11,6 @@ from ge.ops.reductions import BNInfer, FusedLayerNorm
 from ge.ops.windows import AvgPoolV2
 
 
-def _moments(x: Term, *axes: int) -> tuple[Term, Term]:
-    mean = x.mean(*axes, keep=True)
-    centered = x - mean
-    return mean, (centered * centered).mean(*axes, keep=True)
-
-
 @composes("BatchNormalization")
 def batch_norm(
     b: OnnxBuilder,
@@ -33,7 +27,7 @@ def batch_norm(
     scale, offset, *stored = (p.reshape(p.size).cast(rows.dtype) for p in parameters)
     used, running = stored, []
     if training_mode or any(b.wanted[1:]):
-        used = [m.reshape(m.size) for m in _moments(rows, 0, *range(2, rows.rank))]
+        used = [m.reshape(m.size) for m in rows.moments(0, *range(2, rows.rank))]
         for old, new, given in zip(stored, used, parameters[2:], strict=True):
             running.append((old * momentum + new * (1 - momentum)).cast(given.dtype))
     y = rows.apply(BNInfer(epsilon=epsilon), scale, offset, *used)
@@ -61,7 +55,7 @@ def layer_norm(
     y = _affine(x.apply(FusedLayerNorm(begin_norm_axis=axis, epsilon=epsilon)), scale, bias)
     if not any(b.wanted[1:]):
         return [y]
-    mean, variance = _moments(x, *range(axis, x.rank))
+    mean, variance = x.moments(*range(axis, x.rank))
     return [y, *(z.cast(element_type(stash_type)) for z in (mean, 1 / (variance + epsilon).sqrt()))]
 
 

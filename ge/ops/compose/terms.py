@@ -171,6 +171,12 @@ class Term:
     def mean(self, *axes: int, keep: bool = False) -> Term:
         return self.reduce(ReduceMeanD, axes, keep)
 
+    def moments(self, *axes: int) -> tuple[Term, Term]:
+        """The mean and the variance, which keep the reduced axes."""
+        mean = self.mean(*axes, keep=True)
+        centered = self - mean
+        return mean, (centered * centered).mean(*axes, keep=True)
+
     def max(self, *axes: int, keep: bool = False) -> Term:
         return self.reduce(ReduceMaxD, axes, keep)
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from ge.errors import ArgumentError
 from ge.frontend.graphs.lowering import OpBuilder, choose, refuse
-from ge.frontend.graphs.ops.indexing import positions
 from ge.frontend.graphs.schema import defines
 from ge.ir.graph import Value
 from ge.ir.types import BOOL, INT64
 from ge.ops.checks import float_dtype, require_rank
+from ge.ops.compose.terms import positions
 from ge.ops.elementwise import Add, Less, LessEqual, LogicalOr, Mul, SelectV2, Sub
 from ge.ops.movement import BroadcastToD
 from ge.ops.products import BatchMatMulV2
@@ -61,8 +61,8 @@ def prompt_flash_attention(
     if pse_shift is not None:
         scores = b(Add(), scores, pse_shift)
 
-    rows = b.reshape(positions(b, q.shape[2]), (q.shape[2], 1))
-    columns = positions(b, k.shape[2])
+    rows = positions(b, q.shape[2]).reshape(q.shape[2], 1).value
+    columns = positions(b, k.shape[2]).value
     row_count, column_count = _lengths(b, lengths, q), _lengths(b, kv_lengths, k)
     hidden = [] if kv_lengths is None else [b(LessEqual(), column_count, columns)]
     if sparse_mode >= _LEFT_CAUSAL:

@@ -24,6 +24,7 @@ from ge.ir.types import INT64
 from ge.ops import movement as ir
 from ge.ops.base import Ints
 from ge.ops.checks import common_dtype, float_dtype, normalize_axis
+from ge.ops.compose.terms import positions
 from ge.ops.elementwise import Add, Equal, Mul, SelectV2
 
 
@@ -152,6 +153,8 @@ def _gather(
     batch = b.checks.equal_shapes(x.shape[:batch_dims], indices.shape[:batch_dims], "batch dims")
     parts = batch, x.shape[batch_dims:axis], indices.shape[batch_dims:], x.shape[axis + 1 :]
     count, outer, taken, inner = map(dims.product, parts)
+    if not negative:  # GatherElements would let a negative index count from the end
+        indices = b(ir.GatherV2D(axis=0), positions(b, x.shape[axis]).value, indices)
     spread = b.reshape(indices, (count, 1, taken, 1))
     index = b(ir.BroadcastToD(shape=(count, outer, taken, inner)), spread)
     y = b(ir.GatherElements(dim=2), b.reshape(x, (count, outer, x.shape[axis], inner)), index)
@@ -197,10 +200,6 @@ def gather_elements(b: OpBuilder, x: Value, index: Value, *, dim: int = 0) -> Va
     return b(ir.GatherElements(dim=normalize_axis(dim, x.rank)), x, index)
 
 
-def positions(b: OpBuilder, count: Dim) -> Value:
-    return b(ir.RangeD(start=0, limit=count, delta=1, dtype=from_numpy(INT64)))
-
-
 @defines("Range", "start limit delta")
 def arange(b: OpBuilder, start: Value, limit: Value, delta: Value) -> Value:
     dtype = common_dtype(start.type, limit.type, delta.type)
@@ -214,7 +213,7 @@ def arange(b: OpBuilder, start: Value, limit: Value, delta: Value) -> Value:
     ]
     if len(numbers) != 3:
         raise UnsupportedError("a range of floats must have constant bounds")
-    steps = b.cast(positions(b, math.ceil((numbers[1] - numbers[0]) / numbers[2])), dtype)
+    steps = positions(b, math.ceil((numbers[1] - numbers[0]) / numbers[2]), dtype).value
     return b(Add(), b(Mul(), steps, b.reshape(delta, ())), b.reshape(start, ()))
 
 
@@ -227,6 +226,6 @@ def one_hot(
     axis, count = normalize_axis(axis, x.rank + 1), known_dim(depth, "depth")
     b.checks.at_least(count, 0, "depth")
     indices = b.reshape(b.cast(x, INT64), (*x.shape[:axis], 1, *x.shape[axis:]))
-    classes = b.reshape(positions(b, count), (count, *[1] * (x.rank - axis)))
+    classes = positions(b, count).reshape(count, *[1] * (x.rank - axis)).value
     hit = b(Equal(), indices, classes)
     return b(SelectV2(), hit, b.reshape(on_value, ()), b.reshape(off_value, ()))

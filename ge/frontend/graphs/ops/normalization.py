@@ -14,6 +14,7 @@ from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops.base import Ints
 from ge.ops.checks import float_dtype, normalize_axis
+from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Add, Div, Mul, Reciprocal, Sqrt, Sub
 from ge.ops.reductions import BNInfer, FusedLayerNorm, ReduceMeanD
 
@@ -44,10 +45,8 @@ def _wide(b: OpBuilder, x: Value) -> Value:
 
 
 def _moments(b: OpBuilder, x: Value, axes: Ints) -> tuple[Value, Value]:
-    average = ReduceMeanD(axes=axes, keep_dims=True)
-    mean = b(average, x)
-    centred = b(Sub(), x, mean)
-    return mean, b(average, b(Mul(), centred, centred))
+    mean, variance = Term(b, _wide(b, x)).moments(*axes)
+    return mean.value, variance.value
 
 
 def _inverse_deviation(b: OpBuilder, variance: Value, epsilon: float) -> Value:
@@ -102,7 +101,7 @@ def batch_norm(
         used = running = [mean, variance]
     else:
         others = tuple(i for i in range(x.rank) if i != axis)
-        used = [b.reshape(m, (x.shape[axis],)) for m in _moments(b, _wide(b, x), others)]
+        used = [b.reshape(m, (x.shape[axis],)) for m in _moments(b, x, others)]
         count = dims.product(x.shape[i] for i in others)
         counts = (b.dims(np.array(n, object)) for n in (count, dims.maximum(count - 1, 1)))
         unbias = b(Div(), *(b.cast(n, used[1].dtype) for n in counts))
@@ -191,7 +190,7 @@ def _with_moments(
         what = f"a parameter's shape and the axes of {list(x.shape)} from begin_params_axis"
         b.checks.equal_shapes(b.checks.broadcast(padded, wanted), wanted, what)
     y = _layer_norm(b, x, (gamma, beta), axis, epsilon)
-    return y, *_moments(b, _wide(b, x), tuple(range(axis, x.rank)))
+    return y, *_moments(b, x, tuple(range(axis, x.rank)))
 
 
 @defines("LayerNorm", "x gamma beta", "y mean variance")
@@ -239,7 +238,7 @@ def layer_norm_v4(
     shape = tuple(known_dims(normalized_shape, "normalized_shape"))
     axis = normalize_axis(-len(shape), x.rank)
     b.checks.equal_shapes(shape, x.shape[axis:], "normalized_shape and the last axes of x")
-    mean, variance = _moments(b, _wide(b, x), tuple(range(axis, x.rank)))
+    mean, variance = _moments(b, x, tuple(range(axis, x.rank)))
     y = _layer_norm(b, x, (gamma, beta), axis, epsilon)
     return y, mean, _inverse_deviation(b, variance, epsilon)
 
