@@ -22,7 +22,12 @@ from tests.passes.support import (
 from tests.support.graphs import GraphBuilder, assert_same, interpret, run_compiled
 
 ENTRIES = [entry for _, run in ALL_PASSES if isinstance(run, Rules) for entry in run.entries]
-ENGINE_RULES = {entry.rule.__name__ for _, run in ENGINE.passes for entry in run.entries}
+ENGINE_RULES = {
+    entry.rule.__name__
+    for _, run in ENGINE.passes
+    if isinstance(run, Rules)
+    for entry in run.entries
+}
 
 
 def cases(table):
