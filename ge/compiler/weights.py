@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import mmap
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -13,7 +14,9 @@ from ge.dtypes import from_numpy
 from ge.engines.base import Operand
 from ge.engines.layouts import PLAIN
 from ge.errors import GeError, Status
-from ge.model.descs import TensorDesc
+from ge.model.descs import TensorDesc, byte_count
+from ge.model.ge_model import GeModel
+from ge_native.crc32c import crc32c
 
 PAGE = 4096
 SMALL_ALIGNMENT = 512  # for constants under a page, which would otherwise share cache sets
@@ -33,24 +36,62 @@ class Weights:
         nbytes = math.prod(shape) * value.dtype.itemsize
         key = id(value.const), layout  # subgraphs have nodes of their own for one array
         if key not in self._placed:
-            start = self.size + -self.size % (PAGE if nbytes >= PAGE else SMALL_ALIGNMENT)
+            start = _next_start(self.size, nbytes)
             self._placed[key], self.size = (operand, shape, start), start + max(nbytes, 1)
         offset = self._placed[key][2]
         origin = None if layout is PLAIN else value.const.shape
         return TensorDesc(from_numpy(value.dtype), shape, layout.name, value.name, origin, offset)
 
     def pack(self) -> NDArray[np.uint8]:
-        if not self.size:
-            return np.empty(0, np.uint8)
-        try:
-            pages = mmap.mmap(-1, self.size, mmap.MAP_PRIVATE)
-        except (OSError, OverflowError):
-            cause = f"there is no memory for {self.size} bytes of weights"
-            raise GeError(cause, status=Status.OUT_OF_MEMORY) from None
-        with suppress(OSError):  # the kernel may lack huge pages
-            pages.madvise(mmap.MADV_HUGEPAGE)
+        pages = _allocate(self.size)
         for (value, layout), shape, offset in self._placed.values():
             assert value.const is not None
-            stored = np.frombuffer(pages, np.uint8, math.prod(shape) * value.dtype.itemsize, offset)
+            stored = pages[offset:][: math.prod(shape) * value.dtype.itemsize]
             layout.pack(value.const, stored.view(value.dtype).reshape(shape))
-        return np.frombuffer(pages, np.uint8)
+        return pages
+
+
+def share_weights(models: Sequence[GeModel]) -> None:
+    """Give several models one block of weights, in which equal constants lie once."""
+    placed: dict[tuple[int, int], list[tuple[NDArray[np.uint8], int]]] = {}
+    size = 0
+    for model in models:
+        ops = [op for graph in model.graphs for op in graph.ops]
+        moved: dict[int, int] = {}  # by op id
+        for op in (op for op in ops if op.type == "Const"):
+            desc = op.attrs["value"]
+            data = model.weights[desc.data_offset :][: byte_count(desc)]
+            alike = placed.setdefault((data.size, crc32c(data.data)), [])
+            start = next((start for other, start in alike if np.array_equal(data, other)), None)
+            if start is None:
+                start = _next_start(size, data.size)
+                size = start + max(data.size, 1)
+                alike.append((data, start))
+            moved[op.id] = desc.data_offset = start  # its readers have the same descriptor
+            op.output_offsets = [start]
+        for op in ops:
+            edges = zip(op.inputs, op.input_offsets, strict=False)
+            op.input_offsets = [moved.get(edge.producer, offset) for edge, offset in edges]
+    pages = _allocate(size)
+    for alike in placed.values():
+        for data, start in alike:
+            pages[start:][: data.size] = data
+    for model in models:
+        model.weights, model.attrs["weight_size"] = pages, size
+
+
+def _next_start(end: int, nbytes: int) -> int:
+    return end + -end % (PAGE if nbytes >= PAGE else SMALL_ALIGNMENT)
+
+
+def _allocate(size: int) -> NDArray[np.uint8]:
+    if not size:
+        return np.empty(0, np.uint8)
+    try:
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    except (OSError, OverflowError):
+        cause = f"there is no memory for {size} bytes of weights"
+        raise GeError(cause, status=Status.OUT_OF_MEMORY) from None
+    with suppress(OSError):  # the kernel may lack huge pages
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)

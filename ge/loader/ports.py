@@ -29,7 +29,7 @@ class Port:
         self.index = index  # among the op's outputs for an input, and its inputs for an output
         self.desc = desc
         self.where = f"{role} {quote(name)}"
-        self.symbols: tuple[int, ...] = ()  # of an input: each dim's symbol, or -1
+        self.symbols: tuple[int, ...] = ()  # of an input: each dim's symbol, or -1 if it has none
         self.dtype: np.dtype[Any] | None
         try:
             self.dtype = to_numpy(desc.dtype)
@@ -114,7 +114,7 @@ class Ports:
         """`shapes` are those of the first inputs, and the last of them is at fault."""
         port, shape = self.inputs[len(shapes) - 1], tuple(shapes[-1])
         expected = [
-            self._program.symbols[symbol] if symbol >= 0 else str(dim)
+            self._program.symbols[symbol] if symbol >= 0 else "?" if type(dim) is Reg else str(dim)
             for dim, symbol in zip(port.desc.shape, port.symbols, strict=True)
         ]
         cause = f"expected shape ({', '.join(expected)}{',' * (len(expected) == 1)}), "
@@ -130,6 +130,10 @@ class Ports:
                     cause += f" in dim {first_axis} of {first.where}"
                     return ShapeError(cause, where=port.where)
         return ShapeError(cause, where=port.where)
+
+    def computed_dim_error(self, index: int, axis: int, given: int, wanted: int) -> GeError:
+        cause = f"dim {axis} is {given}, but the other dims make it {wanted}"
+        return ShapeError(cause, where=self.inputs[index].where)
 
     def as_out_dict(self, out: object) -> dict[Any, Any]:
         if not isinstance(out, Mapping):
@@ -187,9 +191,9 @@ def _input(op: OpDesc, program: ShapeProgram) -> Port:
             symbols.append(-1)
             continue
         code = program.instructions
-        if not 0 <= dim.index < len(code) or code[dim.index].opcode != Opcode.SYMBOL:
-            raise ModelError("it has a dim that is neither fixed nor a symbol", where=port.where)
-        symbols.append(code[dim.index].a)
+        if not 0 <= dim.index < len(code):
+            raise ModelError("it has a dim that the shape program lacks", where=port.where)
+        symbols.append(code[dim.index].a if code[dim.index].opcode == Opcode.SYMBOL else -1)
     port.symbols = tuple(symbols)
     return port
 

@@ -29,6 +29,7 @@ FORMAT_NUMBERS = {
     "FRACTAL_Z_3D": 33,
 }
 _RESERVED_FORMAT = 40
+UNKNOWN_DIM = -1  # in a host program, which reads sizes from its arrays
 
 
 @dataclass(slots=True)

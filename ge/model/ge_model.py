@@ -12,11 +12,15 @@ from ge.model.shapes import ShapeProgram
 from ge.model.tasks import TaskDef
 
 DATA_TYPES = frozenset({"Data", "AippData", "AnnData"})
+HOST_PROGRAM = "_host_program"  # the attribute of a model whose graphs the host runs
 
 
 @dataclass(slots=True)
 class GeModel:
-    """A compiled model. Counts and sizes are in `attrs`, under GraphEngine's names."""
+    """A compiled model. Counts and sizes are in `attrs`, under GraphEngine's names.
+
+    A host program has no tasks. Its graphs run on the host, and call its `segments`.
+    """
 
     name: str = ""
     graphs: list[GraphDesc] = field(default_factory=list)  # the root first; op ids are model-wide
@@ -26,6 +30,7 @@ class GeModel:
     attrs: Attrs = field(default_factory=dict)
     binaries: dict[str, bytes] = field(default_factory=dict)  # device code, by kernel or op name
     libraries: dict[str, bytes] = field(default_factory=dict)  # shared objects of custom ops
+    segments: list[GeModel] = field(default_factory=list)  # their weights are this model's
 
     def data_ops(self) -> list[OpDesc]:
         """The root graph's inputs, by their `index` attribute or else in node order."""

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ge.errors import ArgumentError, UnsupportedError
-from ge.loader import PreparedModel
 from ge.model import om
 from ge.rt import open_driver
 from ge.session.arguments import as_path, thread_cap
-from ge.session.model import Model
+from ge.session.model import Model, prepare
 from ge_native import kernels
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ def compile(
     from ge.session.pass_options import from_keywords
 
     options = device_options(driver, threads, passes=from_keywords(disabled_passes, dump_graphs))
-    return Model(PreparedModel(build(source, input_shapes or {}, options), driver), threads)
+    return Model(prepare(build(source, input_shapes or {}, options), driver), threads)
 
 
 def load(
@@ -77,9 +76,10 @@ def load(
         raise ArgumentError("verify and allow_code must each be True or False")
     driver = open_driver(device)
     model = om.load(as_path(path, "the path"), verify=verify)
-    made_for = model.attrs.get("_engine"), model.attrs.get("_kernel_version")
-    if "_engine" in model.attrs and made_for != ("cpu", kernels.VERSION):
+    attrs = (model.segments[0] if model.segments else model).attrs
+    made_for = attrs.get("_engine"), attrs.get("_kernel_version")
+    if "_engine" in attrs and made_for != ("cpu", kernels.VERSION):
         from ge.session.building import device_options, lower_again
 
         model = lower_again(model, device_options(driver, threads))
-    return Model(PreparedModel(model, driver, allow_code=allow_code), threads)
+    return Model(prepare(model, driver, allow_code=allow_code), threads)

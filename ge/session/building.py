@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ge.compiler import compile_graph
+from ge.compiler import compile_graph, segments
 from ge.compiler.options import CompileOptions, Limits
 from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, GeError, Status
@@ -17,6 +18,7 @@ from ge.frontend.stored import restore_graph
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
+from ge.ops.host import needs_host
 from ge.rt import Driver
 from ge.session.arguments import as_path
 from ge.session.progress import Progress
@@ -40,6 +42,8 @@ def build(
 
 def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
+    if model.segments:
+        return segments.join(model, [lower_again(segment, options) for segment in model.segments])
     return compile_from(lambda: restore_graph(model), options)
 
 
@@ -73,7 +77,10 @@ def compile_from(read_graph: Callable[[], ComputeGraph], options: CompileOptions
     try:
         with Progress() as announce, collection_paused():
             announce("read the model")
-            model = compile_graph(graph := read_graph(), ENGINE, options, announce)
+            graph = read_graph()
+            whole = partial(compile_graph, engine=ENGINE, options=options, announce=announce)
+            split = needs_host(graph)
+            model = segments.compile_in_segments(graph, whole) if split else whole(graph)
             graph.clear()
             return model
     except MemoryError:

@@ -11,6 +11,8 @@ from ge.dtypes import to_numpy
 from ge.errors import GeError, Status, UnsupportedError, quote
 from ge.loader import DavinciModel, PreparedModel
 from ge.model import om
+from ge.model.descs import UNKNOWN_DIM
+from ge.model.ge_model import HOST_PROGRAM
 from ge.model.shapes import Opcode, Reg, ShapeProgram, Size
 from ge.session.arguments import as_path
 
@@ -18,11 +20,14 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
+    from ge.loader.segmented import PreparedSegments, SegmentedModel
     from ge.model.descs import TensorDesc
+    from ge.model.ge_model import GeModel
+    from ge.rt import Driver
 
 
 class TensorInfo(NamedTuple):
-    """An input or output. A dynamic dim is its name, or None if it is computed from others."""
+    """An input or output. A dynamic dim is its name, or None if it is computed in the run."""
 
     name: str
     dtype: np.dtype[Any]
@@ -32,11 +37,21 @@ class TensorInfo(NamedTuple):
 def _describe(desc: TensorDesc, program: ShapeProgram) -> TensorInfo:
     def dim(size: Size) -> int | str | None:
         if not isinstance(size, Reg):
-            return size
+            return None if size == UNKNOWN_DIM else size
         opcode, index, _ = program.instructions[size.index]
         return program.symbols[index] if opcode == Opcode.SYMBOL else None
 
     return TensorInfo(desc.name, to_numpy(desc.dtype), tuple(map(dim, desc.shape)))
+
+
+def prepare(
+    model: GeModel, driver: Driver, *, allow_code: bool = False
+) -> PreparedModel | PreparedSegments:
+    if not model.attrs.get(HOST_PROGRAM):
+        return PreparedModel(model, driver, allow_code=allow_code)
+    from ge.loader.segmented import PreparedSegments
+
+    return PreparedSegments(model, driver, allow_code=allow_code)
 
 
 class Model:
@@ -46,15 +61,15 @@ class Model:
     a pool that grows to the number of runs that have overlapped.
     """
 
-    def __init__(self, prepared: PreparedModel, threads: int | None) -> None:
+    def __init__(self, prepared: PreparedModel | PreparedSegments, threads: int | None) -> None:
         program = prepared.ge_model.shapes
         self.inputs = tuple(_describe(desc, program) for desc in prepared.inputs)
         self.outputs = tuple(_describe(desc, program) for desc in prepared.outputs)
-        self._prepared: PreparedModel | None = prepared
+        self._prepared: PreparedModel | PreparedSegments | None = prepared
         self._threads = threads
         self._lock = threading.Lock()
-        self._instances: list[DavinciModel] = []
-        self._idle: list[DavinciModel] = []
+        self._instances: list[DavinciModel | SegmentedModel] = []
+        self._idle: list[DavinciModel | SegmentedModel] = []
         try:
             self._idle.append(self._grow())
         except BaseException:
@@ -108,12 +123,15 @@ class Model:
 
         return f"<ge.Model {listed(self.inputs)} -> {listed(self.outputs)}>"
 
-    def _open(self) -> PreparedModel:
+    def _open(self) -> PreparedModel | PreparedSegments:
         if (prepared := self._prepared) is None:
             raise GeError("the model is closed", status=Status.ACL_ERROR_GE_EXEC_MODEL_ID_INVALID)
         return prepared
 
-    def _grow(self) -> DavinciModel:
+    def _grow(self) -> DavinciModel | SegmentedModel:
         with self._lock:
-            self._instances.append(DavinciModel.load(self._open(), threads=self._threads))
+            if isinstance(prepared := self._open(), PreparedModel):
+                self._instances.append(DavinciModel.load(prepared, threads=self._threads))
+            else:
+                self._instances.append(prepared.instance(self._threads))
             return self._instances[-1]

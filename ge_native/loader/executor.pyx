@@ -33,6 +33,7 @@ from ge_native.loader.layout cimport Boundary, Layout, Operand
 from ge_native.loader.vector cimport Vector, push
 
 from ge.errors import ArgumentError, GeError, Status
+from ge.model.shapes import Reg
 
 cnp.import_array()
 
@@ -43,9 +44,10 @@ cdef extern from "<pthread.h>":
     int pthread_atfork(void *prepare, void *parent, void (*child)() noexcept nogil)
 
 cdef struct Dim:  # of a model input
-    int64_t fixed
-    Py_ssize_t symbol  # -1 for a fixed dim
+    int64_t size  # of a fixed dim; of a computed one, what the caller gave
+    Py_ssize_t symbol  # -1 for a fixed or a computed dim
     bint defines  # it is the symbol's first use
+    bint computed  # by the shape program, from the symbols
 
 cdef struct Buffer:  # the caller's array for an input or output
     char *data
@@ -77,6 +79,7 @@ cdef class Executor:
     cdef rtModel_t model
     cdef rtStream_t stream
     cdef bint zero_copy
+    cdef bint computes_dims
     cdef object ports
     cdef tuple names
     cdef tuple dtypes
@@ -116,13 +119,17 @@ cdef class Executor:
         self.ranks.count = self.dims.count = self.buffers.count = 0
         for _ in self.names:
             push(&self.buffers, sizeof(Buffer))
+        self.computes_dims = False
         seen = set()
         for port in ports.inputs:
             (<int *>push(&self.ranks, sizeof(int)))[0] = len(port.symbols)
             for dim, symbol in zip(port.desc.shape, port.symbols):
+                fixed = not isinstance(dim, Reg)
+                computed = symbol < 0 and not fixed
                 (<Dim *>push(&self.dims, sizeof(Dim)))[0] = Dim(
-                    dim if symbol < 0 else 0, symbol, symbol not in seen
+                    dim if fixed else 0, symbol, symbol not in seen, computed
                 )
+                self.computes_dims |= computed
                 seen.add(symbol)
         self.binder = binder
 
@@ -243,14 +250,16 @@ cdef class Executor:
     cdef bint match(self, size_t input, size_t first, int rank, const int64_t *shape) noexcept:
         """Whether a shape suits an input. It sets the symbols that the input defines."""
         cdef int64_t *symbols = <int64_t *>self.layout.sizes.symbols.items
-        cdef const Dim *dim
+        cdef Dim *dim
         cdef int axis
         if rank != (<int *>self.ranks.items)[input]:
             return False
         for axis in range(rank):
             dim = <Dim *>self.dims.items + first + axis
-            if dim.symbol < 0:
-                if shape[axis] != dim.fixed:
+            if dim.computed:
+                dim.size = shape[axis]
+            elif dim.symbol < 0:
+                if shape[axis] != dim.size:
                     return False
             elif shape[axis] != symbols[dim.symbol]:
                 if not dim.defines:
@@ -264,6 +273,21 @@ cdef class Executor:
             if self._in_flight:
                 self._drain()
             self.binder.bind(zero_copy)
+        return self.check_computed_dims() if self.computes_dims else 0
+
+    cdef int check_computed_dims(self) except -1:
+        cdef const Dim *dim = <Dim *>self.dims.items
+        cdef const Operand *operand
+        cdef const int64_t *wanted
+        cdef size_t i
+        cdef int axis
+        for i in range(self.input_count):
+            operand = self.layout.operand(self.layout.boundary(i).operand)
+            wanted = self.layout.sizes.word(operand.offset + 1)
+            for axis in range((<int *>self.ranks.items)[i]):
+                if dim.computed and dim.size != wanted[axis]:
+                    raise self.ports.computed_dim_error(i, axis, dim.size, wanted[axis])
+                dim += 1
         return 0
 
     cdef inline int keep(self, size_t index, array, list arrays) except -1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from enum import IntEnum
 
 from ge.errors import FileError, Status, UnsupportedError
@@ -38,56 +39,61 @@ def damaged(cause: str, status: int = Status.ACL_ERROR_GE_LOAD_MODEL) -> FileErr
     return FileError(cause, status=status, remedy="copy the file again, or compile the model again")
 
 
-def pack(name: str, partitions: dict[Partition, memoryview]) -> list[memoryview]:
+def pack(name: str, models: Sequence[dict[Partition, memoryview]]) -> list[memoryview]:
     """The pieces of a file, in order, sharing the partitions' memory.
 
     The container allows nothing between partitions, so the padding that aligns the weights is
-    a record at the end of MODEL_INOUT_INFO, which must come before them.
+    a record at the end of MODEL_INOUT_INFO, which must come before them. Only the first model
+    has either.
     """
-    kinds = list(partitions)
+    root, *segments = models
+    kinds = list(root)
     before = kinds[: kinds.index(Partition.WEIGHTS_DATA)]
     start = _HEADER.size + _COUNT.size + _ENTRY.size * len(kinds) + _PADDING.size
-    gap = -(start + sum(len(partitions[kind]) for kind in before)) % WEIGHT_ALIGNMENT
-    info = partitions[Partition.MODEL_INOUT_INFO]
-    padded = bytes(info) + _PADDING.pack(_PADDING_KIND, gap) + bytes(gap)
-    partitions = partitions | {Partition.MODEL_INOUT_INFO: memoryview(padded)}
+    gap = -(start + sum(len(root[kind]) for kind in before)) % WEIGHT_ALIGNMENT
+    padded = bytes(root[Partition.MODEL_INOUT_INFO]) + _PADDING.pack(_PADDING_KIND, gap)
+    root = root | {Partition.MODEL_INOUT_INFO: memoryview(padded + bytes(gap))}
 
-    table, offset = _COUNT.pack(len(kinds)), 0
-    for kind, data in partitions.items():
-        table += _ENTRY.pack(kind, offset, len(data))
-        offset += len(data)
-    body_crc = crc32c(table)
-    for kind, data in partitions.items():
-        if kind != Partition.WEIGHTS_DATA:
+    pieces: list[memoryview] = []
+    for partitions in (root, *segments):
+        table, offset = _COUNT.pack(len(partitions)), 0
+        for kind, data in partitions.items():
+            table += _ENTRY.pack(kind, offset, len(data))
+            offset += len(data)
+        pieces += [memoryview(table), *partitions.values()]
+    weights, body_crc = root[Partition.WEIGHTS_DATA], 0
+    for data in pieces:
+        if data is not weights:
             body_crc = crc32c(data, body_crc)
 
     short_name = name.encode(errors="replace")[:31].decode(errors="ignore").encode()
     header = bytearray(
         _HEADER.pack(
             *(_MAGIC, _HEADER.size, _CONTAINER_VERSION),
-            *(0, body_crc, crc32c(partitions[Partition.WEIGHTS_DATA])),
-            *(short_name, _PRODUCER, FORMAT_VERSION, _IR_VERSION, 1, len(table) + offset),
+            *(0, body_crc, crc32c(weights)),
+            *(short_name, _PRODUCER, FORMAT_VERSION, _IR_VERSION),
+            *(len(models), sum(map(len, pieces))),
         )
     )
     header[_HEADER_CRC] = crc32c(header).to_bytes(4, "little")
-    return [memoryview(header), memoryview(table), *partitions.values()]
+    return [memoryview(header), *pieces]
 
 
-def unpack(file: memoryview, *, verify_weights: bool) -> dict[int, memoryview]:
-    """The partitions of a file, as views of it, once its checksums hold."""
-    body_crc, weights_crc = _check_header(file)
+def unpack(file: memoryview, *, verify_weights: bool) -> list[dict[int, memoryview]]:
+    """The partitions of each model in a file, as views of it, once its checksums hold."""
+    body_crc, weights_crc, count = _check_header(file)
     body = file[_HEADER.size :]
-    spans = _read_table(body)
-    weights = spans[Partition.WEIGHTS_DATA]
+    models = _read_tables(body, count)
+    weights = models[0][Partition.WEIGHTS_DATA]
     if crc32c(body[weights.stop :], crc32c(body[: weights.start])) != body_crc:
         raise damaged("the file is corrupt: the checksum of its graph and tasks does not match")
     if verify_weights and crc32c(body[weights]) != weights_crc:
         raise damaged("the file is corrupt: the checksum of its weights does not match")
-    return {kind: body[span] for kind, span in spans.items()}
+    return [{kind: body[span] for kind, span in spans.items()} for spans in models]
 
 
-def _check_header(file: memoryview) -> tuple[int, int]:
-    """Returns the checksums of the body and of the weights."""
+def _check_header(file: memoryview) -> tuple[int, int, int]:
+    """Returns the checksums of the body and of the weights, and the number of models."""
     wrong_size = Status.ACL_ERROR_GE_EXEC_MODEL_DATA_SIZE_INVALID
     if not _MAGIC.startswith(bytes(file[:4])):
         raise FileError(
@@ -100,9 +106,8 @@ def _check_header(file: memoryview) -> tuple[int, int]:
         cause = f"the file is truncated: it has {len(file)} bytes, less than its header alone"
         raise damaged(cause, wrong_size)
     header = bytearray(file[: _HEADER.size])
-    _, _, _, header_crc, body_crc, weights_crc, _, producer, version, _, _, length = _HEADER.unpack(
-        header
-    )
+    fields = _HEADER.unpack(header)
+    header_crc, body_crc, weights_crc, _, producer, version, _, count, length = fields[3:]
     if producer != _PRODUCER and not (header_crc or body_crc):
         raise UnsupportedError(
             "the file was made by another GraphEngine compiler, and GE cannot read such files",
@@ -121,23 +126,27 @@ def _check_header(file: memoryview) -> tuple[int, int]:
     if len(file) != expected:
         fault = "truncated" if len(file) < expected else "too long"
         raise damaged(f"the file is {fault}: it has {len(file)} bytes, not {expected}", wrong_size)
-    return body_crc, weights_crc
+    return body_crc, weights_crc, count
 
 
-def _read_table(body: memoryview) -> dict[int, slice]:
-    """Where each partition lies in the body."""
+def _read_tables(body: memoryview, count: int) -> list[dict[int, slice]]:
+    """For each model, where its partitions lie in the body."""
     corrupt = damaged("the file is corrupt: its partition table does not fit its contents")
-    count = int.from_bytes(body[:4], "little")
-    start = end = _COUNT.size + _ENTRY.size * count
-    if start > len(body):
-        raise corrupt
-    spans: dict[int, slice] = {}
-    for kind, offset, size in _ENTRY.iter_unpack(body[_COUNT.size : start]):
-        if kind in spans or start + offset != end:
+    models, end = [], 0
+    for _ in range(count):
+        entries = end + _COUNT.size
+        start = end = entries + _ENTRY.size * int.from_bytes(body[end : end + 4], "little")
+        if start > len(body):
             raise corrupt
-        spans[kind] = slice(end, end + size)
-        end += size
-    required = {Partition.MODEL_DEF, Partition.WEIGHTS_DATA, Partition.TASK_INFO}
-    if end != len(body) or not required <= spans.keys():
+        spans: dict[int, slice] = {}
+        for kind, offset, size in _ENTRY.iter_unpack(body[entries:start]):
+            if kind in spans or start + offset != end:
+                raise corrupt
+            spans[kind] = slice(end, end + size)
+            end += size
+        if not {Partition.MODEL_DEF, Partition.TASK_INFO} <= spans.keys():
+            raise corrupt
+        models.append(spans)
+    if end != len(body) or not models or Partition.WEIGHTS_DATA not in models[0]:
         raise corrupt
-    return spans
+    return models

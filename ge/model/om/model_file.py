@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 from google.protobuf.message import Error as ProtobufError
+from numpy.typing import NDArray
 
 from ge.errors import GeError, ModelError, quote
 from ge.files import Path, file_name, map_file, write_atomically
@@ -36,10 +37,10 @@ def save(model: GeModel, path: Path) -> None:
     name = file_name(path)
     try:
         with collection_paused():
-            partitions = _partitions(model)
+            models = [_partitions(model), *(_partitions(s, is_root=False) for s in model.segments)]
     except _MALFORMED as error:
         raise ModelError(f"the model cannot be saved: {error}") from error
-    write_atomically(name, container.pack(model.name, partitions))
+    write_atomically(name, container.pack(model.name, models))
 
 
 def load(path: Path, *, verify: bool = True) -> GeModel:
@@ -47,20 +48,25 @@ def load(path: Path, *, verify: bool = True) -> GeModel:
     name = file_name(path)
     file = map_file(name, populate=verify)
     try:
-        partitions = container.unpack(file, verify_weights=verify)
+        root, *segments = container.unpack(file, verify_weights=verify)
+        weights = np.frombuffer(root[Partition.WEIGHTS_DATA], np.uint8)
         with collection_paused():
-            return _model(partitions)
+            model = _model(root, weights)
+            model.segments = [_model(partitions, weights) for partitions in segments]
+            return model
     except GeError as error:
         error.at(f"file {quote(name)}")
         raise
 
 
-def _partitions(model: GeModel) -> dict[Partition, memoryview]:
+def _partitions(model: GeModel, is_root: bool = True) -> dict[Partition, memoryview]:
     parts = {
         Partition.MODEL_INOUT_INFO: memoryview(write_inout_info(model)),
         Partition.MODEL_DEF: memoryview(write_model_def(model)),
         Partition.WEIGHTS_DATA: np.ascontiguousarray(model.weights).view(np.uint8).data,
     }
+    if not is_root:
+        del parts[Partition.MODEL_INOUT_INFO], parts[Partition.WEIGHTS_DATA]
     if model.binaries:
         parts[Partition.TBE_KERNELS] = memoryview(write_kernel_store(model.binaries))
     if model.libraries:
@@ -71,7 +77,7 @@ def _partitions(model: GeModel) -> dict[Partition, memoryview]:
     return parts
 
 
-def _model(partitions: dict[int, memoryview]) -> GeModel:
+def _model(partitions: dict[int, memoryview], weights: NDArray[np.uint8]) -> GeModel:
     nothing = memoryview(b"")
     try:
         model = read_model_def(partitions[Partition.MODEL_DEF])
@@ -80,5 +86,5 @@ def _model(partitions: dict[int, memoryview]) -> GeModel:
         model.libraries = read_kernel_store(partitions.get(Partition.CUST_AICPU_KERNELS, nothing))
     except _MALFORMED as error:
         raise container.damaged(f"the file is malformed: {error!r}") from error
-    model.weights = np.frombuffer(partitions[Partition.WEIGHTS_DATA], np.uint8)
+    model.weights = weights
     return model

@@ -1,0 +1,146 @@
+"""Reads the graphs of a host program as steps over a list of arrays, and runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ge.dtypes import to_numpy
+from ge.errors import GeError, ModelError, ShapeError, describe_node
+from ge.model.descs import Edge, GraphDesc, OpDesc, byte_count
+from ge.model.ge_model import GeModel
+from ge.ops import reference_kernel
+
+Array: TypeAlias = NDArray[Any]
+Segments: TypeAlias = Sequence[Callable[[list[Array]], list[Array]]]
+Action: TypeAlias = Callable[[Segments, list[Any]], list[Array]]
+
+# What records that do not fit together can raise, when they are read or when they run.
+_DAMAGE = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+_ABSENT = 0  # the slot that unconnected ports read
+
+
+class Step(NamedTuple):
+    action: Action
+    reads: list[int]
+    writes: list[int]
+    frees: list[int]  # the slots that no later step reads
+    where: str  # empty for a segment, whose errors name their own nodes
+
+
+class Routine(NamedTuple):
+    """One graph. A call changes nothing in it, so threads share it."""
+
+    slots: list[Array | None]  # with the constants filled in
+    parameters: list[tuple[int, int]]  # a slot, and the index of its argument
+    steps: list[Step]
+    results: list[int]
+
+    def __call__(self, segments: Segments, arguments: Sequence[Array]) -> list[Array]:
+        slots: list[Any] = self.slots.copy()
+        for slot, index in self.parameters:
+            slots[slot] = arguments[index]
+        for action, reads, writes, frees, where in self.steps:
+            try:
+                results = action(segments, [slots[slot] for slot in reads])
+                for slot, array in zip(writes, results, strict=True):
+                    slots[slot] = array
+            except GeError as error:
+                raise (error.at(where) if where else error) from error.__cause__
+            except _DAMAGE as error:
+                raise _damaged(error) from error
+            for slot in frees:
+                slots[slot] = None
+        return [slots[slot] for slot in self.results]
+
+
+def read_host_program(model: GeModel) -> Routine:
+    try:
+        reader = _Reader(model)
+        return reader.routine(model.graphs[0], len(model.data_ops()))
+    except _DAMAGE as error:
+        raise _damaged(error) from error
+
+
+def _damaged(error: Exception) -> ModelError:
+    return ModelError(f"the host program is malformed ({error!r})")
+
+
+class _Reader:
+    def __init__(self, model: GeModel) -> None:
+        self._model = model
+        self._unread = {graph.name: graph for graph in model.graphs[1:]}
+
+    def routine(self, graph: GraphDesc, argument_count: int) -> Routine:
+        *ops, end = graph.ops
+        routine = Routine([None], [], [], [])
+        slots: dict[Edge, int] = {}
+        for op in ops:
+            reads = [slots[edge] for edge in op.inputs]
+            for port in op.absent_inputs:
+                reads.insert(port, _ABSENT)
+            writes = [len(routine.slots) + port for port in range(len(op.output_descs))]
+            routine.slots.extend([None] * len(writes))
+            slots.update((Edge(op.id, port), slot) for port, slot in enumerate(writes))
+            if op.type == "Data":
+                (slot,) = writes
+                routine.parameters.append((slot, range(argument_count).index(op.attrs["index"])))
+            elif op.type == "Const":
+                (slot,) = writes
+                routine.slots[slot] = self._constant(op)
+            else:
+                where = "" if op.type == "Segment" else describe_node(op.name, op.type)
+                routine.steps.append(Step(self._action(op), reads, writes, [], where))
+        if [op for op in graph.ops if op.type == "NetOutput"] != [end]:
+            raise ValueError("a graph must have one NetOutput, at its end")
+        routine.results.extend(slots[e] for e, _ in zip(end.inputs, end.input_descs, strict=True))
+        needed = set(routine.results)
+        for step in reversed(routine.steps):
+            step.frees.extend({*step.reads, *step.writes} - needed)
+            needed.update(step.reads)
+        return routine
+
+    def _constant(self, op: OpDesc) -> Array:
+        desc = op.attrs["value"]
+        data = self._model.weights[desc.data_offset :][: byte_count(desc)]
+        return np.ndarray(desc.shape, to_numpy(desc.dtype), data)
+
+    def _action(self, op: OpDesc) -> Action:
+        bodies = [self.routine(self._unread.pop(n), len(op.inputs)) for n in op.subgraph_names]
+        match op.type:
+            case "Segment":
+                index = range(len(self._model.segments)).index(op.attrs["index"])
+                return lambda segments, arrays: segments[index](arrays)
+            case "HostIf":
+                then, otherwise = bodies
+                return lambda segments, xs: (then if xs[0].item() else otherwise)(segments, xs)
+            case "HostLoop":
+                (body,) = bodies
+                return _Loop(body, range(len(body.results)).index(op.attrs["state_count"]))
+        reference = reference_kernel(op.type, op.attrs)
+        return lambda segments, arrays: reference(arrays)
+
+
+class _Loop(NamedTuple):
+    body: Routine
+    state_count: int
+
+    def __call__(self, segments: Segments, arrays: list[Array]) -> list[Array]:
+        limit, end = arrays[0].item(), 2 + self.state_count
+        columns: list[list[Array]] = [[] for _ in self.body.results[end - 1 :]]
+        turn = 0
+        while turn < limit and arrays[1].item():
+            arrays[0] = np.array(turn, np.int64)
+            results = self.body(segments, arrays)
+            arrays[1:end] = results[: end - 1]
+            for column, row in zip(columns, results[end - 1 :], strict=True):
+                if column and row.shape != column[0].shape:
+                    cause = f"it cannot stack the shapes {column[0].shape} and {row.shape}"
+                    raise ShapeError(cause)
+                column.append(row)
+            turn += 1
+        stacked = (np.stack(rows) if rows else arrays[i] for i, rows in enumerate(columns, end))
+        return [*arrays[2:end], *stacked]

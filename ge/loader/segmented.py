@@ -1,0 +1,121 @@
+"""A model of several segments: a DavinciModel for each, called by the host program."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from ge.errors import ArgumentError, GeError, ModelError, Status
+from ge.loader.davinci_model import DavinciModel
+from ge.loader.host_program import Array, read_host_program
+from ge.loader.ports import Ports
+from ge.loader.prepared import PreparedModel
+from ge.model.ge_model import GeModel
+from ge.rt import Driver
+
+
+class PreparedSegments:
+    """What all the instances of such a model share, as PreparedModel is for a single one."""
+
+    def __init__(self, ge_model: GeModel, driver: Driver, *, allow_code: bool = False) -> None:
+        self.ge_model = ge_model
+        self.program = read_host_program(ge_model)
+        self.ports = Ports(ge_model)
+        self.inputs = tuple(port.desc for port in self.ports.inputs)
+        self.outputs = tuple(port.desc for port in self.ports.outputs)
+        self.segments: list[PreparedModel] = []
+        with ExitStack() as undo:
+            for segment in ge_model.segments:
+                self.segments.append(PreparedModel(segment, driver, allow_code=allow_code))
+                undo.callback(self.segments[-1].release)
+            self.release = undo.pop_all().close
+
+    def instance(self, threads: int | None) -> SegmentedModel:
+        return SegmentedModel(self, threads)
+
+
+class SegmentedModel:
+    """One loaded instance. Calls from several threads take turns."""
+
+    def __init__(self, prepared: PreparedSegments, threads: int | None) -> None:
+        self._ports, self._lock = prepared.ports, threading.RLock()
+        self._loaded: PreparedSegments | None = prepared
+        self._segments = []
+        with ExitStack() as undo:
+            for segment in prepared.segments:
+                model = undo.enter_context(DavinciModel.load(segment, threads))
+                self._segments.append(_by_position(model, segment.ports))
+            self._undo = undo.pop_all()
+
+    def run(self, inputs: object, out: object = None) -> dict[str, Array]:
+        with self._lock:
+            if self._loaded is None:
+                status = Status.ACL_ERROR_GE_EXEC_MODEL_ID_INVALID
+                raise ArgumentError("the model has been released", status=status)
+            try:
+                given = {} if out is None else self._ports.as_out_dict(out)
+                arrays = self._take_inputs(self._ports.as_dict(inputs))
+                results = self._loaded.program(self._segments, arrays)
+                return self._hand_over(results, arrays, given)
+            except MemoryError:
+                status = Status.ACL_ERROR_GE_MEMORY_ALLOCATION
+                raise GeError("out of memory on the host", status=status) from None
+
+    def release(self) -> None:
+        with self._lock:
+            self._loaded = None
+            self._undo.close()
+
+    def _take_inputs(self, inputs: Mapping[Any, Any]) -> list[Array]:
+        ports = self._ports
+        if inputs.keys() != {port.name for port in ports.inputs}:
+            raise ports.names_error(inputs)
+        arrays: list[Array] = []
+        symbols: dict[int, int] = {}
+        for port in ports.inputs:
+            arrays.append(array := port.convert(inputs[port.name]))
+            wanted = tuple(
+                declared if symbol < 0 else symbols.setdefault(symbol, dim)
+                for declared, symbol, dim in zip(
+                    port.desc.shape, port.symbols, array.shape, strict=False
+                )
+            )
+            if array.ndim != len(port.symbols) or array.shape != wanted:
+                raise ports.shape_error([taken.shape for taken in arrays])
+        return arrays
+
+    def _hand_over(
+        self, results: list[Array], inputs: list[Array], given: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        """Each output as an array that shares nothing with an input, a weight or another one."""
+        ports = self._ports
+        owned = dict(enumerate(inputs))  # by the index among all ports
+        outputs: dict[str, Array] = {}
+        copies = []
+        for index, (port, array) in enumerate(zip(ports.outputs, results, strict=True)):
+            if port.name in outputs:
+                continue
+            if array.dtype != port.dtype:
+                raise ModelError(f"the host program gives {array.dtype}", where=port.where)
+            if port.name in given:
+                target = ports.check_out(index, given[port.name], array.shape)
+                for other, taken in owned.items():
+                    if np.may_share_memory(target, taken):
+                        raise ports.overlap_error(len(inputs) + index, other)
+                copies.append((np.asarray(target), array))
+                array = target
+            elif not array.flags.owndata or any(array is taken for taken in owned.values()):
+                array = array.copy()
+            outputs[port.name] = owned[len(inputs) + index] = array
+        for target, array in copies:
+            np.copyto(target, array)
+        return outputs
+
+
+def _by_position(model: DavinciModel, ports: Ports) -> Callable[[list[Array]], list[Array]]:
+    names = [port.name for port in ports.inputs]
+    return lambda arrays: [*model.run(dict(zip(names, arrays, strict=True))).values()]
