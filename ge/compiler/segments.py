@@ -25,7 +25,7 @@ from ge.model.ge_model import HOST_PROGRAM, GeModel
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.control import net_output, parameters
-from ge.ops.host import DimOf, HostOp, carrier_type
+from ge.ops.host import DimOf, HostIf, HostOp, carrier_type
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 from ge.passes.surgery import copy_nodes, is_literal, outer_values
 
@@ -75,9 +75,7 @@ class _Symbols:
         if isinstance(item, Node):
             shapes = [value.shape for value in (*item.operands, *item.outputs)]
             return self.of([item.op, *shapes, *item.subgraphs]).difference(_defined_by(item))
-        atoms = [atom for atoms in item.terms for atom in atoms]
-        names = (atom.name for atom in atoms if atom.kind is dims.Kind.SYMBOL)
-        return self.of([atom.args for atom in atoms]).union(names)
+        return frozenset(dims.symbols_in(item))
 
 
 def _defined_by(node: Node) -> list[str]:
@@ -191,7 +189,9 @@ class _Splitter:
         b = Builder(ComputeGraph(name))
         values = {x: b.data(f"{i}:{x.name}", i, x.type) for i, x in enumerate(inputs)}
         _add_carriers(b, carried, len(inputs))
-        copy_nodes(b.graph, dict.fromkeys([*(v.producer for v in _literals(nodes)), *nodes]), values)
+        copy_nodes(
+            b.graph, dict.fromkeys([*(v.producer for v in _literals(nodes)), *nodes]), values
+        )
         names = tuple(f"{i}:{value.name}" for i, value in enumerate(results))
         b.node(NetOutput(names=names), [values[value] for value in results])
         # Conditions that an earlier segment has checked are repeated, so that each stands alone.
@@ -215,7 +215,9 @@ class _Splitter:
             named = zip(op.input_descs, node.op.names, strict=True)
             op.input_descs = [replace(desc, name=name) for desc, name in named]
         for subgraph in node.subgraphs:
-            _add_carriers(Builder(subgraph), carried, len(node.inputs))
+            _add_carriers(
+                Builder(subgraph), carried, len(node.inputs) - isinstance(node.op, HostIf)
+            )
             op.subgraph_names.append(f"{self._program.name}/host_{len(self._program.graphs)}")
             _Splitter(self._program, subgraph, op.subgraph_names[-1]).run()
             subgraph.clear()

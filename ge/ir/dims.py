@@ -145,6 +145,16 @@ def bounds(dim: Dim) -> tuple[int, int]:
     return (dim.low, dim.high) if isinstance(dim, Expr) else (dim, dim)
 
 
+def symbols_in(dim: Dim) -> set[str]:
+    seen: set[Atom] = set()
+    pending = [dim]
+    while pending:
+        atoms = {atom for atoms in terms_of(pending.pop()) for atom in atoms} - seen
+        seen |= atoms
+        pending += (arg for atom in atoms for arg in atom.args)
+    return {atom.name for atom in seen if atom.kind is Kind.SYMBOL}
+
+
 def concrete(dims: Iterable[Dim]) -> tuple[int, ...]:
     """Dims where none can be symbolic, as in an operator's attributes at run time."""
     return tuple(map(operator.index, dims))  # type: ignore[arg-type]

@@ -109,14 +109,15 @@ class _Reader:
         return np.ndarray(desc.shape, to_numpy(desc.dtype), data)
 
     def _action(self, op: OpDesc) -> Action:
-        bodies = [self.routine(self._unread.pop(n), len(op.inputs)) for n in op.subgraph_names]
+        count = len(op.inputs) - (op.type == "HostIf")
+        bodies = [self.routine(self._unread.pop(name), count) for name in op.subgraph_names]
         match op.type:
             case "Segment":
                 index = range(len(self._model.segments)).index(op.attrs["index"])
                 return lambda segments, arrays: segments[index](arrays)
             case "HostIf":
                 then, otherwise = bodies
-                return lambda segments, xs: (then if xs[0].item() else otherwise)(segments, xs)
+                return lambda segments, xs: (then if xs[0].item() else otherwise)(segments, xs[1:])
             case "HostLoop":
                 (body,) = bodies
                 return _Loop(body, range(len(body.results)).index(op.attrs["state_count"]))
@@ -129,18 +130,17 @@ class _Loop(NamedTuple):
     state_count: int
 
     def __call__(self, segments: Segments, arrays: list[Array]) -> list[Array]:
-        limit, end = arrays[0].item(), 2 + self.state_count
-        columns: list[list[Array]] = [[] for _ in self.body.results[end - 1 :]]
-        turn = 0
-        while turn < limit and arrays[1].item():
+        turn, limit, end = arrays[0].item(), arrays[1].item(), 3 + self.state_count
+        columns: list[list[Array]] = [[] for _ in self.body.results[end - 2 :]]
+        while turn < limit and arrays[2].item():
             arrays[0] = np.array(turn, np.int64)
             results = self.body(segments, arrays)
-            arrays[1:end] = results[: end - 1]
-            for column, row in zip(columns, results[end - 1 :], strict=True):
+            arrays[2:end] = results[: end - 2]
+            for column, row in zip(columns, results[end - 2 :], strict=True):
                 if column and row.shape != column[0].shape:
                     cause = f"it cannot stack the shapes {column[0].shape} and {row.shape}"
                     raise ShapeError(cause)
                 column.append(row)
             turn += 1
         stacked = (np.stack(rows) if rows else arrays[i] for i, rows in enumerate(columns, end))
-        return [*arrays[2:end], *stacked]
+        return [*arrays[3:end], *stacked]

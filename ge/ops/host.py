@@ -209,18 +209,18 @@ def _suppress(boxes: Array, most: int, threshold: Array) -> Sequence[int]:
 
 
 class HostIf(HostOp):
-    """Subgraphs: then, else. Their `Data` nodes count all its inputs."""
+    """Subgraphs: then, else. Their `Data` nodes count its inputs after the condition."""
 
     inputs = "cond input*"
 
 
 class HostLoop(HostOp):
-    """Runs its subgraph while fewer than `limit` turns are done and `going` is true.
+    """Runs its subgraph while `turn`, which counts up, is below `limit` and `going` is true.
 
     The other inputs are the state, then each stacked output as it is after no turn, then outer
-    values. The body reads them by position, with the turn's number in place of the limit. It
-    gives `going`, the next state and a row for each stacked output.
+    values. The body reads all inputs by position. It gives `going`, the next state and a row for
+    each stacked output. The outputs are the last state and the stacked rows.
     """
 
-    inputs = "limit going input*"
+    inputs = "turn limit going input*"
     state_count: int

@@ -249,7 +249,7 @@ def test_malformed_messages_behind_good_checksums(saved):
         parts = {kind: bytearray(data[span]) for kind, span in partitions_of(data).items()}
         victim = parts[random.choice([0, 0, 0, 2, 3])]
         victim[random.integers(len(victim))] = random.integers(256)
-        pieces = container.pack("", {kind: memoryview(part) for kind, part in parts.items()})
+        pieces = container.pack("", [{kind: memoryview(part) for kind, part in parts.items()}])
         saved.write_bytes(b"".join(pieces))
         try:
             om.load(saved)

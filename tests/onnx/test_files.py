@@ -25,10 +25,6 @@ FEEDS, WANTED = {"x": np.float32([[1, -1]])}, {"y": np.float32([[3, 4]])}
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the shared edge cases are not here")
 @pytest.mark.parametrize("folder", sorted(SHARED.glob("*/")), ids=lambda folder: folder.name)
 def test_shared_case(folder):
-    if folder.name.startswith("nms"):
-        with pytest.raises(ge.UnsupportedError, match="depends on the data"):
-            ge.compile(folder / "model.onnx")
-        return
     found = ge.compile(folder / "model.onnx").run(dict(np.load(folder / "inputs.npz")))
     wanted = np.load(folder / "expected.npz")
     assert_close(found, {name: wanted[name] for name in found})

@@ -22,9 +22,7 @@ REFUSED = {
         r"|optional_get_element_(optional|sequence)|optional_has_element_(empty_)?optional"
         r"|optional_has_element_tensor"
     ),
-    r"the shape of its result depends on the data": (
-        r"image_decoder|nonmaxsuppression|nonzero_example|test_unique"
-    ),
+    r"image files are not decoded": r"image_decoder",
     r"text is not supported": r"tfidfvectorizer",
     r"the domain \S+ is not supported": r"ai_onnx_ml|adagrad|adam|momentum",
     r"this op type is not supported": r"dequantizepacked",

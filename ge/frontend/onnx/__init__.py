@@ -14,6 +14,7 @@ from ge.frontend.onnx import (
     random,
     recurrent,
     reductions,
+    selection,
     signals,
 )
 from ge.frontend.onnx.importer import import_model
@@ -33,5 +34,6 @@ __all__ = [
     "random",
     "recurrent",
     "reductions",
+    "selection",
     "signals",
 ]

@@ -1,33 +1,37 @@
 """Converters of If, Loop and Scan.
 
 What the compiler can decide is decided here: a known branch is inlined, and a short loop of known
-length is unrolled, so both may change shapes. The others run on the device, with fixed shapes.
+length is unrolled, so both may change shapes. Of the others, those with fixed shapes run on the
+device, and the rest are driven by the host.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ge.errors import ModelError, UnsupportedError
+from ge.errors import ModelError, ShapeError, UnsupportedError
+from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import (
     Ints,
     OnnxBuilder,
     converts,
-    known_array,
-    known_dim,
 )
 from ge.frontend.onnx.scope import Body, convert_branches
 from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import ComputeGraph, Value
-from ge.ir.types import BOOL, INT64
+from ge.ir.types import BOOL, INT64, TensorType
+from ge.ops.checks import common_dtype
 from ge.ops.compose.indexing import scatter_rows
 from ge.ops.compose.terms import Term, number, stack
 from ge.ops.control import If, While, parameters
+from ge.ops.host import HostIf, HostLoop, HostOp, Require, needs_host
 
 MAX_UNROLLED_NODES = 1024
+MAX_NESTED_RETRIES = 8
 
 
 def _subgraph(b: OnnxBuilder, arguments: list[Value]) -> OnnxBuilder:
@@ -35,15 +39,42 @@ def _subgraph(b: OnnxBuilder, arguments: list[Value]) -> OnnxBuilder:
     return OnnxBuilder(ComputeGraph(b.name), b, arguments)
 
 
-def _require_same_shapes(first: Sequence[Value], second: Sequence[Value], cause: str) -> None:
-    """Dynamic dims that may be equal are left to the guards of the operator."""
-    for x, y in zip(first, second, strict=True):
-        differ = x.rank != y.rank or any(
-            dims.provably_le(m + 1, n) or dims.provably_le(n + 1, m)
-            for m, n in zip(x.shape, y.shape, strict=True)
-        )
-        if differ:
-            raise UnsupportedError(f"{cause}: {list(x.shape)} and {list(y.shape)}")
+@contextmanager
+def _retrying(b: OnnxBuilder) -> Iterator[None]:
+    """Around a second conversion of a body. Nested ones would take exponential time."""
+    if b.retries >= MAX_NESTED_RETRIES:
+        raise UnsupportedError("control flow that changes shapes is nested too deeply")
+    b.retries += 1
+    try:
+        yield
+    finally:
+        b.retries -= 1
+
+
+def _covering(
+    b: OnnxBuilder, x: TensorType, y: TensorType, what: str, fresh: list[Dim]
+) -> TensorType:
+    """A type for both. Dims that may differ get new symbols, which are added to `fresh`."""
+    if x.rank != y.rank:
+        raise UnsupportedError(f"{what} have different ranks: {list(x.shape)} and {list(y.shape)}")
+    shape = []
+    for m, n in zip(x.shape, y.shape, strict=True):
+        if m != n and m not in fresh:
+            fresh.append(m := run_time.fresh_dim(b))
+        shape.append(m)
+    return TensorType(common_dtype(x, y), tuple(shape))
+
+
+def _call_on_host(
+    b: OnnxBuilder,
+    op: HostOp,
+    inputs: Sequence[Value],
+    graphs: Sequence[ComputeGraph],
+    types: Sequence[TensorType],
+) -> list[Value]:
+    node = b.graph.add(b.name, op, inputs, types)
+    node.subgraphs = tuple(graphs)
+    return list(node.outputs)
 
 
 @converts("If")
@@ -55,10 +86,31 @@ def branch(
         return (then_branch if condition.const else else_branch)(b)
     arguments: list[Value] = []
     builders = [_subgraph(b, arguments) for _ in range(2)]
-    results = convert_branches([then_branch, else_branch], builders)
-    _require_same_shapes(results[0], results[1], "its branches give different shapes")
-    graphs = [*map(OnnxBuilder.finish_subgraph, builders, results)]
+    first, second = convert_branches([then_branch, else_branch], builders)
+    taken = Term(b, condition).cast(BOOL)
+    if isinstance(first, ShapeError):
+        if isinstance(second, ShapeError):
+            raise first
+        return _only_branch(b, else_branch, ~taken, first)
+    if isinstance(second, ShapeError):
+        return _only_branch(b, then_branch, taken, second)
+    fresh: list[Dim] = []
+    pairs = zip(first, second, strict=True)
+    types = [_covering(b, x.type, y.type, "the results of its branches", fresh) for x, y in pairs]
+    graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
+    # The device checks every guard before it starts, whichever branch it then takes.
+    one_sided = (graphs[0].guards.keys() ^ graphs[1].guards.keys()) - b.graph.guards.keys()
+    if fresh or one_sided or any(map(needs_host, graphs)):
+        return _call_on_host(b, HostIf(fresh=tuple(fresh)), [condition, *arguments], graphs, types)
     return b.call(If(), [condition, *arguments], graphs).outputs
+
+
+def _only_branch(b: OnnxBuilder, body: Body, taken: Term, other: ShapeError) -> list[Value]:
+    """The shapes rule out the other branch, so a run fails if it would take that."""
+    cause = f"it takes a branch that cannot run: {other.where}: {other.cause}"
+    b.node(Require(cause=cause), [taken.value])
+    with _retrying(b):
+        return body(b)
 
 
 class Turn(NamedTuple):
@@ -81,6 +133,7 @@ class Repetition:
         """The last state, followed by the stacked outputs."""
         turns = int(limit.const) if limit and limit.const is not None else 0
         rows: list[Sequence[Value]] = []
+        start = 0, going, state
         if 0 < turns * self.node_count * b.copies <= MAX_UNROLLED_NODES:
             b.copies *= turns
             try:
@@ -92,40 +145,87 @@ class Repetition:
         if rows and (len(rows) == turns or going.const is not None):
             columns = zip(*rows, strict=True)
             return [*state, *(stack([Term(b, x) for x in column], 0).value for column in columns)]
-        return self._on_device(b, len(rows), limit, going, state)
+        if not self.stacked:
+            start = len(rows), going, state
+        return self._repeat(b, limit, *start)
 
-    def _length(self, limit: Value | None, going: Value) -> Dim:
-        if not known_array(going, "the condition, which decides the length of its outputs,"):
-            return 0
-        if limit is None:
-            raise UnsupportedError("the length of its outputs depends on the data")
-        return dims.maximum(known_dim(limit, "the length of its outputs"), 0)
-
-    def _on_device(
-        self, b: OnnxBuilder, done: int, limit: Value | None, going: Value, state: Sequence[Value]
+    def _repeat(
+        self, b: OnnxBuilder, limit: Value | None, done: int, going: Value, state: Sequence[Value]
     ) -> list[Value]:
-        length = self._length(limit, going) if self.stacked else 0
-        arguments = [b.const(done, INT64), limit or b.const(2**63 - 1, INT64), going, *state]
-        body = _subgraph(b, arguments)
-        count, bound, _, *before = (body.data("", i, x.type) for i, x in enumerate(arguments))
-        turn = self.step(body, count, before)
-        _require_same_shapes(before, turn.state, "its state changes shape from turn to turn")
-        if self.stacked and not turn.going.const:
-            raise UnsupportedError("the length of its outputs depends on the data")
-        results = [(Term(body, count) + 1).value, bound, turn.going, *turn.state]
-        results += list(parameters(body.graph).values())[len(results) :]  # the outer values
-        for row in turn.rows:
-            arguments.append(number(b, 0, row.dtype).broadcast(length, *row.shape).value)
-            rows = Term(body, body.data("", len(arguments) - 1, arguments[-1].type))
-            results.append(scatter_rows(rows, Term(body, count), Term(body, row)).value)
-        test = _subgraph(b, [])
-        count_, bound_, going_ = (Term(test, test.data("", i, arguments[i].type)) for i in range(3))
-        graphs = [
-            test.finish_subgraph([((count_ < bound_) & going_).value]),
-            body.finish_subgraph(results),
-        ]
-        outputs = b.call(While(), arguments, graphs).outputs
-        return [*outputs[3 : 3 + len(state)], *outputs[len(outputs) - self.stacked :]]
+        """Convert the body again with more symbols, until its state fits the types it is given."""
+        head = [b.const(done, INT64), limit or b.const(2**63 - 1, INT64), going]
+        types = [x.type for x in state]
+        changing: list[Dim] = []
+        outer_symbols = {*b.symbols}
+        while True:
+            # The places after the state are for the stacked outputs.
+            arguments = [*head, *state, *[going] * self.stacked]
+            with _retrying(b) if changing else nullcontext():
+                body = _subgraph(b, arguments)
+            given = enumerate([*(x.type for x in head), *types])
+            count, _, _, *before = (body.data("", index, type) for index, type in given)
+            turn = self.step(body, count, before)
+            pairs = zip(types, turn.state, strict=True)
+            wider = [_covering(b, x, y.type, "its old and new state", changing) for x, y in pairs]
+            if wider == types:
+                break
+            types = wider
+        if not (changing or needs_host(body.graph)):
+            length = self._length(b, limit, going, turn) if self.stacked else 0
+            if length is not None:
+                return _on_device(b, body, turn, length)
+        return _on_host(b, body, turn, types, body.symbols - outer_symbols)
+
+    def _length(self, b: OnnxBuilder, limit: Value | None, going: Value, turn: Turn) -> Dim | None:
+        """The number of turns, if it is known before the first."""
+        if going.const is not None and not going.const:
+            return 0
+        if limit is None or not turn.going.const:
+            return None
+        turns = Term(b, limit) if going.const else Term(b, limit).where(Term(b, going), 0)
+        return run_time.length(b, turns, "the length of its outputs")
+
+
+def _on_device(b: OnnxBuilder, body: OnnxBuilder, turn: Turn, length: Dim) -> list[Value]:
+    arguments, end = body.arguments, 3 + len(turn.state)
+    count, bound, *others = (Term(body, x) for x in parameters(body.graph).values())
+    results = [(count + 1).value, bound.value, turn.going, *turn.state]
+    for index, row in enumerate(turn.rows, end):
+        arguments[index] = number(b, 0, row.dtype).broadcast(length, *row.shape).value
+        rows = Term(body, body.data("", index, arguments[index].type))
+        results.append(scatter_rows(rows, count, Term(body, row)).value)
+    results += (outer.value for outer in others[end - 2 :])
+    test = _subgraph(b, [])
+    count, bound, going = (Term(test, test.data("", i, arguments[i].type)) for i in range(3))
+    graphs = [
+        test.finish_subgraph([((count < bound) & going).value]),
+        body.finish_subgraph(results),
+    ]
+    return list(b.call(While(), arguments, graphs).outputs[3 : end + len(turn.rows)])
+
+
+def _on_host(
+    b: OnnxBuilder, body: OnnxBuilder, turn: Turn, state: list[TensorType], inner: set[str]
+) -> list[Value]:
+    """`inner` names the symbols that have a value only within one turn."""
+
+    def varies(dim: Dim) -> bool:
+        return not inner.isdisjoint(dims.symbols_in(dim))
+
+    def outside(dim: Dim) -> Dim:
+        if varies(dim):
+            fresh.append(dim := run_time.fresh_dim(b))
+        return dim
+
+    fresh = [run_time.fresh_dim(b)] if turn.rows else []  # first, the number of turns
+    types = [x.with_shape(tuple(map(outside, x.shape))) for x in state]
+    for index, row in enumerate(turn.rows, 3 + len(state)):
+        types.append(row.type.with_shape((fresh[0], *map(outside, row.shape))))
+        shape = (0 if varies(dim) else dim for dim in row.shape)
+        body.arguments[index] = number(b, 0, row.dtype).broadcast(0, *shape).value
+    graph = body.finish_subgraph([turn.going, *turn.state, *turn.rows])
+    op = HostLoop(state_count=len(state), fresh=tuple(fresh))
+    return _call_on_host(b, op, body.arguments, [graph], types)
 
 
 @converts("Loop")

@@ -18,9 +18,9 @@ import numpy as np
 from ge.dtypes import from_numpy
 from ge.errors import ModelError, UnsupportedError
 from ge.frontend.onnx.ratios import Ratios
-from ge.ir.dims import Dim, Expr
+from ge.ir.dims import Dim, Expr, symbols_in
 from ge.ir.graph import ComputeGraph, Value
-from ge.ir.types import DType
+from ge.ir.types import DType, TensorType
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks
@@ -107,11 +107,20 @@ class OnnxBuilder(Builder):
         self.checks = Checks()  # conditions of the node that none of its operators states
         self.copies: int = outer.copies if outer else 1  # that unrolled loops make of the node
         self.levels: dict[Value, Value] = {}  # quantised tensors, as they were before their cast
+        self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
+        self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
+        self.reads: dict[
+            object, tuple[Dim, ...]
+        ] = {}  # the symbols of elements that the host reads
         self._ratios = Ratios(self)
         self._adopted: dict[Value, Value] = {}
 
     def apply(self, op: Op, inputs: Sequence[Value | None]) -> Sequence[Value]:
         return self._ratios.follow(op, inputs, super().apply(op, inputs))
+
+    def data(self, name: str, index: int, type: TensorType) -> Value:
+        self.symbols.update(*map(symbols_in, type.shape))
+        return super().data(name, index, type)
 
     def adopt(self, value: Value) -> Value:
         """A value of this graph or of one around it, as a value of this graph."""

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from ge.errors import ModelError, ShapeError, UnsupportedError, quote
+from ge.errors import ModelError, ShapeError, quote
+from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import (
     Ints,
     OnnxBuilder,
@@ -23,27 +24,29 @@ from ge.ops.compose import resize as resizing
 from ge.ops.compose import sampling
 from ge.ops.compose.resize import Filter, Stretch
 from ge.ops.compose.terms import Term, number, positions, stack
+from ge.ops.host import Require
 from ge.ops.regions import ROIAlign, ROIPooling
 
 _MODES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}  # older spellings
 
 
-def _by_scales(x: Term, axes: Ints, scales: Sequence[float]) -> list[Stretch]:
+def _by_scales(b: OnnxBuilder, x: Term, axes: Ints, scales: Term) -> list[Stretch]:
     stretches = []
-    for axis, factor in zip(axes, scales, strict=True):
-        if not 0 < factor < math.inf:
+    factors = run_time.elements(scales.value, "the scale")
+    for index, (axis, factor) in enumerate(zip(axes, factors, strict=True)):
+        size = x.shape[axis]
+        if isinstance(factor, run_time.Unknown):
+            scale = scales.reshape(len(factors)).at(0, index).cast(FLOAT32)
+            b.node(Require(cause="a scale is not a positive number"), [(scale > 0).value])
+        elif not 0 < factor < math.inf:
             raise ShapeError(f"the scale {factor} is not a positive number")
-        size, scale = x.shape[axis], number(x.b, factor, FLOAT32)
-        if factor == 1:
+        elif factor == 1:
             stretches.append(Stretch(axis, size))
             continue
-        length = (scale * size).cast(INT64)
-        if length.value.known is None:
-            raise UnsupportedError(
-                f"the dynamic dim {size} times {factor:g} depends on how floats round; "
-                "fix it with input_shapes"
-            )
-        stretches.append(Stretch(axis, known_dims(length, "a length")[0], scale))
+        else:
+            scale = number(b, factor, FLOAT32)
+        length = run_time.size(b, (scale * size).cast(INT64), "a length")
+        stretches.append(Stretch(axis, length, scale))
     return stretches
 
 
@@ -71,10 +74,12 @@ def _changing(x: Term, stretches: Sequence[Stretch]) -> list[Stretch]:
     return [*filter(changes, stretches)]
 
 
-def _resize_by_origin(x: Term, scales: Sequence[float], mode: str) -> Term:
+def _resize_by_origin(b: OnnxBuilder, x: Term, scales: Term, mode: str) -> Term:
     """Before opset 11, coordinates scale about the origin, and only shrinking rounds them up."""
-    for stretch in _changing(x, _by_scales(x, range(x.rank), scales)):
-        rounding = "ceil" if scales[stretch.axis] < 1 else "floor"
+    for stretch in _changing(x, _by_scales(b, x, range(x.rank), scales)):
+        assert stretch.scale is not None
+        may_shrink = mode == "nearest" and (b.opset == 10 or stretch.scale.value.const is not None)
+        rounding = "ceil" if may_shrink and known_array(stretch.scale, "the scale") < 1 else "floor"
         x = resizing.resize(x, [stretch], Filter(_MODES.get(mode, mode), "asymmetric", rounding))
     return x
 
@@ -88,8 +93,7 @@ def upsample(
     mode: str = "nearest",
     scales: Sequence[float] = (),
 ) -> Term:
-    given = known_array(factors, "the scale").tolist() if factors else scales
-    return _resize_by_origin(x, given, mode)
+    return _resize_by_origin(b, x, factors or Term(b, b.const(scales, FLOAT32)), mode)
 
 
 @composes("Resize")
@@ -117,7 +121,9 @@ def resize(
         raise ShapeError(f"the axes {axes} repeat")
     scales, sizes = (None if y is None or y.size == 0 else y for y in (scales, sizes))
     if scales and not sizes:
-        stretches = _by_scales(x, axes, known_array(scales, "the scale").tolist())
+        stretches = _by_scales(b, x, axes, scales)
+    elif sizes and not scales and keep_aspect_ratio_policy == "stretch":
+        stretches = _by_sizes(x, axes, run_time.sizes(b, sizes, "the size"), "stretch")
     elif sizes and not scales:
         stretches = _by_sizes(x, axes, known_dims(sizes, "the size"), keep_aspect_ratio_policy)
     else:
@@ -158,7 +164,7 @@ def grid_sample(
 
 @composes("AffineGrid")
 def affine_grid(b: OnnxBuilder, theta: Term, size: Term, *, align_corners: int = 0) -> Term:
-    batch, _, *image = known_dims(size, "the size")
+    batch, _, *image = run_time.sizes(b, size, "the size")
     matrices, rank = theta.widened().reshape(batch, len(image), len(image) + 1), len(image)
     coordinates = [matrices.like(1)]
     for axis, length in enumerate(image):

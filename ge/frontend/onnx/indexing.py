@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ge.errors import ModelError, ShapeError, quote
-from ge.frontend.onnx.converter import OnnxBuilder, composes, converts, known_array, known_dim
+from ge.frontend.onnx import run_time
+from ge.frontend.onnx.converter import OnnxBuilder, composes, converts
 from ge.frontend.onnx.reader import element_type
 from ge.ir.graph import Value
 from ge.ir.types import INT64
@@ -30,12 +29,6 @@ def gather_elements(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) 
 @composes("GatherND")
 def gather_nd(b: OnnxBuilder, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
     return indexing.gather_nd(x, indices, batch_dims)
-
-
-@composes("Compress")
-def compress(b: OnnxBuilder, x: Term, condition: Term, *, axis: int | None = None) -> Term:
-    kept = Term(b, b.const(np.flatnonzero(known_array(condition, "the condition")), INT64))
-    return x.reshape(x.size).take(kept, 0) if axis is None else x.take(kept, axis)
 
 
 @composes("Scatter")
@@ -87,13 +80,13 @@ def top_k(
     sorted: int = 1,
 ) -> list[Term]:
     axis = normalize_axis(axis, x.rank)
-    best = x.apply(ArgTopKD(k=known_dim(count or [k], "k"), dim=axis, largest=bool(largest)))
+    best = x.apply(ArgTopKD(k=run_time.size(b, count or [k], "k"), dim=axis, largest=bool(largest)))
     return [x.apply(GatherElements(dim=axis), best), best]
 
 
 @composes("OneHot")
 def one_hot(b: OnnxBuilder, indices: Term, depth: Term, values: Term, *, axis: int = -1) -> Term:
-    count, indices = known_dim(depth.cast(INT64), "the depth"), indices.cast(INT64)
+    count, indices = run_time.size(b, depth.cast(INT64), "the depth"), indices.cast(INT64)
     indices = (indices + count).where(indices < 0, indices)
     values = values.reshape(2)
     return indexing.one_hot(indices, count, values.at(0, 1), values.at(0, 0), axis)

@@ -9,14 +9,12 @@ import numpy as np
 
 from ge.dtypes import from_numpy
 from ge.errors import ModelError, ShapeError
+from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import (
     OnnxBuilder,
     composes,
     converts,
-    known_array,
     known_dim,
-    known_dims,
-    known_int,
     known_ints,
 )
 from ge.frontend.onnx.reader import element_type
@@ -26,7 +24,8 @@ from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, FLOAT64, INT64, Array
 from ge.ops.checks import normalize_axes, normalize_axis
 from ge.ops.compose.terms import Term, positions
-from ge.ops.elementwise import Ceil, Div
+from ge.ops.elementwise import Ceil, Div, Sign
+from ge.ops.host import Require
 from ge.ops.movement import BroadcastToD, ConcatD, PadV3D, RangeD
 
 IntList = Sequence[int] | None
@@ -58,24 +57,36 @@ def constant(
 @converts("ConstantOfShape")
 def constant_of_shape(b: OnnxBuilder, shape: Value, *, value: Array | None = None) -> Value:
     fill = b.const(np.float32(0) if value is None else value.reshape(()))
-    return b(BroadcastToD(shape=tuple(known_dims(shape, "the shape"))), fill)
+    return b(BroadcastToD(shape=tuple(run_time.sizes(b, shape, "the shape"))), fill)
 
 
 @composes("Range")
 def arange(b: OnnxBuilder, start: Term, limit: Term, delta: Term, *, stash_type: int = 1) -> Term:
     dtype = start.dtype
     start, limit, delta = (x.reshape() for x in (start, limit, delta))
+    if (step := delta.value.const) is None:
+        b.node(Require(cause="the step is 0"), [(~delta.equals(0)).value])
+    elif not step:
+        raise ShapeError("the step is 0")
     if dtype.kind == "i":
-        first, last = known_dim(start, "the start"), known_dim(limit, "the limit")
-        step = known_int(delta, "the step")
-        return Term(b, b(RangeD(start=first, limit=last, delta=step, dtype=from_numpy(dtype))))
+        return _integer_range(b, start, limit, delta)
     if dtype.itemsize < 4:
         start, limit, delta = (x.cast(element_type(stash_type)) for x in (start, limit, delta))
-    if not known_array(delta, "the step"):
-        raise ShapeError("the step is 0")
     steps = (limit - start).cast(FLOAT64) / delta.cast(FLOAT64)
-    count = known_dim(steps.apply(Ceil()).cast(INT64), "the length")
-    return (positions(b, dims.maximum(count, 0), start.dtype) * delta + start).cast(dtype)
+    count = run_time.length(b, steps.apply(Ceil()).cast(INT64), "the length")
+    return (positions(b, count, start.dtype) * delta + start).cast(dtype)
+
+
+def _integer_range(b: OnnxBuilder, start: Term, limit: Term, delta: Term) -> Term:
+    dtype, step = start.dtype, delta.value.const
+    if step is not None and start.value.known is not None and limit.value.known is not None:
+        first, last = known_dim(start, "the start"), known_dim(limit, "the limit")
+        return Term(b, b(RangeD(start=first, limit=last, delta=int(step), dtype=from_numpy(dtype))))
+    if step == 1 and start.value.const == 0:
+        return positions(b, run_time.length(b, limit, "the limit"), dtype)
+    start, limit, delta = (x.cast(INT64) for x in (start, limit, delta))
+    count = run_time.length(b, (limit - start + delta - delta.apply(Sign())) / delta, "the length")
+    return (positions(b, count) * delta + start).cast(dtype)
 
 
 @converts("Shape")
@@ -95,7 +106,7 @@ def identity(b: OnnxBuilder, x: Value) -> Value:
 
 @converts("Reshape")
 def reshape(b: OnnxBuilder, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
-    target = known_dims(shape, "the shape")
+    target = run_time.reshape_target(b, x, shape, bool(allowzero))
     if not allowzero:
         if 0 in target[x.rank :]:
             raise ShapeError(f"the shape {target} copies a dim that {x.type} lacks")
@@ -152,13 +163,13 @@ def transpose(b: OnnxBuilder, x: Value, *, perm: IntList = None) -> Value:
 
 @converts("Expand")
 def expand(b: OnnxBuilder, x: Value, shape: Value) -> Value:
-    target = b.checks.broadcast(x.shape, tuple(known_dims(shape, "the shape")))
+    target = b.checks.broadcast(x.shape, tuple(run_time.sizes(b, shape, "the shape")))
     return x if target == x.shape else b(BroadcastToD(shape=target), x)
 
 
 @converts("Tile")
 def tile(b: OnnxBuilder, x: Value, repeats: Value) -> Value:
-    pairs = list(zip(known_dims(repeats, "the repeats"), x.shape, strict=True))
+    pairs = list(zip(run_time.sizes(b, repeats, "the repeats"), x.shape, strict=True))
     spread = b.reshape(x, [dim for _, size in pairs for dim in (1, size)])
     copies = b(BroadcastToD(shape=tuple(dim for pair in pairs for dim in pair)), spread)
     return b.reshape(copies, [count * size for count, size in pairs])
@@ -182,7 +193,7 @@ def split(
     axis = normalize_axis(axis, x.rank)
     total, count = x.shape[axis], len(b.wanted)
     if sizes is not None or split:
-        lengths = known_dims(sizes or split, "the split")
+        lengths = run_time.sizes(b, sizes or split, "the split")
     elif num_outputs is None:
         lengths = [total // count] * count
     else:
@@ -216,7 +227,8 @@ def slice_(
     ends: IntList = None,
     axes: IntList = None,
 ) -> Value:
-    begins, stops = known_dims(first or starts, "the start"), known_dims(last or ends, "the end")
+    begins = run_time.offsets(b, first or starts, "the start", saturate=True)
+    stops = run_time.offsets(b, last or ends, "the end", saturate=True)
     listed = known_ints(which or axes or range(len(begins)), "the axes")
     steps = known_ints(strides or [1] * len(begins), "the steps")
     spans = {}
@@ -248,7 +260,7 @@ def pad(
     pads: IntList = None,
     value: float = 0.0,
 ) -> Value:
-    given = known_dims(counts or pads, "the pads")
+    given = run_time.offsets(b, counts or pads, "the pads")
     axes = known_ints(which or range(x.rank), "the axes")
     if len(given) != 2 * len(axes):
         raise ShapeError(f"it has {len(given)} pads for {len(axes)} axes")
@@ -264,7 +276,8 @@ def pad(
 @composes("CenterCropPad")
 def center_crop_pad(b: OnnxBuilder, x: Term, shape: Term, *, axes: IntList = None) -> Term:
     margins = {}
-    for axis, length in zip(axes or range(x.rank), known_dims(shape, "the shape"), strict=True):
+    lengths = run_time.sizes(b, shape, "the shape")
+    for axis, length in zip(axes or range(x.rank), lengths, strict=True):
         extra = length - x.shape[normalize_axis(axis, x.rank)]
         before = Div.dim_formula(extra, 2)
         margins[axis] = before, extra - before

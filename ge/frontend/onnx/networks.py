@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ge.errors import ModelError, ShapeError, quote
+from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import (
     Ints,
     OnnxBuilder,
     composes,
     converts,
-    known_dims,
     known_ints,
     static,
 )
@@ -196,7 +196,7 @@ def col2im(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Term:
-    image = known_dims(image_shape, "the image's shape")
+    image = run_time.sizes(b, image_shape, "the image's shape")
     size = known_ints(block_shape, "the block's shape")
     return windows.fold_patches(columns, image, slides_for(image, size, strides, dilations, pads))
 
@@ -293,5 +293,5 @@ def max_unpool(
             *((n - 1) * s.stride + s.size - s.before - s.after for n, s in pairs),
         ]
     else:
-        shape = known_dims(output_shape, "the output's shape")
+        shape = run_time.sizes(b, output_shape, "the output's shape")
     return scatter_rows(x.like(0).broadcast(dims.product(shape)), indices, x).reshape(*shape)

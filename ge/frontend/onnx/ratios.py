@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from fractions import Fraction
+from typing import TypeGuard
 
 import numpy as np
 
@@ -151,7 +152,7 @@ def _is_wide_float(value: Value) -> bool:
     return value.dtype.kind == "f" and value.dtype.itemsize >= 4
 
 
-def _is_small(value: Value) -> bool:
+def is_small(value: Value) -> bool:
     return all(isinstance(dim, int) for dim in value.shape) and dims.provably_le(
         value.type.size, MAX_FOLDED_DIMS
     )
@@ -173,7 +174,7 @@ class Ratios:
             return outputs
         if not all(x.known is not None or x in self._followed for x in operands):
             return outputs
-        if not all(map(_is_small, [y, *operands])):
+        if not all(map(is_small, [y, *operands])):
             return outputs
         arrays = [self._elements(x) for x in operands]
         if isinstance(op, ew.Cast):
@@ -183,7 +184,7 @@ class Ratios:
                 self._followed[y] = self._as_floats(operands[0], *arrays)
         elif _is_wide_float(y) and type(op) in _RULES:
             self._followed[y] = _each(_RULES[type(op)], *arrays)
-        elif _is_wide_float(y) and _only_moves(op):
+        elif _is_wide_float(y) and only_moves(op):
             moved = op.compute_dims(*arrays)
             if moved is not None:
                 self._followed[y] = np.asarray(moved, object)
@@ -215,7 +216,7 @@ class Ratios:
         return self._builder.dims(_each(lambda whole: whole.top, wholes), unknown.dtype)
 
 
-def _only_moves(op: Op) -> bool:
+def only_moves(op: object) -> TypeGuard[Op]:
     if isinstance(op, StridedSliceD):
         return all(isinstance(dim, int) for dim in (*op.begin, *op.end))
     return isinstance(op, Reshape | TransposeD | BroadcastToD | ConcatD | GatherV2D)

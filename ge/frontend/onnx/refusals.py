@@ -5,9 +5,7 @@ from __future__ import annotations
 from ge.errors import quote
 
 _REASONS = {
-    "the shape of its result depends on the data": (
-        "ImageDecoder NonMaxSuppression NonZero Unique"
-    ),
+    "image files are not decoded": "ImageDecoder",
     "sequences are not supported": (
         "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase "
         "SequenceInsert SequenceLength SequenceMap SplitToSequence"

@@ -16,7 +16,7 @@ from typing import Any
 import onnx
 from onnx import AttributeProto
 
-from ge.errors import GeError, ModelError, UnsupportedError, describe_node, quote
+from ge.errors import GeError, ModelError, ShapeError, UnsupportedError, describe_node, quote
 from ge.frontend.onnx import functions, inputs, nodes, reader
 from ge.frontend.onnx.converter import (
     CONVERTERS,
@@ -92,12 +92,17 @@ class Body:
         return scope.results(text(output.name) for output in self.graph.output)
 
 
-def convert_branches(bodies: Sequence[Body], builders: Sequence[OnnxBuilder]) -> list[list[Value]]:
-    """The results of each body. A refusal in one does not hide those in the others."""
-    results = []
+def convert_branches(
+    bodies: Sequence[Body], builders: Sequence[OnnxBuilder]
+) -> list[list[Value] | ShapeError]:
+    """The results of each body, or why it cannot run. One's refusal does not hide the others'."""
+    results: list[list[Value] | ShapeError] = []
     for body, builder in zip(bodies, builders, strict=True):
-        with suppress(_Lost):
-            results.append(body(builder))
+        try:
+            with suppress(_Lost):
+                results.append(body(builder))
+        except ShapeError as error:
+            results.append(error)
     if len(results) < len(bodies):
         raise _Lost
     return results
