@@ -1,7 +1,7 @@
 """GE as an ONNX backend: this module has the interface of `onnx.backend.base.Backend`.
 
-`ge.compile` refuses a model in which the values of an input decide a shape, such as the second
-input of a Reshape. The backend treats such inputs as constants, and compiles for each set of
+`ge.compile` refuses a model in which the values of an input decide a rank or axes, such as the
+second input of a Squeeze. The backend treats such inputs as constants, and compiles for each set of
 their values, keeping the most recent compiles.
 """
 

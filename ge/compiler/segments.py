@@ -182,17 +182,17 @@ class _Splitter:
     def _add_segment(self, nodes: list[Node], guards: list[Expr]) -> None:
         inputs = outer_values(nodes, ())
         results = [value for node in nodes for value in node.outputs if self._is_result(value)]
-        symbols = self._needs([*nodes, *guards, *(v.producer for v in _literals(nodes))])
+        literals = [x.producer for node in nodes for x in node.operands if is_literal(x)]
+        symbols = self._needs([*nodes, *guards, *literals])
         carried = sorted(symbols.difference(*(_plain(value.shape) for value in inputs)))
 
         name = f"{self._program.name}/segment_{len(self._program.segments)}"
         b = Builder(ComputeGraph(name))
         values = {x: b.data(f"{i}:{x.name}", i, x.type) for i, x in enumerate(inputs)}
         _add_carriers(b, carried, len(inputs))
-        copy_nodes(
-            b.graph, dict.fromkeys([*(v.producer for v in _literals(nodes)), *nodes]), values
-        )
+        copy_nodes(b.graph, dict.fromkeys([*literals, *nodes]), values)
         names = tuple(f"{i}:{value.name}" for i, value in enumerate(results))
+        b.name = name
         b.node(NetOutput(names=names), [values[value] for value in results])
         # Conditions that an earlier segment has checked are repeated, so that each stands alone.
         conditions = self._graph.guards.items()
@@ -245,10 +245,6 @@ class _Splitter:
             op.output_descs.append(self._program.describe(carrier_type(dim)))
             self._ports[wanted] = op, 0
         return self._ports[wanted]
-
-
-def _literals(nodes: Iterable[Node]) -> list[Value]:
-    return [value for node in nodes for value in node.operands if is_literal(value)]
 
 
 def _add_carriers(b: Builder, symbols: Sequence[str], first: int) -> None:

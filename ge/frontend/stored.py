@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -37,8 +38,14 @@ _DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeErr
 
 
 def restore_graph(model: GeModel) -> ComputeGraph:
-    try:
+    with damage_as_model_error():
         return _Restorer(model).run()
+
+
+@contextmanager
+def damage_as_model_error() -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
         raise ModelError(f"the stored graph is damaged ({error!r})") from error
 

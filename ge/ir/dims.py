@@ -147,11 +147,8 @@ def bounds(dim: Dim) -> tuple[int, int]:
 
 def symbols_in(dim: Dim) -> set[str]:
     seen: set[Atom] = set()
-    pending = [dim]
-    while pending:
-        atoms = {atom for atoms in terms_of(pending.pop()) for atom in atoms} - seen
-        seen |= atoms
-        pending += (arg for atom in atoms for arg in atom.args)
+    for atom in new_atoms(dim, seen):
+        seen.add(atom)
     return {atom.name for atom in seen if atom.kind is Kind.SYMBOL}
 
 

@@ -14,7 +14,7 @@ from ge.loader.kernels import KernelStore
 from ge.loader.memory import allocate
 from ge.loader.ports import Ports
 from ge.model.descs import OpDesc
-from ge.model.ge_model import HOST_PROGRAM, GeModel
+from ge.model.ge_model import GeModel
 from ge.rt import Driver
 
 _WEIGHT_ALIGNMENT = 64
@@ -31,7 +31,7 @@ class PreparedModel:
     def __init__(self, ge_model: GeModel, driver: Driver, *, allow_code: bool = False) -> None:
         if not ge_model.graphs:
             raise ModelError("the model has no graph", status=Status.INTERNAL_ERROR)
-        if ge_model.attrs.get(HOST_PROGRAM):
+        if ge_model.is_host_program:
             cause = "the model is a host program, which no single DavinciModel can run"
             raise ModelError(cause, remedy="open it with ge.load")
         self.ge_model = ge_model

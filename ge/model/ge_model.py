@@ -32,6 +32,10 @@ class GeModel:
     libraries: dict[str, bytes] = field(default_factory=dict)  # shared objects of custom ops
     segments: list[GeModel] = field(default_factory=list)  # their weights are this model's
 
+    @property
+    def is_host_program(self) -> bool:
+        return self.attrs.get(HOST_PROGRAM) is True
+
     def data_ops(self) -> list[OpDesc]:
         """The root graph's inputs, by their `index` attribute or else in node order."""
         ops = [op for graph in self.graphs[:1] for op in graph.ops if op.type in DATA_TYPES]

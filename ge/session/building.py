@@ -14,7 +14,7 @@ from ge.compiler.options import CompileOptions, Limits
 from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, GeError, Status
 from ge.frontend import graphs
-from ge.frontend.stored import restore_graph
+from ge.frontend.stored import damage_as_model_error, restore_graph
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
@@ -42,8 +42,10 @@ def build(
 
 def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
-    if model.segments:
-        return segments.join(model, [lower_again(segment, options) for segment in model.segments])
+    if model.is_host_program:
+        parts = [compile_from(partial(restore_graph, x), options) for x in model.segments]
+        with damage_as_model_error():
+            return segments.join(model, parts)
     return compile_from(lambda: restore_graph(model), options)
 
 

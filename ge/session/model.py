@@ -12,7 +12,6 @@ from ge.errors import GeError, Status, UnsupportedError, quote
 from ge.loader import DavinciModel, PreparedModel
 from ge.model import om
 from ge.model.descs import UNKNOWN_DIM
-from ge.model.ge_model import HOST_PROGRAM
 from ge.model.shapes import Opcode, Reg, ShapeProgram, Size
 from ge.session.arguments import as_path
 
@@ -47,7 +46,7 @@ def _describe(desc: TensorDesc, program: ShapeProgram) -> TensorInfo:
 def prepare(
     model: GeModel, driver: Driver, *, allow_code: bool = False
 ) -> PreparedModel | PreparedSegments:
-    if not model.attrs.get(HOST_PROGRAM):
+    if not model.is_host_program:
         return PreparedModel(model, driver, allow_code=allow_code)
     from ge.loader.segmented import PreparedSegments
 

@@ -36,10 +36,13 @@ def _run(args: argparse.Namespace) -> int:
 
     shapes = parse_shapes(args.input_shapes)
     if commands.is_compiled(args.model):
+        from ge.loader.host_program import read_host_program
         from ge.model import om
         from ge.session.arguments import as_path
 
         model = om.load(as_path(args.model, "the path"))
+        if model.is_host_program:
+            read_host_program(model)  # which refuses a malformed one
         report = verify(model, shapes)
     else:
         from ge.rt import open_driver
@@ -57,6 +60,9 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _summary(model: GeModel) -> str:
+    if model.is_host_program:
+        tasks = sum(len(segment.tasks) for segment in model.segments)
+        return f"{_counted(tasks, 'task')} in {_counted(len(model.segments), 'segment')}"
     streams = len({task.stream_id for task in model.tasks})
     return f"{_counted(len(model.tasks), 'task')} on {_counted(streams, 'stream')}"
 

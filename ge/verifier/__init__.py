@@ -39,8 +39,21 @@ def verify(
 
     `limits` default to the simulator's. Only unusable `input_shapes` raise an error.
     """
-    given = [shapes.dims_for(model, input_shapes)] if input_shapes else None
+    given = shapes.dims_for(model, input_shapes) if input_shapes else None
     limits = limits or Limits.of(open_driver("cpu"))
+    if not model.is_host_program:
+        return _verify_tasks(model, given, limits)
+    known = dict(zip(model.shapes.symbols, given or (), strict=False))
+    findings: list[Finding] = []
+    checked: list[Mapping[str, int]] = []
+    for index, segment in enumerate(model.segments):
+        report = _verify_tasks(segment, shapes.dims_among(segment, known), limits)
+        findings += (f._replace(text=f"in segment {index}, {f.text}") for f in report.findings)
+        checked += (dims for dims in report.checked if dims not in checked)
+    return Report(tuple(findings), tuple(checked))
+
+
+def _verify_tasks(model: GeModel, given: Sequence[int] | None, limits: Limits) -> Report:
     findings = Findings()
     checked: list[Mapping[str, int]] = []
     with collection_paused(), suppress(TooManyFindings):
@@ -49,7 +62,7 @@ def verify(
             check_counts(program, limits, findings)
             if findings.any_of(Kind.MALFORMED):
                 return Report(findings.listed(), ())
-            for dims in given or shapes.spread(model.shapes):
+            for dims in shapes.spread(model.shapes) if given is None else [given]:
                 findings.dims = dict(zip(model.shapes.symbols, dims, strict=True))
                 checked.append(findings.dims)
                 _verify_at(program, dims, limits, findings)

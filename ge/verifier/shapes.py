@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import cycle, islice
 
-from ge.errors import ArgumentError, ModelError, ShapeError, quote
+from ge.errors import ArgumentError, GeError, ModelError, ShapeError, quote
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg, ShapeProgram
 
@@ -99,6 +100,17 @@ class _GuardSearch:
         return sum(values[guard.reg.index] < 0 for guard in self._program.guards)
 
 
+def dims_among(segment: GeModel, known: Mapping[str, int]) -> tuple[int, ...] | None:
+    """The dims of a segment, if the known ones settle them all and it can run with them."""
+    program = segment.shapes
+    with suppress(KeyError, GeError):
+        dims = tuple(known[name] for name in program.symbols)
+        values = evaluate(program, dims)
+        if all(values[guard.reg.index] >= 0 for guard in program.guards):
+            return dims
+    return None
+
+
 def dims_for(model: GeModel, input_shapes: Mapping[str, Sequence[object]]) -> tuple[int, ...]:
     """The values that these shapes give to the dynamic dims, all of which they must settle."""
     program = model.shapes
@@ -124,7 +136,7 @@ def dims_for(model: GeModel, input_shapes: Mapping[str, Sequence[object]]) -> tu
             if not isinstance(given, int) or given < 0:
                 raise ArgumentError(f"dim {axis} must be given as a number", where=where)
             wanted = dims.setdefault(symbol_of[size], given) if size in symbol_of else size
-            if wanted != given:
+            if wanted != given and not isinstance(wanted, Reg):
                 raise ShapeError(f"dim {axis} must be {wanted}, not {given}", where=where)
     if missing := [quote(name) for index, name in enumerate(program.symbols) if index not in dims]:
         raise ArgumentError(

@@ -16,6 +16,7 @@ from tests.onnx.support import Input, host_tasks, one_node
 
 PAGE = Path(__file__).parents[2] / "docs/operators.md"
 NATIVE, REFERENCE, FUNCTION = "Native kernels, or no task", "AI_CPU", "As their ONNX function body"
+HOST = "On the host, between [segments](streams-and-memory.md#segments)"
 
 _X = Input("n", 4)
 # Operators that ONNX Runtime cannot check, and so have no case: operands and attributes.
@@ -31,27 +32,30 @@ _OTHER_EXAMPLES = {
 _CONTROL_FLOW = ("If", "Loop", "Scan")  # as label and branch tasks
 
 
-def _runs_natively(op_type):
-    """Measured, by compiling the operator's first case."""
+def _measured(op_type):
+    """By compiling the operator's first case."""
     if case := next((case for case in CASES if case.op_type == op_type), None):
         model, _ = one_node(op_type, case.operands, **case.attrs)
     else:
         operands, attrs = _OTHER_EXAMPLES[op_type]
         since = onnx.defs.get_schema(op_type).since_version
         model, _ = one_node(op_type, operands, opset=since, **attrs)
-    return not host_tasks(ge.compile(model))
+    compiled = ge.compile(model)
+    if compiled._open().ge_model.is_host_program:
+        return HOST
+    return REFERENCE if host_tasks(compiled) else NATIVE
 
 
 def _status(schema):
     if schema.name in CONVERTERS:
-        return NATIVE if schema.name in _CONTROL_FLOW or _runs_natively(schema.name) else REFERENCE
+        return NATIVE if schema.name in _CONTROL_FLOW else _measured(schema.name)
     if has_body(schema) and schema.name not in REFUSED:
         return FUNCTION
     return f"Refused: {reason_for('', schema.name)}"
 
 
 def onnx_table():
-    groups = defaultdict(list, {NATIVE: [], REFERENCE: [], FUNCTION: []})
+    groups = defaultdict(list, {NATIVE: [], REFERENCE: [], HOST: [], FUNCTION: []})
     for schema in sorted(onnx.defs.get_all_schemas(), key=lambda schema: schema.name):
         if not schema.domain:
             groups[_status(schema)].append(schema.name)

@@ -7,8 +7,8 @@ import ge
 from ge import onnx_backend
 from tests.onnx.support import parse
 
-RESHAPE = "g (float[12] x, int64[2] shape) => (float[?, ?] y, float[12] z) {"
-RESHAPE += " y = Reshape(x, shape) z = Neg(x) }"
+UNSQUEEZE = "g (float[12] x, int64[2] axes) => (float[?, ?, ?] y, float[12] z) {"
+UNSQUEEZE += " y = Unsqueeze(x, axes) z = Neg(x) }"
 X = np.arange(12, dtype=np.float32)
 
 
@@ -20,25 +20,26 @@ def test_inputs_come_in_order_or_by_name():
         prepared.run([X])
 
 
-def test_an_input_may_decide_a_shape_only_in_the_backend():
-    with pytest.raises(ge.UnsupportedError, match='from the values of "shape"'):
-        ge.compile(parse(RESHAPE))
-    model = parse(RESHAPE)
+def test_an_input_may_decide_axes_only_in_the_backend():
+    with pytest.raises(ge.UnsupportedError, match='from the values of "axes"'):
+        ge.compile(parse(UNSQUEEZE))
+    model = parse(UNSQUEEZE)
     prepared = onnx_backend.prepare(model)
-    for shape in ([3, 4], [2, -1], [3, 4]):
-        y, _ = prepared.run([X, np.array(shape)])
-        np.testing.assert_array_equal(y, X.reshape(shape))
-    assert model == parse(RESHAPE)
+    for axes in ([0, 1], [0, -1], [0, 1]):
+        y, _ = prepared.run([X, np.array(axes)])
+        np.testing.assert_array_equal(y, np.expand_dims(X, axes))
+    assert model == parse(UNSQUEEZE)
     with pytest.raises(ge.ShapeError):
         prepared.run([X, np.array([5, 5])])
     with pytest.raises(ge.ArgumentError, match="float64, not int64"):
         prepared.run([X, np.array([3.0, 4.0])])
-    with pytest.raises(ge.ArgumentError, match='"shape" is missing'):
+    with pytest.raises(ge.ArgumentError, match='"axes" is missing'):
         prepared.run({"x": X})
 
 
 def test_only_recent_compiles_are_kept(monkeypatch):
-    prepared = onnx_backend.prepare(parse("g (int64[1] n) => (y) { y = ConstantOfShape(n) }"))
+    source = "g (float[12] x, int64[1] step) => (y) <int64[1] zero = {0}, int64[1] end = {12}> {"
+    prepared = onnx_backend.prepare(parse(source + " y = Slice(x, zero, end, zero, step) }"))
     compiles = []
 
     def counting(model, **options):
@@ -46,10 +47,10 @@ def test_only_recent_compiles_are_kept(monkeypatch):
         return ge.compile(model, **options)
 
     monkeypatch.setattr(onnx_backend, "compile_model", counting)
-    lengths = range(onnx_backend.MAX_COMPILES + 1)
-    for length in [*lengths, *lengths[1:], 0]:
-        assert prepared.run([np.array([length])])[0].shape == (length,)
-    assert len(compiles) == len(lengths) + 1
+    steps = range(1, onnx_backend.MAX_COMPILES + 2)
+    for step in [*steps, *steps[1:], 1]:
+        np.testing.assert_array_equal(prepared.run([X, np.array([step])])[0], X[::step])
+    assert len(compiles) == len(steps) + 1
 
 
 def test_run_node():
@@ -65,4 +66,13 @@ def test_devices():
     assert onnx_backend.supports_device("CPU")
     assert not onnx_backend.is_compatible(onnx.ModelProto(), "CUDA")
     with pytest.raises(ge.UnsupportedError, match="CUDA"):
-        onnx_backend.prepare(parse(RESHAPE), "CUDA")
+        onnx_backend.prepare(parse(UNSQUEEZE), "CUDA")
+
+
+def test_an_input_may_decide_a_rank_by_way_of_a_size():
+    model = parse("""g (int64[1] n) => (y) <int64[1] one = {1}, int64[1] zero = {0}> {
+        x = ConstantOfShape(n)  size = Shape(x)  single = Equal(size, one)
+        y = If(single) <then_branch = a () => (r) { r = Squeeze(x, zero) },
+                        else_branch = b () => (s) { s = Identity(x) }> }""")
+    prepared = onnx_backend.prepare(model)
+    assert [prepared.run([np.array([n])])[0].shape for n in (1, 2)] == [(), (2,)]

@@ -48,12 +48,12 @@ def test_a_known_branch_may_have_its_own_shape(n):
     assert_matches_peer(model, draw_feeds(model, {"n": n}), input_shapes={"x": (n, 2)})
 
 
-def test_other_branches_may_not():
-    with pytest.raises(ge.UnsupportedError, match="branches give different shapes"):
+def test_other_branches_may_not_differ_in_rank():
+    with pytest.raises(ge.UnsupportedError, match="the rank of a result, 1 or 2,"):
         ge.compile(parse(SQUEEZE))
 
 
-def test_shapes_must_suit_both_branches_that_run_on_the_device():
+def test_a_branch_that_is_not_taken_puts_no_condition_on_shapes():
     model = parse("""
         g (float[n] x) => (y) <int64[1] two = {2}, int64[1] zero = {0}, int64[2] pair = {1, 2}> {
             n = Shape(x)
@@ -63,10 +63,8 @@ def test_shapes_must_suit_both_branches_that_run_on_the_device():
                 else_branch = g2 () => (s) { s = ReduceMax<keepdims = 0>(x) }>
         }""")
     two, three = feeds_for(model)
-    assert_matches_peer(model, two)
+    assert_matches_peer(model, two, three)
     assert_matches_peer(model, three, input_shapes={"x": (3,)})
-    with pytest.raises(ge.ShapeError, match="Reshape"):
-        ge.compile(model).run(three)
 
 
 @LENGTHS
@@ -107,9 +105,10 @@ def test_loop_that_the_data_ends(controls):
 
 
 @pytest.mark.parametrize("controls", ["most, go", 'four, ""', '"", ""'])
-def test_such_a_loop_cannot_stack(controls):
-    with pytest.raises(ge.UnsupportedError, match="length of its outputs"):
-        ge.compile(parse(DOUBLING.format(", rows", controls, ", row")))
+def test_such_a_loop_stacks_as_many_rows_as_it_has_turns(controls):
+    model = parse(DOUBLING.format(", rows", controls, ", row"))
+    for most in (2, 99):
+        assert_matches_peer(model, *feeds_for(model, most=np.array(most), go=np.array(True)))
 
 
 GROWING = """
@@ -121,12 +120,11 @@ GROWING = """
     }}"""
 
 
-def test_only_an_unrolled_loop_may_change_shapes():
-    with ge.compile(parse(GROWING.format("three"))) as model:
-        y = model.run({"most": np.array(0), "x": np.float32([1, 2])})["y"]
+@pytest.mark.parametrize("limit", ["three", "most"])
+def test_a_loop_may_change_shapes(limit):
+    with ge.compile(parse(GROWING.format(limit))) as model:
+        y = model.run({"most": np.array(3), "x": np.float32([1, 2])})["y"]
     np.testing.assert_array_equal(y, [1, 2] * 4)
-    with pytest.raises(ge.UnsupportedError, match="state changes shape"):
-        ge.compile(parse(GROWING.format("most")))
 
 
 @LENGTHS

@@ -148,25 +148,25 @@ def test_bad_external_data(tmp_path, fields, message):
 def test_every_unsupported_node_is_listed_by_its_name():
     model = parse("""
         g (float[n] x, int64[1] shape, bool c, string text) => (y, z, w, v) {
-            ["first"] a = NonZero(x)
-            b = Cast<to = 1>(a)
-            ["second"] y = Cast<to = 8>(b)
-            ["third"] z = Reshape(x, shape)
+            ["first"] a = vendor.Magic(x)
+            ["second"] y = Cast<to = 8>(x)
+            ["third"] z = Squeeze(x, shape)
             ["call"] w = local.F(x)
             v = If(c) <
                 then_branch = g1 () => (r) { ["fourth"] r = vendor.Magic(x) },
                 else_branch = g2 () => (s) { s = SequenceConstruct(x) }>
         }
-        <domain: "local", opset_import: ["" : 18]> F (x) => (y) { ["inner"] y = Unique(x) }""")
+        <domain: "local", opset_import: ["" : 18]> F (x) => (y) {
+            ["inner"] y = ImageDecoder(x) }""")
     with pytest.raises(ge.UnsupportedError) as raised:
         ge.compile(model)
     assert raised.value.cause.split("\n  ") == [
         "7 nodes are not supported:",
         'input "text": the element type string is not supported',
-        'node "first" (NonZero): the shape of its result depends on the data',
+        'node "first" (Magic): the domain "vendor" is not supported',
         'node "second" (Cast): the element type string is not supported',
-        'node "third" (Reshape): the shape is only known at run time, from the values of "shape"',
-        'node "call/inner" (Unique): the shape of its result depends on the data',
+        'node "third" (Squeeze): the axes is only known at run time, from the values of "shape"',
+        'node "call/inner" (ImageDecoder): image files are not decoded',
         'node "fourth" (Magic): the domain "vendor" is not supported',
         'node "s" (SequenceConstruct): sequences are not supported',
     ]

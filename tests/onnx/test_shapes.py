@@ -72,6 +72,9 @@ def filled(steps, k):
         ("t = Sub(three, n) u = Div(t, two) size = Abs(u)", 0.0),
         ("t = Sub(three, n) u = Mod(t, three) size = Add(u, n)", 0.0),
         ("t = Less(n, three) size = Where(t, two, n)", 0.0),
+        ("size = Mul(f, k)", 1.3),
+        ("t = Div(f, k) size = Mul(t, k)", 49.0),
+        ("size = Sqrt(f)", 0.0),
     ],
 )
 def test_computed_sizes_are_those_of_float32(steps, k):
@@ -80,15 +83,6 @@ def test_computed_sizes_are_those_of_float32(steps, k):
     for n in [*range(130), 1000, 4410, 65_530, 100_000]:
         feeds = {"x": np.empty(n, np.float32)}
         assert compiled.run(feeds)["y"].shape == expected(feeds)["y"].shape, n
-
-
-@pytest.mark.parametrize(
-    ("steps", "k"),
-    [("size = Mul(f, k)", 1.3), ("t = Div(f, k) size = Mul(t, k)", 49.0), ("size = Sqrt(f)", 0.0)],
-)
-def test_sizes_that_rounding_decides_are_refused(steps, k):
-    with pytest.raises(ge.UnsupportedError, match="only known at run time"):
-        ge.compile(filled(steps, k))
 
 
 def test_a_dim_too_large_for_float32_is_refused_at_run_time():

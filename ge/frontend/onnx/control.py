@@ -17,6 +17,7 @@ from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import (
     Ints,
     OnnxBuilder,
+    UnknownValueError,
     converts,
 )
 from ge.frontend.onnx.scope import Body, convert_branches
@@ -52,11 +53,11 @@ def _retrying(b: OnnxBuilder) -> Iterator[None]:
 
 
 def _covering(
-    b: OnnxBuilder, x: TensorType, y: TensorType, what: str, fresh: list[Dim]
+    b: OnnxBuilder, x: TensorType, y: TensorType, control: Value, fresh: list[Dim]
 ) -> TensorType:
     """A type for both. Dims that may differ get new symbols, which are added to `fresh`."""
     if x.rank != y.rank:
-        raise UnsupportedError(f"{what} have different ranks: {list(x.shape)} and {list(y.shape)}")
+        raise UnknownValueError(f"the rank of a result, {x.rank} or {y.rank},", control)
     shape = []
     for m, n in zip(x.shape, y.shape, strict=True):
         if m != n and m not in fresh:
@@ -96,7 +97,7 @@ def branch(
         return _only_branch(b, then_branch, taken, second)
     fresh: list[Dim] = []
     pairs = zip(first, second, strict=True)
-    types = [_covering(b, x.type, y.type, "the results of its branches", fresh) for x, y in pairs]
+    types = [_covering(b, x.type, y.type, condition, fresh) for x, y in pairs]
     graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
     # The device checks every guard before it starts, whichever branch it then takes.
     one_sided = (graphs[0].guards.keys() ^ graphs[1].guards.keys()) - b.graph.guards.keys()
@@ -166,7 +167,7 @@ class Repetition:
             count, _, _, *before = (body.data("", index, type) for index, type in given)
             turn = self.step(body, count, before)
             pairs = zip(types, turn.state, strict=True)
-            wider = [_covering(b, x, y.type, "its old and new state", changing) for x, y in pairs]
+            wider = [_covering(b, x, y.type, limit or going, changing) for x, y in pairs]
             if wider == types:
                 break
             types = wider

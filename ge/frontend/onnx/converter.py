@@ -27,7 +27,7 @@ from ge.ops.checks import Checks
 from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Cast
 from ge.ops.movement import StridedSliceD
-from ge.ops.structure import Data
+from ge.ops.structure import Data, DimValues
 
 OnValues = TypeVar("OnValues", bound=Callable[..., Value | Sequence[Value]])
 OnTerms = TypeVar("OnTerms", bound=Callable[..., Term | Sequence[Term]])
@@ -89,6 +89,14 @@ class UnknownValueError(UnsupportedError):
         self.value = value
 
 
+class DynamicDimError(UnsupportedError):
+    """A number must be known at compile time, but is a dynamic dim."""
+
+    def __init__(self, what: str, dim: Expr) -> None:
+        super().__init__(f"{what} is the dynamic dim {dim}; fix it with input_shapes")
+        self.dim = dim
+
+
 class OnnxBuilder(Builder):
     """A builder that also knows the ONNX node being converted, and the graphs around its own."""
 
@@ -109,9 +117,8 @@ class OnnxBuilder(Builder):
         self.levels: dict[Value, Value] = {}  # quantised tensors, as they were before their cast
         self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
         self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
-        self.reads: dict[
-            object, tuple[Dim, ...]
-        ] = {}  # the symbols of elements that the host reads
+        self.reads: dict[object, tuple[Dim, ...]] = {}  # the symbols of elements, once read
+        self.deciders: dict[str, Value] = outer.deciders if outer else {}  # of those symbols
         self._ratios = Ratios(self)
         self._adopted: dict[Value, Value] = {}
 
@@ -137,10 +144,15 @@ class OnnxBuilder(Builder):
             self._adopted[value] = inner
         return self._adopted[value]
 
-    def inputs_behind(self, value: Value) -> set[str]:
-        """The names of the model's inputs whose elements a value is computed from."""
+    def read_for(self, *dims: Dim) -> list[Value]:
+        """The tensors whose elements decide these dims."""
+        names = (name for dim in dims for name in symbols_in(dim))
+        return [self.deciders[name] for name in names if name in self.deciders]
+
+    def inputs_behind(self, *values: Value) -> set[str]:
+        """The names of the model's inputs whose elements these values are computed from."""
         names: set[str] = set()
-        seen, pending = {value}, [value]
+        seen, pending = {*values}, [*values]
         outer_values = {inner: outer for outer, inner in self._adopted.items()}
         while pending:
             value = pending.pop()
@@ -150,6 +162,8 @@ class OnnxBuilder(Builder):
             if isinstance(value.producer.op, Data) and self.outer is None:
                 names.add(value.producer.name)
             sources = [outer_values[value]] if value in outer_values else value.producer.operands
+            if isinstance(op := value.producer.op, DimValues):
+                sources = self.read_for(*op.values)
             pending += set(sources) - seen
             seen.update(sources)
         return names
@@ -212,5 +226,5 @@ def known_array(source: Term | Value, what: str) -> np.ndarray[Any, Any]:
 
 def static(dim: Dim, what: str) -> int:
     if isinstance(dim, Expr):
-        raise UnsupportedError(f"{what} is the dynamic dim {dim}; fix it with input_shapes")
+        raise DynamicDimError(what, dim)
     return dim

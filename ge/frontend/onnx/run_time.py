@@ -36,12 +36,14 @@ class Unknown:
     index: int
 
 
-def fresh_dim(b: OnnxBuilder) -> Dim:
+def fresh_dim(b: OnnxBuilder, read_from: Value | None = None) -> Dim:
     """A symbol that no input and no other node has."""
     name = f"size#{len(b.symbols)}"
     while name in b.symbols:
         name += "#"
     b.symbols.add(name)
+    if read_from:
+        b.deciders[name] = read_from
     return dims.symbol(name)
 
 
@@ -84,7 +86,7 @@ def reshape_target(b: OnnxBuilder, x: Value, shape: Value, allowzero: bool) -> l
     target = _integers(shape, "the shape")
     if not any(isinstance(dim, Unknown) for dim in target):
         return target
-    op = ReshapeDims(allowzero=allowzero, fresh=tuple(fresh_dim(b) for _ in target))
+    op = ReshapeDims(allowzero=allowzero, fresh=tuple(fresh_dim(b, shape) for _ in target))
     b.node(op, [shape, b.dims(x.shape)])
     pairs = zip(target, op.fresh, strict=True)
     return [found if isinstance(dim, Unknown) else dim for dim, found in pairs]
@@ -112,7 +114,7 @@ def _integers(source: Source, what: str) -> list[Any]:
 
 def _size(b: OnnxBuilder, x: Unknown) -> Dim:
     if x not in b.reads:
-        b.reads[x] = (fresh_dim(b),)
+        b.reads[x] = (fresh_dim(b, x.value),)
         b.node(ReadDim(index=x.index, fresh=b.reads[x]), [x.value])
     return b.reads[x][0]
 
@@ -122,7 +124,7 @@ def _parts(b: OnnxBuilder, x: Unknown, saturate: bool) -> tuple[Dim, ...]:
     if x in b.reads:
         return b.reads[x][0], 0
     if (key := (x, saturate)) not in b.reads:
-        b.reads[key] = fresh_dim(b), fresh_dim(b)
+        b.reads[key] = fresh_dim(b, x.value), fresh_dim(b, x.value)
         b.node(ReadSignedDim(index=x.index, saturate=saturate, fresh=b.reads[key]), [x.value])
     return b.reads[key]
 

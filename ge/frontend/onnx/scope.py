@@ -21,6 +21,7 @@ from ge.frontend.onnx import functions, inputs, nodes, reader
 from ge.frontend.onnx.converter import (
     CONVERTERS,
     Converter,
+    DynamicDimError,
     OnnxBuilder,
     UnknownValueError,
     custom_converter,
@@ -166,8 +167,10 @@ class Scope:
 
     def refuse(self, where: str, error: UnsupportedError) -> None:
         cause = error.cause
-        if isinstance(error, UnknownValueError):
-            names = self.builder.inputs_behind(error.value)
+        if isinstance(error, UnknownValueError | DynamicDimError):
+            b = self.builder
+            values = b.read_for(error.dim) if isinstance(error, DynamicDimError) else [error.value]
+            names = b.inputs_behind(*values)
             self.reading.deciding_inputs |= names
             if names:
                 cause += f", from the values of {', '.join(map(quote, sorted(names)))}"

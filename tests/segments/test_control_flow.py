@@ -1,0 +1,129 @@
+"""If and Loop that the host drives."""
+
+import _thread
+import threading
+
+import numpy as np
+import pytest
+
+import ge
+from tests.onnx.support import assert_matches_peer, parse, weights
+from tests.segments.models import segment_count
+
+
+def branches(first, second, shape="n"):
+    return parse(f"""g (bool c, float[{shape}] x, float[m] z) => (y) <int64[1] two = {{2}}> {{
+        picked = If(c) <then_branch = a () => (r) {{ {first} }},
+                        else_branch = b () => (s) {{ {second} }}>
+        y = Add(picked, picked) }}""")
+
+
+def loop(body, controls='turns, ""', outputs="y", rows=""):
+    return parse(f"""g (int64 turns, bool go, float[n] x) => ({outputs})
+            <int64[1] zero = {{0}}, float level = {{0.25}}, float half = {{0.5}}> {{
+        {outputs} = Loop({controls}, x) <body = b (int64 i, bool c, s) => (bool d, t{rows}) {{
+            d = Identity(c)  {body} }}> }}""")
+
+
+def choices(n, m):
+    return [{"c": np.array(c), "x": weights(n), "z": weights(m)} for c in (True, False)]
+
+
+def turns(*counts, go=True):
+    return [
+        {"turns": np.array(count), "go": np.array(go), "x": weights(n)}
+        for count in counts
+        for n in (7, 12)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "on_host"),
+    [
+        ("r = Neg(x)", "s = Relu(x)", False),
+        ("r = Neg(x)", "s = Relu(z)", True),
+        ("r = Identity(x)", "s = Constant<value = float[2] {1, 2}>()", True),
+        (
+            "p = Relu(x) i = NonZero(p) t = Gather(x, i) r = ReduceSum(t)",
+            "u = Flatten(z) s = ReduceSum(u)",
+            True,
+        ),
+        ("size = Shape(z) r = ConstantOfShape(size)", "s = Tile(x, two)", True),
+    ],
+)
+def test_branches(first, second, on_host):
+    model = branches(first, second)
+    assert (segment_count(ge.compile(model)) is not None) == on_host
+    assert_matches_peer(model, *choices(3, 5), *choices(6, 1))
+
+
+@pytest.mark.parametrize("shape", ["n", "3"])
+def test_a_branch_that_cannot_run_fails_only_when_taken(shape):
+    taken, avoided = choices(3, 5)
+    model = ge.compile(branches("r = Reshape(x, two)", "s = Neg(z)", shape))
+    with pytest.raises(ge.ShapeError, match="Reshape"):
+        model.run(taken)
+    np.testing.assert_array_equal(model.run(avoided)["y"], -2 * avoided["z"])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = Concat<axis = 0>(s, x)",
+        "a = Abs(s) keep = Greater(a, level) b = Compress(s, keep) t = Mul(b, half)",
+        "end = Unsqueeze(i, zero) part = Slice(x, zero, end) t = Concat<axis = 0>(s, part)",
+        """t = Loop(i, "", s) <body = inner (int64 j, bool e, u) => (bool f, v) {
+            f = Identity(e)  v = Concat<axis = 0>(x, u) }>""",
+        """top = ReduceMax<keepdims = 0>(s)  high = Greater(top, level)
+        t = If(high) <then_branch = p () => (r) { r = Mul(s, level) },
+                      else_branch = q () => (o) { o = Concat<axis = 0>(s, x) }>""",
+    ],
+)
+def test_state_that_changes_shape(body):
+    model = loop(body, "turns, go")
+    assert_matches_peer(model, *turns(0, 1, 4), *turns(3, go=False))
+
+
+@pytest.mark.parametrize("controls", ['turns, ""', "turns, go"])
+def test_a_counted_loop_of_fixed_shapes_stacks_on_the_device(controls):
+    model = loop("t = Add(s, x) row = Neg(s)", controls, "y, rows", ", row")
+    compiled = ge.compile(model)
+    assert len(compiled._open().ge_model.graphs) == 1
+    assert_matches_peer(model, *turns(1, 5))
+    assert compiled.run(turns(-1)[0])["rows"].shape == (0, 7)
+
+
+def test_rows_of_a_length_that_the_body_decides():
+    body = "t = Mul(s, half) a = Abs(s) big = Greater(a, level) row = NonZero(big)"
+    model = loop(body, outputs="y, rows", rows=", row")
+    assert_matches_peer(model, *turns(1))
+    compiled = ge.compile(model)
+    assert compiled.run(turns(0)[0])["rows"].shape == (0, 1, 0)
+    with pytest.raises(ge.ShapeError, match=r"(?s)Loop.*cannot stack"):
+        compiled.run(turns(9)[0])
+
+
+def test_no_turn_gives_rows_of_the_shape_that_they_would_have():
+    model = loop("t = Concat<axis = 0>(s, x) row = Neg(x)", outputs="y, rows", rows=", row")
+    assert ge.compile(model).run(turns(0)[0])["rows"].shape == (0, 7)
+    assert_matches_peer(model, *turns(3))
+
+
+def test_an_endless_loop_can_be_interrupted():
+    model = ge.compile(loop("t = Unique(s)"))
+    timer = threading.Timer(0.05, _thread.interrupt_main)
+    endless = turns(2**62)[0]
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        model.run(endless)
+    timer.join()
+    assert model.run(turns(2)[0])["y"].shape == (7,)
+
+
+def test_loops_that_would_take_exponential_time_are_refused():
+    body = "t0 = Concat<axis = 0>(s0, x)"
+    for k in range(1, 20):
+        body = f"""v{k} = Loop(turns, "", x) <body = b (int64 i{k}, bool c{k}, s{k - 1})
+            => (c{k}, t{k - 1}) {{ {body} }}>  t{k} = Concat<axis = 0>(s{k}, v{k})"""
+    with pytest.raises(ge.UnsupportedError, match="nested too deeply"):
+        ge.compile(loop(body.replace("t19", "t").replace("s19", "s")))
