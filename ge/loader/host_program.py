@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -125,7 +126,8 @@ class _Reader:
         return lambda segments, arrays: reference(arrays)
 
 
-class _Loop(NamedTuple):
+@dataclass(frozen=True)
+class _Loop:
     body: Routine
     state_count: int
 

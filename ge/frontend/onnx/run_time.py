@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from ge.ops.base import run_reference
 from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Elementwise
 from ge.ops.host import HostOp, ReadDim, ReadSignedDim, ReshapeDims
+
+Item = TypeVar("Item")
 
 _MAX_DEPTH = 16  # of the nodes that are looked through for known elements
 
@@ -51,9 +53,9 @@ def on_host(b: OnnxBuilder, op: HostOp, *inputs: Term | None) -> list[Term]:
     """Apply an operator whose results have one length, which depends on the data."""
     if all(x is None or x.value.const is not None for x in inputs):
         op.replace(fresh=(0,)).infer(b.checks, *(x and x.value.type for x in inputs))
-        results = run_reference(op, [x and x.value.const for x in inputs])
+        results = run_reference(op, [x.value.const if x else None for x in inputs])
         return [Term(b, b.const(result)) for result in results]
-    node = b.node(op.replace(fresh=(fresh_dim(b),)), [x and x.value for x in inputs])
+    node = b.node(op.replace(fresh=(fresh_dim(b),)), [x.value if x else None for x in inputs])
     return [Term(b, value) for value in node.outputs]
 
 
@@ -99,7 +101,7 @@ def elements(value: Value, what: str) -> list[Any]:
     return list(_elements(value, _MAX_DEPTH, {}).flat)
 
 
-def _only(items: Sequence[Any], what: str) -> Any:
+def _only(items: Sequence[Item], what: str) -> Item:
     if len(items) != 1:
         raise ModelError(f"{what} must be one number, not {len(items)}")
     return items[0]
