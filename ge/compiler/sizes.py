@@ -21,7 +21,8 @@ class Sizes:
     def __init__(self, graphs: Iterable[ComputeGraph]) -> None:
         self.program = ShapeProgram()
         self._registers: dict[Instruction, Reg] = {}
-        self._lowered: dict[Expr | Atom, Size] = {}
+        self._lowered: dict[Expr, Size] = {}
+        self._atoms: dict[Atom, Size] = {}
         self._typical: dict[Atom, int] = {}
         for graph in graphs:
             for natural, (where, cause) in graph.guards.items():
@@ -33,10 +34,10 @@ class Sizes:
                 raise UnsupportedError(f"the size {dim} does not fit 64 bits")
             return int(dim)
         if dim not in self._lowered:
-            for atom in dims.new_atoms(dim, self._lowered):
+            for atom in dims.new_atoms(dim, self._atoms):
                 self._lower(atom)
             terms = (
-                reduce(self.multiply, (self._lowered[a] for a in atoms), self.of(coefficient))
+                reduce(self.multiply, (self._atoms[a] for a in atoms), self.of(coefficient))
                 for atoms, coefficient in dim.terms.items()
             )
             self._lowered[dim] = reduce(self.add, terms)
@@ -78,7 +79,7 @@ class Sizes:
                 size = self.multiply(reduce(self.maximum, args), reduce(self._minimum, [*args, 1]))
             case Kind.GROUP:
                 (size,) = args
-        self._lowered[atom] = size
+        self._atoms[atom] = size
         if atom.kind is Kind.SYMBOL:  # the simplifier has relied on this bound
             cause = f"a dynamic dim may be at most {dims.MAX_SYMBOL}"
             self._guard(dims.MAX_SYMBOL - dims.symbol(atom.name), f"dim {quote(atom.name)}", cause)

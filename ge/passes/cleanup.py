@@ -128,8 +128,8 @@ def remove_dead_nodes(graph: ComputeGraph) -> bool:
 
 def merge_duplicates(graph: ComputeGraph) -> bool:
     """Common subexpression elimination."""
-    first: dict[Hashable, Node] = {}
-    alone: dict[Hashable, Node | None] = {}  # attributes are compared only once two nodes meet
+    first: dict[object, Node] = {}
+    alone: dict[object, Node | None] = {}  # attributes are compared only once two nodes meet
     before = len(graph)
     for node in graph.nodes():
         if not is_free(node) or node.subgraphs or not isinstance(node.op, Op):
