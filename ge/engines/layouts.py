@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from ge.errors import ModelError, quote
 from ge.ir.types import Array
-from ge_native import kernels
+from ge_native.kernels import winograd_filter
 
 PANEL = 16  # output channels that a microkernel reads together
 
@@ -119,7 +119,7 @@ class WinogradFilter(Layout):
         return 36, _panel_count(shape[0]), shape[1], PANEL
 
     def pack(self, array: Array, stored: Array) -> None:
-        stored[...] = kernels.winograd_filter(array)
+        stored[...] = winograd_filter(array)
 
 
 PLAIN = Layout()

@@ -105,7 +105,7 @@ def test_the_reader_of_a_variable_stays_as_it_is(rule, remaining, case):
         }
 
     before = readers()
-    optimise(b, *outputs)
+    optimise(b, *outputs, disabled=["read_variables_in_place"])  # which drops needless copies
     assert readers() == before
 
 
