@@ -234,8 +234,8 @@ class Scope:
             return self._inline(function, node, prefix=f"{label}/")
         converter = None if domain else CONVERTERS.get(text(node.op_type))
         schema = functions.find_schema(node, self.opsets)
-        defined = schema and functions.has_body(schema) and node.op_type not in REFUSED
-        if converter is None and not defined:
+        defined = converter or (schema and functions.has_body(schema))
+        if not defined or (converter is None and node.op_type in REFUSED):
             raise UnsupportedError(reason_for(domain, text(node.op_type)))
         if converter and schema is None and node.op_type == "LayerNormalization":
             # ONNX Runtime's optimisers wrote it into models before ONNX adopted it unchanged.

@@ -1,0 +1,58 @@
+"""The cases of the rules that restate operators which have no kernel."""
+
+import numpy as np
+
+from ge.ops import elementwise as ew
+from ge.ops.activations import Softplus
+from ge.ops.movement import GatherElements, PadV3D
+from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceSumD
+from ge.ops.windows import FusedConv2D
+from tests.passes.cases import F64, I64, cube, declines, fires, rows
+
+
+def padded(b, mode):
+    return b(PadV3D(paddings=(0, 0, 2, 1), mode=mode), rows(b), b.number(0))
+
+
+def picked(b, *shape):
+    return b(GatherElements(dim=0), b.input(4, 6), b.input(*shape, dtype=I64))
+
+
+def convolved(b, weights):
+    return b(FusedConv2D(), b.input("n", 4, 5, 3), weights(2, 3, 2, 2))
+
+
+fires("reduce_in_runs", "ReduceMeanD ReduceMeanD", lambda b: b(ReduceMeanD(axes=(0, 2)), cube(b)))
+declines("reduce_in_runs", lambda b: b(ReduceMeanD(axes=(1, 2)), cube(b)))
+fires(
+    "reduce_flags",
+    "Cast ReduceMaxD Less",
+    lambda b: b(ReduceMaxD(axes=(1,)), b.input("n", 3, dtype=bool)),
+)
+declines("reduce_flags", lambda b: b(ReduceMaxD(axes=(1,)), rows(b)))
+fires(
+    "sum_integers",
+    "PadV3D CumsumD StridedSliceD Reshape",
+    lambda b: b(ReduceSumD(axes=(1,)), b.input("n", 3, dtype=I64)),
+)
+declines("sum_integers", lambda b: b(ReduceSumD(axes=(1,)), rows(b)))
+fires("pad_by_gathers", "GatherV2D", lambda b: padded(b, "reflect"))
+declines("pad_by_gathers", lambda b: padded(b, "constant"))
+fires("crop_to_indices", "StridedSliceD GatherElements", lambda b: picked(b, 2, 5))
+declines("crop_to_indices", lambda b: picked(b, 2, 6))
+fires(
+    "convolve_by_computed_weights",
+    "GatherV2D " * 2 + "TransposeD " * 4 + "Reshape " * 5 + "BatchMatMulV2",
+    lambda b: convolved(b, b.input),
+)
+declines("convolve_by_computed_weights", lambda b: convolved(b, b.weights))
+fires(
+    "integer_remainder",
+    "FusedElementwise",
+    lambda b: b(ew.Mod(), b.input(6, dtype=I64), b.const(-3, I64)),
+)
+declines("integer_remainder", lambda b: b(ew.Mod(), rows(b), b.number(0.5)))
+fires("sign", "FusedElementwise", lambda b: b(ew.Sign(), rows(b)))
+declines("sign", lambda b: b(ew.Sign(), b.input(6, dtype=np.int8)))
+fires("float_function", "FusedElementwise", lambda b: b(Softplus(), rows(b)))
+declines("float_function", lambda b: b(Softplus(), b.input(6, dtype=F64)))
