@@ -26,6 +26,7 @@ from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.control import net_output, parameters
 from ge.ops.host import DimOf, HostIf, HostOp, carrier_type
+from ge.ops.sequences import is_sequence, items_of
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 from ge.passes.surgery import copy_nodes, is_literal, outer_values
 
@@ -80,7 +81,7 @@ class _Symbols:
 
 def _defined_by(node: Node) -> list[str]:
     if isinstance(node.op, Data):
-        return _plain(node.output.shape)
+        return [] if is_sequence(node.output.type) else _plain(node.output.shape)
     return _plain(node.op.fresh) if isinstance(node.op, HostOp) else []
 
 
@@ -107,6 +108,10 @@ class _Program:
             self.sizes.of(dim) if isinstance(dim, int) or dim in self._input_dims else UNKNOWN_DIM
             for dim in type.shape
         )
+        if is_sequence(type):
+            return TensorDesc(
+                from_numpy(items_of(type)[0]), tuple(shape), name=name, attrs={"_sequence": True}
+            )
         return TensorDesc(from_numpy(type.dtype), tuple(shape), name=name)
 
 

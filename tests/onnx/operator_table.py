@@ -16,6 +16,7 @@ from tests.onnx.support import Input, host_tasks, one_node
 
 PAGE = Path(__file__).parents[2] / "docs/operators.md"
 NATIVE, REFERENCE, FUNCTION = "Native kernels, or no task", "AI_CPU", "As their ONNX function body"
+SEQUENCES = "At compile time or on the host: see [Sequences](#sequences)"
 HOST = "On the host, between [segments](streams-and-memory.md#segments)"
 
 _X = Input("n", 4)
@@ -24,7 +25,7 @@ _OTHER_EXAMPLES = {
     **dict.fromkeys(("Expm1", "Log1p", "Swish"), ([_X], {})),
     **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), ([_X], {})),
     **dict.fromkeys(("Bernoulli", "Multinomial"), ([_X], {})),
-    **dict.fromkeys(("OptionalGetElement", "OptionalHasElement"), ([_X], {})),
+    **dict.fromkeys(("Optional", "OptionalGetElement", "OptionalHasElement"), ([_X], {})),
     **dict.fromkeys(("RandomNormal", "RandomUniform"), ([], {"shape": [2]})),
     "BitCast": ([_X], {"to": onnx.TensorProto.INT32}),
     "CumProd": ([_X, 0], {}),
@@ -47,6 +48,8 @@ def _measured(op_type):
 
 
 def _status(schema):
+    if "Sequence" in schema.name and schema.name != "ReverseSequence":
+        return SEQUENCES
     if schema.name in CONVERTERS:
         return NATIVE if schema.name in _CONTROL_FLOW else _measured(schema.name)
     if has_body(schema) and schema.name not in REFUSED:
@@ -55,7 +58,7 @@ def _status(schema):
 
 
 def onnx_table():
-    groups = defaultdict(list, {NATIVE: [], REFERENCE: [], HOST: [], FUNCTION: []})
+    groups = defaultdict(list, {NATIVE: [], REFERENCE: [], HOST: [], SEQUENCES: [], FUNCTION: []})
     for schema in sorted(onnx.defs.get_all_schemas(), key=lambda schema: schema.name):
         if not schema.domain:
             groups[_status(schema)].append(schema.name)

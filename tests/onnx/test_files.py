@@ -154,7 +154,7 @@ def test_every_unsupported_node_is_listed_by_its_name():
             ["call"] w = local.F(x)
             v = If(c) <
                 then_branch = g1 () => (r) { ["fourth"] r = vendor.Magic(x) },
-                else_branch = g2 () => (s) { s = SequenceConstruct(x) }>
+                else_branch = g2 () => (s) { s = StringNormalizer(x) }>
         }
         <domain: "local", opset_import: ["" : 18]> F (x) => (y) {
             ["inner"] y = ImageDecoder(x) }""")
@@ -168,7 +168,7 @@ def test_every_unsupported_node_is_listed_by_its_name():
         'node "third" (Squeeze): the axes is only known at run time, from the values of "shape"',
         'node "call/inner" (ImageDecoder): image files are not decoded',
         'node "fourth" (Magic): the domain "vendor" is not supported',
-        'node "s" (SequenceConstruct): sequences are not supported',
+        'node "s" (StringNormalizer): text is not supported',
     ]
 
 

@@ -17,7 +17,7 @@ REFUSED = {
     r"the element type string is not supported": (
         r"equal_string|label_encoder|regex_full_match|string_(concat|split)|strnormalizer"
     ),
-    r"(sequences|(sequence|optional) values) are not supported": (
+    r"(sequence|optional) values are not supported": (
         r"sequence_(insert|map)|split_to_sequence|_seq\b|_seq_none|identity_sequence|_opt\b"
         r"|optional_get_element_(optional|sequence)|optional_has_element_(empty_)?optional"
         r"|optional_has_element_tensor"

@@ -8,7 +8,7 @@ from tests.onnx.support import parse, weights
 # Every kind of step that a host program can hold. version_1.om was compiled from it.
 EVERYTHING = """
     g (float[n, 4] x, int64[2] shape, int64[1] cut, int64 turns)
-        => (picked, folded, tail, grown, rows, chosen, groups, counts, best)
+        => (picked, folded, tail, grown, rows, chosen, groups, counts, best, joined, items)
         <float zero = {0}, int64[1] first = {0}, int64[1] end = {99}, int64 step = {2},
          int64[3] as_boxes = {1, -1, 4}, int64[3] as_scores = {1, 1, -1}, int64[1] one = {1},
          float[1] overlap = {0.1}> {
@@ -33,6 +33,15 @@ EVERYTHING = """
         boxes = Reshape(x, as_boxes)
         scores = Reshape(sums, as_scores)
         best = NonMaxSuppression(boxes, scores, end, overlap)
+        split = SplitToSequence(x)
+        longer = SequenceInsert(split, tail)
+        shorter = SequenceErase(longer)
+        pair = SequenceConstruct(x, h)
+        side = Mod(turns, step)
+        item = SequenceAt(pair, side)
+        last = SequenceInsert(shorter, item, side)
+        joined = ConcatFromSequence<axis = 0>(last)
+        items = SequenceLength(last)
     }"""
 
 

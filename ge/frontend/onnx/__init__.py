@@ -15,6 +15,7 @@ from ge.frontend.onnx import (
     recurrent,
     reductions,
     selection,
+    sequences,
     signals,
 )
 from ge.frontend.onnx.importer import import_model
@@ -35,5 +36,6 @@ __all__ = [
     "recurrent",
     "reductions",
     "selection",
+    "sequences",
     "signals",
 ]

@@ -19,6 +19,7 @@ from ge.frontend.onnx.converter import (
     OnnxBuilder,
     UnknownValueError,
     converts,
+    require_tensors,
 )
 from ge.frontend.onnx.scope import Body, convert_branches
 from ge.ir import dims
@@ -30,6 +31,7 @@ from ge.ops.compose.indexing import scatter_rows
 from ge.ops.compose.terms import Term, number, stack
 from ge.ops.control import If, While, parameters
 from ge.ops.host import HostIf, HostLoop, HostOp, Require, needs_host
+from ge.ops.sequences import VARYING, is_sequence, joined
 
 MAX_UNROLLED_NODES = 1024
 MAX_NESTED_RETRIES = 8
@@ -52,18 +54,35 @@ def _retrying(b: OnnxBuilder) -> Iterator[None]:
         b.retries -= 1
 
 
-def _covering(
-    b: OnnxBuilder, x: TensorType, y: TensorType, control: Value, fresh: list[Dim]
-) -> TensorType:
-    """A type for both. Dims that may differ get new symbols, which are added to `fresh`."""
-    if x.rank != y.rank:
-        raise UnknownValueError(f"the rank of a result, {x.rank} or {y.rank},", control)
-    shape = []
-    for m, n in zip(x.shape, y.shape, strict=True):
-        if m != n and m not in fresh:
-            fresh.append(m := run_time.fresh_dim(b))
-        shape.append(m)
-    return TensorType(common_dtype(x, y), tuple(shape))
+class _Widening:
+    """Finds the types that fit both branches, or a loop's state in every turn."""
+
+    def __init__(self, b: OnnxBuilder, control: Value) -> None:
+        self._b, self._control = b, control
+        self._outer_symbols = {*b.symbols}
+        self.fresh: list[Dim] = []  # for the dims that may differ
+
+    def is_inner(self, dim: Dim) -> bool:
+        """Whether a dim has a value only within a subgraph."""
+        return not dims.symbols_in(dim) <= self._outer_symbols
+
+    def __call__(self, x: TensorType, y: TensorType) -> TensorType:
+        if is_sequence(x) or is_sequence(y):
+            both = joined(x, y)
+            return both.with_shape(tuple(VARYING if self.is_inner(n) else n for n in both.shape))
+        if x.rank != y.rank:
+            raise UnknownValueError(f"the rank of a result, {x.rank} or {y.rank},", self._control)
+        shape = []
+        for m, n in zip(x.shape, y.shape, strict=True):
+            if m != n and m not in self.fresh:
+                self.fresh.append(m := run_time.fresh_dim(self._b))
+            shape.append(m)
+        return TensorType(common_dtype(x, y), tuple(shape))
+
+
+def _suits_device(body: OnnxBuilder, results: Sequence[Value]) -> bool:
+    body.drop_unused_sequences(results)
+    return not (needs_host(body.graph) or any(is_sequence(x.type) for x in body.arguments))
 
 
 def _call_on_host(
@@ -86,6 +105,7 @@ def branch(
     if condition.const is not None:
         return (then_branch if condition.const else else_branch)(b)
     arguments: list[Value] = []
+    widen = _Widening(b, condition)
     builders = [_subgraph(b, arguments) for _ in range(2)]
     first, second = convert_branches([then_branch, else_branch], builders)
     taken = Term(b, condition).cast(BOOL)
@@ -95,14 +115,14 @@ def branch(
         return _only_branch(b, else_branch, ~taken, first)
     if isinstance(second, ShapeError):
         return _only_branch(b, then_branch, taken, second)
-    fresh: list[Dim] = []
-    pairs = zip(first, second, strict=True)
-    types = [_covering(b, x.type, y.type, condition, fresh) for x, y in pairs]
+    types = [widen(x.type, y.type) for x, y in zip(first, second, strict=True)]
+    suited = [*map(_suits_device, builders, (first, second))]
     graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
     # The device checks every guard before it starts, whichever branch it then takes.
     one_sided = (graphs[0].guards.keys() ^ graphs[1].guards.keys()) - b.graph.guards.keys()
-    if fresh or one_sided or any(map(needs_host, graphs)):
-        return _call_on_host(b, HostIf(fresh=tuple(fresh)), [condition, *arguments], graphs, types)
+    if widen.fresh or one_sided or not all(suited):
+        op = HostIf(fresh=tuple(widen.fresh))
+        return _call_on_host(b, op, [condition, *arguments], graphs, types)
     return b.call(If(), [condition, *arguments], graphs).outputs
 
 
@@ -156,26 +176,25 @@ class Repetition:
         """Convert the body again with more symbols, until its state fits the types it is given."""
         head = [b.const(done, INT64), limit or b.const(2**63 - 1, INT64), going]
         types = [x.type for x in state]
-        changing: list[Dim] = []
-        outer_symbols = {*b.symbols}
+        widen, again = _Widening(b, limit or going), False
         while True:
             # The places after the state are for the stacked outputs.
             arguments = [*head, *state, *[going] * self.stacked]
-            with _retrying(b) if changing else nullcontext():
+            with _retrying(b) if again else nullcontext():
                 body = _subgraph(b, arguments)
             given = enumerate([*(x.type for x in head), *types])
             count, _, _, *before = (body.data("", index, type) for index, type in given)
             turn = self.step(body, count, before)
-            pairs = zip(types, turn.state, strict=True)
-            wider = [_covering(b, x, y.type, limit or going, changing) for x, y in pairs]
+            require_tensors(turn.rows)
+            wider = [widen(x, y.type) for x, y in zip(types, turn.state, strict=True)]
             if wider == types:
                 break
-            types = wider
-        if not (changing or needs_host(body.graph)):
+            types, again = wider, True
+        if _suits_device(body, turn.state) and not again:
             length = self._length(b, limit, going, turn) if self.stacked else 0
             if length is not None:
                 return _on_device(b, body, turn, length)
-        return _on_host(b, body, turn, types, body.symbols - outer_symbols)
+        return _on_host(b, body, turn, types, widen.is_inner)
 
     def _length(self, b: OnnxBuilder, limit: Value | None, going: Value, turn: Turn) -> Dim | None:
         """The number of turns, if it is known before the first."""
@@ -206,13 +225,12 @@ def _on_device(b: OnnxBuilder, body: OnnxBuilder, turn: Turn, length: Dim) -> li
 
 
 def _on_host(
-    b: OnnxBuilder, body: OnnxBuilder, turn: Turn, state: list[TensorType], inner: set[str]
+    b: OnnxBuilder,
+    body: OnnxBuilder,
+    turn: Turn,
+    state: list[TensorType],
+    varies: Callable[[Dim], bool],
 ) -> list[Value]:
-    """`inner` names the symbols that have a value only within one turn."""
-
-    def varies(dim: Dim) -> bool:
-        return not inner.isdisjoint(dims.symbols_in(dim))
-
     def outside(dim: Dim) -> Dim:
         if varies(dim):
             fresh.append(dim := run_time.fresh_dim(b))
@@ -322,6 +340,13 @@ def scan(
 
 
 # No value is optional here, so one that is connected is present.
+@converts("Optional")
+def optional(b: OnnxBuilder, x: Value | None = None, *, type: object = None) -> Value:
+    if x is None:
+        raise UnsupportedError("empty optional values are not supported")
+    return x
+
+
 @converts("OptionalHasElement")
 def has_element(b: OnnxBuilder, x: Value | None = None) -> Value:
     return b.const(x is not None)

@@ -27,6 +27,7 @@ from ge.ops.checks import Checks
 from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Cast
 from ge.ops.movement import StridedSliceD
+from ge.ops.sequences import SequenceConstruct, is_sequence
 from ge.ops.structure import Data, DimValues
 
 OnValues = TypeVar("OnValues", bound=Callable[..., Value | Sequence[Value]])
@@ -123,11 +124,20 @@ class OnnxBuilder(Builder):
         self._adopted: dict[Value, Value] = {}
 
     def apply(self, op: Op, inputs: Sequence[Value | None]) -> Sequence[Value]:
+        require_tensors(inputs)
         return self._ratios.follow(op, inputs, super().apply(op, inputs))
 
     def data(self, name: str, index: int, type: TensorType) -> Value:
         self.symbols.update(*map(symbols_in, type.shape))
         return super().data(name, index, type)
+
+    def drop_unused_sequences(self, results: Sequence[Value]) -> None:
+        """Those whose items were all taken at compile time would still bring in the host."""
+        for node in self.graph.nodes():
+            if isinstance(node.op, SequenceConstruct) and not (
+                node.output.uses or node.output in results
+            ):
+                self.graph.remove(node)
 
     def adopt(self, value: Value) -> Value:
         """A value of this graph or of one around it, as a value of this graph."""
@@ -138,6 +148,9 @@ class OnnxBuilder(Builder):
                 inner = self.const(value.const)
             elif value.known is not None:
                 inner = self.dims(value.known, value.dtype)
+            elif (items := listed_items(value)) is not None:
+                items = [*map(self.adopt, items)]
+                inner = self.graph.add(self.name, SequenceConstruct(), items, [value.type]).output
             else:
                 self.arguments.append(self.outer.adopt(value))
                 inner = self.data(value.name, len(self.arguments) - 1, value.type)
@@ -181,6 +194,17 @@ class OnnxBuilder(Builder):
         full = (spans.get(axis, (0, dim, 1)) for axis, dim in enumerate(x.shape))
         begin, end, strides = zip(*full, strict=True)
         return self(StridedSliceD(begin=begin, end=end, strides=strides), x)
+
+
+def listed_items(sequence: Value) -> list[Value] | None:
+    """The items of a sequence, if the compiler knows which they are."""
+    node = sequence.producer
+    return list(node.operands) if isinstance(node.op, SequenceConstruct) else None
+
+
+def require_tensors(values: Sequence[Value | None]) -> None:
+    if any(value and is_sequence(value.type) for value in values):
+        raise ModelError("it needs a tensor, but gets a sequence")
 
 
 Source = Term | Value | Ints | None

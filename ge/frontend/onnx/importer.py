@@ -14,6 +14,7 @@ from ge.frontend.onnx.functions import LocalFunctions
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.scope import Reading, Scope
 from ge.ir.graph import ComputeGraph
+from ge.ops.sequences import is_sequence
 from ge.ops.structure import NetOutput
 
 
@@ -69,5 +70,14 @@ def _convert(reading: Reading, input_shapes: Mapping[str, inputs.ShapeSpec]) -> 
     if not names:
         raise ModelError("the graph has no outputs")
     builder.name = "Node_Output"
-    builder.node(NetOutput(names=names), scope.results(names))
+    results = scope.results(names)
+    for name, value in zip(names, results, strict=True):
+        if is_sequence(value.type):
+            raise UnsupportedError(
+                "sequence values are not supported",
+                where=f"output {quote(name)}",
+                remedy="join the items with ConcatFromSequence",
+            )
+    builder.drop_unused_sequences(results)
+    builder.node(NetOutput(names=names), results)
     return builder.graph

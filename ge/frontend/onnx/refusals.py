@@ -6,11 +6,6 @@ from ge.errors import quote
 
 _REASONS = {
     "image files are not decoded": "ImageDecoder",
-    "sequences are not supported": (
-        "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase "
-        "SequenceInsert SequenceLength SequenceMap SplitToSequence"
-    ),
-    "optional values are not supported": "Optional",
     "text is not supported": (
         "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"
     ),

@@ -25,6 +25,7 @@ from ge.frontend.onnx.converter import (
     OnnxBuilder,
     UnknownValueError,
     custom_converter,
+    require_tensors,
 )
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.refusals import REFUSED, reason_for
@@ -42,6 +43,11 @@ _FLAGS = frozenset(
         *("noop_with_empty_axes", "periodic", "reverse", "select_last_index", "storage_order"),
     }
 )
+_TAKE_SEQUENCES = {
+    *("Identity", "Loop", "Optional", "OptionalGetElement", "OptionalHasElement"),
+    *("ConcatFromSequence", "SequenceAt", "SequenceErase", "SequenceInsert"),
+    *("SequenceLength", "SequenceMap"),
+}
 
 
 class _Lost(Exception):
@@ -264,7 +270,10 @@ class Scope:
         return self._inline(body, node, stands_for=(label, op_type))
 
     def _operands(self, node: onnx.NodeProto) -> list[Value | None]:
-        return [self._read(text(name)) if name else None for name in node.input]
+        operands = [self._read(text(name)) if name else None for name in node.input]
+        if node.op_type not in _TAKE_SEQUENCES:
+            require_tensors(operands)
+        return operands
 
     def _call(
         self, converter: Converter, node: onnx.NodeProto, label: str, op_type: str

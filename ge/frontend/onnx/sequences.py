@@ -1,0 +1,159 @@
+"""Converters of operators on sequences.
+
+Where the compiler can list the items of a sequence, it works on that list, and the sequence never
+exists in a run. Any other is held by the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+
+from ge.errors import ShapeError, UnsupportedError
+from ge.frontend.onnx import run_time
+from ge.frontend.onnx.converter import OnnxBuilder, converts, listed_items
+from ge.frontend.onnx.ratios import is_small
+from ge.frontend.onnx.reader import element_type
+from ge.frontend.onnx.scope import Body
+from ge.ir.dims import Dim, Shape
+from ge.ir.graph import Value
+from ge.ir.types import INT64, DType, TensorType
+from ge.ops import sequences as ops
+from ge.ops.checks import normalize_axis
+from ge.ops.compose.terms import Term, concat, stack
+from ge.ops.host import HostOp
+from ge.ops.sequences import VARYING, Items, holding, items_of, joined, place, sequence_type
+
+MAX_LISTED_PARTS = 256  # of a split; the host makes a longer one
+
+
+def _add(b: OnnxBuilder, op: HostOp, inputs: Sequence[Value | None], type: TensorType) -> Value:
+    return b.graph.add(b.name, op, inputs, [type]).output
+
+
+def _listing(b: OnnxBuilder, items: Sequence[Value], dtype: DType) -> Value:
+    type = reduce(joined, (holding(x.type) for x in items), sequence_type(dtype, Items.NONE))
+    return _add(b, ops.SequenceConstruct(), items, type)
+
+
+def _item_shape(sequence: Value) -> Shape:
+    match items_of(sequence.type)[1]:
+        case Items.NONE:
+            raise ShapeError("the sequence is empty")
+        case Items.MIXED:
+            raise UnsupportedError("the items of its sequence differ in rank")
+    return sequence.shape
+
+
+def _tensor_from(b: OnnxBuilder, op: HostOp, inputs: Sequence[Value], shape: Shape) -> Value:
+    """The result of an operator on the sequence that is its first input."""
+    fresh = {axis: run_time.fresh_dim(b) for axis, dim in enumerate(shape) if dim == VARYING}
+    shape = tuple(fresh.get(axis, dim) for axis, dim in enumerate(shape))
+    type = TensorType(items_of(inputs[0].type)[0], shape)
+    return _add(b, op.replace(fresh=fresh.values()), inputs, type)
+
+
+def _number(position: Value) -> int | None:
+    if position.dtype.kind != "i" or position.type.size != 1:
+        raise ShapeError(f"the position must be one integer, not {position.type}")
+    return None if position.const is None else int(position.const.item())
+
+
+@converts("SequenceEmpty")
+def empty(b: OnnxBuilder, *, dtype: int = 1) -> Value:
+    return _listing(b, [], element_type(dtype))
+
+
+@converts("SequenceConstruct")
+def construct(b: OnnxBuilder, *items: Value) -> Value:
+    return _listing(b, items, items[0].dtype)
+
+
+@converts("SequenceLength")
+def length(b: OnnxBuilder, sequence: Value) -> Value:
+    items_of(sequence.type)
+    if (items := listed_items(sequence)) is not None:
+        return b.const(len(items), INT64)
+    return _add(b, ops.SequenceLength(), [sequence], TensorType(INT64, ()))
+
+
+@converts("SequenceAt")
+def at(b: OnnxBuilder, sequence: Value, position: Value) -> Value:
+    items, index = listed_items(sequence), _number(position)
+    if items is not None and index is not None:
+        return items[place(index, len(items))]
+    return _tensor_from(b, ops.SequenceAt(), [sequence, position], _item_shape(sequence))
+
+
+@converts("SequenceInsert")
+def insert(b: OnnxBuilder, sequence: Value, x: Value, position: Value | None = None) -> Value:
+    type, items = joined(sequence.type, holding(x.type)), listed_items(sequence)
+    index = _number(position) if position else len(items or ())
+    if items is None or index is None:
+        return _add(b, ops.SequenceInsert(), [sequence, x, position], type)
+    items.insert(place(index, len(items), inserting=True), x)
+    return _add(b, ops.SequenceConstruct(), items, type)
+
+
+@converts("SequenceErase")
+def erase(b: OnnxBuilder, sequence: Value, position: Value | None = None) -> Value:
+    position = position or b.const(-1, INT64)
+    (dtype, _), items, index = items_of(sequence.type), listed_items(sequence), _number(position)
+    if items is None or index is None:
+        return _add(b, ops.SequenceErase(), [sequence, position], sequence.type)
+    del items[place(index, len(items))]
+    return _listing(b, items, dtype)
+
+
+def _part_lengths(b: OnnxBuilder, total: Dim, split: Value) -> list[Dim] | None:
+    """None if the compiler does not know how many parts there are, or they are too many."""
+    if split.rank:
+        return run_time.sizes(b, split, "the split") if is_small(split) else None
+    step = _number(split)
+    if step is None or step < 1 or not isinstance(total, int) or total > step * MAX_LISTED_PARTS:
+        return None
+    return [min(step, total - start) for start in range(0, total, step)]
+
+
+@converts("SplitToSequence")
+def split_to_sequence(
+    b: OnnxBuilder, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1
+) -> Value:
+    axis, keep = normalize_axis(axis, x.rank), bool(split or keepdims)
+    before, total, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    width = (VARYING,) if split else (1,) * keep
+    split = split or b.const(1, INT64)
+    if (lengths := _part_lengths(b, total, split)) is None:
+        type = holding(x.type.with_shape((*before, *width, *after)))
+        return _add(b, ops.SplitToSequence(axis=axis, keepdims=keep), [x, split], type)
+    for n in lengths:
+        b.checks.at_least(n, 0, "the size of a part")
+    b.checks.equal(sum(lengths), total, "the sum of the parts and the split axis")
+    spans = zip(lengths, accumulate(lengths), strict=True)
+    parts = [b.slice(x, {axis: (end - n, end, 1)}) for n, end in spans]
+    return _listing(b, parts if keep else [b.reshape(y, before + after) for y in parts], x.dtype)
+
+
+@converts("ConcatFromSequence")
+def concat_from_sequence(b: OnnxBuilder, sequence: Value, *, axis: int, new_axis: int = 0) -> Value:
+    shape = _item_shape(sequence)
+    axis = normalize_axis(axis, len(shape) + bool(new_axis))
+    if items := listed_items(sequence):
+        return (stack if new_axis else concat)([Term(b, x) for x in items], axis).value
+    op = ops.ConcatFromSequence(axis=axis, new_axis=bool(new_axis))
+    return _tensor_from(
+        b, op, [sequence], (*shape[:axis], VARYING, *shape[axis + 1 - op.new_axis :])
+    )
+
+
+@converts("SequenceMap")
+def sequence_map(b: OnnxBuilder, first: Value, *others: Value, body: Body) -> list[Value]:
+    count = len(listed_items(first) or ())
+    columns = [
+        listed_items(x) if ops.is_sequence(x.type) else [x] * count for x in (first, *others)
+    ]
+    if not count or None in columns:
+        raise UnsupportedError("it needs sequences whose items the compiler can list")
+    rows = [body(b, arguments) for arguments in zip(*filter(None, columns), strict=True)]
+    return [_listing(b, items, items[0].dtype) for items in zip(*rows, strict=True)]
