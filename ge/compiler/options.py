@@ -22,6 +22,7 @@ class CompileOptions:
     cores: int = 1  # that one run may use; parallel streams need more than one
     single_stream: bool = False
     reuse_memory: bool = True
+    half_weights: bool = False  # the weights of products are stored as float16, where they fit
     limits: Limits = field(default_factory=Limits)
     passes: PassOptions = field(default_factory=PassOptions)
     variable_offsets: Mapping[str, int] = field(default_factory=dict)  # by node name

@@ -33,21 +33,22 @@ class Weights:
         value, layout = operand
         assert value.const is not None
         shape = layout.stored_shape(value.const.shape)
-        nbytes = math.prod(shape) * value.dtype.itemsize
+        nbytes = math.prod(shape) * operand.dtype.itemsize
         key = id(value.const), layout  # subgraphs have nodes of their own for one array
         if key not in self._placed:
             start = _next_start(self.size, nbytes)
             self._placed[key], self.size = (operand, shape, start), start + max(nbytes, 1)
         offset = self._placed[key][2]
         origin = None if layout is PLAIN else value.const.shape
-        return TensorDesc(from_numpy(value.dtype), shape, layout.name, value.name, origin, offset)
+        return TensorDesc(from_numpy(operand.dtype), shape, layout.name, value.name, origin, offset)
 
     def pack(self) -> NDArray[np.uint8]:
         pages = _allocate(self.size)
-        for (value, layout), shape, offset in self._placed.values():
-            assert value.const is not None
-            stored = pages[offset:][: math.prod(shape) * value.dtype.itemsize]
-            layout.pack(value.const, stored.view(value.dtype).reshape(shape))
+        for operand, shape, offset in self._placed.values():
+            assert operand.value.const is not None
+            stored = pages[offset:][: math.prod(shape) * operand.dtype.itemsize]
+            with np.errstate(under="ignore"):
+                operand.layout.pack(operand.value.const, stored.view(operand.dtype).reshape(shape))
         return pages
 
 

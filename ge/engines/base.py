@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ge.engines.layouts import PLAIN, Layout
 from ge.ir.dims import Dim
@@ -15,6 +17,11 @@ from ge.passes import Pass
 class Operand(NamedTuple):
     value: Value
     layout: Layout = PLAIN  # only a constant can have another
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """What the kernel reads."""
+        return self.value.dtype if self.layout.dtype is None else self.layout.dtype
 
 
 @dataclass(frozen=True, slots=True)

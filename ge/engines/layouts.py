@@ -1,16 +1,19 @@
 """The layouts in which constants are stored.
 
-Saved models name these layouts, so none may change. Each is lossless and suits every instruction
-set, or else is derived: an extra that can be made again from a constant stored beside it.
+Saved models name these layouts, so none may change. Each suits every instruction set, and packing
+what it unpacks gives the same bytes. Or else it is derived: an extra that can be made again from a
+constant stored beside it.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import numpy as np
 
 from ge.errors import ModelError, quote
-from ge.ir.types import Array
+from ge.ir.types import FLOAT32, Array
 from ge_native.kernels import winograd_filter
 
 PANEL = 16  # output channels that a microkernel reads together
@@ -24,6 +27,7 @@ class Layout:
 
     name: ClassVar[str] = "ND"
     derived: ClassVar[bool] = False
+    dtype: ClassVar[np.dtype[Any] | None] = None  # as stored, where it is not the tensor's own
 
     def stored_shape(self, shape: Ints) -> Ints:
         return shape
@@ -93,6 +97,28 @@ class FilterPanels(Layout):
 
 
 @dataclass(frozen=True)
+class HalfMatrixPanels(MatrixPanels):
+    """The same panels of a float32 matrix, rounded to float16."""
+
+    name = "PANELS_16_FLOAT16"
+    dtype = np.dtype(np.float16)
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        return super().unpack(stored, shape).astype(FLOAT32)
+
+
+@dataclass(frozen=True)
+class HalfFilterPanels(FilterPanels):
+    """The same panels of a float32 filter, rounded to float16."""
+
+    name = "FILTER_PANELS_16_FLOAT16"
+    dtype = np.dtype(np.float16)
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        return super().unpack(stored, shape).astype(FLOAT32)
+
+
+@dataclass(frozen=True)
 class DepthwiseFilter(Layout):
     """[C, 1, H, W] as [H, W, C]."""
 
@@ -123,7 +149,10 @@ class WinogradFilter(Layout):
 
 
 PLAIN = Layout()
-_LAYOUTS = (PLAIN, MatrixPanels(), FilterPanels(), DepthwiseFilter(), WinogradFilter())
+_LAYOUTS = (
+    *(PLAIN, MatrixPanels(), FilterPanels(), DepthwiseFilter(), WinogradFilter()),
+    *(HalfMatrixPanels(), HalfFilterPanels()),
+)
 
 
 def find_layout(name: str) -> Layout:

@@ -35,6 +35,7 @@ def compile(
 
     `threads` caps the cores that one run uses. `input_shapes` replaces the declared shapes of
     the inputs that it names: each dim is a size, the name of a dynamic dim, or None.
+    `weight_dtype="float16"` halves the weights of products, which still compute in float32.
     `dump_graphs` is a folder that gets the graph as text after each pass.
     """
     threads = thread_cap(threads)
@@ -42,8 +43,10 @@ def compile(
         raise ArgumentError("input_shapes must map input names to shapes")
     if precision != "fp32":
         raise UnsupportedError(f"precision={precision!r} is not supported", remedy='use "fp32"')
-    if weight_dtype not in (None, "float32"):
-        raise UnsupportedError(f"weight_dtype={weight_dtype!r} is not supported", remedy="use None")
+    if weight_dtype not in (None, "float32", "float16"):
+        raise UnsupportedError(
+            f"weight_dtype={weight_dtype!r} is not supported", remedy='use "float16" or None'
+        )
     if str(device).partition(":")[0] == "ascend":
         raise UnsupportedError(
             "GE does not produce Ascend binaries",
@@ -54,7 +57,8 @@ def compile(
     from ge.session.building import build, device_options
     from ge.session.pass_options import from_keywords
 
-    options = device_options(driver, threads, passes=from_keywords(disabled_passes, dump_graphs))
+    passes = from_keywords(disabled_passes, dump_graphs)
+    options = device_options(driver, threads, passes=passes, half_weights=weight_dtype == "float16")
     return Model(prepare(build(source, input_shapes or {}, options), driver), threads)
 
 

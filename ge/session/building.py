@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ge.compiler import compile_graph, segments
 from ge.compiler.options import CompileOptions, Limits
-from ge.engines.cpu import ENGINE
+from ge.engines.cpu import ENGINE, HALF_WEIGHTS_ENGINE
 from ge.errors import ArgumentError, GeError, Status
 from ge.frontend import graphs
 from ge.frontend.stored import damage_as_model_error, restore_graph
@@ -42,6 +43,7 @@ def build(
 
 def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
+    options = replace(options, half_weights=model.attrs.get("_weight_dtype") == "float16")
     if model.is_host_program:
         parts = [compile_from(partial(restore_graph, x), options) for x in model.segments]
         with damage_as_model_error():
@@ -76,14 +78,17 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
 
 
 def compile_from(read_graph: Callable[[], ComputeGraph], options: CompileOptions) -> GeModel:
+    engine = HALF_WEIGHTS_ENGINE if options.half_weights else ENGINE
     try:
         with Progress() as announce, collection_paused():
             announce("read the model")
             graph = read_graph()
-            whole = partial(compile_graph, engine=ENGINE, options=options, announce=announce)
+            whole = partial(compile_graph, engine=engine, options=options, announce=announce)
             split = needs_host(graph)
             model = segments.compile_in_segments(graph, whole) if split else whole(graph)
             graph.clear()
+            if options.half_weights:
+                model.attrs["_weight_dtype"] = "float16"
             return model
     except MemoryError:
         raise GeError("the compiler ran out of memory", status=Status.OUT_OF_MEMORY) from None

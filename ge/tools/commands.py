@@ -28,7 +28,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
         help='replace declared shapes, as in "ids:batch,128;mask:batch,128"; -1 is dynamic',
     )
     parser.add_argument("--precision", default="fp32", help="compute type (default: fp32)")
-    parser.add_argument("--weight-dtype", metavar="TYPE", help="stored type of the weights")
+    parser.add_argument("--weight-dtype", metavar="TYPE", help="float32 (default) or float16")
 
 
 def _compile(args: argparse.Namespace) -> ge.Model:

@@ -2,7 +2,7 @@
 #ifndef GE_KERNELS_CODES_H
 #define GE_KERNELS_CODES_H
 
-enum { DT_FLOAT = 0, DT_INT32 = 3, DT_UINT8 = 4, DT_INT64 = 9, DT_BOOL = 12 };
+enum { DT_FLOAT = 0, DT_FLOAT16 = 1, DT_INT32 = 3, DT_UINT8 = 4, DT_INT64 = 9, DT_BOOL = 12 };
 
 typedef enum {
     ACT_NONE,

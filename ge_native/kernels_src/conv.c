@@ -1,5 +1,5 @@
 /* conv2d: x[N, H, W, C], w[G, ceil(O / G / 16), KH * KW * C / G, 16], bias?[O], residual?
- *     -> y[N, OH, OW, O]. Params: the epilogue's, then the window's.
+ *     -> y[N, OH, OW, O]. Params: the epilogue's, then the window's. w may be float16.
  *
  * A matrix product whose rows are the windows, copied into scratch a piece at a time. */
 #include "conv.h"
@@ -29,6 +29,7 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
         "the kernel is too large");
     int64_t cols = window->out_channels / groups;
     TRY(check_shape(t, "w", w, 4, (int64_t[]){groups, ceil_div(cols, PANEL), depth, PANEL}));
+    plan->half_weights = w->dtype == DT_FLOAT16;
     plan->grid =
         plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth, !is_pointwise(window));
     plan_bands(t, plan);
@@ -36,7 +37,7 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
 }
 
 int32_t tile_conv2d(geTiling *t) {
-    TRY(begin_float_tiling(t, 2 + epilogue_inputs(t), CONV_PARAMS, sizeof(ConvPlan)));
+    TRY(begin_product_tiling(t, 2 + epilogue_inputs(t), CONV_PARAMS, sizeof(ConvPlan)));
     return plan_conv(t, t->flowtable);
 }
 
@@ -131,18 +132,16 @@ void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *
         RowSource source = {fill_windows, &windows, block.rows.begin};
         Product product = {
             .a = pointwise ? windows.x + block.rows.begin * window->channels : NULL,
-            .b = (const float *)geArg(ctx, 1) +
-                 (group * round_up(grid->cols, PANEL) + block.cols.begin) * grid->depth,
             .c = (float *)output_arg(ctx) + offset,
             .rows = span_size(block.rows),
             .cols = span_size(block.cols),
             .depth = grid->depth,
             .a_stride = window->channels,
-            .b_stride = PANEL,
-            .panel_stride = grid->depth * PANEL,
             .c_stride = window->out_channels,
             .epilogue = epilogue_at(epilogue, offset, channel),
         };
+        use_panels(&product, geArg(ctx, 1), plan->half_weights, grid->depth,
+                   group * round_up(grid->cols, PANEL) + block.cols.begin, ctx->scratch);
         multiply_packed(&product, pointwise ? NULL : &source, ctx->scratch);
     }
 }

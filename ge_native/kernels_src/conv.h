@@ -11,6 +11,7 @@ typedef struct {
     Grid grid; /* a product for each group, with a row for each output pixel */
     Window window;
     EpiloguePlan epilogue;
+    bool half_weights;
     int64_t band_lines; /* output rows for each padded band, or 0 to copy windows instead */
 } ConvPlan;
 

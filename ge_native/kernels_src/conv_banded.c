@@ -13,6 +13,9 @@ enum {
     CACHED_BAND = 24 * 1024,
     MAX_BAND = 256 * 1024,
 };
+_Static_assert(MAX_WEIGHTS * sizeof(float) <= GEMM_SCRATCH_SIZE / 2 &&
+                   GEMM_SCRATCH_SIZE + MAX_BAND * sizeof(float) <= GE_SCRATCH_SIZE,
+               "widened weights and a band share the scratch");
 
 /* How much of the padded image `count` neighbouring outputs see. */
 static int64_t reach(const WindowAxis *axis, int64_t count) {
@@ -69,12 +72,10 @@ void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epil
         .depth = run_taps * tap_size,
         .later_runs = {starts + 1, runs - 1},
         .a_stride = w->stride * channels,
-        .b_stride = PANEL,
-        .panel_stride = grid->depth * PANEL,
         .c_stride = window->out_channels,
     };
 
-    float *band = ctx->scratch;
+    float *band = (float *)ctx->scratch + GEMM_SCRATCH_SIZE / sizeof(float);
     Span lines = block_share(ctx, window->batch * h->out_size, 1);
     for (int64_t line = lines.begin; line < lines.end;) {
         int64_t first = line % h->out_size;
@@ -84,8 +85,8 @@ void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epil
             for (int64_t group = 0; group < grid->count; group++) {
                 int64_t offset = line * w->out_size * window->out_channels + group * grid->cols;
                 product.a = band + i * h->stride * row_size + group * tap_size;
-                product.b = (const float *)geArg(ctx, 1) +
-                            group * round_up(grid->cols, PANEL) * grid->depth;
+                use_panels(&product, geArg(ctx, 1), plan->half_weights, grid->depth,
+                           group * round_up(grid->cols, PANEL), ctx->scratch);
                 product.c = (float *)output_arg(ctx) + offset;
                 product.epilogue = epilogue_at(epilogue, offset, group * grid->cols);
                 current_isa()->product(&product);

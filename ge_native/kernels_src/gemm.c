@@ -18,6 +18,9 @@ enum {
     DOT_ROWS = 3,          /* this few rows meet a transposed b as dot products */
 };
 
+_Static_assert(MAX_DEPTH * MAX_TILE_COLS * sizeof(float) <= GEMM_SCRATCH_SIZE / 2,
+               "widened weights take the second half of the scratch");
+
 /* Up to `wanted` parts, as a multiple of the core count where there are enough. */
 static int64_t count_parts(int64_t wanted, int64_t most, int64_t cores) {
     int64_t parts = min64(wanted, most);
@@ -70,7 +73,8 @@ INLINE Span step_from(int64_t begin, int64_t step, int64_t total) {
 void multiply_packed(const Product *p, const RowSource *source, float *scratch) {
     const Isa *isa = current_isa();
     bool resident = p->depth * p->cols <= B_RESIDENT;
-    if (!source && resident && p->rows <= STREAMED_ROWS) {
+    bool widens_in_passes = p->widened && p->depth > MAX_DEPTH;
+    if (!source && resident && p->rows <= STREAMED_ROWS && !widens_in_passes) {
         isa->product(p);
         return;
     }
@@ -100,7 +104,7 @@ void multiply_packed(const Product *p, const RowSource *source, float *scratch) 
                 if (resident && row > 0)
                     part.next_panel = NULL;
                 else if (depth.end < p->depth)
-                    part.next_panel = first_panel + depth.end * PANEL;
+                    part.next_panel = first_panel + depth.end * p->b_stride;
                 else if (rows.end < p->rows)
                     part.next_panel = first_panel;
                 else

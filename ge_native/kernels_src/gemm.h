@@ -45,6 +45,15 @@ void multiply_plain(const Product *p, bool transpose_a, bool transpose_b, float 
 
 #pragma GCC visibility pop
 
+/* Makes packed weights of this depth the b of a product, from the panel at `first_col` on. */
+INLINE void use_panels(Product *p, const float *w, bool half, int64_t depth, int64_t first_col,
+                       float *scratch) {
+    p->b_stride = PANEL >> half;
+    p->panel_stride = depth * p->b_stride;
+    p->b = w + first_col / PANEL * p->panel_stride;
+    p->widened = half ? scratch + GEMM_SCRATCH_SIZE / sizeof(float) / 2 : NULL;
+}
+
 /* Rows are dealt in multiples of this, which suits the register tiles. */
 enum { ROW_GRAIN = 6 };
 

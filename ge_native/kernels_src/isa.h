@@ -21,6 +21,8 @@ typedef struct {
     Activation activation;
 } Epilogue;
 
+enum { MAX_TILE_COLS = 4 * PANEL };
+
 /* c[rows, cols] = epilogue(a[rows, depth] . b[depth, cols]).
  * b[k, j] lies at b + j / PANEL * panel_stride + k * b_stride + j % PANEL. */
 typedef struct {
@@ -37,6 +39,9 @@ typedef struct {
     Epilogue epilogue;
     /* The packed panel that is needed after this product. Null turns all look-ahead off. */
     const float *next_panel;
+    /* If set, b is whole panels of float16, though its strides still count floats, and this is room
+     * for MAX_TILE_COLS of its columns as float32. */
+    float *widened;
 } Product;
 
 /* F(4x4, 3x3) interpolates at 0, +-WINOGRAD_NEAR, +-WINOGRAD_FAR and infinity, which loses several
@@ -133,7 +138,7 @@ typedef struct {
 } Isa;
 
 #pragma GCC visibility push(hidden)
-extern const Isa avx2_isa, portable_isa;
+extern const Isa avx512_isa, avx2_isa, neon_isa, portable_isa;
 extern const Isa *_Atomic active_isa;
 #pragma GCC visibility pop
 

@@ -43,6 +43,8 @@ TileFunction tile_pad;
 RunFunction run_pad;
 TileFunction tile_gather;
 RunFunction run_gather;
+TileFunction tile_gather_panels;
+RunFunction run_gather_panels;
 TileFunction tile_store_ints;
 RunFunction run_store_ints;
 TileFunction tile_top_k;

@@ -1,5 +1,5 @@
 /* matmul_packed: x[..., K], w[ceil(N / 16), K, 16], bias?[N], residual? -> y[..., N].
- *     Params: the epilogue's.
+ *     Params: the epilogue's. w may be float16.
  * matmul: a[..., M, K], b[..., K, N] -> y[..., M, N], with batch dims that broadcast.
  *     Params: transpose_a, transpose_b (the last two axes are stored swapped). */
 #include "gemm.h"
@@ -7,10 +7,11 @@
 typedef struct {
     Grid grid;
     EpiloguePlan epilogue;
+    bool half_weights;
 } PackedPlan;
 
 int32_t tile_matmul_packed(geTiling *t) {
-    TRY(begin_float_tiling(t, 2 + epilogue_inputs(t), EPILOGUE_PARAMS, sizeof(PackedPlan)));
+    TRY(begin_product_tiling(t, 2 + epilogue_inputs(t), EPILOGUE_PARAMS, sizeof(PackedPlan)));
     PackedPlan *plan = t->flowtable;
     const geOperand *x = &t->operands[0], *w = &t->operands[1], *y = output_of(t);
     TRY(plan_epilogue(t, &plan->epilogue));
@@ -20,6 +21,7 @@ int32_t tile_matmul_packed(geTiling *t) {
                     x->dims));
     int64_t depth = x->dims[last], cols = y->dims[last];
     TRY(check_shape(t, "w", w, 3, (int64_t[]){ceil_div(cols, PANEL), depth, PANEL}));
+    plan->half_weights = w->dtype == DT_FLOAT16;
     plan->grid = plan_grid(t, 1, dims_product(y, 0, last), cols, depth, false);
     return 0;
 }
@@ -33,17 +35,16 @@ int32_t run_matmul_packed(const geLaunchContext *ctx) {
     int64_t offset = block.rows.begin * grid->cols + block.cols.begin;
     Product product = {
         .a = (const float *)geArg(ctx, 0) + block.rows.begin * grid->depth,
-        .b = (const float *)geArg(ctx, 1) + block.cols.begin * grid->depth,
         .c = (float *)output_arg(ctx) + offset,
         .rows = span_size(block.rows),
         .cols = span_size(block.cols),
         .depth = grid->depth,
         .a_stride = grid->depth,
-        .b_stride = PANEL,
-        .panel_stride = grid->depth * PANEL,
         .c_stride = grid->cols,
         .epilogue = epilogue_at(&epilogue, offset, block.cols.begin),
     };
+    use_panels(&product, geArg(ctx, 1), plan->half_weights, grid->depth, block.cols.begin,
+               ctx->scratch);
     multiply_packed(&product, NULL, ctx->scratch);
     return 0;
 }

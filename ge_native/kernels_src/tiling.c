@@ -57,11 +57,22 @@ int32_t begin_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_
     return 0;
 }
 
+static int32_t check_float(geTiling *t, uint32_t index) {
+    REQUIRE(t, t->operands[index].dtype == DT_FLOAT, "operand %u has dtype %d, not float32", index,
+            t->operands[index].dtype);
+    return 0;
+}
+
 int32_t begin_float_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size) {
     TRY(begin_tiling(t, inputs, params, plan_size));
+    for (uint32_t index = 0; index <= inputs; index++) TRY(check_float(t, index));
+    return 0;
+}
+
+int32_t begin_product_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size) {
+    TRY(begin_tiling(t, inputs, params, plan_size));
     for (uint32_t index = 0; index <= inputs; index++)
-        REQUIRE(t, t->operands[index].dtype == DT_FLOAT, "operand %u has dtype %d, not float32",
-                index, t->operands[index].dtype);
+        if (index != 1 || t->operands[1].dtype != DT_FLOAT16) TRY(check_float(t, index));
     return 0;
 }
 

@@ -44,6 +44,8 @@ __attribute__((cold, format(printf, 2, 3))) int32_t refuse(geTiling *t, const ch
 int32_t begin_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size);
 /* The same for a kernel whose operands are all float32. */
 int32_t begin_float_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size);
+/* The same, but the second operand, the weights, may be float16. */
+int32_t begin_product_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size);
 
 /* 0 for a dtype that has no fixed whole number of bytes. */
 int64_t dtype_size(int32_t dtype);

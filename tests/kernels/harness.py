@@ -11,6 +11,8 @@ from ge.dtypes import from_numpy
 from ge_native import kernels
 from ge_native.kernels import Activation
 
+SPLITS = [(1, True), (2, False), (7, True)]  # cores, and whether operands end at a guard page
+
 _libc = ctypes.CDLL(None)
 erf = np.vectorize(math.erf, otypes=[np.float64])
 
@@ -38,7 +40,7 @@ def launch(name, inputs, y, params, cores=1):
 def run(name, inputs, shape, params, dtype=np.float32):
     """The kernel's output, which must be the same for every core count."""
     results = []
-    for cores, at_end in [(1, True), (2, False), (7, True)]:
+    for cores, at_end in SPLITS:
         y = guarded(np.full(shape, 77, dtype), at_end=at_end, writable=True)
         launch(name, [guarded(x, at_end=at_end) for x in inputs], y, params, cores).run()
         results.append(y)

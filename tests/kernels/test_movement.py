@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.kernels.harness import run
+from tests.kernels.harness import normal, pack, run
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -70,6 +70,16 @@ def test_gather(rng, index_dtype, index_shape):
             expected = np.take(x, indices, axis)
             y = run("gather", [x, indices], expected.shape, [axis, 1], dtype)
             np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("index_shape", [(), (0,), (3, 9)])
+def test_gather_panels(rng, index_dtype, index_shape):
+    w, indices = normal(rng, 300, 37), np.array(rng.integers(-37, 37, index_shape), index_dtype)
+    y = run("gather_panels", [pack(w), indices], (300, *index_shape), [37, 1])
+    np.testing.assert_array_equal(y, w[:, indices])
+    with pytest.raises(RuntimeError, match="index -1 is out of range"):
+        run("gather_panels", [pack(w), np.array(-1, index_dtype)], (300,), [37, 0])
 
 
 @pytest.mark.parametrize(("index", "allow_negative"), [(5, 1), (-6, 1), (-1, 0), (-(2**63), 1)])

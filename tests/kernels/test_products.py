@@ -19,19 +19,48 @@ LARGE = [
 ]
 
 
-@pytest.mark.parametrize("shapes", [SMALL, LARGE], ids=["small", "large"])
-def test_matmul_packed(rng, shapes):
+@pytest.mark.parametrize(
+    "shapes", [SMALL, pytest.param(LARGE, marks=pytest.mark.large)], ids=["small", "large"]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_matmul_packed(rng, shapes, dtype):
     for rows, depth, cols in shapes:
         x, w = normal(rng, 1, rows, depth), normal(rng, depth, cols) / max(depth, 1) ** 0.5
+        w = w.astype(dtype)
         extras, params, expected = random_epilogue(rng, x.astype(float) @ w)
         assert_close(run("matmul_packed", [x, pack(w), *extras], expected.shape, params), expected)
 
 
+def test_every_tile_gives_the_same_sums_from_float16_weights(rng):
+    for rows, cols in itertools.product(range(1, 15), [3, 31, 127, 144]):
+        x, w = normal(rng, rows, 7), normal(rng, 7, cols).astype(np.float16)
+        extras, params, expected = random_epilogue(rng, x.astype(float) @ w)
+        half, full = (
+            run("matmul_packed", [x, pack(weights), *extras], expected.shape, params)
+            for weights in (w, w.astype(np.float32))
+        )
+        assert_close(full, expected)
+        np.testing.assert_array_equal(half, full)
+
+
+def test_every_float16_is_widened_exactly():
+    w = np.arange(1 << 16, dtype=np.uint16).view(np.float16)[None]
+    y = run("matmul_packed", [np.ones((1, 1), np.float32), pack(w)], w.shape, [0] * 5)
+    np.testing.assert_array_equal(y, w.astype(np.float32))
+
+
+def test_a_deep_column_of_float16_weights_fits_in_scratch(rng):
+    x, w = (rng.integers(-2, 3, shape) for shape in [(7, 32768), (32768, 1)])
+    y = run("matmul_packed", [x.astype(np.float32), pack(w.astype(np.float16))], (7, 1), [0] * 5)
+    np.testing.assert_array_equal(y, x @ w)
+
+
 @pytest.mark.parametrize("transpose_a", [0, 1])
 @pytest.mark.parametrize("transpose_b", [0, 1])
-def test_matmul(rng, transpose_a, transpose_b):
+@pytest.mark.parametrize("large", [False, pytest.param(True, marks=pytest.mark.large)])
+def test_matmul(rng, transpose_a, transpose_b, large):
     batches = [((), ()), ((3,), ()), ((2, 1), (3,)), ((1,), (2, 2)), ((2, 3), (2, 1)), ((0,), (1,))]
-    cases = [*zip(SMALL, itertools.cycle(batches)), *zip(LARGE, itertools.cycle(batches[:2]))]
+    cases = zip(LARGE if large else SMALL, itertools.cycle(batches[:2] if large else batches))
     for (rows, depth, cols), (a_batch, b_batch) in cases:
         a = normal(rng, *a_batch, rows, depth)
         b = normal(rng, *b_batch, depth, cols) / max(depth, 1) ** 0.5
@@ -67,9 +96,22 @@ def attend(q, k, v, mask, zero_nan_rows=0):
 
 
 @pytest.mark.parametrize(
-    ("queries", "keys"), [(1, 1), (1, 600), (3, 17), (5, 70), (50, 50), (250, 300), (0, 4), (4, 0)]
+    ("queries", "keys"),
+    [
+        (1, 1),
+        (1, 600),
+        (3, 17),
+        (5, 70),
+        (50, 50),
+        (0, 4),
+        (4, 0),
+        pytest.param(250, 300, marks=pytest.mark.large),
+    ],
 )
-@pytest.mark.parametrize(("depth", "value_depth"), [(32, 32), (5, 19), (0, 1), (270, 140)])
+@pytest.mark.parametrize(
+    ("depth", "value_depth"),
+    [(32, 32), (5, 19), (0, 1), pytest.param(270, 140, marks=pytest.mark.large)],
+)
 def test_attention(rng, queries, keys, depth, value_depth):
     q = normal(rng, 2, queries, 2, depth) / max(depth, 1) ** 0.25
     kv_heads = 1 + keys % 2

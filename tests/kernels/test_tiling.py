@@ -41,6 +41,7 @@ REQUESTS = {
     "concat": ([[3, 2], [3, 5], [3, 7]], [1]),
     "pad": ([[3, 4], [], [5, 7]], [1, 2]),
     "gather": ([[5, 3], [2], [2, 3]], [0, 1]),
+    "gather_panels": ([[2, 5, 16], [3], [5, 3]], [17, 1]),
     "store_ints": ([[3]], [1, 2, 3]),
     "gather_elements": ([[5, 3, 2], [5, 7, 2], [5, 7, 2]], [1]),
     "top_k": ([[3, 9, 2], [3, 5, 2]], [1, 5, 1, 1]),
@@ -50,7 +51,7 @@ REQUESTS = {
 }
 INTEGER_OPERANDS = {
     *(("gather", 1), ("store_ints", 0), ("gather_elements", 1)),
-    *(("top_k", 1), ("scatter_rows", 1)),
+    *(("top_k", 1), ("scatter_rows", 1), ("gather_panels", 1)),
 }
 ODD_NUMBERS = [0, 0, 1, 1, 2, 3, 5, 16, 33, 2**31 - 1, 2**31, 2**32, 2**52, 2**62, 2**63 - 1]
 
@@ -82,6 +83,7 @@ def mutate(chance, operands, params):
             params[chance.randrange(len(params))] = chance.choice([number, number, ~number])
 
 
+@pytest.mark.large
 @pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("name", REQUESTS)
 def test_accepted_requests_stay_within_their_operands(name):

@@ -24,10 +24,10 @@ def random_window(rng):
     return smallest + rng.integers([9, 36]), (kernel, strides, dilations, pads)
 
 
-def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5):
+def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5, dtype=np.float32):
     kernel, strides, dilations, pads = window
     x, w = normal(rng, *x_shape), normal(rng, out_channels, x_shape[3] // groups, *kernel)
-    w /= max(w[:1].size, 1) ** 0.5
+    w = (w / max(w[:1].size, 1) ** 0.5).astype(dtype)
     parts = zip(np.split(windows(x, *window), groups, 3), np.split(w, groups), strict=True)
     sums = np.concatenate([np.tensordot(a, b, [(3, 4, 5), (1, 2, 3)]) for a, b in parts], 3)
     extras, params, expected = random_epilogue(rng, sums)
@@ -38,12 +38,13 @@ def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5)
     assert_close(run(name, [x, *weights, *extras], expected.shape, params), expected, tolerance)
 
 
-def test_conv2d_with_random_windows(rng):
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_conv2d_with_random_windows(rng, dtype):
     for _ in range(120):
         size, window = random_window(rng)
         groups, channels, outputs = rng.choice([1, 1, 3]), *rng.choice([0, 1, 3, 3, 8, 21, 21], 2)
         shape = (rng.choice([0, 1, 1, 2, 2]), *size, groups * channels)
-        check_conv(rng, "conv2d", shape, groups * outputs, groups, window)
+        check_conv(rng, "conv2d", shape, groups * outputs, groups, window, dtype=dtype)
 
 
 @pytest.mark.parametrize(
@@ -58,9 +59,11 @@ def test_conv2d_with_random_windows(rng):
         ((1, 64, 64, 3), 50, 1, 16, 16, 0),
     ],
 )
+@pytest.mark.large
 def test_conv2d_layers(rng, shape, outputs, groups, kernel, stride, pad):
     window = ((kernel,) * 2, (stride,) * 2, (1, 1), (pad,) * 4)
-    check_conv(rng, "conv2d", shape, outputs, groups, window)
+    for dtype in (np.float32, np.float16):
+        check_conv(rng, "conv2d", shape, outputs, groups, window, dtype=dtype)
 
 
 @pytest.mark.parametrize("pads", [(1, 1, 1, 1), (0, 0, 0, 0), (2, 0, 1, 5)])
@@ -68,10 +71,10 @@ def test_conv2d_layers(rng, shape, outputs, groups, kernel, stride, pad):
     ("shape", "outputs"),
     [
         ((2, 30, 27, 19), 37),
-        ((1, 14, 14, 130), 150),
-        ((1, 40, 41, 128), 64),
+        pytest.param((1, 14, 14, 130), 150, marks=pytest.mark.large),
+        pytest.param((1, 40, 41, 128), 64, marks=pytest.mark.large),
         ((1, 3, 3, 16), 16),
-        ((1, 16, 16, 2048), 20),
+        pytest.param((1, 16, 16, 2048), 20, marks=pytest.mark.large),
         ((0, 20, 20, 16), 16),
         ((1, 20, 20, 0), 16),
     ],

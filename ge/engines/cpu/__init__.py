@@ -1,7 +1,7 @@
 """The engine of the CPU simulator."""
 
 from ge.engines.base import Engine
-from ge.engines.cpu import costs, elementwise, lowering
+from ge.engines.cpu import costs, elementwise, half_weights, lowering, tied_weights
 from ge.engines.cpu.selection import select
 from ge.passes import Pass, cleanup, variables
 from ge_native import kernels
@@ -12,9 +12,11 @@ ENGINE = Engine(
     passes=[
         Pass("lower_to_kernels", cleanup.moves + lowering.rules),
         Pass("fuse_elementwise", elementwise.rules),
+        Pass("share_tied_weights", tied_weights.rules),
         Pass("read_variables_in_place", variables.read_variables_in_place),
     ],
     select=select,
     cost=costs.cost,
     wide_cost=costs.WIDE,
 )
+HALF_WEIGHTS_ENGINE = ENGINE._replace(select=half_weights.select)

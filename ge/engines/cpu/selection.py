@@ -9,6 +9,7 @@ from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View
 from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, as_chain, assemble
+from ge.engines.cpu.tied_weights import feeds_product
 from ge.engines.cpu.variables import select_update
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
@@ -134,6 +135,9 @@ def _pad(op: movement.PadV3D, y: Value, x: Value, fill: Value) -> Choice | None:
 
 @_select.register
 def _gather(op: movement.GatherV2D, y: Value, x: Value, indices: Value) -> Choice | None:
+    if feeds_product(x) and op.axis % x.rank == 1:
+        operands = [Operand(x, layouts.MatrixPanels()), Operand(indices)]
+        return Launch("gather_panels", (x.shape[1], op.negative_index_support), operands)
     fits = max(x.rank, y.rank) <= MAX_RANK
     return Launch("gather", (op.axis % x.rank, op.negative_index_support)) if fits else None
 

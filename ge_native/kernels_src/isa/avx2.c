@@ -1,13 +1,13 @@
-/* AVX2 with FMA: 16 registers of 8 floats. */
+/* AVX2 with FMA and F16C: 16 registers of 8 floats. */
 #ifdef __x86_64__
 #include <immintrin.h>
 
 #include "../isa.h"
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
 #else
-#pragma GCC target("avx2,fma")
+#pragma GCC target("avx2,fma,f16c")
 #endif
 
 #define ISA_TABLE avx2_isa
@@ -15,14 +15,18 @@
 #define LANES 8
 #define TILE_ROWS 6
 #define TILE_VECS 2
+#define WIDE_ROWS 3
+#define WIDE_VECS(rows) ((rows) == 1 ? 8 : 4)
 
 #include "../leaves/vec_types.h"
+#include "avx_square.h"
 
 INLINE __m256i first_lanes(int64_t count) {
     return (__m256i)((mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
 }
 
 INLINE vec vec_set(float x) { return _mm256_set1_ps(x); }
+INLINE vec vec_load_half(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 INLINE vec vec_load_part(const float *p, int64_t n) {
     return _mm256_maskload_ps(p, first_lanes(n));
 }
@@ -44,8 +48,8 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 
 /* Left to choose among the three forms of FMA, gcc moves sums about and ends up spilling one. */
-INLINE vec vec_accumulate(vec sum, vec a, vec b) {
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+INLINE vec vec_accumulate(vec sum, float a, vec b) {
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(vec_set(a)), "x"(b));
     return sum;
 }
 
@@ -61,21 +65,6 @@ INLINE vec vec_round(vec x) {
 INLINE vec vec_swap(vec x, const int distance) {
     if (distance == 4) return _mm256_permute2f128_ps(x, x, 1);
     return distance == 2 ? _mm256_permute_ps(x, 0x4E) : _mm256_permute_ps(x, 0xB1);
-}
-
-INLINE void vec_load_transposed(const float *x, int64_t stride, vec columns[LANES]) {
-    UNROLLED for (int half = 0; half < LANES; half += 4) {
-        vec r[4];
-        EACH(i, 4) r[i] = _mm256_loadu2_m128(x + (i + 4) * stride + half, x + i * stride + half);
-        vec low01 = _mm256_shuffle_ps(r[0], r[1], 0x44),
-            high01 = _mm256_shuffle_ps(r[0], r[1], 0xEE);
-        vec low23 = _mm256_shuffle_ps(r[2], r[3], 0x44),
-            high23 = _mm256_shuffle_ps(r[2], r[3], 0xEE);
-        columns[half] = _mm256_shuffle_ps(low01, low23, 0x88);
-        columns[half + 1] = _mm256_shuffle_ps(low01, low23, 0xDD);
-        columns[half + 2] = _mm256_shuffle_ps(high01, high23, 0x88);
-        columns[half + 3] = _mm256_shuffle_ps(high01, high23, 0xDD);
-    }
 }
 
 #include "../leaves/table.h"

@@ -4,12 +4,11 @@
 #define ISA_TABLE portable_isa
 #define ISA_NAME "portable"
 #define LANES 4
-#ifdef __aarch64__ /* 32 registers */
-#define TILE_ROWS 6
-#else
 #define TILE_ROWS 3
-#endif
 #define TILE_VECS 4
+#define WIDE_ROWS 1
+#define WIDE_VECS(rows) 8
+#define SQUARE 4
 
 #include "../leaves/vec_types.h"
 
@@ -26,7 +25,7 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
-INLINE vec vec_accumulate(vec sum, vec a, vec b) { return a * b + sum; }
+INLINE vec vec_accumulate(vec sum, float a, vec b) { return a * b + sum; }
 INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
 INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
@@ -40,10 +39,20 @@ INLINE vec vec_swap(vec x, const int distance) {
     return (vec){x[distance], x[1 ^ distance], x[2 ^ distance], x[3 ^ distance]};
 }
 
-INLINE void vec_load_transposed(const float *x, int64_t stride, vec columns[LANES]) {
-    vec a = vec_load(x), b = vec_load(x + stride);
-    vec c = vec_load(x + 2 * stride), d = vec_load(x + 3 * stride);
-    EACH(i, LANES) columns[i] = (vec){a[i], b[i], c[i], d[i]};
+INLINE vec vec_load_half(const void *p) {
+    uint16_t __attribute__((vector_size(LANES * sizeof(uint16_t)))) stored;
+    memcpy(&stored, p, sizeof stored);
+    mask half = __builtin_convertvector(stored, mask), size = half & 0x7FFF;
+    mask normal = (size << 13) + ((127 - 15) << 23), not_finite = (size >= 0x7C00) & 0x7F800000;
+    vec subnormal = __builtin_convertvector(size, vec) * 0x1p-24f;
+    vec magnitude = vec_select(size < 0x400, subnormal, (vec)(normal | not_finite));
+    return (vec)((bits)magnitude | (bits)(half ^ size) << 16);
+}
+
+INLINE void transpose_square(const float *x, int64_t x_stride, float *y, int64_t y_stride) {
+    vec a = vec_load(x), b = vec_load(x + x_stride);
+    vec c = vec_load(x + 2 * x_stride), d = vec_load(x + 3 * x_stride);
+    EACH(i, SQUARE) vec_store(y + i * y_stride, (vec){a[i], b[i], c[i], d[i]});
 }
 
 #include "../leaves/table.h"

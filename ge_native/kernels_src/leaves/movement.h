@@ -50,17 +50,16 @@ static void transpose_thin(const float *x, int64_t x_stride, int64_t rows, int64
 
 static void transpose(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
                       int64_t y_stride) {
-    if (rows < LANES || cols < LANES) {
+    if (rows < SQUARE || cols < SQUARE) {
         transpose_thin(x, x_stride, rows, cols, y, y_stride);
         return;
     }
     /* The last square each way overlaps the one before it. */
-    for (int64_t j = 0; j < cols; j += LANES) {
-        for (int64_t i = 0; i < rows; i += LANES) {
-            int64_t row = min64(i, rows - LANES), col = min64(j, cols - LANES);
-            vec columns[LANES];
-            vec_load_transposed(x + row * x_stride + col, x_stride, columns);
-            EACH(c, LANES) vec_store(y + (col + c) * y_stride + row, columns[c]);
+    for (int64_t j = 0; j < cols; j += SQUARE) {
+        for (int64_t i = 0; i < rows; i += SQUARE) {
+            int64_t row = min64(i, rows - SQUARE), col = min64(j, cols - SQUARE);
+            transpose_square(x + row * x_stride + col, x_stride, y + col * y_stride + row,
+                             y_stride);
         }
     }
 }

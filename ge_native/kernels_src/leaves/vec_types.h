@@ -1,16 +1,19 @@
 /* The leaves are written once, over vectors of any width, and compiled by each file in isa/.
  *
- * Such a file defines LANES (which divides PANEL), TILE_ROWS (at most 6) and TILE_VECS (the
- * product's register tile), ISA_TABLE and ISA_NAME. It includes this header, supplies the
- * primitives below and then includes table.h. Arithmetic and comparisons are the compiler's.
+ * Such a file defines ISA_TABLE, ISA_NAME, LANES (which divides PANEL), and the product's register
+ * tile: TILE_ROWS (at most 6) by TILE_VECS. Up to WIDE_ROWS rows take WIDE_VECS(rows) instead, to
+ * keep enough sums in flight. Both widths are whole panels, of at most 8 vectors and MAX_TILE_COLS.
+ * The file includes this header, supplies the primitives below and then includes table.h.
+ * Arithmetic and comparisons are the compiler's.
  *
  *     vec_set(x), vec_fma(a, b, c), vec_select(mask, a, b), vec_sqrt, vec_floor, vec_round
- *     vec_accumulate(sum, a, b)         vec_fma(a, b, sum), with the sum kept in its register
+ *     vec_accumulate(sum, a, b)         sum + a * b for a scalar a; the sum stays in its register
  *     vec_min(a, b), vec_max(a, b)      b if either is NaN
  *     vec_load_part(p, n)               the first n < LANES lanes, and zeros
  *     vec_store_part(p, x, n)           likewise; neither touches memory beyond them
+ *     vec_load_half(p)                  LANES float16 values, widened
  *     vec_swap(x, distance)             lane i gets lane i ^ distance
- *     vec_load_transposed(p, stride, columns)    a square of LANES rows
+ *     transpose_square(x, x_stride, y, y_stride)    SQUARE rows and columns
  */
 
 /* Loops over constant counts, unrolled so that the arrays they index become registers. */

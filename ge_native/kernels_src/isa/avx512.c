@@ -1,0 +1,68 @@
+/* AVX-512: 32 registers of 16 floats. A tile has 24 sums, from 6 rows and 4 panels.
+ *
+ * Tests define EMULATED_AVX512 and supply the intrinsics themselves, so that any host runs this. */
+#ifdef __x86_64__
+#include "../isa.h"
+
+#ifndef EMULATED_AVX512
+#include <immintrin.h>
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma"))),    \
+                             apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512dq,avx512bw,avx512vl,fma")
+#endif
+#endif
+
+#define ISA_TABLE avx512_isa
+#define ISA_NAME "avx512"
+#define LANES 16
+#define TILE_ROWS 6
+#define TILE_VECS 4
+#define WIDE_ROWS 0
+#define WIDE_VECS(rows) TILE_VECS
+
+#include "../leaves/vec_types.h"
+#include "avx_square.h"
+
+INLINE __mmask16 first_lanes(int64_t count) { return (__mmask16)((1u << count) - 1); }
+
+INLINE vec vec_set(float x) { return _mm512_set1_ps(x); }
+INLINE vec vec_load_half(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+INLINE vec vec_load_part(const float *p, int64_t n) {
+    return _mm512_maskz_loadu_ps(first_lanes(n), p);
+}
+INLINE void vec_store_part(float *p, vec x, int64_t n) {
+    _mm512_mask_storeu_ps(p, first_lanes(n), x);
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+
+/* Assembly for the same reason as in avx2.c: with the intrinsic, gcc spills sums. */
+INLINE vec vec_accumulate(vec sum, float a, vec b) {
+#ifdef EMULATED_AVX512
+    return vec_fma(vec_set(a), b, sum);
+#else
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(vec_set(a)), "v"(b));
+    return sum;
+#endif
+}
+
+INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
+INLINE vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
+INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE vec vec_sqrt(vec x) { return _mm512_sqrt_ps(x); }
+INLINE vec vec_floor(vec x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF); }
+INLINE vec vec_round(vec x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT); }
+
+INLINE vec vec_swap(vec x, const int distance) {
+    mask lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return _mm512_permutexvar_ps((__m512i)(lanes ^ distance), x);
+}
+
+#include "../leaves/table.h"
+
+#if defined(__clang__) && !defined(EMULATED_AVX512)
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,61 @@
+/* NEON, which every aarch64 core has: 32 registers of 4 floats. A tile has 24 sums. */
+#ifdef __aarch64__
+#include <arm_neon.h>
+
+#include "../isa.h"
+
+#define ISA_TABLE neon_isa
+#define ISA_NAME "neon"
+#define LANES 4
+#define TILE_ROWS 6
+#define TILE_VECS 4
+#define WIDE_ROWS 2
+#define WIDE_VECS(rows) 8
+#define SQUARE 4
+
+#include "../leaves/vec_types.h"
+
+INLINE vec vec_set(float x) { return vdupq_n_f32(x); }
+INLINE vec vec_load_half(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
+
+INLINE vec vec_load_part(const float *p, int64_t n) {
+    return (vec){n > 0 ? p[0] : 0, n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, 0};
+}
+
+INLINE void vec_store_part(float *p, vec x, int64_t n) {
+    if (n > 0) p[0] = x[0];
+    if (n > 1) p[1] = x[1];
+    if (n > 2) p[2] = x[2];
+}
+
+INLINE vec vec_fma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+
+/* By element, since a load that broadcasts would take a turn of the units that multiply. */
+INLINE vec vec_accumulate(vec sum, float a, vec b) {
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(b), "w"(a));
+    return sum;
+}
+
+INLINE vec vec_select(mask m, vec a, vec b) { return vbslq_f32((uint32x4_t)m, a, b); }
+/* Neither fmin nor fminnm gives b for a NaN on either side. */
+INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
+INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
+INLINE vec vec_sqrt(vec x) { return vsqrtq_f32(x); }
+INLINE vec vec_floor(vec x) { return vrndmq_f32(x); }
+INLINE vec vec_round(vec x) { return vrndnq_f32(x); }
+
+INLINE vec vec_swap(vec x, const int distance) {
+    return distance == 2 ? vextq_f32(x, x, 2) : vrev64q_f32(x);
+}
+
+INLINE void transpose_square(const float *x, int64_t x_stride, float *y, int64_t y_stride) {
+    float32x4x2_t even = vzipq_f32(vec_load(x), vec_load(x + 2 * x_stride));
+    float32x4x2_t odd = vzipq_f32(vec_load(x + x_stride), vec_load(x + 3 * x_stride));
+    EACH(half, 2) {
+        vec_store(y + 2 * half * y_stride, vzip1q_f32(even.val[half], odd.val[half]));
+        vec_store(y + (2 * half + 1) * y_stride, vzip2q_f32(even.val[half], odd.val[half]));
+    }
+}
+
+#include "../leaves/table.h"
+#endif

@@ -1,0 +1,74 @@
+"""Builds the kernels into a program for an instruction set that the host lacks."""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from ge_native import kernels
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[2]
+SOURCES = ROOT / "ge_native/kernels_src"
+FLAGS = ["-std=gnu11", "-fno-math-errno", f"-I{ROOT / 'include'}"]
+CROSS_GCC, QEMU = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+
+
+def require(*programs):
+    if platform.machine() != "x86_64":
+        pytest.skip("emulation needs an x86-64 host")
+    if missing := [program for program in programs if not shutil.which(program)]:
+        pytest.skip(f"{' and '.join(missing)} not installed")
+
+
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, check=False, **options)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
+
+
+def _build(folder, compiler, isas):
+    """The runner, which is kept until a source or the compiler changes."""
+    digest = hashlib.sha256(repr((compiler, call(compiler[0], "--version"))).encode())
+    for path in sorted([*SOURCES.rglob("*.[ch]"), *HERE.glob("*.[ch]"), Path(__file__)]):
+        digest.update(path.read_bytes())
+    program = folder / digest.hexdigest()
+    if program.exists():
+        return program
+    for stale in folder.iterdir():
+        stale.unlink()
+
+    def compile_one(source, flags):
+        target = folder / f"{source.stem}.o"
+        call(*compiler, *FLAGS, f"-I{SOURCES}", *flags, "-c", source, "-o", target)
+        return target
+
+    jobs = {SOURCES / "isa" / name: flags for name, flags in isas.items()}
+    jobs |= {source: ["-O1"] for source in [*SOURCES.glob("*.c"), HERE / "runner.c"]}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = list(pool.map(compile_one, jobs, jobs.values()))
+    call(*compiler, "-static", *objects, "-lm", "-o", folder / "linked")
+    return (folder / "linked").rename(program)
+
+
+def aarch64(cache, isa):
+    require(CROSS_GCC, QEMU)
+    isas = {"neon.c": ["-O3"], "portable.c": ["-O3"]}
+    return [QEMU, "-cpu", "cortex-a53", _build(cache.mkdir("aarch64"), [CROSS_GCC], isas), isa]
+
+
+def simde(cache, isa):
+    """With clang, since gcc takes minutes over vectors that are wider than its target's."""
+    require("clang")
+    if not Path("/usr/include/simde").is_dir():
+        pytest.skip("SIMDe (libsimde-dev) not installed")
+    if "avx2" not in kernels.available_isas():
+        pytest.skip("AVX-512 is emulated with AVX2")
+    only_table = ["-Davx2_isa=avx512_isa", "-Dportable_isa=avx512_isa"]
+    flags = ["-O1", "-mavx2", "-mfma", "-mf16c", "-Wno-psabi", "-include", HERE / "avx512.h"]
+    return [_build(cache.mkdir("simde"), ["clang", *only_table], {"avx512.c": flags}), isa]
