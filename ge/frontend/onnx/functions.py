@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import onnx
@@ -46,10 +47,10 @@ class LocalFunctions:
         return size
 
 
-def find_schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> Schema | None:
-    domain = domain_of(node.domain)
+@lru_cache(maxsize=1024)
+def find_schema(op_type: str, opset: int, domain: str = "") -> Schema | None:
     try:
-        return onnx.defs.get_schema(text(node.op_type), opsets.get(domain, 0), domain)
+        return onnx.defs.get_schema(op_type, opset, domain)
     except (onnx.defs.SchemaError, TypeError):
         return None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import filterfalse
 
 import onnx
 
@@ -63,12 +64,12 @@ def in_order(
         ready = [first]
         while ready:
             node = ready.pop()
-            missing = next((name for name in names_read(node) if not is_defined(name)), None)
+            missing = next(filterfalse(is_defined, names_read(node)), None)
             if missing is not None:
                 waiting.setdefault(missing, []).append(node)
                 continue
             yield node
-            for name in node.output:
+            for name in node.output if waiting else ():
                 ready += waiting.pop(text(name), ())
     stuck = [(name, node) for name, blocked in waiting.items() for node in blocked]
     produced = {text(output) for _, node in stuck for output in node.output}

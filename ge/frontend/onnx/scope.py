@@ -196,20 +196,23 @@ class Scope:
             self.prefix + nodes.node_name(node),
             text(node.op_type),
         )
-        where, names = describe_node(label, op_type), [*map(text, node.output)]
-        named = [*filter(None, names)]
-        for index, name in enumerate(named):
-            if name in self.values or name in named[:index]:
-                raise ModelError(f"its output {quote(name)} is defined twice", where=where)
+        names = [*map(text, node.output)]
+        named: set[str] = set()
+        for name in filter(None, names):
+            if name in self.values or name in named:
+                cause = f"its output {quote(name)} is defined twice"
+                raise ModelError(cause, where=describe_node(label, op_type))
+            named.add(name)
         guessed = bool(self._guessed) and not self._guessed.isdisjoint(nodes.names_read(node))
         results: Sequence[Value | None] | None = None
         try:
             results = self._convert(node, label, op_type)
         except UnsupportedError as error:
             if not (guessed and isinstance(error, UnknownValueError)):
-                self.refuse(where, error)
+                self.refuse(describe_node(label, op_type), error)
         except GeError as error:
             if not guessed:
+                where = describe_node(label, op_type)
                 raise (error if self.stands_for else error.at(where)) from None
         except _Lost:
             pass
@@ -233,30 +236,30 @@ class Scope:
         return self.builder.data(name, 0, type)
 
     def _convert(self, node: onnx.NodeProto, label: str, op_type: str) -> Sequence[Value | None]:
-        domain = nodes.domain_of(node.domain)
-        if custom := find_custom(f"{domain}::{text(node.op_type)}", text(node.op_type)):
+        domain, own_type = nodes.domain_of(node.domain), text(node.op_type)
+        if custom := find_custom(f"{domain}::{own_type}", own_type):
             return self._call(custom_converter(custom), node, label, op_type)
         if not self.stands_for and (function := self.reading.functions.find(node)):
             return self._inline(function, node, prefix=f"{label}/")
-        converter = None if domain else CONVERTERS.get(text(node.op_type))
-        schema = functions.find_schema(node, self.opsets)
+        converter = None if domain else CONVERTERS.get(own_type)
+        schema = functions.find_schema(own_type, self.opsets.get(domain, 0), domain)
         defined = converter or (schema and functions.has_body(schema))
-        if not defined or (converter is None and node.op_type in REFUSED):
-            raise UnsupportedError(reason_for(domain, text(node.op_type)))
-        if converter and schema is None and node.op_type == "LayerNormalization":
+        if not defined or (converter is None and own_type in REFUSED):
+            raise UnsupportedError(reason_for(domain, own_type))
+        if converter and schema is None and own_type == "LayerNormalization":
             # ONNX Runtime's optimisers wrote it into models before ONNX adopted it unchanged.
             return self._call(converter, node, label, op_type)
         if schema is None:
             raise ModelError(f"opset {self.opsets.get(domain)} has no such op type")
         if not domain and self.opsets[""] < MIN_OPSET:
-            later = functions.find_schema(node, {"": MIN_OPSET})
+            later = functions.find_schema(own_type, MIN_OPSET)
             if later is None or later.since_version != schema.since_version:
                 raise UnsupportedError(
                     f"its meaning before opset {MIN_OPSET} is not supported; "
                     "convert the model with onnx.version_converter"
                 )
         # The checker would copy a Constant's tensor, and does not know a subgraph's scope.
-        if not (node.op_type == "Constant" or schema.deprecated or nodes.subgraphs(node)):
+        if not (own_type == "Constant" or schema.deprecated or nodes.subgraphs(node)):
             try:
                 onnx.checker.check_node(node, self._checker)
             except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
