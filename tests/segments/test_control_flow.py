@@ -66,6 +66,18 @@ def test_a_branch_that_cannot_run_fails_only_when_taken(shape):
     np.testing.assert_array_equal(model.run(avoided)["y"], -2 * avoided["z"])
 
 
+def test_only_an_empty_input_would_change_the_rank():
+    model = parse("""g (float[n, 2] x) => (y) <int64[1] zero = {0}, int64[1] one = {1}> {
+        first = Slice(x, zero, one)  rows = Shape<end = 1>(first)  single = Equal(rows, one)
+        y = If(single) <then_branch = a () => (r) { r = Squeeze(first, zero) },
+                        else_branch = b () => (s) { s = Identity(first) }> }""")
+    compiled = ge.compile(model)
+    assert segment_count(compiled) is None
+    np.testing.assert_array_equal(compiled.run({"x": weights(3, 2)})["y"], weights(3, 2)[0])
+    with pytest.raises(ge.ShapeError, match="decides a rank"):
+        compiled.run({"x": weights(0, 2)})
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -59,6 +59,8 @@ def test_a_sequence_that_can_be_listed_needs_no_host(body):
         "s = SequenceConstruct(x, z, x) a = SequenceAt(s, k) y = Neg(a)",
         "s = SplitToSequence<keepdims = 0>(x)" + STACK,
         "s = SplitToSequence(x, k) a = SequenceAt(s, last) y = Relu(a)",
+        """rows = Shape<end = 1>(x)  ones = ConstantOfShape<value = int64[1] {1}>(rows)
+        s = SplitToSequence(x, ones)  a = SequenceAt(s, k)  y = Squeeze(a)""",
         "s = SplitToSequence(x, two) y = SequenceLength(s)",
         "a = SequenceConstruct(x, z) s = SequenceInsert(a, z, k)" + JOIN,
         "a = SequenceConstruct(x, z, x) s = SequenceErase(a, k)" + JOIN,

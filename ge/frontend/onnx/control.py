@@ -35,6 +35,7 @@ from ge.ops.sequences import VARYING, is_sequence, joined
 
 MAX_UNROLLED_NODES = 1024
 MAX_NESTED_RETRIES = 8
+_TRIAL_DIMS = (*((n,) for n in range(1, 9)), (1, 7), (7, 1), (2, 64, 5), (dims.MAX_SYMBOL,))
 
 
 def _subgraph(b: OnnxBuilder, arguments: list[Value]) -> OnnxBuilder:
@@ -115,7 +116,12 @@ def branch(
         return _only_branch(b, else_branch, ~taken, first)
     if isinstance(second, ShapeError):
         return _only_branch(b, then_branch, taken, second)
-    types = [widen(x.type, y.type) for x, y in zip(first, second, strict=True)]
+    pairs = [*zip(first, second, strict=True)]
+    differ = any(x.rank != y.rank and not is_sequence(x.type) for x, y in pairs)
+    if differ and (usual := _unless_empty(b, taken)) is not None:
+        with _retrying(b):
+            return (then_branch if usual else else_branch)(b)
+    types = [widen(x.type, y.type) for x, y in pairs]
     suited = [*map(_suits_device, builders, (first, second))]
     graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
     # The device checks every guard before it starts, whichever branch it then takes.
@@ -124,6 +130,24 @@ def branch(
         op = HostIf(fresh=tuple(widen.fresh))
         return _call_on_host(b, op, [condition, *arguments], graphs, types)
     return b.call(If(), [condition, *arguments], graphs).outputs
+
+
+def _unless_empty(b: OnnxBuilder, condition: Term) -> bool | None:
+    """The value of a condition on dims that only a dim of 0 seems to change. A guard ensures it.
+
+    PyTorch writes `x[:, :1].squeeze(1)` as an If whose other branch keeps the rank.
+    """
+    if condition.value.known is None:
+        return None
+    truth = condition.value.known.item()
+    names = sorted(dims.symbols_in(truth))
+    trials = ({name: row[i % len(row)] for i, name in enumerate(names)} for row in _TRIAL_DIMS)
+    usual, *others = {dims.evaluate(truth, sizes) for sizes in trials}
+    if others:
+        return None
+    b.checks.equal(truth, usual, "the condition, which decides a rank, and its usual value")
+    b.keep_guards(b.checks, "If")
+    return bool(usual)
 
 
 def _only_branch(b: OnnxBuilder, body: Body, taken: Term, other: ShapeError) -> list[Value]:

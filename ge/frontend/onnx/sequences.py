@@ -23,6 +23,7 @@ from ge.ops import sequences as ops
 from ge.ops.checks import normalize_axis
 from ge.ops.compose.terms import Term, concat, stack
 from ge.ops.host import HostOp
+from ge.ops.movement import BroadcastToD
 from ge.ops.sequences import VARYING, Items, holding, items_of, joined, place, sequence_type
 
 MAX_LISTED_PARTS = 256  # of a split; the host makes a longer one
@@ -116,16 +117,25 @@ def _part_lengths(b: OnnxBuilder, total: Dim, split: Value) -> list[Dim] | None:
     return [min(step, total - start) for start in range(0, total, step)]
 
 
+def _common_length(split: Value) -> int:
+    """The length that all parts have, or `VARYING`."""
+    if not split.rank:  # the last part may be shorter
+        return 1 if split.const == 1 else VARYING
+    if isinstance(split.producer.op, BroadcastToD):
+        (split,) = split.producer.operands
+    lengths = set() if split.const is None else {*map(int, split.const.flat)}
+    return max(lengths.pop(), 0) if len(lengths) == 1 else VARYING
+
+
 @converts("SplitToSequence")
 def split_to_sequence(
     b: OnnxBuilder, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Value:
     axis, keep = normalize_axis(axis, x.rank), bool(split or keepdims)
     before, total, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    width = (VARYING,) if split else (1,) * keep
     split = split or b.const(1, INT64)
     if (lengths := _part_lengths(b, total, split)) is None:
-        type = holding(x.type.with_shape((*before, *width, *after)))
+        type = holding(x.type.with_shape((*before, *[_common_length(split)] * keep, *after)))
         return _add(b, ops.SplitToSequence(axis=axis, keepdims=keep), [x, split], type)
     for n in lengths:
         b.checks.at_least(n, 0, "the size of a part")
