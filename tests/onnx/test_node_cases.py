@@ -29,8 +29,6 @@ REFUSED = {
 }
 # These hold the draws of one generator. test_random.py checks the distributions.
 RANDOM = r"bernoulli|training_dropout(_default)?(_mask)?$"
-# Its expected values carry the errors of a softmax whose every step is rounded to float16.
-ROUNDED = "test_attention_4d_causal_fp16_expanded"
 
 
 def as_array(value):
@@ -82,10 +80,6 @@ def pytest_generate_tests(metafunc):
         if re.search(RANDOM, name):  # not strict, since a draw may match by chance
             mark = pytest.mark.xfail(reason="random", raises=AssertionError, strict=False)
             return pytest.param(name, marks=mark)
-        if name == ROUNDED:
-            return pytest.param(
-                name, marks=pytest.mark.xfail(reason="rounding", raises=AssertionError)
-            )
         return name
 
     if "name" in metafunc.fixturenames:

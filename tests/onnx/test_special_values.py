@@ -1,5 +1,6 @@
 """Edges that random inputs never reach: NaN, infinities, extreme integers and bad indices."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -86,3 +87,15 @@ def test_a_node_cannot_expand_without_bound():
     operands = Input(1, 1, *[2] * 12), Input(*[1] * 13, 12)
     with pytest.raises(ge.UnsupportedError, match="more than 1024 parts"):
         ge.compile(one_node("GridSample", operands, mode="cubic")[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_16_bit_softmax_rounds_as_its_function_body(dtype):
+    x = weights(20, 7, dtype=dtype)
+    powers = np.exp(np.float64(x - x.max(1, keepdims=True))).astype(dtype)
+    wanted = powers / np.float64(powers).sum(1, keepdims=True).astype(dtype)
+    np.testing.assert_array_equal(np.float32(*run("Softmax", x)), np.float32(wanted))
+
+
+def test_a_float16_softmax_whose_sum_exceeds_the_type():
+    np.testing.assert_array_equal(*run("Softmax", np.zeros(2**17, np.float16)), 2.0**-17)

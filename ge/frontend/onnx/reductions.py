@@ -89,18 +89,29 @@ _arg_extreme("ArgMax", rd.ArgMaxD)
 _arg_extreme("ArgMin", rd.ArgMinD)
 
 
-def _softmax(op_type: str, op: type[rd.Softmax]) -> None:
-    @converts(op_type)
-    def convert(b: OnnxBuilder, x: Value, *, axis: int | None = None) -> Value:
-        if b.opset >= 13:
-            return b(op(axes=(normalize_axis(-1 if axis is None else axis, x.rank),)), x)
-        # Earlier opsets flatten the input to a matrix at `axis`.
-        first = normalize_axis(min(1, x.rank - 1) if axis is None else axis, x.rank)
-        return b(op(axes=tuple(range(first, x.rank))), x)
+def _softmax_axes(b: OnnxBuilder, x: Term, axis: int | None) -> Ints:
+    if b.opset >= 13:
+        return (normalize_axis(-1 if axis is None else axis, x.rank),)
+    # Earlier opsets flatten the input to a matrix at `axis`.
+    first = normalize_axis(min(1, x.rank - 1) if axis is None else axis, x.rank)
+    return tuple(range(first, x.rank))
 
 
-_softmax("Softmax", rd.SoftmaxV2)
-_softmax("LogSoftmax", rd.LogSoftmaxV2)
+@composes("Softmax")
+def softmax(b: OnnxBuilder, x: Term, *, axis: int | None = None) -> Term:
+    axes = _softmax_axes(b, x, axis)
+    if not (is_float(x.dtype) and x.dtype.itemsize == 2):
+        return x.apply(rd.SoftmaxV2(axes=axes))
+    # ONNX defines it by steps in the tensor's own type, whose roundings show in 16 bits.
+    powers = (x - x.max(*axes, keep=True)).apply(Exp()).widened()
+    total = powers.sum(*axes, keep=True)
+    rounded = total.cast(x.dtype).widened()
+    return (powers / rounded.where(rounded < np.inf, total)).cast(x.dtype)
+
+
+@composes("LogSoftmax")
+def log_softmax(b: OnnxBuilder, x: Term, *, axis: int | None = None) -> Term:
+    return x.apply(rd.LogSoftmaxV2(axes=_softmax_axes(b, x, axis)))
 
 
 @composes("Hardmax")
