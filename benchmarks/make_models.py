@@ -125,6 +125,48 @@ def distilgpt2(path: Path) -> Inputs:
     return export(model, path, {"input_ids": ids, "attention_mask": np.ones_like(ids)}, "logits")
 
 
+def distilgpt2_cached(path: Path) -> Inputs:
+    """Takes each layer's keys and values as "past.*", and returns them extended as "present.*".
+
+    The logits are the last token's. The inputs are those of one step after 64 tokens.
+    """
+    import torch
+    import transformers
+
+    model = pretrained("GPT2LMHeadModel", "distilbert/distilgpt2")
+    config = model.config
+    parts = [f"{layer}.{part}" for layer in range(config.n_layer) for part in ("key", "value")]
+    shape = 1, config.n_head, 64, config.n_embd // config.n_head
+    past = {f"past.{part}": normal(*shape, seed=i) for i, part in enumerate(parts)}
+    present = [f"present.{part}" for part in parts]
+
+    class Step(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, ids: Any, *past: Any) -> Any:
+            cache = transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
+            logits = self.model(ids, past_key_values=cache, logits_to_keep=1).logits
+            return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+    torch.onnx.export(
+        Step().eval(),
+        # Traced with one token, the model would leave out the causal mask that a prompt needs.
+        tuple(map(torch.from_numpy, (tokens(2), *past.values()))),
+        str(path),
+        input_names=["input_ids", *past],
+        output_names=["logits", *present],
+        dynamic_axes={"input_ids": {1: "new"}}
+        | {name: {2: "past"} for name in past}
+        | {name: {2: "total"} for name in present},
+        opset_version=OPSET,
+        dynamo=False,
+        external_data=False,
+    )
+    return {"input_ids": tokens(1), **past}
+
+
 def minilm(path: Path) -> Inputs:
     """The ONNX file as published, with dynamic batch and sequence axes."""
     from huggingface_hub import hf_hub_download
@@ -167,7 +209,7 @@ def chain(path: Path, length: int = 1000) -> Inputs:
 
 BUILDERS: dict[str, Builder] = {
     builder.__name__: builder
-    for builder in (mlp, chain, mobilenet, minilm, resnet50, distilgpt2, vit)
+    for builder in (mlp, chain, mobilenet, minilm, resnet50, distilgpt2, distilgpt2_cached, vit)
 }
 
 

@@ -4,6 +4,7 @@ Those that are not built here are read from $GE_MODELS, or else from benchmarks/
 """
 
 import os
+import runpy
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import ge
 from benchmarks import make_models
 from benchmarks.compare import report, turns
 from benchmarks.compare.__main__ import ai_cpu_tasks
+from tests.onnx.support import peer
 
 MODELS = Path(os.environ.get("GE_MODELS") or turns.ROOT / "benchmarks" / "models")
 
@@ -63,6 +65,22 @@ def test_one_compile_of_minilm_serves_many_shapes(tmp_path):
     shapes = [(1, 8), (3, 17), (1, 1), (2, 131), (8, 5), (3, 17), (1, 64)]
     samples = [padded_batch(*shape) for shape in shapes]
     assert_matches_onnxruntime(find_model("minilm", tmp_path), samples, tmp_path)
+
+
+def test_the_example_generates_the_tokens_of_onnxruntime(tmp_path):
+    source = find_model("distilgpt2_cached", tmp_path)
+    example = runpy.run_path(str(turns.ROOT / "examples/generate.py"))
+    reference = peer(source)
+    with ge.compile(source) as model:
+        cache = example["empty_cache"](model)
+        for prompt in ([464, 3139, 286, 4881, 318], [7454]):
+            found = [*example["generate"](model.run, cache, prompt, 20)]
+            assert found == [*example["generate"](reference, cache, prompt, 20)]
+            assert len(found) == 20
+            # The cache must not change the result: one run over the whole text ends the same.
+            assert [*example["generate"](model.run, cache, prompt + found[:-1], 1)] == found[-1:]
+        op_types = [op.type for op in model._open().ge_model.graphs[0].ops]
+    assert op_types.count("FusedAttention") == len(cache) // 2
 
 
 @pytest.mark.parametrize("wrong", [[1, 4.001], [1, np.nan], [[1, 4]]])

@@ -19,6 +19,8 @@ from ge.model.tasks import KernelType
 
 MIXED = "minilm-mixed"  # every call has another length than the one before
 MIXED_LENGTHS = (93, 8, 110, 24, 128, 41, 67, 13)
+DECODING = "distilgpt2_cached"  # a call is one token, and the cache grows from call to call
+CACHE_LENGTHS = range(48, 64)
 ROWS = (*make_models.BUILDERS, MIXED)
 
 
@@ -72,6 +74,9 @@ def _model_of(name: str) -> str:
 
 def _samples(name: str, source: Path) -> list[Feeds]:
     feeds = make_models.inputs_of(source)
+    if name == DECODING:
+        past = {key: array for key, array in feeds.items() if key.startswith("past.")}
+        return [feeds | {key: past[key][:, :, :n].copy() for key in past} for n in CACHE_LENGTHS]
     if name != MIXED:
         return [feeds]
     return [{key: array[:, :n].copy() for key, array in feeds.items()} for n in MIXED_LENGTHS]
@@ -95,7 +100,10 @@ def _compare(name: str, args: argparse.Namespace, versions: dict[str, str]) -> l
                 seconds=args.seconds,
             )
             versions.update(measured.versions)
-            rows.append(report.summarise(name, threads, ai_cpu_tasks(saved), measured))
+            row = report.summarise(name, threads, ai_cpu_tasks(saved), measured)
+            if name == DECODING:
+                row["tokens_per_second"] = {e: 1 / s for e, s in row["median_seconds"].items()}
+            rows.append(row)
     return rows
 
 

@@ -68,8 +68,14 @@ def markdown(rows: Sequence[Row], versions: Mapping[str, str]) -> str:
             "Times are medians of one call. A speed-up is the ratio of those medians, then in",
             "brackets the median of the turns' paired ratios and its 95% bootstrap interval. The",
             "error is the worst difference from ONNX Runtime, as a share of the largest output.",
+            *(_token_rates(row) for row in rows if "tokens_per_second" in row),
         ]
     )
+
+
+def _token_rates(row: Row) -> str:
+    rates = ", ".join(f"{engine} {rate:.1f}" for engine, rate in row["tokens_per_second"].items())
+    return f"\nTokens a second for {row['model']}, threads={row['threads']}: {rates}."
 
 
 def _cells(row: Row) -> list[str]:
