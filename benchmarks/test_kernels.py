@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ge.dtypes import DataType
+from ge.dtypes import from_numpy
 from ge_native import kernels
 from ge_native.kernels import Activation, ElementOp, Reduction
 from tests.kernels.harness import encode
@@ -11,11 +11,12 @@ from tests.kernels.harness import encode
 RELU = [1, 0, Activation.CLIP, 0.0, np.inf]
 
 
-def operand(shape):
+def operand(shape, dtype=np.float32):
     """Random values on a cache line's boundary, as the arena and the weights are."""
     size = int(np.prod(shape))
-    memory = np.random.default_rng(0).standard_normal(size + 16, np.float32)
-    return DataType.FLOAT, memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+    memory = np.random.default_rng(0).standard_normal(size + 32, np.float32).astype(dtype)
+    array = memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(shape)
+    return from_numpy(array.dtype), array
 
 
 def panels(cols):
@@ -51,6 +52,16 @@ def measure(benchmark):
 def test_matmul_packed(measure, rows, depth, cols):
     shapes = [(rows, depth), (panels(cols), depth, 16), (cols,)]
     measure("matmul_packed", shapes, (rows, cols), RELU, rows * depth * cols)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("rows", [1, 4, 8, 64])
+def test_matmul_packed_from_memory(benchmark, rows, dtype):
+    """Weights that outgrow the caches, as a language model's last product has."""
+    inputs, y = [operand((rows, 768)), operand((3072, 768, 16), dtype)], operand((rows, 49152))
+    benchmark.group = f"matmul_packed from memory, {rows} rows"
+    benchmark(kernels.Launch("matmul_packed", inputs, [y], [0] * 5).run)
+    assert np.isfinite(y[1]).all()
 
 
 @pytest.mark.parametrize("size", [16, 512])

@@ -8,21 +8,27 @@ from tests.kernels import harness
 from tests.kernels.emulation import builds
 from tests.kernels.emulation.remote import Runner
 
-EMULATED = {
-    "simde-avx512": builds.simde,
-    "qemu-neon": builds.aarch64,
-    "qemu-portable": builds.aarch64,
-}
+EMULATED = ["simde-avx512", "qemu-neon", "qemu-portable"]
 
 
 @pytest.fixture(scope="session")
-def commands():
-    """What starts each emulated instruction set, once it has been built."""
-    return {}
+def make_folder(pytestconfig, tmp_path_factory):
+    cache = getattr(pytestconfig, "cache", None)
+    return cache.mkdir if cache else tmp_path_factory.mktemp
+
+
+@pytest.fixture(scope="session")
+def simde(make_folder):
+    return builds.simde(make_folder("simde"))
+
+
+@pytest.fixture(scope="session")
+def qemu(make_folder):
+    return builds.aarch64(make_folder("aarch64"))
 
 
 @pytest.fixture(params=[*kernels.available_isas(), *EMULATED])
-def isa(request, commands, monkeypatch):
+def isa(request, monkeypatch):
     """Makes kernels.Launch use each instruction set in turn."""
     name = request.param
     with np.errstate(all="ignore"):
@@ -31,9 +37,8 @@ def isa(request, commands, monkeypatch):
                 if request.node.get_closest_marker("large"):
                     pytest.skip("slow to emulate; set GE_TEST_EMULATE_ALL=1")
                 monkeypatch.setattr(harness, "SPLITS", harness.SPLITS[:1])
-            if name not in commands:
-                commands[name] = EMULATED[name](request.config.cache, name.partition("-")[2])
-            with Runner(commands[name]) as runner:
+            emulator, table = name.split("-")
+            with Runner([*request.getfixturevalue(emulator), table]) as runner:
                 monkeypatch.setattr(kernels, "Launch", runner.launch)
                 yield name
         else:

@@ -2,9 +2,11 @@
 
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
+from ge_native import kernels
 from ge_native.crc32c import crc32c
 from tests.kernels.emulation.builds import CROSS_GCC, FLAGS, HERE, QEMU, ROOT, call, require
 
@@ -28,7 +30,8 @@ print(kernels.isa(), *kernels.available_isas(), round(sum(y), 3))
 )
 def test_an_older_cpu_meets_no_instruction_that_it_lacks(cpu, isas):
     require("qemu-x86_64")
-    printed = call("qemu-x86_64", "-cpu", cpu, sys.executable, "-S", "-c", CHOOSE_AND_RUN, cwd=ROOT)
+    python = [sys.executable, "-S", "-c", CHOOSE_AND_RUN]
+    printed = call("qemu-x86_64", "-cpu", cpu, *python, cwd=Path(kernels.__file__).parents[1])
     assert printed.split() == [isas[0], *isas, "1.0"]
 
 

@@ -1,4 +1,4 @@
-"""Builds the kernels into a program for an instruction set that the host lacks."""
+"""Builds runner.c for instruction sets that the host lacks, and gives commands that start it."""
 
 import hashlib
 import os
@@ -56,14 +56,14 @@ def _build(folder, compiler, isas):
     return (folder / "linked").rename(program)
 
 
-def aarch64(cache, isa):
+def aarch64(folder):
     require(CROSS_GCC, QEMU)
     isas = {"neon.c": ["-O3"], "portable.c": ["-O3"]}
-    return [QEMU, "-cpu", "cortex-a53", _build(cache.mkdir("aarch64"), [CROSS_GCC], isas), isa]
+    return [QEMU, "-cpu", "cortex-a53", _build(folder, [CROSS_GCC], isas)]
 
 
-def simde(cache, isa):
-    """With clang, since gcc takes minutes over vectors that are wider than its target's."""
+def simde(folder):
+    """With clang, which splits vectors that are wider than its target's into halves."""
     require("clang")
     if not Path("/usr/include/simde").is_dir():
         pytest.skip("SIMDe (libsimde-dev) not installed")
@@ -71,4 +71,4 @@ def simde(cache, isa):
         pytest.skip("AVX-512 is emulated with AVX2")
     only_table = ["-Davx2_isa=avx512_isa", "-Dportable_isa=avx512_isa"]
     flags = ["-O1", "-mavx2", "-mfma", "-mf16c", "-Wno-psabi", "-include", HERE / "avx512.h"]
-    return [_build(cache.mkdir("simde"), ["clang", *only_table], {"avx512.c": flags}), isa]
+    return [_build(folder, ["clang", *only_table], {"avx512.c": flags})]
