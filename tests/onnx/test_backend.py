@@ -38,8 +38,7 @@ def test_an_input_may_decide_axes_only_in_the_backend():
 
 
 def test_only_recent_compiles_are_kept(monkeypatch):
-    source = "g (float[12] x, int64[1] step) => (y) <int64[1] zero = {0}, int64[1] end = {12}> {"
-    prepared = onnx_backend.prepare(parse(source + " y = Slice(x, zero, end, zero, step) }"))
+    prepared = onnx_backend.prepare(parse(UNSQUEEZE))
     compiles = []
 
     def counting(model, **options):
@@ -47,10 +46,11 @@ def test_only_recent_compiles_are_kept(monkeypatch):
         return ge.compile(model, **options)
 
     monkeypatch.setattr(onnx_backend, "compile_model", counting)
-    steps = range(1, onnx_backend.MAX_COMPILES + 2)
-    for step in [*steps, *steps[1:], 1]:
-        np.testing.assert_array_equal(prepared.run([X, np.array([step])])[0], X[::step])
-    assert len(compiles) == len(steps) + 1
+    pairs = [(a, b) for a in range(-3, 3) for b in range(3) if a % 3 != b]
+    pairs = pairs[: onnx_backend.MAX_COMPILES + 1]
+    for axes in [*pairs, *pairs[1:], pairs[0]]:
+        assert prepared.run([X, np.array(axes)])[0].shape == np.expand_dims(X, axes).shape
+    assert len(compiles) == len(pairs) + 1
 
 
 def test_run_node():

@@ -58,6 +58,15 @@ CASES = {
         {"mode": "linear"},
     ),
     "Upsample": (each(IMAGE, [1, 1, 2.0, 1.5], [1, 1, 1, 3.0]), {"opset": 9}),
+    "Slice-steps": (
+        [
+            (X, [begin, 0], [end, 3], (-1, 1), [step, 2])
+            for begin in (0, -1, -9, 2, END)
+            for end in (0, 3, -2, 9, -END - 1)
+            for step in (1, 3, -1, -2, 2**40)
+        ],
+        {},
+    ),
     **{
         f"Slice-{step}": (
             [

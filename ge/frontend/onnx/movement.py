@@ -16,6 +16,7 @@ from ge.frontend.onnx.converter import (
     converts,
     known_dim,
     known_ints,
+    static,
 )
 from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
@@ -64,10 +65,7 @@ def constant_of_shape(b: OnnxBuilder, shape: Value, *, value: Array | None = Non
 def arange(b: OnnxBuilder, start: Term, limit: Term, delta: Term, *, stash_type: int = 1) -> Term:
     dtype = start.dtype
     start, limit, delta = (x.reshape() for x in (start, limit, delta))
-    if (step := delta.value.const) is None:
-        b.node(Require(cause="the step is 0"), [(~delta.equals(0)).value])
-    elif not step:
-        raise ShapeError("the step is 0")
+    _require_step(delta)
     if dtype.kind == "i":
         return _integer_range(b, start, limit, delta)
     if dtype.itemsize < 4:
@@ -75,6 +73,13 @@ def arange(b: OnnxBuilder, start: Term, limit: Term, delta: Term, *, stash_type:
     steps = (limit - start).cast(FLOAT64) / delta.cast(FLOAT64)
     count = run_time.length(b, steps.apply(Ceil()).cast(INT64), "the length")
     return (positions(b, count, start.dtype) * delta + start).cast(dtype)
+
+
+def _require_step(step: Term) -> None:
+    if step.value.const is None:
+        step.b.node(Require(cause="the step is 0"), [(~step.equals(0)).value])
+    elif not step.value.const:
+        raise ShapeError("the step is 0")
 
 
 def _integer_range(b: OnnxBuilder, start: Term, limit: Term, delta: Term) -> Term:
@@ -214,6 +219,20 @@ def _clamped_index(index: Dim, size: Dim, low: int, high: Dim) -> Dim:
     return dims.minimum(dims.maximum(index + negative * size, low), high)
 
 
+def _slice_by_gathering(b: OnnxBuilder, x: Term, axes: Sequence[int], *bounds: Value) -> Value:
+    """For steps that only a run can tell. `bounds` are the starts, the ends and the steps."""
+    if len(normalize_axes(axes, x.rank)) != len(axes):
+        raise ShapeError(f"the axes {axes} repeat")
+    for index, axis in enumerate(axes):
+        begin, stop, step = (Term(b, y).reshape(len(axes)).at(0, index).cast(INT64) for y in bounds)
+        _require_step(step)
+        size, back = x.shape[axis], (step < 0).cast(INT64)
+        begin, stop = ((y + size).where(y < 0, y) for y in (begin, stop))
+        last, step = -back + size, step.clip(-(2**62), 2**62)  # which cannot overflow
+        x = x.take(_integer_range(b, begin.clip(0, last), stop.clip(-back, last), step), axis)
+    return x.value
+
+
 @converts("Slice")
 def slice_(
     b: OnnxBuilder,
@@ -227,6 +246,9 @@ def slice_(
     ends: IntList = None,
     axes: IntList = None,
 ) -> Value:
+    if first and last and strides and strides.const is None:
+        listed = known_ints(which or range(static(strides.type.size, "the step count")), "the axes")
+        return _slice_by_gathering(b, Term(b, x), listed, first, last, strides)
     begins = run_time.offsets(b, first or starts, "the start", saturate=True)
     stops = run_time.offsets(b, last or ends, "the end", saturate=True)
     listed = known_ints(which or axes or range(len(begins)), "the axes")
