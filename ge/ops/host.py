@@ -6,7 +6,6 @@ A size travels between them and the segments as a *carrier*: an empty tensor of 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from ge.ops.base import Dims, Op
 from ge.ops.checks import Checks, float_dtype, require_rank
 
 _CARRIER = np.dtype(np.uint8)
+_BLOCK = 128  # boxes
 
 
 def carrier_type(size: Dim) -> TensorType:
@@ -188,24 +188,38 @@ class NonMaxSuppressionV6(HostOp):
         for batch, label in np.argwhere(eligible.any(axis=2)).tolist():
             order = np.flatnonzero(eligible[batch, label])
             order = order[np.argsort(-scores[batch, label, order], kind="stable")]
-            kept = _suppress(edges[batch, order].T.copy(), most.item(), overlap.reshape(()))
+            kept = _suppress(edges[batch, order].T, most.item(), overlap.reshape(()))
             rows += [(batch, label, box) for box in order[kept].tolist()]
         return np.array(rows, INT64).reshape(-1, 3)
 
 
-def _suppress(boxes: Array, most: int, threshold: Array) -> Sequence[int]:
-    """Greedily, from columns of two low edges, two high edges and an area, the best first."""
+def _suppress(boxes: Array, most: int, threshold: Array) -> list[int]:
+    """Greedily, from columns of two low edges, two high edges and an area, the best first.
+
+    NumPy compares a block of boxes at a time, which leaves Python one bit mask for each box.
+    """
     kept: list[int] = []
-    alive, best = np.ones(boxes.shape[1], bool), 0
-    while len(kept) < most and alive[best]:
-        kept.append(best)
-        box, rest = boxes[:, best, None], boxes[:, best:]
-        sides = np.minimum(box[2:4], rest[2:4]) - np.maximum(box[:2], rest[:2])
-        shared = np.maximum(sides[0], 0) * np.maximum(sides[1], 0)
-        alive[best:] &= ~((shared > 0) & (shared / (box[4] + rest[4] - shared) > threshold))
-        alive[best] = False
-        best += int(alive[best:].argmax())
+    for start in range(0, boxes.shape[1], _BLOCK):
+        if len(kept) >= most:
+            break
+        places = np.arange(start, min(start + _BLOCK, boxes.shape[1]))
+        if kept:
+            places = places[~_overlap(boxes[:, kept], boxes[:, places], threshold).any(axis=0)]
+        block, suppressed = boxes[:, places], 0
+        masks = np.packbits(_overlap(block, block, threshold), axis=1, bitorder="little")
+        for index, place in enumerate(places.tolist()):
+            if len(kept) < most and not suppressed >> index & 1:
+                kept.append(place)
+                suppressed |= int.from_bytes(masks[index].tobytes(), "little")
     return kept
+
+
+def _overlap(first: Array, second: Array, threshold: Array) -> Array:
+    """For each pair of boxes, whether their intersection over their union is above a threshold."""
+    a, b = np.ascontiguousarray(first)[:, :, None], np.ascontiguousarray(second)[:, None, :]
+    sides = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), 0)
+    shared = sides[0] * sides[1]
+    return np.asarray((shared > 0) & (shared / (a[4] + b[4] - shared) > threshold))
 
 
 class HostIf(HostOp):

@@ -167,8 +167,8 @@ for order in (0, 1):
     case("Unique", ints("n", "h"), sorted=order, outputs=4, empty=False)
     case("Unique", ints(2, "h", between=(0, 2)), axis=-1, sorted=order, outputs=4)
 for center in (0, 1):
-    _boxes = Input("n", 60, 4, between=(0, 1)), Input("n", 3, 60)
-    case("NonMaxSuppression", *_boxes, [20], [0.3], [-0.5], center_point_box=center, empty=False)
+    _boxes = Input("n", 300, 4, between=(0, 1)), Input("n", 3, 300)
+    case("NonMaxSuppression", *_boxes, [70], [0.6], [-0.5], center_point_box=center, empty=False)
     case("NonMaxSuppression", *_boxes, [END], center_point_box=center, empty=False)
 case("Scatter", Input(3, "w"), [[1, -1], [0, 1]], Input(2, 2), opset=10)
 case("ScatterElements", Input(2, "w"), [[1, -1], [0, 2]], Input(2, 2), axis=1)
