@@ -60,7 +60,7 @@ def _convert(reading: Reading, input_shapes: Mapping[str, inputs.ShapeSpec]) -> 
         title = "1 node is" if count == 1 else f"{count} nodes are"
         refusal = UnsupportedNodesError(
             "\n  ".join([f"{title} not supported:", *reading.refusals]),
-            remedy="make an input that decides a shape an initializer, or use ge.onnx_backend"
+            remedy="make an input that decides a rank or axes constant, or use ge.onnx_backend"
             if reading.deciding_inputs
             else "ge.register_op can supply a missing op",
         )
