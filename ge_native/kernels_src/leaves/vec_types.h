@@ -17,9 +17,14 @@
  */
 
 /* Loops over constant counts, unrolled so that the arrays they index become registers. */
+#ifdef __clang__ /* given a count, it decides before inlining has made the loop's own a constant */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
 #define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++)
-#define EACH_HALVING(distance) UNROLLED for (int distance = LANES / 2; distance; distance /= 2)
+#define EACH_HALVING(distance)                                                                     \
+    _Pragma("GCC unroll 4") for (int distance = LANES / 2; distance; distance /= 2)
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t mask __attribute__((vector_size(LANES * sizeof(float))));
