@@ -89,7 +89,7 @@ _arg_extreme("ArgMax", rd.ArgMaxD)
 _arg_extreme("ArgMin", rd.ArgMinD)
 
 
-def _softmax_axes(b: OnnxBuilder, x: Term, axis: int | None) -> Ints:
+def _softmax_axes(b: OnnxBuilder, x: Term, axis: int | None) -> tuple[int, ...]:
     if b.opset >= 13:
         return (normalize_axis(-1 if axis is None else axis, x.rank),)
     # Earlier opsets flatten the input to a matrix at `axis`.
