@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from ge.dtypes import DataType
 from ge.ops import elementwise as ew
 from ge.ops.activations import Softplus
-from ge.ops.movement import GatherElements, PadV3D
+from ge.ops.movement import GatherElements, GatherV2D, PadV3D
 from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceSumD
 from ge.ops.windows import FusedConv2D
+from tests.passes import patterns as p
 from tests.passes.cases import F64, I64, cube, declines, fires, rows
 
 
@@ -56,3 +58,19 @@ fires("sign", "FusedElementwise", lambda b: b(ew.Sign(), rows(b)))
 declines("sign", lambda b: b(ew.Sign(), b.input(6, dtype=np.int8)))
 fires("float_function", "FusedElementwise", lambda b: b(Softplus(), rows(b)))
 declines("float_function", lambda b: b(Softplus(), b.input(6, dtype=F64)))
+
+
+def tied(count=512, axis=0, last_weight=1):
+    def case(b):
+        table = np.random.default_rng(0).integers(-1, 2, (count, 128)).astype(np.float32)
+        weights = table.T.copy()
+        weights[-1, -1], table[-1, -1] = last_weight, 1
+        ids = b(ew.Cast(dst_type=DataType.INT32), b.input(3, 2))
+        found = b(GatherV2D(axis=axis, negative_index_support=True), b.const(table), ids)
+        return p.matmul(b, b.input(2, 128), b.const(weights)), found
+
+    return case
+
+
+fires("gather_from_weights", "Cast GatherV2D TransposeD FusedMatMul", tied())
+declines("gather_from_weights", tied(count=16), tied(axis=1), tied(last_weight=2))
