@@ -211,8 +211,10 @@ def broadcast(a: Dim, b: Dim) -> Dim:
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
     parts = {*_args(a, Kind.BROADCAST), *_args(b, Kind.BROADCAST)}
-    # Beside d, min(d, limit) can only be d or 1. Position tables are cut to length this way.
-    parts -= {part for part in parts if any(_is_capped(part, other) for other in parts)}
+    # Beside d, the length of a cut such as [:limit] or [-1:] can only be d or 1.
+    for part in _ordered(parts):
+        if any(_is_capped(part, other) for other in parts - {part}):
+            parts.remove(part)
     if len(parts) == 1:
         return parts.pop()
     return _atom(Kind.BROADCAST, _ordered(parts), 0, max(bounds(part)[1] for part in parts))
@@ -307,8 +309,11 @@ def _args(dim: Dim, kind: Kind) -> tuple[Dim, ...]:
 
 
 def _is_capped(dim: Dim, other: Dim) -> bool:
+    """Whether `dim` is at most `other`, and is 0 only if that is."""
     args = _args(dim, Kind.MIN)
-    return dim != other and other in args and any(isinstance(a, int) and a > 0 for a in args)
+    if other in args and any(isinstance(a, int) and a > 0 for a in args):
+        return True
+    return provably_le(dim, other) and provably_le(minimum(other, 1), dim)
 
 
 def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:

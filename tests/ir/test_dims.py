@@ -100,3 +100,14 @@ def test_products_of_long_sums_stay_short_and_still_divide():
     assert evaluate(power, {f"s{index}": 1 for index in range(40)}) == 41**8
     assert (long * a * 4) // long == 4 * a
     assert (long * 6) // long == 6
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_tail_of_an_axis_broadcasts_to_the_axis(count):
+    length = (dims.symbol("h") + 31) // 32
+    assert dims.broadcast(length - dims.maximum(0, length - count), length) == length
+
+
+def test_a_cut_that_may_be_empty_stays_in_a_broadcast():
+    length = dims.symbol("h")
+    assert dims.evaluate(dims.broadcast(dims.maximum(0, length - 1), length), {"h": 1}) == 0
