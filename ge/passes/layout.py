@@ -14,7 +14,8 @@ from ge.ir.types import FLOAT32
 from ge.ops.base import Ints
 from ge.ops.elementwise import Add, Div, Elementwise, Mul, Sqrt, Sub
 from ge.ops.movement import ConcatD, GatherV2D, PadV3D, Reshape, StridedSliceD, TransposeD
-from ge.ops.reductions import BNInfer, Reduction, Softmax
+from ge.ops.products import BatchMatMulV2
+from ge.ops.reductions import BNInfer, FusedLayerNorm, Reduction, Softmax
 from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, source
 
@@ -73,6 +74,11 @@ def _has_one_user(x: Value) -> bool:
     return all(use.node is first for use in x.uses)
 
 
+def _is_read_by_rows(x: Value) -> bool:
+    """No transpose sinks below such a reader. A transformer's residuals would each keep two."""
+    return any(isinstance(use.node.op, FusedLayerNorm | BatchMatMulV2) for use in x.uses)
+
+
 def _is_vector(x: Value) -> bool:
     return sum(dim != 1 for dim in x.shape) <= 1
 
@@ -85,7 +91,7 @@ def _untransposed(b: Rewriter, inputs: Sequence[Value]) -> tuple[Ints, list[Valu
         return None
     sinks = {x: _sinkable(x) == perm for x in dict.fromkeys(inputs)}
     costly = [x for x in sinks if not (sinks[x] or x.const is not None or _is_vector(x))]
-    if len(costly) > _is_channels_first(perm):
+    if len(costly) > (_is_channels_first(perm) and not _is_read_by_rows(b.root.output)):
         return None
     undone, inverse = [], _inverse(perm)
     for x in inputs:

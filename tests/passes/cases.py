@@ -325,6 +325,7 @@ declines(
     lambda b: p.add(b, turned(b), b.input(4, "n", 3)),
     lambda b: p.add(b, turned(b), b.weights(2, 1, 1, 1)),
     shared(turned, p.neg),
+    lambda b: p.dense(b, p.add(b, p.transpose(b, cube(b), 0, 2, 1), b.input("n", 4, 3))),
 )
 fires(
     "sink_below_slice",
