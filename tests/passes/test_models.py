@@ -38,7 +38,9 @@ ABSORBED = {
 @pytest.mark.parametrize("name", WANTED)
 def test_every_pattern_is_recognised(name, tmp_path):
     graph = import_model(find_model(name, tmp_path), {})
-    for _, run in ALL_PASSES[:-1]:  # the last would hide a stray formula in a chain
+    for stage, run in ALL_PASSES:
+        if stage == "fuse_elementwise":  # it would hide a stray formula in a chain
+            break
         run(graph)
     graph.verify()
     counts = op_counts(graph).items()
