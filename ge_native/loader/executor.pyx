@@ -393,9 +393,14 @@ cdef class Executor:
 
 
 cdef inline bint is_ready(value, dtype) noexcept:
-    """Whether kernels can read this value where it is."""
+    """Whether kernels can read this value where it is.
+
+    Types are compared by number, since an unpickled array has a dtype object of its own. The last
+    test covers the byte order too.
+    """
     return (
         cnp.PyArray_CheckExact(value)
-        and <PyObject *>cnp.PyArray_DESCR(<cnp.ndarray>value) == <PyObject *>dtype
+        and dtype is not None
+        and cnp.PyArray_TYPE(<cnp.ndarray>value) == (<cnp.dtype>dtype).type_num
         and cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>value)
     )

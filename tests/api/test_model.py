@@ -118,6 +118,7 @@ def test_a_bad_input_is_named_and_the_model_stays_usable(model, change, message)
     [
         np.asfortranarray,
         lambda x: x.astype(">f4"),
+        lambda x: pickle.loads(pickle.dumps(x)),
         lambda x: np.repeat(x, 2, axis=1)[:, ::2],
         lambda x: x[::-1].copy()[::-1],
         lambda x: np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape),
