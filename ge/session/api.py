@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ge.errors import ArgumentError, UnsupportedError
 from ge.model import om
+from ge.model.heap import collection_paused
 from ge.rt import open_driver
 from ge.session.arguments import as_path, thread_cap
 from ge.session.model import Model, prepare
@@ -59,7 +60,8 @@ def compile(
 
     passes = from_keywords(disabled_passes, dump_graphs)
     options = device_options(driver, threads, passes=passes, half_weights=weight_dtype == "float16")
-    return Model(prepare(build(source, input_shapes or {}, options), driver), threads)
+    with collection_paused():
+        return Model(prepare(build(source, input_shapes or {}, options), driver), threads)
 
 
 def load(

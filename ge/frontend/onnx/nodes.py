@@ -1,4 +1,8 @@
-"""Facts about the nodes of an ONNX graph: their names, their order and what they read."""
+"""Facts about the nodes of an ONNX graph: their names, their order and what they read.
+
+Code that runs for every node slices a repeated field before it loops over it, since protobuf
+ends an iteration with a slow exception.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from ge.frontend.onnx.reader import text
 
 def node_name(node: onnx.NodeProto) -> str:
     """An unnamed node goes by its first output."""
-    return text(node.name or next(filter(None, node.output), ""))
+    return text(node.name or next(filter(None, node.output[:]), ""))
 
 
 def domain_of(domain: str | bytes) -> str:
@@ -25,7 +29,7 @@ def opset_versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    return [attr.g for attr in node.attribute if attr.HasField("g")]
+    return [attr.g for attr in node.attribute[:] if attr.HasField("g")]
 
 
 def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
@@ -38,7 +42,7 @@ def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 def names_read(node: onnx.NodeProto) -> list[str]:
     """Its inputs, and the outer values that its subgraphs use."""
-    names = [text(name) for name in node.input if name]
+    names = [text(name) for name in node.input[:] if name]
     for graph in subgraphs(node):
         own = {
             *(text(info.name) for info in graph.input),

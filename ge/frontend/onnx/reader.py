@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ def read_file(path: Path) -> bytes:
         raise FileError(f"cannot read {quote(path)}: {reason}") from None
 
 
+@cache
 def element_type(number: int) -> DType:
     try:
         name = onnx.TensorProto.DataType.Name(number).lower()
@@ -61,15 +63,17 @@ def element_type(number: int) -> DType:
 
 
 def read_tensor(tensor: onnx.TensorProto, model_path: Path | None) -> Array:
-    dtype = element_type(tensor.data_type)
-    if any(dim < 0 for dim in tensor.dims):
-        raise ModelError(f"its shape {list(tensor.dims)} has a negative dim")
+    dtype, shape = element_type(tensor.data_type), tensor.dims[:]
+    if min(shape, default=0) < 0:
+        raise ModelError(f"its shape {shape} has a negative dim")
     try:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             return _read_external(tensor, dtype, model_path)
+        if dtype == np.float32 and (data := tensor.raw_data):  # as nearly all weights are
+            return np.frombuffer(data, dtype).reshape(shape)
         return np.asarray(onnx.numpy_helper.to_array(tensor), dtype)
     except (ValueError, OverflowError) as error:
-        raise ModelError(f"its data does not fit the shape {list(tensor.dims)}: {error}") from None
+        raise ModelError(f"its data does not fit the shape {shape}: {error}") from None
 
 
 def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: Path | None) -> Array:

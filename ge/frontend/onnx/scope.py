@@ -196,7 +196,7 @@ class Scope:
             self.prefix + nodes.node_name(node),
             text(node.op_type),
         )
-        names = [*map(text, node.output)]
+        names = [*map(text, node.output[:])]
         named: set[str] = set()
         for name in filter(None, names):
             if name in self.values or name in named:
@@ -264,7 +264,7 @@ class Scope:
                 onnx.checker.check_node(node, self._checker)
             except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
                 raise ModelError(quote(str(error).splitlines()[0])[1:-1]) from None
-        for attr in node.attribute:
+        for attr in node.attribute[:]:
             if attr.name in _FLAGS and attr.i not in (0, 1):
                 raise ModelError(f"the attribute {attr.name} is {attr.i}, but must be 0 or 1")
         if converter:
@@ -273,7 +273,7 @@ class Scope:
         return self._inline(body, node, stands_for=(label, op_type))
 
     def _operands(self, node: onnx.NodeProto) -> list[Value | None]:
-        operands = [self._read(text(name)) if name else None for name in node.input]
+        operands = [self._read(text(name)) if name else None for name in node.input[:]]
         if node.op_type not in _TAKE_SEQUENCES:
             require_tensors(operands)
         return operands
@@ -281,13 +281,13 @@ class Scope:
     def _call(
         self, converter: Converter, node: onnx.NodeProto, label: str, op_type: str
     ) -> list[Value]:
-        attrs = {text(attr.name): self._attribute(attr) for attr in node.attribute}
+        attrs = {text(attr.name): self._attribute(attr) for attr in node.attribute[:]}
         if unknown := sorted(attrs.keys() - converter.attributes):
             raise UnsupportedError(f"the attribute {quote(unknown[0])} is not supported")
         if any(node.input[converter.max_inputs :]):
             raise UnsupportedError(f"input {converter.max_inputs} is not supported")
         b = self.builder
-        b.name, b.opset, b.wanted = label, self.opsets.get("", 0), [*map(bool, node.output)]
+        b.name, b.opset, b.wanted = label, self.opsets.get("", 0), [*map(bool, node.output[:])]
         b.added.clear()
         operands = self._operands(node)
         while operands and operands[-1] is None:
