@@ -1,0 +1,94 @@
+"""Saves the models that every later release must still run, with ONNX Runtime's results.
+
+    python -m tests.released.make_files tests/released/v1
+
+A folder is made once, when its format version is released, and never again.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+import onnxruntime
+from onnx import numpy_helper
+
+import ge
+
+HEADER = '<ir_version: 8, opset_import: ["": 17]>'
+
+# Each is a graph, the shapes of its weights, its other constants, and the shapes of its inputs.
+VISION = """vision (float[n, 3, h, w] x) => (float[n, 5] y) {
+    stem = Conv<strides=[2, 2], pads=[1, 1, 1, 1]>(x, w0, b0)
+    a = Relu(stem)
+    b = Conv<pads=[1, 1, 1, 1]>(a, w1)
+    sum = Add(a, b)
+    c = Conv<group=16, pads=[1, 1, 1, 1]>(sum, w2)
+    d = HardSwish(c)
+    e = Conv<group=2>(d, w3)
+    f = MaxPool<kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1>(e)
+    g = AveragePool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(f)
+    joined = Concat<axis=1>(f, g)
+    pooled = GlobalAveragePool(joined)
+    flat = Flatten(pooled)
+    y = Gemm<transB=1>(flat, w4)
+}"""
+TEXT = """text (int64[n, s] ids, float[n, 1, 1, s] mask) => (float[n, s, 8] y, int64[n, s] best) {
+    e = Gather(table, ids)
+    x = LayerNormalization(e, gamma, beta)
+    qkv = MatMul(x, w)
+    heads = Reshape(qkv, by_head)
+    t = Transpose<perm=[0, 2, 1, 3]>(heads)
+    q, k, v = Split<axis=1>(t)
+    kt = Transpose<perm=[0, 1, 3, 2]>(k)
+    scores = MatMul(q, kt)
+    masked = Add(scores, mask)
+    p = Softmax(masked)
+    o = MatMul(p, v)
+    back = Transpose<perm=[0, 2, 1, 3]>(o)
+    merged = Reshape(back, by_token)
+    gate = Sigmoid(merged)
+    gated = Mul(gate, x)
+    y = Atan(gated)
+    best = ArgMax<axis=2, keepdims=0>(y)
+}"""
+CONTROL = """control (int64 count, bool flag, float[n, 4] x) => (float[n, 4] y) {
+    y = Loop<body=turn (int64 i, bool go, float[n, 4] state) => (bool again, float[n, 4] next) {
+        again = Identity(go)
+        product = MatMul(state, w)
+        next = If<
+            then_branch=yes () => (float[n, 4] a) { a = Tanh(product) },
+            else_branch=no () => (float[n, 4] b) { b = Neg(product) }
+        >(flag)
+    }>(count, , x)
+}"""
+
+
+def cases():
+    rng = np.random.default_rng(0)
+
+    def normal(**shapes):
+        return {k: (rng.standard_normal(s) / 3).astype(np.float32) for k, s in shapes.items()}
+
+    filters = normal(w0=(16, 3, 3, 3), w1=(16, 16, 3, 3), w2=(16, 1, 3, 3), w3=(6, 8, 1, 1))
+    yield VISION, filters | normal(b0=16, w4=(5, 12)), normal(x=(1, 3, 26, 30))
+    shapes = {"by_head": np.array([0, 0, 6, 4]), "by_token": np.array([0, 0, 8])}
+    weights = normal(table=(20, 8), gamma=8, beta=8, w=(8, 24))
+    yield TEXT, weights | shapes, {"ids": rng.integers(0, 20, (2, 5))} | normal(mask=(2, 1, 1, 5))
+    scalars = {"count": np.array(3), "flag": np.array(True)}
+    yield CONTROL, normal(w=(4, 4)), scalars | normal(x=(2, 4))
+
+
+def main(folder):
+    folder.mkdir()
+    for text, constants, inputs in cases():
+        model = onnx.parser.parse_model(HEADER + text)
+        model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+        results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+        outputs = {o.name: result for o, result in zip(model.graph.output, results, strict=True)}
+        ge.compile(model).save(folder / f"{model.graph.name}.om")
+        np.savez_compressed(folder / f"{model.graph.name}.npz", **inputs, **outputs)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

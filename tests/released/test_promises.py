@@ -1,0 +1,28 @@
+"""Programs and files made for an earlier release keep working."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ge
+from ge_native import kernels
+from tests.released.surface import surface
+from tests.support.graphs import assert_same
+
+HERE = Path(__file__).parent
+
+
+def test_no_public_or_stored_name_has_gone():
+    promised = (HERE / "surface.txt").read_text().splitlines()
+    assert sorted(set(promised) - set(surface())) == []
+
+
+@pytest.mark.parametrize("lowered_again", [False, True])
+@pytest.mark.parametrize("name", ["v1/vision", "v1/text", "v1/control"])
+def test_a_released_file_gives_its_results(name, lowered_again, monkeypatch):
+    if lowered_again:
+        monkeypatch.setattr(kernels, "VERSION", -1)
+    with ge.load(HERE / f"{name}.om") as model, np.load(HERE / f"{name}.npz") as arrays:
+        found = model.run({info.name: arrays[info.name] for info in model.inputs})
+        assert_same(found, {info.name: arrays[info.name] for info in model.outputs}, 1e-4)
