@@ -99,3 +99,14 @@ def test_a_16_bit_softmax_rounds_as_its_function_body(dtype):
 
 def test_a_float16_softmax_whose_sum_exceeds_the_type():
     np.testing.assert_array_equal(*run("Softmax", np.zeros(2**17, np.float16)), 2.0**-17)
+
+
+@pytest.mark.parametrize("given", ["", "end", "end step"])
+def test_a_backward_slice_clamps_the_largest_end(given):
+    """ONNX Runtime reads this end as "through the first element". ONNX and NumPy do not."""
+    operands = {"start": [-1], "end": [2**63 - 1], "axis": [0], "step": [-1]}
+    ports = [Input(1, dtype=np.int64) if k in given.split() else v for k, v in operands.items()]
+    model, inputs = one_node("Slice", [Input("n"), *ports])
+    values = {f"x{i}": v for i, v in enumerate([np.ones(3, np.float32), *operands.values()])}
+    with ge.compile(model) as compiled:
+        assert compiled.run({name: values[name] for name in inputs})["y0"].shape == (0,)
