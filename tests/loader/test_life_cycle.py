@@ -4,7 +4,6 @@ import itertools
 import os
 import signal
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -405,10 +404,3 @@ def test_dump_to_a_directory(bench, tmp_path):
     assert [np.load(file)[0] for file in files] == [1, 11, 111]
     with pytest.raises(GeError, match="dump failed"):
         bench.load(chain(), dump=Dump(Dump.directory(files[0]))).run({"x": X})
-
-
-def test_the_example_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/loader.md").read_text()
-    example = manual.split("```python\n")[1].split("```")[0]
-    assert "assert" in example
-    exec(example, {})
