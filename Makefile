@@ -18,7 +18,7 @@ test: .venv/with-test
 lint: .venv/with-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint ge_native
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint ge_native
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
