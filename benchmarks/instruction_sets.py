@@ -1,0 +1,136 @@
+"""Times typical layers on each vector instruction set: `python -m benchmarks.instruction_sets`.
+
+One core, warm caches, and the best of several interleaved rounds. It needs no models.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.compare.report import hardware
+from ge.dtypes import from_numpy
+from ge_native import kernels
+from ge_native.kernels import Activation
+from tests.kernels.harness import encode
+
+ROUNDS, ROUND_SECONDS = 12, 0.004
+RELU = 1, 0, Activation.CLIP, 0.0, math.inf
+GELU = 1, 0, Activation.GELU, 0.0, 0.0
+
+Shape = tuple[int, ...]
+
+
+class Layer(NamedTuple):
+    title: str
+    kernel: str
+    shapes: Sequence[Shape]  # of the inputs, then of the output
+    params: Sequence[float]
+    products: int = 0  # as the direct method counts them
+
+
+def panels(cols: int) -> int:
+    return -(-cols // 16)
+
+
+def product(rows: int, depth: int, cols: int, epilogue: Sequence[float] = RELU) -> Layer:
+    shapes = (rows, depth), (panels(cols), depth, 16), (cols,), (rows, cols)
+    title = f"product {rows}x{depth}x{cols}" + " with GELU" * (epilogue is GELU)
+    return Layer(title, "matmul_packed", shapes, epilogue, rows * depth * cols)
+
+
+def convolution(
+    kernel: str, size: int, channels: int, outputs: int, taps: int, stride: int, dilation: int = 1
+) -> Layer:
+    depth, side, pad = taps * taps * channels, size // stride, taps // 2 * dilation
+    weights: list[Shape] = [(1, panels(outputs), depth, 16)]
+    if kernel == "conv2d_winograd":
+        weights.append((36, panels(outputs), channels, 16))
+    elif kernel == "depthwise_conv2d":
+        depth, weights = taps * taps, [(taps, taps, channels)]
+    shapes = (1, size, size, channels), *weights, (outputs,), (1, side, side, outputs)
+    params = *RELU, taps, taps, stride, stride, dilation, dilation, pad, pad
+    title = f"{kernel} {size}x{size}x{channels} to {outputs}, {taps}x{taps}/{stride}"
+    title += f", dilation {dilation}" * (dilation > 1)
+    return Layer(title, kernel, shapes, params, side * side * outputs * depth)
+
+
+def attention(length: int, depth: int, heads: int = 12) -> Layer:
+    width = heads * depth
+    params = 1, heads, heads, length, length, depth, depth, 0.125, 0, 0, *[0, 0, depth, width] * 4
+    title = f"attention {heads}x{length}x{depth}"
+    return Layer(title, "attention", [(length, width)] * 4, params, 2 * length * length * width)
+
+
+def pool(mode: int, size: int, channels: int, stride: int) -> Layer:
+    shapes = (1, size, size, channels), (1, size // stride, size // stride, channels)
+    title = f"{'average' if mode else 'max'} pool {size}x{size}x{channels}, 3x3/{stride}"
+    return Layer(title, "pool2d", shapes, (mode, 3, 3, stride, stride, 1, 1, 1, 1, 1, 1))
+
+
+def layers() -> Iterator[Layer]:
+    for sizes in (1, 64, 64), (16, 16, 16), (1, 768, 3072), (8, 384, 1536), (128, 384, 1536):
+        yield product(*sizes)
+    yield product(128, 384, 1536, GELU)
+    for sizes in (197, 3072, 768), (3136, 64, 256), (196, 1024, 256), (49, 512, 2048):
+        yield product(*sizes)
+    for sizes in (12544, 32, 16), (3136, 24, 144), (3136, 144, 24), (784, 192, 32), (196, 576, 96):
+        yield product(*sizes)
+    yield convolution("conv2d", 224, 3, 64, 7, 2)
+    yield convolution("conv2d", 224, 3, 32, 3, 2)
+    yield convolution("conv2d", 56, 128, 128, 3, 2)
+    yield convolution("conv2d", 7, 512, 512, 3, 1)
+    for size, channels in (56, 64), (28, 128), (14, 256), (7, 512):
+        yield convolution("conv2d_winograd", size, channels, channels, 3, 1)
+    for size, channels, *window in (112, 96, 3, 2), (56, 144, 3, 1), (14, 384, 3, 1):
+        yield convolution("depthwise_conv2d", size, channels, channels, *window)
+    for size, channels, *window in (28, 240, 5, 1), (28, 192, 7, 1), (33, 576, 3, 1, 2):
+        yield convolution("depthwise_conv2d", size, channels, channels, *window)
+    yield from (attention(128, 32), attention(197, 64), pool(0, 112, 64, 2), pool(1, 35, 256, 1))
+    yield Layer("softmax 16x16", "softmax", [(16, 16)] * 2, (1, 2, 0))
+    shapes = (128, 384), (384,), (384,), (128, 384)
+    yield Layer("layer norm 128x384", "layer_norm", shapes, (1, 1, 1, 1e-5, 0))
+
+
+def aligned_normal(shape: Shape) -> NDArray[np.float32]:
+    """Random values on a cache line's boundary, as the arena and the weights are."""
+    size = math.prod(shape)
+    memory = np.random.default_rng(0).standard_normal(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+def bind(layer: Layer) -> kernels.Launch:
+    *inputs, y = ((from_numpy(x.dtype), x) for x in map(aligned_normal, layer.shapes))
+    return kernels.Launch(layer.kernel, inputs, [y], encode(layer.params))
+
+
+def seconds(launch: kernels.Launch, repeat: int) -> float:
+    start = time.thread_time()
+    launch.run(repeat)
+    return (time.thread_time() - start) / repeat
+
+
+def main() -> None:
+    names = [name for name in kernels.available_isas() if name != "portable"] or ["portable"]
+    print(f"{hardware()}. Microseconds, and GFLOP/s in brackets.\n")
+    print(f"| Layer | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
+    for layer in layers():
+        launch, best = bind(layer), dict.fromkeys(names, math.inf)
+        repeat = math.ceil(ROUND_SECONDS / max(seconds(launch, 2), 1e-6))
+        for name in names * ROUNDS:
+            kernels.select_isa(name)
+            best[name] = min(best[name], seconds(launch, repeat))
+        cells = (
+            f"{1e6 * t:.4g}" + f" ({2e-9 * layer.products / t:.0f})" * bool(layer.products)
+            for t in best.values()
+        )
+        print(f"| {layer.title} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()
