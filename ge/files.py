@@ -8,6 +8,7 @@ import os
 import stat
 from collections.abc import Iterable
 
+from ge import limits
 from ge.errors import ArgumentError, FileError, quote
 
 Path = str | os.PathLike[str]
@@ -35,6 +36,7 @@ def map_file(path: Path, *, populate: bool = False) -> memoryview:
         try:
             status = os.fstat(descriptor)
             _require_regular(status)
+            limits.FILE_BYTES.check(status.st_size, f"the file {quote(name)}")
             if status.st_size == 0:
                 return memoryview(b"")
             flags = mmap.MAP_PRIVATE | (mmap.MAP_POPULATE if populate else 0)

@@ -29,6 +29,8 @@ FORMAT_NUMBERS = {
     "FRACTAL_Z_3D": 33,
 }
 _RESERVED_FORMAT = 40
+# The attribute of a descriptor from a vendor's file whose shape does not give its bytes.
+STORED_BYTES = "_stored_bytes"
 UNKNOWN_DIM = -1  # in a host program, which reads sizes from its arrays
 
 
@@ -67,7 +69,10 @@ class Edge(NamedTuple):
 
 @dataclass(slots=True)
 class OpDesc:
-    """An operator. The four input lists are parallel, and hold connected inputs only."""
+    """An operator. The four input lists are parallel, and hold connected inputs only.
+
+    A Data op from another tool's file also has an input descriptor: the input as it was declared.
+    """
 
     name: str
     type: str

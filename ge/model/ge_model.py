@@ -13,6 +13,7 @@ from ge.model.tasks import TaskDef
 
 DATA_TYPES = frozenset({"Data", "AippData", "AnnData"})
 HOST_PROGRAM = "_host_program"  # the attribute of a model whose graphs the host runs
+VENDOR = "_vendor_compiled"  # the attribute of a model whose kernels are Ascend binaries
 
 
 @dataclass(slots=True)
@@ -30,11 +31,15 @@ class GeModel:
     attrs: Attrs = field(default_factory=dict)
     binaries: dict[str, bytes] = field(default_factory=dict)  # device code, by kernel or op name
     libraries: dict[str, bytes] = field(default_factory=dict)  # shared objects of custom ops
-    segments: list[GeModel] = field(default_factory=list)  # their weights are this model's
+    segments: list[GeModel] = field(default_factory=list)  # ours share this model's weights
 
     @property
     def is_host_program(self) -> bool:
         return self.attrs.get(HOST_PROGRAM) is True
+
+    @property
+    def is_vendor(self) -> bool:
+        return self.attrs.get(VENDOR) is True
 
     def data_ops(self) -> list[OpDesc]:
         """The root graph's inputs, by their `index` attribute or else in node order."""

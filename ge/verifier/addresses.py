@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ge.dtypes import item_bits
 from ge.errors import ModelError
-from ge.model.descs import Edge, OpDesc, TensorDesc
+from ge.model.descs import STORED_BYTES, Edge, OpDesc, TensorDesc
 from ge.model.shapes import Reg
 from ge.verifier.program import Program, integer, integers
 
@@ -99,13 +99,18 @@ class Addresses:
     def tensor(self, desc: TensorDesc) -> Tensor:
         return desc.dtype, tuple([x if type(x) is int else self.value(x) for x in desc.shape])
 
+    def extent(self, desc: TensorDesc) -> int:
+        if STORED_BYTES in desc.attrs:
+            return integer(desc.attrs, STORED_BYTES)
+        return byte_count(self.tensor(desc))
+
     def input(
         self, op: OpDesc, port: int, size: int | None = None, role: str = ""
     ) -> Operand | None:
         if not port < len(op.input_offsets) == len(op.input_descs):
             raise ModelError(f"input {port} lacks a descriptor or an offset")
         role, desc = role or f"input {port}", op.input_descs[port]
-        size = byte_count(self.tensor(desc)) if size is None else size
+        size = self.extent(desc) if size is None else size
         if port < len(op.is_input_const) and op.is_input_const[port]:
             return self._place(Region.WEIGHTS, desc.data_offset, size, role)
         if _is_marked(op, "_input_memory_type", port, _OTHER_MEMORY):
@@ -122,7 +127,7 @@ class Addresses:
         is_empty = integer(desc.attrs, "_memory_size_calc_type", 0) == _ALWAYS_EMPTY
         if is_empty or _is_marked(op, "_output_memory_type", port, _OTHER_MEMORY):
             return None
-        size = byte_count(self.tensor(desc)) if size is None else size
+        size = self.extent(desc) if size is None else size
         offset = self.value(op.output_offsets[port])
         return self._tensor_at(desc, offset, size, role, Edge(op.id, port))
 

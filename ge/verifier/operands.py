@@ -117,7 +117,7 @@ class Operands:
             tuple(map(at.tensor, op.output_descs)),
         )
         if kernel is None:
-            extents = tuple(map(byte_count, inputs + outputs))
+            extents = tuple(map(at.extent, (*op.input_descs, *op.output_descs)))
         elif isinstance(params := op.attrs["_kernel_params"], list | tuple):
             extents = _extents(kernel, inputs, outputs, tuple(map(at.value, params)))
         else:

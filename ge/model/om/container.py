@@ -6,13 +6,26 @@ import struct
 from collections.abc import Sequence
 from enum import IntEnum
 
+from google.protobuf.message import Error as ProtobufError
+
 from ge.errors import FileError, Status, UnsupportedError
 from ge_native.crc32c import crc32c
 
 FORMAT_VERSION = 1
 WEIGHT_ALIGNMENT = 4096
+MAGIC = b"IMOD"
+# What the codecs raise for a record or a message that breaks the format's rules.
+MALFORMED = (
+    ProtobufError,
+    struct.error,
+    AttributeError,
+    LookupError,
+    OverflowError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
-_MAGIC = b"IMOD"
 _PRODUCER = b"ge-sdk\0\0"
 _CONTAINER_VERSION = 0x20000000
 _IR_VERSION = 2
@@ -20,10 +33,14 @@ _IR_VERSION = 2
 # IR version, model count; body length.
 _HEADER = struct.Struct("<4sII III56x 4x 32s4x 8sI20x II24x Q64x")
 _HEADER_CRC = slice(12, 16)
+_CHECKSUM_FLAG = 81  # the offset of the byte that says whether a vendor's file has a checksum
 _COUNT = struct.Struct("<I4x")
 _ENTRY = struct.Struct("<I4xQQ")
+_NARROW_COUNT, _NARROW_ENTRY = struct.Struct("<I"), struct.Struct("<III")  # in older vendor files
 _PADDING = struct.Struct("<II")  # a record of MODEL_INOUT_INFO, of a kind that readers skip
 _PADDING_KIND = 0xFFFF
+_BAD_TABLE = "the file is corrupt: its partition table does not fit its contents"
+_WRONG_SIZE = Status.ACL_ERROR_GE_EXEC_MODEL_DATA_SIZE_INVALID
 
 
 class Partition(IntEnum):
@@ -69,7 +86,7 @@ def pack(name: str, models: Sequence[dict[Partition, memoryview]]) -> list[memor
     short_name = name.encode(errors="replace")[:31].decode(errors="ignore").encode()
     header = bytearray(
         _HEADER.pack(
-            *(_MAGIC, _HEADER.size, _CONTAINER_VERSION),
+            *(MAGIC, _HEADER.size, _CONTAINER_VERSION),
             *(0, body_crc, crc32c(weights)),
             *(short_name, _PRODUCER, FORMAT_VERSION, _IR_VERSION),
             *(len(models), sum(map(len, pieces))),
@@ -83,7 +100,9 @@ def unpack(file: memoryview, *, verify_weights: bool) -> list[dict[int, memoryvi
     """The partitions of each model in a file, as views of it, once its checksums hold."""
     body_crc, weights_crc, count = _check_header(file)
     body = file[_HEADER.size :]
-    models = _read_tables(body, count)
+    models = read_tables(body, count)
+    if Partition.WEIGHTS_DATA not in models[0] or any(Partition.TASK_INFO not in m for m in models):
+        raise damaged(_BAD_TABLE)
     weights = models[0][Partition.WEIGHTS_DATA]
     if crc32c(body[weights.stop :], crc32c(body[: weights.start])) != body_crc:
         raise damaged("the file is corrupt: the checksum of its graph and tasks does not match")
@@ -92,27 +111,27 @@ def unpack(file: memoryview, *, verify_weights: bool) -> list[dict[int, memoryvi
     return [{kind: body[span] for kind, span in spans.items()} for spans in models]
 
 
-def _check_header(file: memoryview) -> tuple[int, int, int]:
-    """Returns the checksums of the body and of the weights, and the number of models."""
-    wrong_size = Status.ACL_ERROR_GE_EXEC_MODEL_DATA_SIZE_INVALID
-    if not _MAGIC.startswith(bytes(file[:4])):
+def is_ours(file: memoryview) -> bool:
+    """Whether GE wrote this `.om` file. Raises if it is none at all."""
+    if not MAGIC.startswith(bytes(file[:4])):
         raise FileError(
             f"this is not a GraphEngine .om file: it starts with {bytes(file[:4])!r}, "
-            f"not {_MAGIC!r}",
+            f"not {MAGIC!r}",
             status=Status.ACL_ERROR_GE_PARAM_INVALID,
             remedy="compile an ONNX model with ge.compile, and load the file that it saves",
         )
     if len(file) < _HEADER.size:
         cause = f"the file is truncated: it has {len(file)} bytes, less than its header alone"
-        raise damaged(cause, wrong_size)
+        raise damaged(cause, _WRONG_SIZE)
+    header_crc, body_crc, _, _, producer = _HEADER.unpack_from(file)[3:8]
+    is_summed_by_vendor = file[_CHECKSUM_FLAG] != 0
+    return producer == _PRODUCER or (bool(header_crc or body_crc) and not is_summed_by_vendor)
+
+
+def _check_header(file: memoryview) -> tuple[int, int, int]:
+    """Returns the checksums of the body and of the weights, and the number of models."""
     header = bytearray(file[: _HEADER.size])
-    fields = _HEADER.unpack(header)
-    header_crc, body_crc, weights_crc, _, producer, version, _, count, length = fields[3:]
-    if producer != _PRODUCER and not (header_crc or body_crc):
-        raise UnsupportedError(
-            "the file was made by another GraphEngine compiler, and GE cannot read such files",
-            remedy="compile the source model with ge.compile",
-        )
+    header_crc, body_crc, weights_crc, _, _, version, _, count, length = _HEADER.unpack(header)[3:]
     header[_HEADER_CRC] = bytes(4)
     if crc32c(header) != header_crc:
         raise damaged("the file is corrupt: the checksum of its header does not match")
@@ -122,31 +141,34 @@ def _check_header(file: memoryview) -> tuple[int, int, int]:
             "which this release of GE reads",
             remedy="upgrade ge-sdk, or compile the model again with this release",
         )
-    expected = _HEADER.size + length
-    if len(file) != expected:
-        fault = "truncated" if len(file) < expected else "too long"
-        raise damaged(f"the file is {fault}: it has {len(file)} bytes, not {expected}", wrong_size)
+    check_length(file, length)
     return body_crc, weights_crc, count
 
 
-def _read_tables(body: memoryview, count: int) -> list[dict[int, slice]]:
+def check_length(file: memoryview, body_length: int) -> None:
+    if len(file) != (expected := _HEADER.size + body_length):
+        fault = "truncated" if len(file) < expected else "too long"
+        raise damaged(f"the file is {fault}: it has {len(file)} bytes, not {expected}", _WRONG_SIZE)
+
+
+def read_tables(body: memoryview, count: int, *, is_wide: bool = True) -> list[dict[int, slice]]:
     """For each model, where its partitions lie in the body."""
-    corrupt = damaged("the file is corrupt: its partition table does not fit its contents")
+    head, entry = (_COUNT, _ENTRY) if is_wide else (_NARROW_COUNT, _NARROW_ENTRY)
     models, end = [], 0
     for _ in range(count):
-        entries = end + _COUNT.size
-        start = end = entries + _ENTRY.size * int.from_bytes(body[end : end + 4], "little")
+        entries = end + head.size
+        start = end = entries + entry.size * int.from_bytes(body[end : end + 4], "little")
         if start > len(body):
-            raise corrupt
+            raise damaged(_BAD_TABLE)
         spans: dict[int, slice] = {}
-        for kind, offset, size in _ENTRY.iter_unpack(body[entries:start]):
+        for kind, offset, size in entry.iter_unpack(body[entries:start]):
             if kind in spans or start + offset != end:
-                raise corrupt
+                raise damaged(_BAD_TABLE)
             spans[kind] = slice(end, end + size)
             end += size
-        if not {Partition.MODEL_DEF, Partition.TASK_INFO} <= spans.keys():
-            raise corrupt
+        if Partition.MODEL_DEF not in spans:
+            raise damaged(_BAD_TABLE)
         models.append(spans)
-    if end != len(body) or not models or Partition.WEIGHTS_DATA not in models[0]:
-        raise corrupt
+    if end != len(body) or not models:
+        raise damaged(_BAD_TABLE)
     return models

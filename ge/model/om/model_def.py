@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ge import limits
 from ge.errors import describe_node
 from ge.model.descs import Attrs, Edge, GraphDesc, OpDesc
 from ge.model.ge_model import GeModel
@@ -24,7 +25,7 @@ from ge.model.shapes import Guard, Instruction, Opcode, Reg, ShapeProgram
 _NAME = "_ge.name"
 _SHAPES = "_ge.shapes"
 _ABSENT_LAYOUT = "FORMAT_RESERVED"
-_CONTROL_PORT = -1
+CONTROL_PORT = -1
 
 
 def write_model_def(model: GeModel) -> bytes:
@@ -46,7 +47,9 @@ def write_model_def(model: GeModel) -> bytes:
 
 
 def read_model_def(data: memoryview) -> GeModel:
+    limits.MESSAGE_BYTES.check(len(data), "the graph")
     message = ModelDef.FromString(bytes(data))
+    check_node_count(message)
     attrs, own = read_attrs(message.attr)
     model = GeModel(read_text(message.name), attrs=attrs)
     if _SHAPES in own:
@@ -56,6 +59,13 @@ def read_model_def(data: memoryview) -> GeModel:
         ops = [_read_op(op, ids) for op in graph.op]
         model.graphs.append(GraphDesc(read_text(graph.name), ops, read_attrs(graph.attr)[0]))
     return model
+
+
+def check_node_count(message: Any) -> None:
+    """A graph counts as one more node, so that empty ones are bounded too."""
+    limits.NODES.check(len(message.graph) - 1, "the model")
+    nodes = sum(len(graph.op) for graph in message.graph)
+    limits.NODES.check(nodes + len(message.graph) - 1, "the model")
 
 
 def _unique_names(ops: list[OpDesc]) -> dict[int, str]:
@@ -86,7 +96,7 @@ def _write_op(op: OpDesc, names: dict[int, str]) -> Fields:
         "has_out_attr": True,  # without it, other tools ignore the id and the offsets
         "id": op.id,
         "stream_id": op.stream_id,
-        "input": inputs + [f"{names[source]}:{_CONTROL_PORT}" for source in op.control_inputs],
+        "input": inputs + [f"{names[source]}:{CONTROL_PORT}" for source in op.control_inputs],
         "input_desc": descs,
         "is_input_const": op.is_input_const,
         "output_desc": [write_desc(desc) for desc in op.output_descs],
@@ -107,7 +117,7 @@ def _read_op(message: Any, ids: dict[str, int]) -> OpDesc:
         producer, _, port = text.rpartition(":")
         if not text:
             absent_inputs.append(position)
-        elif int(port) == _CONTROL_PORT:
+        elif int(port) == CONTROL_PORT:
             control_inputs.append(ids[producer])
         else:
             edges.append(Edge(ids[producer], int(port)))

@@ -2,34 +2,19 @@
 
 from __future__ import annotations
 
-import struct
-
 import numpy as np
-from google.protobuf.message import Error as ProtobufError
 from numpy.typing import NDArray
 
+from ge import limits
 from ge.errors import GeError, ModelError, quote
 from ge.files import Path, file_name, map_file, write_atomically
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
 from ge.model.om import container
-from ge.model.om.container import Partition
+from ge.model.om.container import MALFORMED, Partition
 from ge.model.om.model_def import read_model_def, write_model_def
 from ge.model.om.side_tables import read_kernel_store, write_inout_info, write_kernel_store
 from ge.model.om.task_def import read_tasks, write_tasks
-
-_PROTOBUF_LIMIT = (1 << 31) - 1
-# What the codecs raise for a record or a message that breaks the format's rules.
-_MALFORMED = (
-    ProtobufError,
-    struct.error,
-    AttributeError,
-    LookupError,
-    OverflowError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
 
 
 def save(model: GeModel, path: Path) -> None:
@@ -38,7 +23,7 @@ def save(model: GeModel, path: Path) -> None:
     try:
         with collection_paused():
             models = [_partitions(model), *(_partitions(s, is_root=False) for s in model.segments)]
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise ModelError(f"the model cannot be saved: {error}") from error
     write_atomically(name, container.pack(model.name, models))
 
@@ -46,17 +31,31 @@ def save(model: GeModel, path: Path) -> None:
 def load(path: Path, *, verify: bool = True) -> GeModel:
     """Read a model, whose weights stay in the mapped file. `verify` checks their checksum too."""
     name = file_name(path)
-    file = map_file(name, populate=verify)
+    file = map_file(name)
     try:
-        root, *segments = container.unpack(file, verify_weights=verify)
-        weights = np.frombuffer(root[Partition.WEIGHTS_DATA], np.uint8)
-        with collection_paused():
-            model = _model(root, weights)
-            model.segments = [_model(partitions, weights) for partitions in segments]
-            return model
+        if container.is_ours(file) and verify:  # only now is it worth reading whole
+            file = map_file(name, populate=True)
+        return parse(file, verify=verify)
     except GeError as error:
         error.at(f"file {quote(name)}")
         raise
+
+
+def parse(file: memoryview, *, verify: bool = True) -> GeModel:
+    """The model in a file's bytes, ours or a vendor's. Its weights are a view of them."""
+    try:
+        with collection_paused():
+            if not container.is_ours(file):
+                from ge.model.om.vendor_file import read_vendor_file
+
+                return read_vendor_file(file)
+            root, *segments = container.unpack(file, verify_weights=verify)
+            weights = np.frombuffer(root[Partition.WEIGHTS_DATA], np.uint8)
+            model = _model(root, weights)
+            model.segments = [_model(partitions, weights) for partitions in segments]
+            return model
+    except MALFORMED as error:
+        raise container.damaged(f"the file is malformed: {error!r:.300}") from error
 
 
 def _partitions(model: GeModel, is_root: bool = True) -> dict[Partition, memoryview]:
@@ -72,19 +71,17 @@ def _partitions(model: GeModel, is_root: bool = True) -> dict[Partition, memoryv
     if model.libraries:
         parts[Partition.CUST_AICPU_KERNELS] = memoryview(write_kernel_store(model.libraries))
     parts[Partition.TASK_INFO] = memoryview(write_tasks(model.tasks))
-    if max(len(parts[Partition.MODEL_DEF]), len(parts[Partition.TASK_INFO])) > _PROTOBUF_LIMIT:
+    largest = max(len(parts[Partition.MODEL_DEF]), len(parts[Partition.TASK_INFO]))
+    if largest > limits.MESSAGE_BYTES.most:
         raise ValueError("its graph or its tasks take more than protobuf's limit of 2 GiB")
     return parts
 
 
 def _model(partitions: dict[int, memoryview], weights: NDArray[np.uint8]) -> GeModel:
     nothing = memoryview(b"")
-    try:
-        model = read_model_def(partitions[Partition.MODEL_DEF])
-        model.tasks = read_tasks(partitions[Partition.TASK_INFO])
-        model.binaries = read_kernel_store(partitions.get(Partition.TBE_KERNELS, nothing))
-        model.libraries = read_kernel_store(partitions.get(Partition.CUST_AICPU_KERNELS, nothing))
-    except _MALFORMED as error:
-        raise container.damaged(f"the file is malformed: {error!r}") from error
+    model = read_model_def(partitions[Partition.MODEL_DEF])
+    model.tasks = read_tasks(partitions[Partition.TASK_INFO])
+    model.binaries = read_kernel_store(partitions.get(Partition.TBE_KERNELS, nothing))
+    model.libraries = read_kernel_store(partitions.get(Partition.CUST_AICPU_KERNELS, nothing))
     model.weights = weights
     return model

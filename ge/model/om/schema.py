@@ -2,11 +2,14 @@
 
 A field reads `number name:type`, with `[]` after the name if it repeats and `?` if it belongs to
 the message's oneof; no type means uint32. Maps are declared as the repeated entries that they
-are on the wire, which keeps their order in our hands. Enums are declared as int32.
+are on the wire, which keeps their order in our hands. Enums are declared as int32, except for
+text dumps, which spell out their names.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -15,12 +18,14 @@ _GE_PROTO = {
     "AttrEntry": "1 key:string, 2 value:AttrDef",
     "AttrDef": """1 list?:ListValue, 2 s?:bytes, 3 i?:int64, 4 f?:float, 5 b?:bool, 7 bt?:bytes,
         10 func?:NamedAttrs, 11 td?:TensorDescriptor, 12 t?:TensorDef, 13 g?:GraphDef,
-        14 list_list_int?:ListListInt, 15 dt?:int64""",
+        14 list_list_int?:ListListInt, 15 dt?:int64, 16 list_list_float?:ListListFloat""",
     "ListValue": """2 s[]:bytes, 3 i[]:int64, 4 f[]:float, 5 b[]:bool, 7 bt[]:bytes,
         8 td[]:TensorDescriptor, 9 t[]:TensorDef, 10 g[]:GraphDef, 11 na[]:NamedAttrs,
         12 dt[]:int64, 20 val_type:int32""",
     "ListListInt": "1 list_list_i[]:ListInt",
     "ListInt": "1 list_i[]:int64",
+    "ListListFloat": "1 list_list_f[]:ListFloat",
+    "ListFloat": "1 list_f[]:float",
     "NamedAttrs": "1 name:string, 2 attr[]:AttrEntry",
     "ShapeDef": "1 dim[]:int64",
     "TensorDescriptor": """1 name:string, 2 dtype:int32, 3 shape:ShapeDef, 4 layout:string,
@@ -65,6 +70,15 @@ _DOMI = {
     "LabelSwitchByIndexDef": "1 op_index, 2 label_max",
 }
 
+# Each enum's names, numbered from 0.
+_ENUMS = {
+    "DataType": """UNDEFINED FLOAT FLOAT16 INT8 UINT8 INT16 UINT16 INT32 INT64 UINT32 UINT64 BOOL
+        DOUBLE STRING DUAL_SUB_INT8 DUAL_SUB_UINT8 COMPLEX64 COMPLEX128 QINT8 QINT16 QINT32 QUINT8
+        QUINT16 RESOURCE STRING_REF DUAL VARIANT BF16 INT4 UINT1 INT2 UINT2 COMPLEX32""",
+    "ListValueType": "NONE STRING INT FLOAT BOOL BYTES TENSOR_DESC TENSOR GRAPH NAMED_ATTRS DATA_TYPE",
+}
+_ENUM_PREFIXES = {"DataType": "DT_", "ListValueType": "VT_LIST_"}
+
 
 def _add_field(message: descriptor_pb2.DescriptorProto, package: str, text: str) -> None:
     number, declaration = text.split()
@@ -72,15 +86,22 @@ def _add_field(message: descriptor_pb2.DescriptorProto, package: str, text: str)
     field = message.field.add(name=name.rstrip("[]?"), number=int(number))
     field.label = field.LABEL_REPEATED if name.endswith("[]") else field.LABEL_OPTIONAL
     if kind[:1].isupper():
-        field.type, field.type_name = field.TYPE_MESSAGE, f".{package}.{kind}"
+        field.type = field.TYPE_ENUM if kind in _ENUMS else field.TYPE_MESSAGE
+        field.type_name = f".{package}.{kind}"
     else:
         field.type = getattr(field, f"TYPE_{(kind or 'uint32').upper()}")
     if name.endswith("?"):
         field.oneof_index = 0
 
 
-def _message_class(package: str, messages: dict[str, str], root: str) -> Any:
+def _message_class(
+    package: str, messages: dict[str, str], root: str, enums: Iterable[str] = ()
+) -> Any:
     file = descriptor_pb2.FileDescriptorProto(name=package, package=package, syntax="proto3")
+    for name in enums:
+        values = file.enum_type.add(name=name).value
+        for number, value in enumerate(_ENUMS[name].split()):
+            values.add(name=_ENUM_PREFIXES[name] + value, number=number)
     for name, fields in messages.items():
         message = file.message_type.add(name=name)
         if "?" in fields:
@@ -89,6 +110,19 @@ def _message_class(package: str, messages: dict[str, str], root: str) -> Any:
             _add_field(message, package, field)
     _POOL.AddSerializedFile(file.SerializeToString())
     return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"{package}.{root}"))
+
+
+@cache
+def text_dump_class() -> Any:
+    """A ModelDef that also has a GraphDef's fields, since a dump may be either."""
+    messages = {
+        name: fields.replace("dtype:int32", "dtype:DataType").replace(
+            "val_type:int32", "val_type:ListValueType"
+        )
+        for name, fields in _GE_PROTO.items()
+    }
+    messages["ModelDef"] += ", 5 output[]:string, 6 op[]:OpDef"
+    return _message_class("ge.text", messages, "ModelDef", _ENUMS)
 
 
 _POOL: Any = descriptor_pool.DescriptorPool()

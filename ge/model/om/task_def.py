@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ge import limits
 from ge.model import tasks
 from ge.model.om.schema import ModelTaskDef
 from ge.model.om.values import Fields, read_text, write_text
@@ -38,7 +39,9 @@ def write_tasks(task_defs: list[TaskDef]) -> bytes:
 
 
 def read_tasks(data: memoryview) -> list[TaskDef]:
+    limits.MESSAGE_BYTES.check(len(data), "the task list")
     messages = ModelTaskDef.FromString(bytes(data)).task
+    limits.TASKS.check(len(messages), "the model")
     defaults: Fields = {"type": tasks.TaskType.KERNEL}
     return [TaskDef(**defaults | _read_fields(message)) for message in messages]
 

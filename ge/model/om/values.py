@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ge import limits
 from ge.dtypes import DataType, from_numpy, to_numpy
 from ge.model.descs import Attrs, TensorDesc, byte_count
 from ge.model.shapes import Reg, Size
@@ -46,7 +47,7 @@ _STORED_TYPES = {data_type: int(data_type) for data_type in DataType} | {
     DataType.DOUBLE: 12,
     DataType.INT4: 28,
 }
-_RUN_TIME_TYPES = {stored: data_type for data_type, stored in _STORED_TYPES.items()}
+RUN_TIME_TYPES = {stored: data_type for data_type, stored in _STORED_TYPES.items()}
 _LIST_FIELDS = {1: "s", 2: "i", 3: "f", 4: "b", 5: "bt", 6: "td", 7: "t", 9: "na", 10: "dt"}
 _LIST_TYPES = {name: number for number, name in _LIST_FIELDS.items()}
 
@@ -100,6 +101,8 @@ def write_desc(desc: TensorDesc, *, is_array: bool = False) -> Fields:
 
 def read_desc(message: Any) -> TensorDesc:
     dims = message.shape.dim[:]
+    if len(dims) > limits.RANK.most:
+        limits.RANK.check(len(dims), "a tensor")
     attrs: Attrs = {}
     origin_shape = None
     if entries := message.attr:
@@ -108,7 +111,7 @@ def read_desc(message: Any) -> TensorDesc:
         if _ORIGIN_SHAPE in own:
             origin_shape = tuple(own[_ORIGIN_SHAPE])
     return TensorDesc(
-        _RUN_TIME_TYPES[message.dtype],
+        RUN_TIME_TYPES[message.dtype],
         tuple(dims),
         read_text(message.layout),
         read_text(message.name),

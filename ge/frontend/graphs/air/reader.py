@@ -21,12 +21,12 @@ from ge.frontend.graphs.nodes import CONSTANT_TYPES, INPUT_TYPES, Node, Tensor
 from ge.frontend.graphs.schema import Schema, find_schema
 from ge.frontend.graphs.subgraphs import Returned, subgraph_keywords
 from ge.model.descs import TensorDesc
+from ge.model.om.foreign import LIST_FIELDS, filled_field
 from ge.model.om.values import OWN, read_attrs, read_desc, read_text
 from ge.ops.formats import PLAIN_FORMATS
 
 _CONTROL_PORT = -1
 _BOOKKEEPING = ("_input_name", "_output_name", "_opt_input", "_ir_", PARENT_INDEX)
-_LIST_FIELDS = ("s", "i", "f", "b", "bt", "td", "t", "g", "na", "dt")  # by val_type, from 1
 _SIMPLE_FIELDS = ("s", "i", "f", "b", "bt")
 
 
@@ -256,9 +256,8 @@ def _corrects(key: str) -> str:
 
 def _settle_list(values: Any) -> str:
     """Other tools may leave out a list's element type. Returns the field that holds it."""
-    filled = [field for field in _LIST_FIELDS if getattr(values, field)]
-    field = filled[0] if filled else "i"
-    values.val_type = _LIST_FIELDS.index(field) + 1
+    field = filled_field(values)
+    values.val_type = LIST_FIELDS.index(field) + 1
     return field
 
 
