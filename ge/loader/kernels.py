@@ -133,6 +133,7 @@ class KernelStore:
         symbol = symbol or attrs.get(op.attrs, f"{op.name}_kernelname", op.name)
         binaries = self._model.binaries
         image = binaries.get(op.name) or binaries.get(symbol)
+        image = image or attrs.get(op.attrs, f"{op.name}_tvmbin", b"")  # before there were stores
         if not image:
             raise ModelError("the model does not hold its binary", status=Status.INTERNAL_ERROR)
         magic = attrs.get(op.attrs, "tvm_magic", "")

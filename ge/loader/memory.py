@@ -10,7 +10,7 @@ from ge import rt
 from ge.dtypes import DataType
 from ge.errors import ArgumentError, DeviceError, ModelError, Status
 from ge.loader import attrs
-from ge.model.descs import OpDesc, TensorDesc, byte_count
+from ge.model.descs import STORED_BYTES, OpDesc, TensorDesc, byte_count
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Size
 from ge.rt import Driver
@@ -236,6 +236,8 @@ class ModelMemory:
         else:
             memory_type = _entry(op, "_input_memory_type", index)
             region, offset = self._place(desc, op.input_offsets[index], memory_type, on_chip)
+        if size is None and on_chip and STORED_BYTES in desc.attrs:
+            size = attrs.get_count(desc.attrs, STORED_BYTES)
         if size is not None:
             return self.layout.add_operand(op, DataType.UINT8, (size,), region, offset, use)
         return self.layout.add_operand(op, desc.dtype, desc.shape, region, offset, use)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ge.errors import ArgumentError, ModelError, Status
+from ge.errors import ArgumentError, ModelError, Status, UnsupportedError
 from ge.loader.kernels import KernelStore
 from ge.loader.memory import allocate
 from ge.loader.ports import Ports
@@ -34,6 +34,11 @@ class PreparedModel:
         if ge_model.is_host_program:
             cause = "the model is a host program, which no single DavinciModel can run"
             raise ModelError(cause, remedy="open it with ge.load")
+        if ge_model.is_vendor and ge_model.segments:
+            raise UnsupportedError(
+                "the vendor compiled the model in parts, for shapes that only its host code infers",
+                remedy="compile it for fixed shapes",
+            )
         self.ge_model = ge_model
         self.driver = driver
         self.ports = Ports(ge_model)

@@ -18,6 +18,7 @@ from ge.frontend import graphs
 from ge.frontend.stored import damage_as_model_error, restore_graph
 from ge.ir.graph import ComputeGraph
 from ge.model.ge_model import GeModel
+from ge.model.graph_files import is_graph_file
 from ge.model.heap import collection_paused
 from ge.ops.host import needs_host
 from ge.rt import Driver
@@ -52,7 +53,7 @@ def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
 
 
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:
-    if isinstance(source, str | os.PathLike) and Path(os.fsdecode(source)).suffix.lower() == ".air":
+    if isinstance(source, str | os.PathLike) and is_graph_file(source):
         source = graphs.Graph.load(source)
     if "ge.anf" in sys.modules:  # or else there is no KernelGraph, and no need to import it
         from ge import anf

@@ -46,6 +46,12 @@ def _describe(desc: TensorDesc, program: ShapeProgram) -> TensorInfo:
 def prepare(
     model: GeModel, driver: Driver, *, allow_code: bool = False
 ) -> PreparedModel | PreparedSegments:
+    if model.is_vendor and driver.name.partition(":")[0] != "ascend":
+        raise UnsupportedError(
+            "the model was compiled by the vendor's toolkit: its kernels are Ascend binaries, "
+            f"which the device {quote(driver.name)} cannot execute",
+            remedy='compile the source model with ge.compile or GE\'s atc, or use device="ascend"',
+        )
     if not model.is_host_program:
         return PreparedModel(model, driver, allow_code=allow_code)
     from ge.loader.segmented import PreparedSegments

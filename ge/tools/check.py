@@ -60,7 +60,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _summary(model: GeModel) -> str:
-    if model.is_host_program:
+    if model.is_host_program or model.segments:
         tasks = sum(len(segment.tasks) for segment in model.segments)
         return f"{_counted(tasks, 'task')} in {_counted(len(model.segments), 'segment')}"
     streams = len({task.stream_id for task in model.tasks})

@@ -41,7 +41,8 @@ def verify(
     """
     given = shapes.dims_for(model, input_shapes) if input_shapes else None
     limits = limits or Limits.of(open_driver("cpu"))
-    if not model.is_host_program:
+    is_in_parts = model.is_vendor and bool(model.segments)
+    if not (model.is_host_program or is_in_parts):
         return _verify_tasks(model, given, limits)
     known = dict(zip(model.shapes.symbols, given or (), strict=False))
     findings: list[Finding] = []
@@ -50,6 +51,9 @@ def verify(
         report = _verify_tasks(segment, shapes.dims_among(segment, known), limits)
         findings += (f._replace(text=f"in segment {index}, {f.text}") for f in report.findings)
         checked += (dims for dims in report.checked if dims not in checked)
+    if is_in_parts:
+        text = "the vendor's host code runs the root graph, so only the compiled parts were checked"
+        findings.append(Finding(Kind.UNPROVEN, text, (), {}))
     return Report(tuple(findings), tuple(checked))
 
 

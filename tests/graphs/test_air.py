@@ -7,7 +7,7 @@ import pytest
 
 import ge
 from ge import op
-from ge.frontend.graphs import air
+from ge.model import graph_files
 from ge.model.om.schema import ModelDef
 from tests.graphs.oracles import conv, hwcn
 from tests.graphs.support import assert_close, data, floats, reloaded, rng, run
@@ -154,7 +154,7 @@ def test_a_file_that_another_tool_saved_again_loads_and_damage_to_it_is_an_error
 def test_files_that_are_not_graphs_or_are_too_new(tmp_path, monkeypatch):
     with ge.compile(sample_graph()) as model:
         model.save(tmp_path / "model.air")
-    monkeypatch.setattr(air, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(graph_files, "FORMAT_VERSION", 2)
     sample_graph().save(tmp_path / "new.air")
     monkeypatch.undo()
     for name, message in (("model", "ge.load"), ("new", "version 2"), ("absent", "cannot read")):

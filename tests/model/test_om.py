@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ge.dtypes import DataType
-from ge.errors import ArgumentError, FileError, GeError, ModelError, Status, UnsupportedError
+from ge.errors import ArgumentError, FileError, ModelError, Status, UnsupportedError
 from ge.model import om, tasks
 from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
@@ -21,7 +21,6 @@ from ge.model.tasks import KernelContext, KernelDef, TaskDef, TaskType
 from ge_native.crc32c import crc32c
 
 VERSION_1_FILE = Path(__file__).with_name("version_1.om")
-VENDOR_FILES = sorted((Path(__file__).parents[3] / "shared/data/vendor").glob("*.om"))
 
 
 def exact(value):
@@ -288,10 +287,3 @@ def test_paths_that_hold_no_model(tmp_path):
 def test_records_that_cannot_be_saved(tmp_path, ops, cause):
     with pytest.raises(ModelError, match=cause):
         om.save(GeModel(graphs=[GraphDesc("g", ops)]), tmp_path / "m.om")
-
-
-@pytest.mark.skipif(not VENDOR_FILES, reason="needs .om files from a vendor's compiler")
-def test_vendor_files_are_refused_by_name():
-    for path in VENDOR_FILES:
-        with pytest.raises(GeError, match="another GraphEngine compiler"):
-            om.load(path)

@@ -32,6 +32,8 @@ _CLASSES: dict[int, Callable[[], TaskInfo]] = {
     TaskType.STREAM_LABEL_SWITCH_BY_INDEX: control.LabelSwitchByIndexTaskInfo,
     TaskType.STREAM_LABEL_GOTO: control.LabelGotoTaskInfo,
     TaskType.MODEL_EXIT: markers.ModelExitTaskInfo,
+    TaskType.CMO: markers.CacheHintTaskInfo,
+    TaskType.BARRIER: markers.CacheHintTaskInfo,
 }
 
 

@@ -19,7 +19,7 @@ from ge.model.tasks import KernelDef, KernelType, TaskDef
 from ge.rt import TaskError
 from ge_native.loader.args import Args, relocate_sm_desc
 from ge_native.loader.callbacks import token_for
-from ge_native.loader.layout import FEATURE_MAP
+from ge_native.loader.layout import FEATURE_MAP, WEIGHTS
 
 if TYPE_CHECKING:
     from ge.loader.davinci_model import DavinciModel
@@ -260,7 +260,23 @@ class KernelTaskInfo(TaskInfo):
             self.flowtable = table = model.pool.store(_flowtable(kernel))
         op = self._find_op(context.op_index, Status.PARAM_INVALID)
         offsets = context.args_offset[: 2 * context.args_count]
+        if context.is_flowtable and model.prepared and model.prepared.ge_model.is_vendor:
+            offsets = self._find_addresses(kernel.flowtable)
         model.binder.add_logical_addresses(op, table, offsets)
+
+    def _find_addresses(self, flowtable: bytes) -> bytes:
+        """A vendor's offsets describe the args alone, and its flowtables have no open layout.
+
+        The logical bases are 47-bit pointers, so a word that lies in a region is an address.
+        """
+        regions = [self.model.layout.get_region(index) for index in (FEATURE_MAP, WEIGHTS)]
+        words = struct.unpack_from(f"<{len(flowtable) // ADDRESS_SIZE}Q", flowtable)
+        found = [
+            ADDRESS_SIZE * index
+            for index, word in enumerate(words)
+            if any(base and 0 <= word - base < size for base, _, size in regions)
+        ]
+        return struct.pack(f"<{len(found)}H", *found)
 
     def set_flowtable(self, kernel: KernelDef) -> None:
         """The flowtable's address goes into args, at the first offset."""

@@ -51,6 +51,14 @@ class FusionEndTaskInfo(_BareTaskInfo):
         self.model.driver.fusion_end(self.stream)
 
 
+class CacheHintTaskInfo(_BareTaskInfo):
+    def _distribute(self) -> None:
+        """CMO and BARRIER tasks move no data, and the runtime's ABI has no call for them."""
+
+    def read_ids(self) -> None:
+        """The runtime's latest task is another's."""
+
+
 class EndGraphTaskInfo(_BareTaskInfo):
     def _distribute(self) -> None:
         self.model.driver.end_graph(self.model.streams.model, self.stream)

@@ -157,13 +157,17 @@ def _stored_bytes(desc: TensorDesc, shape: tuple[int, ...], declared: int) -> in
 def _read_graph(graph: Any, ids: Iterable[int], values: _Values) -> GraphDesc:
     ops = [_read_op(op, op_id, values) for op, op_id in zip(graph.op, ids, strict=True)]
     by_name = {op.name: op for op in ops}
+    images = {op.id: size for op in ops if op.type in DATA_TYPES and (size := _reshape_image(op))}
     for op, message in zip(ops, graph.op, strict=True):
         try:
             _connect(op, message, by_name, values)
         except ValueError as error:
             raise ValueError(f"{describe_node(op.name, op.type)}: {error}") from error
-        if op.type in DATA_TYPES:
-            _settle_input(op, message, values)
+        for edge, desc in zip(op.inputs, op.input_descs, strict=True):
+            if edge.producer in images:
+                desc.attrs[STORED_BYTES] = images[edge.producer]
+        if op.type in DATA_TYPES and not op.inputs:  # its open port is the input as declared
+            op.input_descs, op.absent_inputs = list(map(values.desc, message.input_desc[:1])), []
     return GraphDesc(graph.name, ops, values.attrs(graph.attr))
 
 
@@ -228,18 +232,14 @@ def _connect(op: OpDesc, message: Any, ops: dict[str, OpDesc], values: _Values) 
         op.is_input_const.append(is_weight or bool(flags and flags[position]))
 
 
-def _settle_input(op: OpDesc, message: Any, values: _Values) -> None:
-    """A Data node's input descriptor is what the user declared, and its output what a run takes.
-
-    In front of AIPP that is an image of another size than the shape says.
-    """
-    if not op.inputs:
-        op.absent_inputs = []
-        op.input_descs = list(map(values.desc, message.input_desc[:1]))
+def _reshape_image(op: OpDesc) -> int:
+    """An input in front of AIPP takes fewer bytes than its shape says. Returns how many, or 0."""
     for desc in op.output_descs[:1]:
         size, item = desc.attrs.get(STORED_BYTES), item_bits(desc.dtype) // 8
         if isinstance(size, int) and 0 < item <= size < byte_count(desc):
-            dims, count = op.attrs.get("input_dims"), size // item
+            dims, count = op.attrs.get("input_dims", ()), size // item
             fits = _is_shape(dims) and len(dims) == len(desc.shape) and math.prod(dims) == count
             desc.shape = tuple(dims) if fits else (count,)
             del desc.attrs[STORED_BYTES]
+            return size
+    return 0

@@ -245,8 +245,13 @@ def _attributes(op: Any, schema: Schema) -> tuple[dict[str, Any], str]:
     # Exact values come with the approximate ones that they correct, and go with them too.
     entries = [e for e in entries if not _corrects(e.key) or _corrects(e.key) in keys]
     attrs, own = read_attrs(entries)
-    if isinstance(attrs.get("value"), TensorDesc):
-        raise ModelError("its value has no data", where=describe_node(op.name, op.type))
+    value = attrs.get("value")
+    if isinstance(value, TensorDesc) or (value is None and op.type in ("Const", "Constant")):
+        raise ModelError(
+            "its value has no data",
+            where=describe_node(op.name, op.type),
+            remedy="use the source model: a compiler's dumps leave the weights out",
+        )
     return attrs, own.get(f"{OWN}name", read_text(op.name))
 
 
