@@ -26,7 +26,7 @@ from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.control import net_output, parameters
 from ge.ops.host import DimOf, HostIf, HostOp, carrier_type
-from ge.ops.sequences import is_sequence, items_of
+from ge.ops.sequences import element_dtype, is_sequence
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 from ge.passes.surgery import copy_nodes, is_literal, outer_values
 
@@ -110,7 +110,7 @@ class _Program:
         )
         if is_sequence(type):
             return TensorDesc(
-                from_numpy(items_of(type)[0]), tuple(shape), name=name, attrs={"_sequence": True}
+                from_numpy(element_dtype(type)), tuple(shape), name=name, attrs={"_sequence": True}
             )
         return TensorDesc(from_numpy(type.dtype), tuple(shape), name=name)
 

@@ -19,12 +19,12 @@ class Checks:
 
     def at_least(self, dim: Dim, least: Dim, what: str) -> None:
         if not dims.provably_le(least, dim):
-            self._require(dim - least, f"{what} is {dim}, but must be at least {least}")
+            self.require(dim - least, f"{what} is {dim}, but must be at least {least}")
 
     def equal(self, a: Dim, b: Dim, what: str) -> Dim:
         """Require a == b, and return the simpler of the two."""
         if a != b:
-            self._require(-_distance(a, b), f"{what} must be equal, but are {a} and {b}")
+            self.require(-_distance(a, b), f"{what} must be equal, but are {a} and {b}")
         return b if isinstance(b, int) else a
 
     def equal_shapes(self, a: Shape, b: Shape, what: str) -> Shape:
@@ -42,12 +42,13 @@ class Checks:
                 if a != b and 1 not in (a, b):
                     miss = dims.minimum(_distance(a, 1), _distance(b, 1))
                     miss = dims.minimum(miss, _distance(a, b))
-                    self._require(-miss, f"{list(result)} and {list(shape)} do not broadcast")
+                    self.require(-miss, f"{list(result)} and {list(shape)} do not broadcast")
                 merged.append(dims.broadcast(a, b))
             result = tuple(reversed(merged))
         return result
 
-    def _require(self, natural: Dim, cause: str) -> None:
+    def require(self, natural: Dim, cause: str) -> None:
+        """Require that a dim is not negative."""
         if dims.provably_le(natural, -1):
             raise ShapeError(cause)
         if not dims.provably_le(0, natural):

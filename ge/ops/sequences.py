@@ -2,6 +2,7 @@
 
 The type of a sequence has the shape of its items, with `VARYING` for a dim that may differ among
 them. Its dtype wraps theirs in a record, whose one field tells what is known of their rank.
+An optional value is a sequence of at most one item, whose record has a second field as a mark.
 """
 
 from __future__ import annotations
@@ -35,9 +36,33 @@ def is_sequence(type: TensorType) -> bool:
 
 
 def items_of(type: TensorType) -> tuple[DType, Items]:
+    if is_optional(type):
+        raise ShapeError("it needs a sequence, not an optional value")
     if type.dtype.names is None:
         raise ShapeError(f"it needs a sequence, not {type}")
     return type.dtype[0], Items(type.dtype.names[0])
+
+
+def element_dtype(type: TensorType) -> DType:
+    """That of the tensors within a sequence or an optional value."""
+    dtype = type.dtype
+    while dtype.names:
+        dtype = dtype[0]
+    return dtype
+
+
+def optional_type(content: TensorType, items: Items = Items.OF_ONE_RANK) -> TensorType:
+    return TensorType(np.dtype([(items.value, content.dtype), ("optional", bool)]), content.shape)
+
+
+def is_optional(type: TensorType) -> bool:
+    return "optional" in (type.dtype.names or ())
+
+
+def content_of(optional: TensorType) -> TensorType | None:
+    """None if it is certainly empty."""
+    empty = Items.NONE in (optional.dtype.names or ())
+    return None if empty else TensorType(optional.dtype[0], optional.shape)
 
 
 def holding(item: TensorType) -> TensorType:

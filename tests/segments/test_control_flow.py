@@ -139,3 +139,42 @@ def test_loops_that_would_take_exponential_time_are_refused():
             => (c{k}, t{k - 1}) {{ {body} }}>  t{k} = Concat<axis = 0>(s{k}, v{k})"""
     with pytest.raises(ge.UnsupportedError, match="nested too deeply"):
         ge.compile(loop(body.replace("t19", "t").replace("s19", "s")))
+
+
+LARGEST = """v = Loop(k, "", zero) <body = b (int64 i, bool go, int64 s) => (go, int64 t) {
+    at = ArgMax<keepdims = 0>(x)  t = Add(s, at) }>"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        LARGEST + " y = Identity(v)",
+        """v, y = Loop(k, "", zero) <body = b (int64 i, bool go, int64 s) => (go, s, int64 at) {
+            at = ArgMax<keepdims = 0>(x) }>""",
+        f"""some = Greater(k, zero)
+        y = If(some) <then_branch = p () => (v) {{ {LARGEST.replace("(k", "(many")} }},
+                      else_branch = q () => (r) {{ r = Identity(zero) }}>""",
+    ],
+)
+def test_a_body_that_never_runs_need_not_suit_the_shapes(body):
+    constants = "<int64 zero = {0}, int64 many = {2000}>"
+    model = parse(f"g (float[n] x, int64 k) => (y) {constants} {{ {body} }}")
+    x = np.array([1, 3, 2], np.float32)
+    runs = ({"x": x[:n], "k": np.array(k)} for n, k in [(0, 0), (3, 0), (3, 2)])
+    assert_matches_peer(model, *runs)
+    with pytest.raises(ge.ShapeError, match="ArgMax"):
+        ge.compile(model).run({"x": x[:0], "k": np.array(1)})
+
+
+@pytest.mark.parametrize("backwards", [0, 1])
+@pytest.mark.parametrize("batch", ["3", "n"])
+def test_scan_with_a_length_for_each_batch(batch, backwards):
+    source = f"""g (int64[{batch}] lengths, float[{batch}, 2] s, float[{batch}, t, 2] x)
+        => (y, rows) {{
+        y, rows = Scan(lengths, s, x) <num_scan_inputs = 1, directions = [{backwards}],
+            body = b (float[2] old, float[2] item) => (float[2] new, float[2] row) {{
+                new = Add(old, item)  row = Neg(new) }}> }}"""
+    model, feeds = parse(source, opset=8), {"s": weights(3, 2), "x": weights(3, 4, 2)}
+    assert_matches_peer(model, feeds | {"lengths": np.array([4, 1, 3])})
+    with pytest.raises(ge.ShapeError, match="Scan"):
+        ge.compile(model).run(feeds | {"lengths": np.array([4, 5, 3])})

@@ -27,10 +27,17 @@ def collecting(item, start="SequenceEmpty()"):
         {item}  new = SequenceInsert(old, item) }}>"""
 
 
+def mapping(first, second):
+    return f"""a = {first}  d = {second}  s = SequenceMap(a, d)
+        <body = b (float[?, 6] u, float[?, 6] v) => (int64[?, 6] w) {{
+            both = Concat<axis = 0>(u, v)  w = Cast<to = 7>(both) }}>"""
+
+
 @pytest.mark.parametrize(
     "body",
     [
         "s = SequenceConstruct(x, z)" + JOIN,
+        mapping("SequenceEmpty()", "Identity(z)") + " y = SequenceLength(s)",
         "s = SequenceConstruct(x, z) y = SequenceAt(s, last)",
         "s = SplitToSequence<axis = 1, keepdims = 0>(x)" + STACK,
         "s = SplitToSequence<axis = 1>(x, two)" + STACK,
@@ -76,6 +83,8 @@ def test_a_sequence_that_can_be_listed_needs_no_host(body):
         """a = SplitToSequence(x)
         y = If(c) <then_branch = p () => (r) { r = SequenceAt(a, zero) },
                    else_branch = q () => (t) { t = SequenceAt(a, last) }>""",
+        mapping("SplitToSequence(x, k)", "SplitToSequence(x, k)") + JOIN,
+        mapping("SplitToSequence(x)", "Identity(z)") + JOIN,
     ],
 )
 def test_the_host_holds_any_other(body):
@@ -94,6 +103,7 @@ def test_the_host_holds_any_other(body):
         ("s = SequenceConstruct(k, sizes) y = SequenceAt(s, k)", ge.UnsupportedError, "in rank"),
         ("s = SplitToSequence(x, zero)" + JOIN, ge.ShapeError, "cannot be split by 0"),
         ("s = SplitToSequence(x, two)" + STACK, ge.ShapeError, "ConcatFromSequence"),
+        (mapping("SplitToSequence(x)", "SplitToSequence(z)") + JOIN, ge.ShapeError, "in length"),
     ],
 )
 def test_misuse(body, error, message):

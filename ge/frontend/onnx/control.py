@@ -1,4 +1,4 @@
-"""Converters of If, Loop and Scan.
+"""Converters of If and Loop.
 
 What the compiler can decide is decided here: a known branch is inlined, and a short loop of known
 length is unrolled, so both may change shapes. Of the others, those with fixed shapes run on the
@@ -14,16 +14,11 @@ from typing import NamedTuple
 
 from ge.errors import ModelError, ShapeError, UnsupportedError
 from ge.frontend.onnx import run_time
-from ge.frontend.onnx.converter import (
-    Ints,
-    OnnxBuilder,
-    UnknownValueError,
-    converts,
-    require_tensors,
-)
+from ge.frontend.onnx.converter import OnnxBuilder, UnknownValueError, converts, require_tensors
+from ge.frontend.onnx.optionals import as_optional, either
 from ge.frontend.onnx.scope import Body, convert_branches
 from ge.ir import dims
-from ge.ir.dims import Dim
+from ge.ir.dims import Dim, Expr
 from ge.ir.graph import ComputeGraph, Value
 from ge.ir.types import BOOL, INT64, TensorType
 from ge.ops.checks import common_dtype
@@ -31,20 +26,20 @@ from ge.ops.compose.indexing import scatter_rows
 from ge.ops.compose.terms import Term, number, stack
 from ge.ops.control import If, While, parameters
 from ge.ops.host import HostIf, HostLoop, HostOp, Require, needs_host
-from ge.ops.sequences import VARYING, is_sequence, joined
+from ge.ops.sequences import VARYING, is_optional, is_sequence, joined
 
 MAX_UNROLLED_NODES = 1024
 MAX_NESTED_RETRIES = 8
 _TRIAL_DIMS = (*((n,) for n in range(1, 9)), (1, 7), (7, 1), (2, 64, 5), (dims.MAX_SYMBOL,))
 
 
-def _subgraph(b: OnnxBuilder, arguments: list[Value]) -> OnnxBuilder:
+def subgraph(b: OnnxBuilder, arguments: list[Value]) -> OnnxBuilder:
     """A builder that appends the outer values that it uses to `arguments`."""
     return OnnxBuilder(ComputeGraph(b.name), b, arguments)
 
 
 @contextmanager
-def _retrying(b: OnnxBuilder) -> Iterator[None]:
+def retrying(b: OnnxBuilder) -> Iterator[None]:
     """Around a second conversion of a body. Nested ones would take exponential time."""
     if b.retries >= MAX_NESTED_RETRIES:
         raise UnsupportedError("control flow that changes shapes is nested too deeply")
@@ -69,7 +64,7 @@ class _Widening:
 
     def __call__(self, x: TensorType, y: TensorType) -> TensorType:
         if is_sequence(x) or is_sequence(y):
-            both = joined(x, y)
+            both = either(x, y) if is_optional(x) or is_optional(y) else joined(x, y)
             return both.with_shape(tuple(VARYING if self.is_inner(n) else n for n in both.shape))
         if x.rank != y.rank:
             raise UnknownValueError(f"the rank of a result, {x.rank} or {y.rank},", self._control)
@@ -84,6 +79,20 @@ class _Widening:
 def _suits_device(body: OnnxBuilder, results: Sequence[Value]) -> bool:
     body.drop_unused_sequences(results)
     return not (needs_host(body.graph) or any(is_sequence(x.type) for x in body.arguments))
+
+
+def _own_guards(b: OnnxBuilder, graph: ComputeGraph) -> set[Expr]:
+    """Those of a subgraph that the graphs around it lack.
+
+    The device checks every guard before it starts, even of a subgraph that it then does not enter.
+    """
+    inner = (_own_guards(b, x) for node in graph.nodes() for x in node.subgraphs)
+    guards = set(graph.guards).union(*inner)
+    outer: OnnxBuilder | None = b
+    while outer:
+        guards.difference_update(outer.graph.guards)
+        outer = outer.outer
+    return guards
 
 
 def _call_on_host(
@@ -107,7 +116,7 @@ def branch(
         return (then_branch if condition.const else else_branch)(b)
     arguments: list[Value] = []
     widen = _Widening(b, condition)
-    builders = [_subgraph(b, arguments) for _ in range(2)]
+    builders = [subgraph(b, arguments) for _ in range(2)]
     first, second = convert_branches([then_branch, else_branch], builders)
     taken = Term(b, condition).cast(BOOL)
     if isinstance(first, ShapeError):
@@ -116,16 +125,19 @@ def branch(
         return _only_branch(b, else_branch, ~taken, first)
     if isinstance(second, ShapeError):
         return _only_branch(b, then_branch, taken, second)
-    pairs = [*zip(first, second, strict=True)]
+    pairs = [
+        (as_optional(builders[0], x, y.type), as_optional(builders[1], y, x.type))
+        for x, y in zip(first, second, strict=True)
+    ]
+    first, second = [x for x, _ in pairs], [y for _, y in pairs]
     differ = any(x.rank != y.rank and not is_sequence(x.type) for x, y in pairs)
     if differ and (usual := _unless_empty(b, taken)) is not None:
-        with _retrying(b):
+        with retrying(b):
             return (then_branch if usual else else_branch)(b)
     types = [widen(x.type, y.type) for x, y in pairs]
     suited = [*map(_suits_device, builders, (first, second))]
     graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
-    # The device checks every guard before it starts, whichever branch it then takes.
-    one_sided = (graphs[0].guards.keys() ^ graphs[1].guards.keys()) - b.graph.guards.keys()
+    one_sided = _own_guards(b, graphs[0]) != _own_guards(b, graphs[1])
     if widen.fresh or one_sided or not all(suited):
         op = HostIf(fresh=tuple(widen.fresh))
         return _call_on_host(b, op, [condition, *arguments], graphs, types)
@@ -154,7 +166,7 @@ def _only_branch(b: OnnxBuilder, body: Body, taken: Term, other: ShapeError) -> 
     """The shapes rule out the other branch, so a run fails if it would take that."""
     cause = f"it takes a branch that cannot run: {other.where}: {other.cause}"
     b.node(Require(cause=cause), [taken.value])
-    with _retrying(b):
+    with retrying(b):
         return body(b)
 
 
@@ -202,10 +214,11 @@ class Repetition:
         types = [x.type for x in state]
         widen, again = _Widening(b, limit or going), False
         while True:
+            state = [as_optional(b, *pair) for pair in zip(state, types, strict=True)]
             # The places after the state are for the stacked outputs.
             arguments = [*head, *state, *[going] * self.stacked]
-            with _retrying(b) if again else nullcontext():
-                body = _subgraph(b, arguments)
+            with retrying(b) if again else nullcontext():
+                body = subgraph(b, arguments)
             given = enumerate([*(x.type for x in head), *types])
             count, _, _, *before = (body.data("", index, type) for index, type in given)
             turn = self.step(body, count, before)
@@ -214,10 +227,14 @@ class Repetition:
             if wider == types:
                 break
             types, again = wider, True
+        after = [as_optional(body, *pair) for pair in zip(turn.state, types, strict=True)]
+        turn = turn._replace(state=after)
         if _suits_device(body, turn.state) and not again:
             length = self._length(b, limit, going, turn) if self.stacked else 0
             if length is not None:
-                return _on_device(b, body, turn, length)
+                starts = going.const and (limit is None or _exceeds(limit, done))
+                guarded = not starts and _own_guards(b, body.graph)
+                return (_if_it_starts if guarded else _on_device)(b, body, turn, length)
         return _on_host(b, body, turn, types, widen.is_inner)
 
     def _length(self, b: OnnxBuilder, limit: Value | None, going: Value, turn: Turn) -> Dim | None:
@@ -230,6 +247,25 @@ class Repetition:
         return run_time.length(b, turns, "the length of its outputs")
 
 
+def _exceeds(limit: Value, count: int) -> bool:
+    return limit.known is not None and dims.provably_le(count + 1, limit.known.item())
+
+
+def _if_it_starts(b: OnnxBuilder, body: OnnxBuilder, turn: Turn, length: Dim) -> list[Value]:
+    """The host skips a loop of no turns, whose body need not suit the shapes."""
+    count, limit, going = (Term(b, x) for x in body.arguments[:3])
+    arguments: list[Value] = []
+    taken, skipped = subgraph(b, arguments), subgraph(b, arguments)
+    unchanged = [*map(skipped.adopt, body.arguments[3 : 3 + len(turn.state)])]
+    for row in turn.rows:
+        unchanged.append(number(skipped, 0, row.dtype).broadcast(length, *row.shape).value)
+    body.arguments[:] = map(taken.adopt, body.arguments)
+    results = _on_device(taken, body, turn, length)
+    graphs = [taken.finish_subgraph(results), skipped.finish_subgraph(unchanged)]
+    inputs = [((count < limit) & going).value, *arguments]
+    return _call_on_host(b, HostIf(), inputs, graphs, [y.type for y in results])
+
+
 def _on_device(b: OnnxBuilder, body: OnnxBuilder, turn: Turn, length: Dim) -> list[Value]:
     arguments, end = body.arguments, 3 + len(turn.state)
     count, bound, *others = (Term(body, x) for x in parameters(body.graph).values())
@@ -239,7 +275,7 @@ def _on_device(b: OnnxBuilder, body: OnnxBuilder, turn: Turn, length: Dim) -> li
         rows = Term(body, body.data("", index, arguments[index].type))
         results.append(scatter_rows(rows, count, Term(body, row)).value)
     results += (outer.value for outer in others[end - 2 :])
-    test = _subgraph(b, [])
+    test = subgraph(b, [])
     count, bound, going = (Term(test, test.data("", i, arguments[i].type)) for i in range(3))
     graphs = [
         test.finish_subgraph([((count < bound) & going).value]),
@@ -297,85 +333,3 @@ def loop(
     going = b.reshape(condition, ()) if condition else b.const(True)
     limit = limit and b.cast(b.reshape(limit, ()), INT64)
     return Repetition(step, stacked, body.node_count).run(b, limit, going, state)
-
-
-def _scan(
-    b: OnnxBuilder,
-    state: Sequence[Value],
-    sequences: Sequence[Term],
-    body: Callable[[OnnxBuilder, Sequence[Value]], list[Value]],
-    stacked: int,
-    node_count: int,
-) -> list[Value]:
-    """Over axis 0 of the sequences, forwards."""
-    length = sequences[0].shape[0]
-    for x in sequences:
-        x.require_equal(x.shape[0], length, "the lengths of the scanned inputs")
-
-    def step(b: OnnxBuilder, count: Value, state: Sequence[Value]) -> Turn:
-        rows = (Term(b, b.adopt(x.value)).take(Term(b, count), 0).value for x in sequences)
-        results = body(b, [*state, *rows])
-        return Turn(b.const(True), results[: len(state)], results[len(state) :])
-
-    limit = number(b, length, INT64).value
-    return Repetition(step, stacked, node_count).run(b, limit, b.const(True), state)
-
-
-@converts("Scan")
-def scan(
-    b: OnnxBuilder,
-    *inputs: Value,
-    body: Body,
-    num_scan_inputs: int,
-    scan_input_axes: Ints = (),
-    scan_input_directions: Ints = (),
-    scan_output_axes: Ints = (),
-    scan_output_directions: Ints = (),
-    directions: Ints = (),
-) -> list[Value]:
-    batched = b.opset < 9  # where every tensor has a batch axis, and lengths come first
-    if batched and inputs[0] is not None:
-        raise UnsupportedError("sequence_lens is not supported before opset 9")
-    inputs = inputs[batched:]
-    kept = len(inputs) - num_scan_inputs
-    stacked = len(body.graph.output) - kept
-    if num_scan_inputs < 1 or min(kept, stacked) < 0:
-        raise ModelError(f"it cannot scan {num_scan_inputs} of its {len(inputs)} inputs")
-
-    def ways(count: int, axes: Ints, backwards: Ints) -> list[tuple[int, int]]:
-        return [*zip(axes or [0] * count, backwards or [0] * count, strict=True)]
-
-    def scan_one(b: OnnxBuilder, inputs: Sequence[Value]) -> list[Value]:
-        sequences = []
-        reading = ways(num_scan_inputs, scan_input_axes, scan_input_directions or directions)
-        for x, (axis, backwards) in zip(inputs[kept:], reading, strict=True):
-            sequence = Term(b, x).move_axis(axis, 0)
-            sequences.append(sequence.flip(0) if backwards else sequence)
-        results = _scan(b, inputs[:kept], sequences, body, stacked, body.node_count)
-        writing = ways(stacked, scan_output_axes, scan_output_directions)
-        for index, (axis, backwards) in enumerate(writing, kept):
-            y = Term(b, results[index])
-            results[index] = (y.flip(0) if backwards else y).move_axis(0, axis).value
-        return results
-
-    if not batched:
-        return scan_one(b, inputs)
-    return _scan(b, [], [Term(b, x) for x in inputs], scan_one, kept + stacked, body.node_count)
-
-
-# No value is optional here, so one that is connected is present.
-@converts("Optional")
-def optional(b: OnnxBuilder, x: Value | None = None, *, type: object = None) -> Value:
-    if x is None:
-        raise UnsupportedError("empty optional values are not supported")
-    return x
-
-
-@converts("OptionalHasElement")
-def has_element(b: OnnxBuilder, x: Value | None = None) -> Value:
-    return b.const(x is not None)
-
-
-@converts("OptionalGetElement")
-def get_element(b: OnnxBuilder, x: Value) -> Value:
-    return x

@@ -14,7 +14,7 @@ from ge.frontend.onnx.functions import LocalFunctions
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.scope import Reading, Scope
 from ge.ir.graph import ComputeGraph
-from ge.ops.sequences import is_sequence
+from ge.ops.sequences import is_optional, is_sequence
 from ge.ops.structure import NetOutput
 
 
@@ -72,6 +72,12 @@ def _convert(reading: Reading, input_shapes: Mapping[str, inputs.ShapeSpec]) -> 
     builder.name = "Node_Output"
     results = scope.results(names)
     for name, value in zip(names, results, strict=True):
+        if is_optional(value.type):
+            raise UnsupportedError(
+                "optional values are not supported where they may be empty",
+                where=f"output {quote(name)}",
+                remedy="give OptionalHasElement of it, and a default in its place",
+            )
         if is_sequence(value.type):
             raise UnsupportedError(
                 "sequence values are not supported",

@@ -109,22 +109,6 @@ def identity(b: OnnxBuilder, x: Value) -> Value:
     return x
 
 
-@converts("Reshape")
-def reshape(b: OnnxBuilder, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
-    target = run_time.reshape_target(b, x, shape, bool(allowzero))
-    if not allowzero:
-        if 0 in target[x.rank :]:
-            raise ShapeError(f"the shape {target} copies a dim that {x.type} lacks")
-        target = [x.shape[axis] if dim == 0 else dim for axis, dim in enumerate(target)]
-    if -1 in target:
-        axis = target.index(-1)
-        rest = dims.product(target[:axis] + target[axis + 1 :])
-        if target.count(-1) > 1 or rest == 0:
-            raise ShapeError(f"the shape {target} is ambiguous")
-        target[axis] = dims.floor_div(x.type.size, rest)
-    return b.reshape(x, target)
-
-
 @converts("Flatten")
 def flatten(b: OnnxBuilder, x: Value, *, axis: int = 1) -> Value:
     if axis != x.rank:

@@ -23,7 +23,7 @@ from ge.ir.types import Array
 from ge.ops.base import run_reference
 from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Elementwise
-from ge.ops.host import HostOp, ReadDim, ReadSignedDim, ReshapeDims
+from ge.ops.host import HostOp, ReadDim, ReadSignedDim
 
 Item = TypeVar("Item")
 
@@ -61,7 +61,7 @@ def on_host(b: OnnxBuilder, op: HostOp, *inputs: Term | None) -> list[Term]:
 
 def sizes(b: OnnxBuilder, source: Source, what: str) -> list[Dim]:
     """Integers that must not be negative."""
-    return [_size(b, x) if isinstance(x, Unknown) else x for x in _integers(source, what)]
+    return [_size(b, x) if isinstance(x, Unknown) else x for x in integers(source, what)]
 
 
 def size(b: OnnxBuilder, source: Source, what: str) -> Dim:
@@ -71,7 +71,7 @@ def size(b: OnnxBuilder, source: Source, what: str) -> Dim:
 def offsets(b: OnnxBuilder, source: Source, what: str, saturate: bool = False) -> list[Dim]:
     """Integers of either sign. With `saturate`, one that exceeds every dim is as good as any."""
     found = []
-    for x in _integers(source, what):
+    for x in integers(source, what):
         above, below = _parts(b, x, saturate) if isinstance(x, Unknown) else (x, 0)
         found.append(above - below)
     return found
@@ -79,19 +79,16 @@ def offsets(b: OnnxBuilder, source: Source, what: str, saturate: bool = False) -
 
 def length(b: OnnxBuilder, source: Source, what: str) -> Dim:
     """One integer, or 0 if it is negative."""
-    x = _only(_integers(source, what), what)
+    x = _only(integers(source, what), what)
     return _parts(b, x, False)[0] if isinstance(x, Unknown) else dims.maximum(x, 0)
 
 
-def reshape_target(b: OnnxBuilder, x: Value, shape: Value, allowzero: bool) -> list[Dim]:
-    """The host resolves a 0 or a -1 among the unknown elements. Known ones stay as they are."""
-    target = _integers(shape, "the shape")
-    if not any(isinstance(dim, Unknown) for dim in target):
-        return target
-    op = ReshapeDims(allowzero=allowzero, fresh=tuple(fresh_dim(b, shape) for _ in target))
-    b.node(op, [shape, b.dims(x.shape)])
-    pairs = zip(target, op.fresh, strict=True)
-    return [found if isinstance(dim, Unknown) else dim for dim, found in pairs]
+def integers(source: Source, what: str) -> list[Any]:
+    """Each as a dim or an `Unknown`."""
+    try:
+        return known_dims(source, what)
+    except UnknownValueError as error:
+        return elements(error.value, what)
 
 
 def elements(value: Value, what: str) -> list[Any]:
@@ -105,13 +102,6 @@ def _only(items: Sequence[Item], what: str) -> Item:
     if len(items) != 1:
         raise ModelError(f"{what} must be one number, not {len(items)}")
     return items[0]
-
-
-def _integers(source: Source, what: str) -> list[Any]:
-    try:
-        return known_dims(source, what)
-    except UnknownValueError as error:
-        return elements(error.value, what)
 
 
 def _size(b: OnnxBuilder, x: Unknown) -> Dim:

@@ -15,8 +15,7 @@ from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import OnnxBuilder, converts, listed_items
 from ge.frontend.onnx.ratios import is_small
 from ge.frontend.onnx.reader import element_type
-from ge.frontend.onnx.scope import Body
-from ge.ir.dims import Dim, Shape
+from ge.ir.dims import Dim
 from ge.ir.graph import Value
 from ge.ir.types import INT64, DType, TensorType
 from ge.ops import sequences as ops
@@ -29,30 +28,31 @@ from ge.ops.sequences import VARYING, Items, holding, items_of, joined, place, s
 MAX_LISTED_PARTS = 256  # of a split; the host makes a longer one
 
 
-def _add(b: OnnxBuilder, op: HostOp, inputs: Sequence[Value | None], type: TensorType) -> Value:
+def add(b: OnnxBuilder, op: HostOp, inputs: Sequence[Value | None], type: TensorType) -> Value:
     return b.graph.add(b.name, op, inputs, [type]).output
 
 
-def _listing(b: OnnxBuilder, items: Sequence[Value], dtype: DType) -> Value:
+def listing(b: OnnxBuilder, items: Sequence[Value], dtype: DType) -> Value:
     type = reduce(joined, (holding(x.type) for x in items), sequence_type(dtype, Items.NONE))
-    return _add(b, ops.SequenceConstruct(), items, type)
+    return add(b, ops.SequenceConstruct(), items, type)
 
 
-def _item_shape(sequence: Value) -> Shape:
-    match items_of(sequence.type)[1]:
+def _item_type(sequence: Value) -> TensorType:
+    dtype, items = items_of(sequence.type)
+    match items:
         case Items.NONE:
             raise ShapeError("the sequence is empty")
         case Items.MIXED:
             raise UnsupportedError("the items of its sequence differ in rank")
-    return sequence.shape
+    return TensorType(dtype, sequence.shape)
 
 
-def _tensor_from(b: OnnxBuilder, op: HostOp, inputs: Sequence[Value], shape: Shape) -> Value:
-    """The result of an operator on the sequence that is its first input."""
+def tensor_from(b: OnnxBuilder, op: HostOp, inputs: Sequence[Value], type: TensorType) -> Value:
+    """The result of an operator on a sequence. Each `VARYING` dim of its type gets a symbol."""
+    shape = type.shape
     fresh = {axis: run_time.fresh_dim(b) for axis, dim in enumerate(shape) if dim == VARYING}
     shape = tuple(fresh.get(axis, dim) for axis, dim in enumerate(shape))
-    type = TensorType(items_of(inputs[0].type)[0], shape)
-    return _add(b, op.replace(fresh=fresh.values()), inputs, type)
+    return add(b, op.replace(fresh=fresh.values()), inputs, type.with_shape(shape))
 
 
 def _number(position: Value) -> int | None:
@@ -63,12 +63,12 @@ def _number(position: Value) -> int | None:
 
 @converts("SequenceEmpty")
 def empty(b: OnnxBuilder, *, dtype: int = 1) -> Value:
-    return _listing(b, [], element_type(dtype))
+    return listing(b, [], element_type(dtype))
 
 
 @converts("SequenceConstruct")
 def construct(b: OnnxBuilder, *items: Value) -> Value:
-    return _listing(b, items, items[0].dtype)
+    return listing(b, items, items[0].dtype)
 
 
 @converts("SequenceLength")
@@ -76,7 +76,7 @@ def length(b: OnnxBuilder, sequence: Value) -> Value:
     items_of(sequence.type)
     if (items := listed_items(sequence)) is not None:
         return b.const(len(items), INT64)
-    return _add(b, ops.SequenceLength(), [sequence], TensorType(INT64, ()))
+    return add(b, ops.SequenceLength(), [sequence], TensorType(INT64, ()))
 
 
 @converts("SequenceAt")
@@ -84,7 +84,7 @@ def at(b: OnnxBuilder, sequence: Value, position: Value) -> Value:
     items, index = listed_items(sequence), _number(position)
     if items is not None and index is not None:
         return items[place(index, len(items))]
-    return _tensor_from(b, ops.SequenceAt(), [sequence, position], _item_shape(sequence))
+    return tensor_from(b, ops.SequenceAt(), [sequence, position], _item_type(sequence))
 
 
 @converts("SequenceInsert")
@@ -92,9 +92,9 @@ def insert(b: OnnxBuilder, sequence: Value, x: Value, position: Value | None = N
     type, items = joined(sequence.type, holding(x.type)), listed_items(sequence)
     index = _number(position) if position else len(items or ())
     if items is None or index is None:
-        return _add(b, ops.SequenceInsert(), [sequence, x, position], type)
+        return add(b, ops.SequenceInsert(), [sequence, x, position], type)
     items.insert(place(index, len(items), inserting=True), x)
-    return _add(b, ops.SequenceConstruct(), items, type)
+    return add(b, ops.SequenceConstruct(), items, type)
 
 
 @converts("SequenceErase")
@@ -102,9 +102,9 @@ def erase(b: OnnxBuilder, sequence: Value, position: Value | None = None) -> Val
     position = position or b.const(-1, INT64)
     (dtype, _), items, index = items_of(sequence.type), listed_items(sequence), _number(position)
     if items is None or index is None:
-        return _add(b, ops.SequenceErase(), [sequence, position], sequence.type)
+        return add(b, ops.SequenceErase(), [sequence, position], sequence.type)
     del items[place(index, len(items))]
-    return _listing(b, items, dtype)
+    return listing(b, items, dtype)
 
 
 def _part_lengths(b: OnnxBuilder, total: Dim, split: Value) -> list[Dim] | None:
@@ -136,34 +136,21 @@ def split_to_sequence(
     split = split or b.const(1, INT64)
     if (lengths := _part_lengths(b, total, split)) is None:
         type = holding(x.type.with_shape((*before, *[_common_length(split)] * keep, *after)))
-        return _add(b, ops.SplitToSequence(axis=axis, keepdims=keep), [x, split], type)
+        return add(b, ops.SplitToSequence(axis=axis, keepdims=keep), [x, split], type)
     for n in lengths:
         b.checks.at_least(n, 0, "the size of a part")
     b.checks.equal(sum(lengths), total, "the sum of the parts and the split axis")
     spans = zip(lengths, accumulate(lengths), strict=True)
     parts = [b.slice(x, {axis: (end - n, end, 1)}) for n, end in spans]
-    return _listing(b, parts if keep else [b.reshape(y, before + after) for y in parts], x.dtype)
+    return listing(b, parts if keep else [b.reshape(y, before + after) for y in parts], x.dtype)
 
 
 @converts("ConcatFromSequence")
 def concat_from_sequence(b: OnnxBuilder, sequence: Value, *, axis: int, new_axis: int = 0) -> Value:
-    shape = _item_shape(sequence)
-    axis = normalize_axis(axis, len(shape) + bool(new_axis))
+    item = _item_type(sequence)
+    axis = normalize_axis(axis, item.rank + bool(new_axis))
     if items := listed_items(sequence):
         return (stack if new_axis else concat)([Term(b, x) for x in items], axis).value
     op = ops.ConcatFromSequence(axis=axis, new_axis=bool(new_axis))
-    return _tensor_from(
-        b, op, [sequence], (*shape[:axis], VARYING, *shape[axis + 1 - op.new_axis :])
-    )
-
-
-@converts("SequenceMap")
-def sequence_map(b: OnnxBuilder, first: Value, *others: Value, body: Body) -> list[Value]:
-    count = len(listed_items(first) or ())
-    columns = [
-        listed_items(x) if ops.is_sequence(x.type) else [x] * count for x in (first, *others)
-    ]
-    if not count or None in columns:
-        raise UnsupportedError("it needs sequences whose items the compiler can list")
-    rows = [body(b, arguments) for arguments in zip(*filter(None, columns), strict=True)]
-    return [_listing(b, items, items[0].dtype) for items in zip(*rows, strict=True)]
+    shape = *item.shape[:axis], VARYING, *item.shape[axis + 1 - op.new_axis :]
+    return tensor_from(b, op, [sequence], item.with_shape(shape))
