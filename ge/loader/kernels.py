@@ -61,7 +61,12 @@ class KernelStore:
         """The stub of a function that the application, or a device binary, has registered."""
         if name.startswith(_RESERVED_PREFIX) or name == _SUPER_KERNEL:
             raise ModelError(f"the function name {quote(name)} is reserved")
-        return self._driver.function_by_name(name)
+        try:
+            return self._driver.function_by_name(name)
+        except DeviceError as error:
+            if name not in error.cause:  # a vendor's runtime gives no text of its own
+                error.cause += f" (the function is {quote(name)})"
+            raise
 
     def cpu_library(self, name: str) -> str:
         """The name of a library of AI CPU kernels that the application has registered."""

@@ -10,7 +10,7 @@ from ge.model.tasks import TaskType
 from ge_native.loader.layout import FEATURE_MAP
 from tests.loader.support import Builder, chain, ints, status_of, words
 
-LOADED = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 19, 20, 22, 23, 24, 25}
+LOADED = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 19, 20, 22, 23, 24, 25, 31, 32}
 INTERNAL, FAILED, INVALID = Status.INTERNAL_ERROR, Status.FAILED, Status.PARAM_INVALID
 
 
