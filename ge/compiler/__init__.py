@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ge.compiler import emit, memory, streams
 from ge.compiler.options import CompileOptions
 from ge.compiler.schedule import Schedule
 from ge.compiler.sizes import Sizes
-from ge.engines.base import Engine
-from ge.ir.graph import ComputeGraph
+from ge.compiler.source_names import note_source_tensors
+from ge.engines.base import Choice, Engine, Launch, Reference
+from ge.ir.graph import ComputeGraph, Node
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
 from ge.passes import PIPELINE, control_flow, dataflow, run_passes, variables
@@ -25,7 +27,10 @@ def compile_graph(
 ) -> GeModel:
     """Run every stage. The graph is changed in place; `announce` hears of each stage's start."""
     options = options or CompileOptions()
+    if options.reference_kernels:
+        engine = engine._replace(select=partial(_select_reference, engine.select))
     with collection_paused():
+        note_source_tensors(graph)
         graphs = _optimise(graph, engine, options, announce)
         announce("choose kernels")
         schedule = Schedule(graph, engine, options)
@@ -36,6 +41,11 @@ def compile_graph(
         plan = memory.plan_memory(schedule, sizes, options.reuse_memory)
         announce("write tasks and weights")
         return emit.build_model(schedule, plan, sizes, engine, options.limits)
+
+
+def _select_reference(select: Callable[[Node], Choice], node: Node) -> Choice:
+    choice = select(node)
+    return Reference() if isinstance(choice, Launch) and not choice.library else choice
 
 
 def _optimise(

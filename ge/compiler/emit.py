@@ -10,6 +10,7 @@ from ge.compiler.memory import MemoryPlan
 from ge.compiler.options import Limits
 from ge.compiler.schedule import Block, Schedule, Step
 from ge.compiler.sizes import Sizes
+from ge.compiler.source_names import locate_source_tensors
 from ge.compiler.storage import Region
 from ge.compiler.stream_allocator import StreamAllocator
 from ge.compiler.tasks import check_limits, tasks_of
@@ -21,6 +22,7 @@ from ge.ir.graph import Node, Value
 from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Size
+from ge.model.source_names import write_source_names
 from ge.model.tasks import KernelContext, KernelDef, KernelType
 from ge.ops.base import Op
 from ge.ops.control import Owner
@@ -56,6 +58,7 @@ def build_model(
         attrs |= {"variable_size": emitter.variable_size, "task_gen_variable_addr": VARIABLE_BASE}
     model = GeModel(schedule.root.graph.name, emitter.graphs, tasks, weights, sizes.program, attrs)
     model.libraries = {name: image for image, name in emitter.libraries.items()}
+    write_source_names(model, locate_source_tensors(schedule.root.graph, emitter.nodes, sizes))
     return model
 
 
@@ -72,7 +75,7 @@ class _Emitter:
         self._count = 0
         self._graph_of = {schedule.root: self.graphs[0]}
         self._owner_of: dict[Block, Owner] = {}
-        self._nodes: dict[Node, OpDesc] = {}
+        self.nodes: dict[Node, OpDesc] = {}
         self._constants: dict[Operand, OpDesc] = {}
         ops = [self._add(step) for step in schedule.steps]
         self.dependencies = {
@@ -102,11 +105,11 @@ class _Emitter:
             else:
                 self._connect(op, operand, step.block)
         if node.control_inputs:
-            op.control_inputs = [self._nodes[n].id for n in node.control_inputs if n in self._nodes]
+            op.control_inputs = [self.nodes[n].id for n in node.control_inputs if n in self.nodes]
         for value in node.outputs:
             op.output_descs.append(self._describe(value))
             op.output_offsets.append(self._offset(value))
-        self._nodes[node] = self._append(op, step.block)
+        self.nodes[node] = self._append(op, step.block)
         self._link_graphs(op, step)
         match choice:
             case Launch():
@@ -144,7 +147,7 @@ class _Emitter:
     def _connect(self, op: OpDesc, operand: Operand, block: Block) -> None:
         value = operand.value
         is_const = value.const is not None
-        producer = self._constant(operand, block) if is_const else self._nodes[value.producer]
+        producer = self._constant(operand, block) if is_const else self.nodes[value.producer]
         op.inputs.append(Edge(producer.id, value.port))
         op.input_descs.append(producer.output_descs[value.port])
         op.input_offsets.append(producer.output_offsets[value.port])

@@ -23,6 +23,7 @@ class CompileOptions:
     single_stream: bool = False
     reuse_memory: bool = True
     half_weights: bool = False  # the weights of products are stored as float16, where they fit
+    reference_kernels: bool = False  # built-in operators all run by their NumPy references
     limits: Limits = field(default_factory=Limits)
     passes: PassOptions = field(default_factory=PassOptions)
     variable_offsets: Mapping[str, int] = field(default_factory=dict)  # by node name

@@ -14,15 +14,17 @@ from ge.engines.layouts import find_layout
 from ge.errors import GeError, ModelError, describe_node
 from ge.ir import dims
 from ge.ir.dims import Dim
-from ge.ir.graph import ComputeGraph, Node
+from ge.ir.graph import Alias, ComputeGraph, Node
 from ge.ir.types import Array, TensorType
 from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg, ShapeProgram
+from ge.model.source_names import RESHAPE, Move, read_source_names
 from ge.ops.base import Op, find_op
 from ge.ops.builder import Builder
 from ge.ops.control import Owner
 from ge.ops.custom import LibraryKernel, stored_library_op
+from ge.ops.movement import Reshape, TransposeD
 
 _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
     Opcode.ADD: operator.add,
@@ -65,7 +67,14 @@ class _Restorer:
                 if isinstance(natural, int):
                     raise ModelError(cause, where=where)
                 graph.add_guard(natural, where, cause)
+        aliases, graph.source_tensors = read_source_names(self.model)
+        for name, op, port, moves in aliases:
+            self.nodes[op].outputs[port].add_aliases([Alias(name, (*map(self._move, moves),))])
         return graph
+
+    def _move(self, move: Move) -> Op:
+        sizes = self._live(list(move.sizes))
+        return Reshape(shape=sizes) if move.type == RESHAPE else TransposeD(perm=sizes)
 
     def _graph(self, stored: GraphDesc) -> ComputeGraph:
         b = Builder(ComputeGraph(stored.name))

@@ -16,6 +16,7 @@ from ge.ir.dims import Dim, Expr, Shape
 from ge.ir.types import Array, DType, TensorType
 
 _USES = attrgetter("uses")
+_MAX_MOVES = 6  # of an alias; the limit keeps the removal of a long chain linear
 
 
 class Operator(Protocol):
@@ -24,6 +25,7 @@ class Operator(Protocol):
     type: ClassVar[str]
     mutable: ClassVar[bool]  # its outputs are storage that other nodes may write
     closes_cycle: ClassVar[bool]  # its outputs are back edges, which do not order nodes
+    rearranges: ClassVar[bool]  # it only reshapes or transposes its input
 
     @property
     def pure(self) -> bool:
@@ -42,14 +44,22 @@ class Guard(NamedTuple):
     cause: str
 
 
+class Alias(NamedTuple):
+    """A further tensor of the source: the value that holds this, after these operators."""
+
+    name: str
+    moves: tuple[Operator, ...] = ()
+
+
 class Value:
     """One output of a node."""
 
-    __slots__ = ("known", "name", "port", "producer", "type", "uses")
+    __slots__ = ("aliases", "known", "name", "port", "producer", "type", "uses")
 
     def __init__(self, producer: Node, port: int, type: TensorType) -> None:
         self.producer, self.port, self.type = producer, port, type
         self.name = ""
+        self.aliases: list[Alias] | None = None
         self.uses: dict[Use, None] = {}  # an ordered set
         # The elements, where the compiler knows them. An object array holds symbolic dims.
         self.known: Array | None = None
@@ -74,6 +84,19 @@ class Value:
     @property
     def is_mutable(self) -> bool:
         return self.producer.op.mutable
+
+    def add_name(self, name: str) -> None:
+        if not self.name:
+            self.name = name
+        elif name and name != self.name:
+            self.add_aliases([Alias(name)])
+
+    def add_aliases(self, aliases: list[Alias]) -> None:
+        """The value may keep the list itself."""
+        if self.aliases:
+            self.aliases += aliases
+        else:
+            self.aliases = aliases
 
     def __repr__(self) -> str:
         return f"<{self.producer.name}:{self.port} {self.type}>"
@@ -136,10 +159,22 @@ def _connect(node: Node, inputs: list[Any]) -> None:
     node.operands = [value for value in inputs if value] if None in inputs else inputs
 
 
+def _keep_names(move: Node) -> None:
+    """A rearranged tensor outlives its node, since the node's input still has the elements."""
+    (value,), source = move.outputs, move.operands[0]
+    if source.known is None and (value.name or value.aliases):
+        names = [Alias(value.name), *(value.aliases or ())]
+        source.add_aliases(
+            [Alias(name, (move.op, *ops)) for name, ops in names if name and len(ops) < _MAX_MOVES]
+        )
+
+
 class ComputeGraph:
     def __init__(self, name: str = "") -> None:
         self.name = name
         self.guards: dict[Expr, Guard] = {}
+        # Each named tensor of the source, removed or not, with its node. None for a constant.
+        self.source_tensors: dict[str, str | None] = {}
         self._nodes: dict[Node, None] = {}
         self._sorted = True
 
@@ -197,7 +232,11 @@ class ComputeGraph:
     def replace_uses(self, old: Value, new: Value) -> None:
         for node, port in list(old.uses):
             self.set_input(node, port, new)
-        new.name = new.name or old.name
+        if old.name:
+            new.add_name(old.name)
+        if old.aliases:
+            aliases, old.aliases = old.aliases, None
+            new.add_aliases(aliases)
 
     def isolate(self, node: Node) -> None:
         """Cut the edges that lead into a node, so that a cycle through it can be removed."""
@@ -211,6 +250,8 @@ class ComputeGraph:
     def remove(self, node: Node) -> None:
         """Remove a node whose outputs are unused. The order that it imposed stays."""
         assert not node.is_used, f"{node} is still in use"
+        if node.op.rearranges and node.operands:
+            _keep_names(node)
         for after in node.control_outputs:
             after.control_inputs = tuple(n for n in after.control_inputs if n is not node)
             for before in node.predecessors():

@@ -18,6 +18,7 @@ from ge.ops import reference_kernel
 Array: TypeAlias = NDArray[Any]
 Segments: TypeAlias = Sequence[Callable[[list[Array]], list[Array]]]
 Action: TypeAlias = Callable[[Segments, list[Any]], list[Array]]
+Wrap: TypeAlias = Callable[[OpDesc, Action], Action]
 
 # What records that do not fit together can raise, when they are read or when they run.
 _DAMAGE = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
@@ -58,9 +59,10 @@ class Routine(NamedTuple):
         return [slots[slot] for slot in self.results]
 
 
-def read_host_program(model: GeModel) -> Routine:
+def read_host_program(model: GeModel, wrap: Wrap = lambda op, action: action) -> Routine:
+    """`wrap` lets a tool watch each step."""
     try:
-        reader = _Reader(model)
+        reader = _Reader(model, wrap)
         return reader.routine(model.graphs[0], len(model.data_ops()))
     except _DAMAGE as error:
         raise _damaged(error) from error
@@ -71,8 +73,8 @@ def _damaged(error: Exception) -> ModelError:
 
 
 class _Reader:
-    def __init__(self, model: GeModel) -> None:
-        self._model = model
+    def __init__(self, model: GeModel, wrap: Wrap) -> None:
+        self._model, self._wrap = model, wrap
         self._unread = {graph.name: graph for graph in model.graphs[1:]}
 
     def routine(self, graph: GraphDesc, argument_count: int) -> Routine:
@@ -94,7 +96,8 @@ class _Reader:
                 routine.slots[slot] = self._constant(op)
             else:
                 where = "" if op.type == "Segment" else describe_node(op.name, op.type)
-                routine.steps.append(Step(self._action(op), reads, writes, [], where))
+                action = self._wrap(op, self._action(op))
+                routine.steps.append(Step(action, reads, writes, [], where))
         if [op for op in graph.ops if op.type == "NetOutput"] != [end]:
             raise ValueError("a graph must have one NetOutput, at its end")
         routine.results.extend(slots[e] for e, _ in zip(end.inputs, end.input_descs, strict=True))

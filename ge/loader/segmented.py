@@ -11,7 +11,7 @@ import numpy as np
 
 from ge.errors import ArgumentError, GeError, ModelError, Status
 from ge.loader.davinci_model import DavinciModel
-from ge.loader.host_program import Array, read_host_program
+from ge.loader.host_program import Array, Routine, read_host_program
 from ge.loader.ports import Ports
 from ge.loader.prepared import PreparedModel
 from ge.model.ge_model import GeModel
@@ -39,15 +39,25 @@ class PreparedSegments:
 
 
 class SegmentedModel:
-    """One loaded instance. Calls from several threads take turns."""
+    """One loaded instance. Calls from several threads take turns.
 
-    def __init__(self, prepared: PreparedSegments, threads: int | None) -> None:
+    A tool that watches runs gives its own way to `load` segments, and its own `program`.
+    """
+
+    def __init__(
+        self,
+        prepared: PreparedSegments,
+        threads: int | None,
+        load: Callable[[PreparedModel, int | None], DavinciModel] = DavinciModel.load,
+        program: Routine | None = None,
+    ) -> None:
         self._ports, self._lock = prepared.ports, threading.RLock()
         self._loaded: PreparedSegments | None = prepared
+        self._program = program
         self._segments = []
         with ExitStack() as undo:
             for segment in prepared.segments:
-                model = undo.enter_context(DavinciModel.load(segment, threads))
+                model = undo.enter_context(load(segment, threads))
                 self._segments.append(_by_position(model, segment.ports))
             self._undo = undo.pop_all()
 
@@ -59,7 +69,7 @@ class SegmentedModel:
             try:
                 given = {} if out is None else self._ports.as_out_dict(out)
                 arrays = self._take_inputs(self._ports.as_dict(inputs))
-                results = self._loaded.program(self._segments, arrays)
+                results = (self._program or self._loaded.program)(self._segments, arrays)
                 return self._hand_over(results, arrays, given)
             except MemoryError:
                 status = Status.ACL_ERROR_GE_MEMORY_ALLOCATION

@@ -55,6 +55,7 @@ class Op:
     mutable: ClassVar[bool] = False
     writes_input: ClassVar[bool] = False  # output 0 is the storage of input 0
     closes_cycle: ClassVar[bool] = False
+    rearranges: ClassVar[bool] = False
     _schema: ClassVar[dict[str, tuple[Callable[[Any], Any], Any]]] = {}
 
     def __init_subclass__(cls, abstract: bool = False) -> None:

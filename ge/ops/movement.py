@@ -20,6 +20,7 @@ def _natural_shape(check: Checks, shape: Shape) -> Shape:
 
 
 class Reshape(Op):
+    rearranges = True
     shape: Dims
 
     def infer(self, check: Checks, x: TensorType) -> TensorType:
@@ -35,6 +36,7 @@ class Reshape(Op):
 
 
 class TransposeD(Op):
+    rearranges = True
     perm: Ints
 
     def infer(self, check: Checks, x: TensorType) -> TensorType:

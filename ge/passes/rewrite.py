@@ -121,6 +121,7 @@ def _hand_over_order(b: Rewriter, node: Node) -> bool:
 
 def _replace(b: Rewriter, node: Node, new: Value) -> None:
     b.graph.replace_uses(node.output, new)
+    node.output.name = ""  # or a removed move would leave it on its input as well
     if node.has_control_edges:
         read = node.operands
         b.graph.remove(node)

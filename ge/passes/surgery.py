@@ -15,6 +15,7 @@ def copy_node(graph: ComputeGraph, node: Node, inputs: Sequence[Value | None]) -
     twin.subgraphs = tuple(map(copy_graph, node.subgraphs))
     for old, new in zip(node.outputs, twin.outputs, strict=True):
         new.name, new.known = old.name, old.known
+        new.aliases = old.aliases and old.aliases.copy()
     return twin
 
 

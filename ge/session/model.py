@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from ge.dtypes import to_numpy
-from ge.errors import GeError, Status, UnsupportedError, quote
+from ge.errors import ArgumentError, GeError, Status, UnsupportedError, quote
 from ge.loader import DavinciModel, PreparedModel
 from ge.model import om
 from ge.model.descs import UNKNOWN_DIM
@@ -140,3 +140,11 @@ class Model:
             else:
                 self._instances.append(prepared.instance(self._threads))
             return self._instances[-1]
+
+
+def parts_of(model: Model) -> tuple[PreparedModel | PreparedSegments, int | None]:
+    """What a tool needs for an instance of its own: the shared part, and the cap on cores."""
+    if not isinstance(model, Model):
+        remedy = "pass the result of ge.compile or ge.load"
+        raise ArgumentError(f"expected a ge.Model, but got {type(model).__name__}", remedy=remedy)
+    return model._open(), model._threads

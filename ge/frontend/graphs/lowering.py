@@ -178,8 +178,11 @@ class Scope:
                 raise ShapeError(f"it has {len(results)} outputs, not {len(node.outputs)}")
         except GeError as error:
             raise error.at(node.describe(self.names.get(node, ""))) from None
+        name = self.names.get(node, node.name)
         for tensor, value in zip(node.outputs, results, strict=True):
             self.bind(tensor, value)
+            if name and not (value.is_mutable or node.type == "Data"):
+                value.add_name(f"{name}:{tensor.port}" if len(results) > 1 else name)
             for user, port in self._back_edges.pop(tensor, ()):
                 self.graph.set_input(user, port, value)
 

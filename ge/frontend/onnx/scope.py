@@ -222,7 +222,7 @@ class Scope:
             if name:
                 self.values[name] = value
                 if value and not self.stands_for:
-                    value.name = value.name or self.prefix + name
+                    value.add_name(self.prefix + name)
 
     def _stand_in(self, name: str) -> Value | None:
         """An input of the type that ONNX infers, which lets the nodes after a refusal be tried."""
