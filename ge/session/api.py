@@ -34,6 +34,8 @@ def compile(
 ) -> Model:
     """Compile an ONNX model or a graph, once for all the shapes that its inputs allow.
 
+    An ONNX model in which the values of inputs decide a rank or axes compiles when it runs.
+
     `threads` caps the cores that one run uses. `input_shapes` replaces the declared shapes of
     the inputs that it names: each dim is a size, the name of a dynamic dim, or None.
     `weight_dtype="float16"` halves the weights of products, which still compute in float32.
@@ -61,7 +63,16 @@ def compile(
     passes = from_keywords(disabled_passes, dump_graphs)
     options = device_options(driver, threads, passes=passes, half_weights=weight_dtype == "float16")
     with collection_paused():
-        return Model(prepare(build(source, input_shapes or {}, options), driver), threads)
+        try:
+            built = build(source, input_shapes or {}, options)
+        except UnsupportedError as error:
+            from ge.frontend.onnx.importer import UndecidedError
+            from ge.session.lazy_model import LazyModel
+
+            if not isinstance(error, UndecidedError):
+                raise
+            return LazyModel(error, options, driver, threads)
+        return Model(prepare(built, driver), threads)
 
 
 def load(

@@ -122,9 +122,12 @@ def test_what_is_known_of_a_shape_stays_known():
     assert_matches_peer(model, {"x": weights(2, 1, 1), "k": np.array([5])})
 
 
-def test_a_shape_of_unknown_length_is_refused():
+def test_a_shape_of_unknown_length_that_no_input_decides_is_refused():
     with pytest.raises(ge.UnsupportedError, match="the shape is only known at run time"):
-        ge.compile(parse("g (float[n] x, int64[rank] s) => (y) { y = Reshape(x, s) }"))
+        ge.compile(
+            parse("""g (float[n] x) => (y) <int64 one = {1}> {
+            n = Size(x)  s = Range(one, n, one)  y = Reshape(x, s) }""")
+        )
 
 
 def test_a_name_in_the_model_is_never_taken_for_a_new_dim():

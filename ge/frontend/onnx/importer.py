@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -14,14 +15,20 @@ from ge.frontend.onnx.functions import LocalFunctions
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.scope import Reading, Scope
 from ge.ir.graph import ComputeGraph
+from ge.ir.types import Array, TensorType
 from ge.ops.sequences import is_optional, is_sequence
 from ge.ops.structure import NetOutput
 
 
-class UnsupportedNodesError(UnsupportedError):
-    """Lists every node of a model that GE cannot compile."""
+class UndecidedError(UnsupportedError):
+    """Only the values of some inputs are lacking. `ge.compile` then waits for a run."""
 
-    deciding_inputs: frozenset[str] = frozenset()  # as constants, they would cure some of them
+    deciding_inputs: frozenset[str]
+    input_types: dict[str, TensorType]
+    reading: Reading
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnsupportedError(self.cause, where=self.where, remedy=self.remedy).__reduce__()
 
 
 def import_model(
@@ -36,36 +43,36 @@ def import_model(
         missing = "opset" if model.HasField("graph") else "graph"
         raise ModelError(f"it has no {missing}: it is truncated, or not an ONNX model", where=where)
     try:
-        return _convert(Reading(model, path, LocalFunctions(model)), input_shapes)
+        return convert(Reading(model, path, LocalFunctions(model)), input_shapes, {})
     except RecursionError:
         raise ModelError("its functions or subgraphs nest too deeply", where=where) from None
 
 
-def _convert(reading: Reading, input_shapes: Mapping[str, inputs.ShapeSpec]) -> ComputeGraph:
+def convert(
+    reading: Reading, input_shapes: Mapping[str, inputs.ShapeSpec], constants: Mapping[str, Array]
+) -> ComputeGraph:
+    """`constants` holds the values of the inputs that decide ranks or axes."""
     source = reading.model.graph
     builder = OnnxBuilder(ComputeGraph(text(source.name)))
     scope = Scope(reading, builder, nodes.opset_versions(reading.model.opset_import))
     scope.add_initializers(source)
     infos = {text(i.name): i for i in source.input if text(i.name) not in scope.values}
+    types: dict[str, TensorType] = {}
     for index, (name, shape) in enumerate(inputs.input_shapes(infos, input_shapes).items()):
         try:
-            scope.values[name] = builder.data(name, index, inputs.tensor_type(infos[name], shape))
+            types[name] = inputs.tensor_type(infos[name], shape)
+            scope.values[name] = builder.data(name, index, types[name])
         except UnsupportedError as error:
             scope.refuse(f"input {quote(name)}", error)
             scope.values[name] = None
         except ModelError as error:
             raise error.at(f"input {quote(name)}") from None
+    for name, array in constants.items():
+        builder.name = name
+        scope.values[name] = builder.const(array)
     scope.add_nodes(source.node)
-    if count := len(reading.refusals):
-        title = "1 node is" if count == 1 else f"{count} nodes are"
-        refusal = UnsupportedNodesError(
-            "\n  ".join([f"{title} not supported:", *reading.refusals]),
-            remedy="make an input that decides a rank or axes constant, or use ge.onnx_backend"
-            if reading.deciding_inputs
-            else "ge.register_op can supply a missing op",
-        )
-        refusal.deciding_inputs = frozenset(reading.deciding_inputs & infos.keys())
-        raise refusal
+    if reading.refusals:
+        raise _refusal(reading, types, reading.deciding_inputs & types.keys() - constants.keys())
     names = tuple(text(output.name) for output in source.output)
     if not names:
         raise ModelError("the graph has no outputs")
@@ -87,3 +94,17 @@ def _convert(reading: Reading, input_shapes: Mapping[str, inputs.ShapeSpec]) -> 
     builder.drop_unused_sequences(results)
     builder.node(NetOutput(names=names), results)
     return builder.graph
+
+
+def _refusal(
+    reading: Reading, types: dict[str, TensorType], deciding: set[str]
+) -> UnsupportedError:
+    """One error that lists every node that cannot be compiled."""
+    count = len(reading.refusals)
+    title = "1 node is" if count == 1 else f"{count} nodes are"
+    cause = "\n  ".join([f"{title} not supported:", *reading.refusals])
+    if not deciding or reading.refusals.keys() - reading.curable:
+        return UnsupportedError(cause, remedy="ge.register_op can supply a missing op")
+    error = UndecidedError(cause, remedy="make an input that decides a rank or axes constant")
+    error.deciding_inputs, error.input_types, error.reading = frozenset(deciding), types, reading
+    return error

@@ -63,6 +63,7 @@ class Reading:
     functions: functions.LocalFunctions
     refusals: dict[str, None] = field(default_factory=dict)  # an ordered set
     deciding_inputs: set[str] = field(default_factory=set)  # whose values decide a shape
+    curable: set[str] = field(default_factory=set)  # the refusals that those values may lift
 
     @cached_property
     def inferred(self) -> dict[str, onnx.ValueInfoProto]:
@@ -172,7 +173,7 @@ class Scope:
         return found
 
     def refuse(self, where: str, error: UnsupportedError) -> None:
-        cause = error.cause
+        cause, names = error.cause, set()
         if isinstance(error, UnknownValueError | DynamicDimError):
             b = self.builder
             values = b.read_for(error.dim) if isinstance(error, DynamicDimError) else [error.value]
@@ -180,7 +181,9 @@ class Scope:
             self.reading.deciding_inputs |= names
             if names:
                 cause += f", from the values of {', '.join(map(quote, sorted(names)))}"
-        self.reading.refusals[f"{where}: {cause}"] = None
+        self.reading.refusals[line := f"{where}: {cause}"] = None
+        if names:
+            self.reading.curable.add(line)
 
     def _owner(self, name: str) -> Scope | None:
         return self if name in self.values else self.outer and self.outer._owner(name)
@@ -208,7 +211,7 @@ class Scope:
         try:
             results = self._convert(node, label, op_type)
         except UnsupportedError as error:
-            if not (guessed and isinstance(error, UnknownValueError)):
+            if not (guessed and isinstance(error, UnknownValueError | DynamicDimError)):
                 self.refuse(describe_node(label, op_type), error)
         except GeError as error:
             if not guessed:
