@@ -40,7 +40,9 @@ def compile_graph(
         sizes = Sizes(graphs)
         plan = memory.plan_memory(schedule, sizes, options.reuse_memory)
         announce("write tasks and weights")
-        return emit.build_model(schedule, plan, sizes, engine, options.limits)
+        model = emit.build_model(schedule, plan, sizes, engine, options.limits)
+        schedule.clear()
+        return model
 
 
 def _select_reference(select: Callable[[Node], Choice], node: Node) -> Choice:
@@ -63,5 +65,5 @@ def _optimise(
             if lower(graph) and options.passes.observe:
                 options.passes.observe(lower.__name__, graph)
         run_passes(graph, (*PIPELINE, *engine.passes), options.passes, announce)
-        graphs += [subgraph for node in graph.nodes() for subgraph in node.subgraphs]
+        graphs += [subgraph for node in control_flow.owners(graph) for subgraph in node.subgraphs]
     return graphs

@@ -15,11 +15,13 @@ from ge.compiler.storage import Region
 from ge.compiler.stream_allocator import StreamAllocator
 from ge.compiler.tasks import check_limits, tasks_of
 from ge.compiler.weights import Weights
-from ge.dtypes import from_numpy
-from ge.engines.base import Engine, Launch, Operand, Reference, View
+from ge.dtypes import DataType, from_numpy
+from ge.engines.base import Engine, Launch, Operand, Reference
+from ge.engines.layouts import PLAIN, Layout
 from ge.ir.dims import Dim, Expr
 from ge.ir.graph import Node, Value
-from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
+from ge.ir.types import TensorType
+from ge.model.descs import Attrs, Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Size
 from ge.model.source_names import write_source_names
@@ -29,6 +31,7 @@ from ge.ops.control import Owner
 from ge.ops.structure import Data, NetOutput
 
 _ADDRESS_SIZE = 8
+_DOUBLE = struct.Struct("<d")
 _NO_STREAM = -1
 VARIABLE_BASE = 1 << 62  # the logical address of the variables, above any feature map
 
@@ -76,7 +79,9 @@ class _Emitter:
         self._graph_of = {schedule.root: self.graphs[0]}
         self._owner_of: dict[Block, Owner] = {}
         self.nodes: dict[Node, OpDesc] = {}
-        self._constants: dict[Operand, OpDesc] = {}
+        self._constants: dict[tuple[Value, Layout], OpDesc] = {}
+        self._attrs: dict[Op, Attrs] = {}  # nodes that are alike share their operator
+        self._types: dict[TensorType, tuple[DataType, tuple[Size, ...]]] = {}
         ops = [self._add(step) for step in schedule.steps]
         self.dependencies = {
             op.id: [ops[position].id for position in step.after]
@@ -90,37 +95,38 @@ class _Emitter:
     def _add(self, step: Step) -> OpDesc:
         node, choice = step.node, step.choice
         assert isinstance(node.op, Op)
-        op = OpDesc(
-            node.name, node.op.type, stream_id=step.stream if step.is_placed else _NO_STREAM
-        )
-        op.attrs = {k: self._stored(v) for k, v in (node.attrs | node.op.to_stored()).items()}
+        op = OpDesc(node.name, node.op.type, 0, step.stream if step.is_placed else _NO_STREAM)
+        if node.attrs:
+            op.attrs = self._stored(node.attrs)
+        if node.op not in self._attrs:
+            self._attrs[node.op] = self._stored(node.op.to_stored())
+        op.attrs |= self._attrs[node.op]
         if node.sources != (node.name,):
             op.attrs["_datadump_original_op_names"] = list(node.sources)
-        operands = choice.operands if isinstance(choice, Launch) else None
-        for port, operand in enumerate(
-            operands or [Operand(x) if x else None for x in node.inputs]
-        ):
-            if operand is None:
-                op.absent_inputs.append(port)
-            else:
-                self._connect(op, operand, step.block)
+        if isinstance(choice, Launch) and choice.operands:
+            for operand in choice.operands:
+                given, layout = operand or (None, PLAIN)
+                self._connect(op, given, layout, step.block)
+        else:
+            for given in node.inputs:
+                self._connect(op, given, PLAIN, step.block)
         if node.control_inputs:
             op.control_inputs = [self.nodes[n].id for n in node.control_inputs if n in self.nodes]
         for value in node.outputs:
             op.output_descs.append(self._describe(value))
             op.output_offsets.append(self._offset(value))
         self.nodes[node] = self._append(op, step.block)
-        self._link_graphs(op, step)
-        match choice:
-            case Launch():
-                self.kernels[id(op)] = self._native_kernel(op, choice)
-            case Reference(custom):
-                context = KernelContext(KernelType.CUST_AI_CPU if custom else KernelType.AI_CPU)
-                self.kernels[id(op)] = KernelDef(
-                    context, block_dim=1, so_name="ge.ops", kernel_name=op.type
-                )
-            case View():
-                op.attrs["_no_task"] = True
+        if choice is None:
+            self._link_graphs(op, step)
+        elif isinstance(choice, Launch):
+            self.kernels[id(op)] = self._native_kernel(op, choice)
+        elif isinstance(choice, Reference):
+            context = KernelContext(KernelType.CUST_AI_CPU if choice.custom else KernelType.AI_CPU)
+            self.kernels[id(op)] = KernelDef(
+                context, block_dim=1, so_name="ge.ops", kernel_name=op.type
+            )
+        else:
+            op.attrs["_no_task"] = True
         return op
 
     def _link_graphs(self, op: OpDesc, step: Step) -> None:
@@ -144,31 +150,37 @@ class _Emitter:
         self._graph_of[block].ops.append(op)
         return op
 
-    def _connect(self, op: OpDesc, operand: Operand, block: Block) -> None:
-        value = operand.value
-        is_const = value.const is not None
-        producer = self._constant(operand, block) if is_const else self.nodes[value.producer]
-        op.inputs.append(Edge(producer.id, value.port))
-        op.input_descs.append(producer.output_descs[value.port])
-        op.input_offsets.append(producer.output_offsets[value.port])
+    def _connect(self, op: OpDesc, value: Value | None, layout: Layout, block: Block) -> None:
+        """Describe the op's next port."""
+        if value is None:
+            op.absent_inputs.append(len(op.inputs) + len(op.absent_inputs))
+            return
+        is_const, port = value.const is not None, value.port
+        producer = self._constant(value, layout, block) if is_const else self.nodes[value.producer]
+        op.inputs.append(Edge(producer.id, port))
+        op.input_descs.append(producer.output_descs[port])
+        op.input_offsets.append(producer.output_offsets[port])
         op.is_input_const.append(is_const)
 
-    def _constant(self, operand: Operand, block: Block) -> OpDesc:
-        if operand not in self._constants:
-            desc = self.weights.add(operand)
-            op = OpDesc(operand.value.producer.name, "Const", 0, _NO_STREAM, attrs={"value": desc})
+    def _constant(self, value: Value, layout: Layout, block: Block) -> OpDesc:
+        if (op := self._constants.get((value, layout))) is None:
+            desc = self.weights.add(Operand(value, layout))
+            op = OpDesc(value.producer.name, "Const", 0, _NO_STREAM, attrs={"value": desc})
             op.output_descs, op.output_offsets = [desc], [desc.data_offset]
-            self._constants[operand] = self._append(op, block)
-        return self._constants[operand]
+            self._constants[value, layout] = self._append(op, block)
+        return op
 
     def _describe(self, value: Value) -> TensorDesc:
-        shape = tuple(map(self.sizes.of, value.shape))
-        return TensorDesc(from_numpy(value.dtype), shape, name=value.name)
+        if (stored := self._types.get(value.type)) is None:
+            stored = from_numpy(value.dtype), tuple(map(self.sizes.of, value.shape))
+            self._types[value.type] = stored
+        return TensorDesc(*stored, "ND", value.name)
 
     def _offset(self, value: Value) -> Size:
         buffer, offset, _ = self.schedule.places[value].resolved()
         if buffer.region is not Region.VARIABLE:
-            return self.sizes.add(self.plan.offsets[buffer], offset)
+            start = self.plan.offsets[buffer]
+            return self.sizes.add(start, offset) if offset else start
         end = buffer.variable_offset + self.sizes.typical(buffer.nbytes)
         self.variable_size = max(self.variable_size, end, 1)
         return VARIABLE_BASE + buffer.variable_offset + offset
@@ -189,7 +201,7 @@ class _Emitter:
 
     def _param(self, param: Dim | float) -> Size:
         if isinstance(param, float):
-            return int.from_bytes(struct.pack("<d", param), "little", signed=True)
+            return int.from_bytes(_DOUBLE.pack(param), "little", signed=True)
         return self.sizes.of(param)
 
     def _stored(self, attribute: Any) -> Any:

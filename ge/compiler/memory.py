@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class _Lifetime(NamedTuple):
 
 
 def plan_memory(schedule: Schedule, sizes: Sizes, reuse: bool) -> MemoryPlan:
-    buffers = dict.fromkeys(place.resolved().buffer for place in schedule.places.values())
+    buffers = dict.fromkeys([place.resolved().buffer for place in schedule.places.values()])
     arena = [_lifetime(buffer) for buffer in buffers if buffer.region is Region.ARENA]
     arena.sort(key=lambda life: min(life.births))
     if sum(sizes.typical(life.size) for life in arena) > MAX_ARENA:
@@ -54,20 +54,22 @@ def plan_memory(schedule: Schedule, sizes: Sizes, reuse: bool) -> MemoryPlan:
     )
     offsets = {life.buffer: start for life, start in zip(arena, starts, strict=True)}
     boundary = [buffer for buffer in buffers if buffer.region is Region.BOUNDARY]
-    starts, boundary_size = _end_to_end([_aligned(buffer) for buffer in boundary], sizes)
+    starts, boundary_size = _end_to_end([_aligned(b.nbytes) for b in boundary], sizes)
     offsets |= {b: sizes.add(arena_size, start) for b, start in zip(boundary, starts, strict=True)}
     return MemoryPlan(offsets, sizes.add(arena_size, boundary_size), boundary_size)
 
 
-def _aligned(buffer: Buffer) -> Dim:
+@lru_cache(maxsize=1024)
+def _aligned(nbytes: Dim) -> Dim:
     """An empty tensor gets bytes too, so that every buffer has an address of its own."""
-    return dims.ceil_div(dims.maximum(buffer.nbytes, 1), ALIGNMENT) * ALIGNMENT
+    return dims.ceil_div(dims.maximum(nbytes, 1), ALIGNMENT) * ALIGNMENT
 
 
 def _lifetime(buffer: Buffer) -> _Lifetime:
     births = {step.stream: step.position for step in reversed(buffer.users)}
     deaths = {step.stream: step.end for step in buffer.users}
-    return _Lifetime(tuple(births.values()), tuple(deaths.values()), _aligned(buffer), buffer)
+    size = _aligned(buffer.nbytes)
+    return _Lifetime(tuple(births.values()), tuple(deaths.values()), size, buffer)
 
 
 def _end_to_end(lengths: Sequence[Dim], sizes: Sizes) -> tuple[list[Size], Size]:
@@ -81,6 +83,7 @@ def _share(lives: list[_Lifetime], schedule: Schedule, sizes: Sizes) -> tuple[li
     starters = {
         stream: step.position
         for step in steps
+        if step.node.attrs
         for stream in step.node.attrs.get("active_stream_list", ())
     }
     order = Order([step.stream for step in steps], [step.after for step in steps], starters)

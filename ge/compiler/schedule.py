@@ -55,10 +55,7 @@ class Step:
     blocks: Sequence[Block] = ()
     after: Sequence[int] = ()  # positions of the steps that must finish first
     stream: int = 0
-
-    @property
-    def does_work(self) -> bool:
-        return bool(self.blocks) or not (self.choice is None or isinstance(self.choice, View))
+    does_work: bool = False  # it runs a kernel or subgraphs
 
     @property
     def is_placed(self) -> bool:
@@ -94,10 +91,19 @@ class Schedule:
         if options.reuse_memory:
             sharing.overwrite_dead_inputs(self.steps, self.places)
 
+    def clear(self) -> None:
+        """Take it apart, so that it is freed at once and not by the collector."""
+        for step in self.steps:
+            step.reads = step.writes = ()
+            if (block := step.block).steps:
+                block.steps, block.markers, block.start = [], [], None
+
     def _add_nodes(self, block: Block, arguments: Sequence[Value] | None) -> Node:
         """Add the steps of a graph, except for the NetOutput, which is returned."""
         for node in block.graph.nodes():
             op = node.op
+            if isinstance(op, Const):
+                continue
             if isinstance(op, NetOutput):
                 end = node
             elif isinstance(op, Data):
@@ -114,13 +120,14 @@ class Schedule:
                 self._add_branches(block, node)
             elif op.type == "NoOp":
                 self._add(block, node)
-            elif not isinstance(op, Const):
+            else:
                 self._add_computation(block, node)
         return end
 
     def _add(self, block: Block, node: Node, choice: Choice | None = None) -> Step:
         position = len(self.steps)
         step = Step(node, block, position, position, choice)
+        step.does_work = not (choice is None or isinstance(choice, View))
         self.steps.append(step)
         block.steps.append(step)
         return step
@@ -132,9 +139,11 @@ class Schedule:
         return buffer
 
     def _touch(self, values: Sequence[Value]) -> list[Place]:
-        places = [self.places[value] for value in values if value.const is None]
-        for place in places:
-            place.resolved().buffer.last = len(self.steps) - 1
+        places, now = [], len(self.steps) - 1
+        for value in values:
+            if value.known is None or value.const is None:
+                places.append(place := self.places[value])
+                place.resolved().buffer.last = now
         return places
 
     def _add_variable(self, block: Block, node: Node) -> None:
@@ -229,7 +238,7 @@ class Schedule:
             self._add(branch, end)
             if label != labels[-1]:
                 self._mark(branch, node, LabelGotoEx(), _label_switch_index=end_label)
-        step.blocks = blocks
+        step.blocks, step.does_work = blocks, True
         step.end = self._mark(blocks[-1], node, LabelSet(), _label_switch_index=end_label).position
         blocks[0].markers.append(block.markers.pop())
 
@@ -262,7 +271,7 @@ class Schedule:
                 self._copy_input(body, end, port, into=state)
         self._add(body, end)
         self._mark(body, node, LabelGotoEx(), _label_switch_index=test_label)
-        step.blocks = test, body
+        step.blocks, step.does_work = (test, body), True
         step.end = self._mark(body, node, LabelSet(), _label_switch_index=end_label).position
 
     def _may_overwrite(self, state: Buffer, result: Buffer) -> bool:

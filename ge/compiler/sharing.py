@@ -66,8 +66,11 @@ def reads_in_step(node: Node, buffer: Buffer, places: Mapping[Value, Place]) -> 
 
     An in-place kernel then never reads an element that it has written.
     """
-    read = [x for x in node.operands if x in places and places[x].resolved().buffer is buffer]
-    return all(x.type == node.output.type and places[x].nbytes == buffer.nbytes for x in read)
+    for x in node.operands:
+        read = x in places and places[x].resolved().buffer is buffer
+        if read and not (x.type == node.output.type and places[x].nbytes == buffer.nbytes):
+            return False
+    return True
 
 
 def overwrite_dead_inputs(steps: Sequence[Step], places: Mapping[Value, Place]) -> None:

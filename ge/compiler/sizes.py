@@ -44,6 +44,8 @@ class Sizes:
         return self._lowered[dim]
 
     def typical(self, dim: Dim) -> int:
+        if isinstance(dim, int):
+            return max(dim, 0)
         return max(dims.evaluate(dim, defaultdict(lambda: TYPICAL_DIM), self._typical), 0)
 
     def add(self, a: Size, b: Size) -> Size:

@@ -45,9 +45,9 @@ class Place(NamedTuple):
 
     def resolved(self) -> Place:
         """The same bytes, in the buffer that is left after all merges."""
-        buffer, offset, nbytes = self
-        if buffer.merged_into is None:
+        if self.buffer.merged_into is None:
             return self
+        buffer, offset, nbytes = self
         while buffer.merged_into:
             buffer, step = buffer.merged_into
             offset += step

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import count
+from itertools import count, pairwise
 
 from ge.compiler.options import CompileOptions
 from ge.compiler.schedule import Block, Schedule, Step
@@ -41,21 +41,26 @@ def _find_dependencies(block: Block) -> list[Access]:
     finishers: dict[Node, Iterable[Step]] = {}  # the steps that a control edge from a node awaits
     controlled = any(step.node.control_inputs for step in block.steps)
     for step in block.steps:
-        accesses = [(place.resolved(), False) for place in step.reads]
-        accesses += [(place.resolved(), True) for place in step.writes]
+        accesses: list[Access] = []
+        for place in step.reads:
+            accesses.append((place.resolved(), False))
+        for place in step.writes:
+            accesses.append((place.resolved(), True))
         for inner in step.blocks:
             accesses += _find_dependencies(inner)
         before: dict[Step, None] = {}
         for place, writes in accesses:
-            earlier = writers.get(place.buffer, [])
-            if writes:
-                earlier = earlier + readers.get(place.buffer, [])
-            before.update((other, None) for seen, other in earlier if seen.overlaps(place))
+            for earlier in (writers, readers) if writes else (writers,):
+                for seen, other in earlier.get(place.buffer, ()):
+                    if seen.overlaps(place):
+                        before[other] = None
         for place, writes in accesses:
             buffer = place.buffer
             if writes and place.nbytes == buffer.nbytes:
-                writers[buffer], readers[buffer] = [], []
-            (writers if writes else readers).setdefault(buffer, []).append((place, step))
+                writers[buffer] = [(place, step)]
+                readers.pop(buffer, None)
+            else:
+                (writers if writes else readers).setdefault(buffer, []).append((place, step))
             if buffer.block is block:
                 buffer.users.append(step)
             else:
@@ -80,8 +85,8 @@ class _Assigner:
         work = [step for step in block.steps if step.does_work]
         lanes = self._lanes(work)
         # A stream cannot be cut between a jump and its label, so a long body gets one of its own.
-        size = sum(1 + step.end - step.position + 2 * len(step.after) for step in work)
-        main = next(self.ids) if room is not None and size > room else home
+        sizes = (1 + step.end - step.position + 2 * len(step.after) for step in work)
+        main = next(self.ids) if room is not None and sum(sizes) > room else home
         streams: dict[object, int] = {0: main}
         for step in block.steps:
             step.stream = main
@@ -109,10 +114,10 @@ class _Assigner:
             return [0] * len(work)
         if any(labels) or lane_count == 1:
             return labels
+        if all(before.end in step.after for before, step in pairwise(work)):
+            return labels  # a chain
         index = {step.end: i for i, step in enumerate(work)}
         after = [[index[position] for position in step.after] for step in work]
-        if all(i - 1 in before for i, before in enumerate(after) if i):
-            return labels  # a chain
         costs, wide = [], []
         for step in work:
             cost = self.engine.cost(step.node) if isinstance(step.choice, Launch) else None

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from ge.dtypes import from_numpy
 from ge.engines.base import Operand
-from ge.engines.layouts import PLAIN
+from ge.engines.layouts import PLAIN, Layout
 from ge.errors import GeError, Status
+from ge.ir.types import Array, DType
 from ge.model.descs import TensorDesc, byte_count
 from ge.model.ge_model import GeModel
 from ge_native.crc32c import crc32c
@@ -27,28 +28,27 @@ class Weights:
 
     def __init__(self) -> None:
         self.size = 0
-        self._placed: dict[object, tuple[Operand, tuple[int, ...], int]] = {}
+        self._placed: dict[object, tuple[Array, Layout, DType, tuple[int, ...], int]] = {}
 
     def add(self, operand: Operand) -> TensorDesc:
         value, layout = operand
-        assert value.const is not None
-        shape = layout.stored_shape(value.const.shape)
-        nbytes = math.prod(shape) * operand.dtype.itemsize
-        key = id(value.const), layout  # subgraphs have nodes of their own for one array
-        if key not in self._placed:
+        array, dtype = value.const, operand.dtype
+        assert array is not None
+        shape = layout.stored_shape(array.shape)
+        key = id(array), layout  # subgraphs have nodes of their own for one array
+        if (placed := self._placed.get(key)) is None:
+            nbytes = math.prod(shape) * dtype.itemsize
             start = _next_start(self.size, nbytes)
-            self._placed[key], self.size = (operand, shape, start), start + max(nbytes, 1)
-        offset = self._placed[key][2]
-        origin = None if layout is PLAIN else value.const.shape
-        return TensorDesc(from_numpy(operand.dtype), shape, layout.name, value.name, origin, offset)
+            self._placed[key] = placed = array, layout, dtype, shape, start
+            self.size = start + max(nbytes, 1)
+        origin = None if layout is PLAIN else array.shape
+        return TensorDesc(from_numpy(dtype), shape, layout.name, value.name, origin, placed[-1])
 
     def pack(self) -> NDArray[np.uint8]:
         pages = _allocate(self.size)
-        for operand, shape, offset in self._placed.values():
-            assert operand.value.const is not None
-            stored = pages[offset:][: math.prod(shape) * operand.dtype.itemsize]
-            with np.errstate(under="ignore"):
-                operand.layout.pack(operand.value.const, stored.view(operand.dtype).reshape(shape))
+        with np.errstate(under="ignore"):
+            for array, layout, dtype, shape, offset in self._placed.values():
+                layout.pack(array, np.ndarray(shape, dtype, pages, offset))
         return pages
 
 

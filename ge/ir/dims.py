@@ -185,6 +185,8 @@ def ceil_div(a: Dim, b: Dim) -> Dim:
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return a if a <= b else b
     if provably_le(a, b):
         return a
     if provably_le(b, a):
@@ -194,6 +196,8 @@ def minimum(a: Dim, b: Dim) -> Dim:
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return b if a <= b else a
     if provably_le(a, b):
         return b
     if provably_le(b, a):
@@ -222,6 +226,8 @@ def broadcast(a: Dim, b: Dim) -> Dim:
 
 def provably_le(a: Dim, b: Dim) -> bool:
     """True if a <= b for all inputs. False proves nothing."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a <= b
     if bounds(a)[1] <= bounds(b)[0]:
         return True
     return _provably_natural(b - a, _PROOF_DEPTH)

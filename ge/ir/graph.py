@@ -7,15 +7,14 @@ Nodes may be added in any order; `ComputeGraph.nodes` sorts them.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from ge.errors import ModelError, Status, describe_node
 from ge.ir.dims import Dim, Expr, Shape
 from ge.ir.types import Array, DType, TensorType
 
-_USES = attrgetter("uses")
 _MAX_MOVES = 6  # of an alias; the limit keeps the removal of a long chain linear
 
 
@@ -120,7 +119,11 @@ class Node:
         self.name, self.op = name, op
         self.inputs: Sequence[Value | None] = ()  # None is an unconnected optional port
         self.operands: Sequence[Value] = ()  # the connected inputs
-        self.outputs = tuple([Value(self, port, type) for port, type in enumerate(types)])
+        self.outputs: tuple[Value, ...] = (
+            (Value(self, 0, types[0]),)
+            if len(types) == 1
+            else tuple(Value(self, port, type) for port, type in enumerate(types))
+        )
         self.control_inputs: tuple[Node, ...] = ()
         self.control_outputs: tuple[Node, ...] = ()
         self.subgraphs: tuple[ComputeGraph, ...] = ()  # they reach outer values through `inputs`
@@ -138,7 +141,10 @@ class Node:
 
     @property
     def is_used(self) -> bool:
-        return any(map(_USES, self.outputs))
+        for value in self.outputs:  # noqa: SIM110 (`any` takes three times as long)
+            if value.uses:
+                return True
+        return False
 
     def predecessors(self) -> list[Node]:
         """The nodes that must run before this one."""
@@ -177,6 +183,7 @@ class ComputeGraph:
         self.source_tensors: dict[str, str | None] = {}
         self._nodes: dict[Node, None] = {}
         self._sorted = True
+        self._classes: set[type[Operator]] = set()  # of all the operators that it has ever held
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -194,16 +201,27 @@ class ComputeGraph:
             self._nodes, self._sorted = self._sort(), True
         return list(self._nodes)
 
+    def nodes_of(self, *classes: type[Operator]) -> list[Node]:
+        """As `nodes`, for operators of these classes. It costs nothing if there never were any."""
+        found = {cls for cls in self._classes if issubclass(cls, classes)}
+        return [node for node in self.nodes() if type(node.op) in found] if found else []
+
     def add(
         self, name: str, op: Operator, inputs: Sequence[Value | None], types: Sequence[TensorType]
     ) -> Node:
         node = Node(name, op, types)
-        _connect(node, list(inputs))
-        for port, value in enumerate(inputs):
-            if value is not None:
-                value.uses[Use(node, port)] = None
+        if inputs:
+            _connect(node, list(inputs))
+            for port, value in enumerate(inputs):
+                if value is not None:
+                    value.uses[Use(node, port)] = None
         self._nodes[node] = None
+        self._classes.add(type(op))
         return node
+
+    def set_op(self, node: Node, op: Operator) -> None:
+        node.op = op
+        self._classes.add(type(op))
 
     def add_guard(self, natural: Dim, where: str, cause: str) -> None:
         assert isinstance(natural, Expr), "a constant condition is decided at compile time"
@@ -248,7 +266,10 @@ class ComputeGraph:
         node.inputs = node.operands = node.control_inputs = ()
 
     def remove(self, node: Node) -> None:
-        """Remove a node whose outputs are unused. The order that it imposed stays."""
+        """Remove a node whose outputs are unused. The order that it imposed stays.
+
+        The node lets go of its outputs, so that both are freed at once, not by the collector.
+        """
         assert not node.is_used, f"{node} is still in use"
         if node.op.rearranges and node.operands:
             _keep_names(node)
@@ -257,6 +278,7 @@ class ComputeGraph:
             for before in node.predecessors():
                 self.add_control_edge(before, after)
         self.isolate(node)
+        node.outputs = ()
         del self._nodes[node]
 
     def prune(self, node: Node) -> list[Node]:
@@ -282,6 +304,7 @@ class ComputeGraph:
     def verify(self) -> None:
         """Assert that the two ends of every edge agree, and that only back edges form cycles."""
         for node in self._sort():
+            assert type(node.op) in self._classes, f"{node} got its operator without set_op"
             for port, value in enumerate(node.inputs):
                 assert value is None or value.producer in self, f"{node} reads a removed node"
                 assert value is None or Use(node, port) in value.uses, f"{node} is not a user"
@@ -297,16 +320,20 @@ class ComputeGraph:
         for root in self._nodes:
             if root in done:
                 continue
-            if all(map(done.__contains__, root.predecessors())):
-                done[root] = None
-                continue
+            for value in root.operands:
+                if value.producer not in done:
+                    break
+            else:
+                if not root.control_inputs:
+                    done[root] = None
+                    continue
             # An explicit stack, since graphs are deeper than Python's recursion limit.
-            path: dict[Node, Iterator[Node]] = {root: iter(root.predecessors())}
-            while path:
-                node, waiting = next(reversed(path.items()))
-                before = next((n for n in waiting if n not in done), None)
+            stack, path = [root], {root: iter(root.predecessors())}
+            while stack:
+                before = next(filterfalse(done.__contains__, path[node := stack[-1]]), None)
                 if before is None:
-                    done[path.popitem()[0]] = None
+                    done[stack.pop()] = None
+                    del path[node]
                 elif before in path:
                     raise ModelError(
                         "it depends on its own result",
@@ -314,5 +341,6 @@ class ComputeGraph:
                         status=Status.GE_GRAPH_TOPO_SORT_FAILED,
                     )
                 else:
+                    stack.append(before)
                     path[before] = iter(before.predecessors())
         return done

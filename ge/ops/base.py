@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
 
 import numpy as np
@@ -57,6 +57,8 @@ class Op:
     closes_cycle: ClassVar[bool] = False
     rearranges: ClassVar[bool] = False
     _schema: ClassVar[dict[str, tuple[Callable[[Any], Any], Any]]] = {}
+    _values: ClassVar[operator.attrgetter[Hashable] | None] = operator.attrgetter("__class__")
+    _floats: ClassVar[tuple[str, ...]] = ()  # the names of attributes
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.type = cls.__name__
@@ -70,6 +72,10 @@ class Op:
     @classmethod
     def declare(cls, name: str, annotation: str, default: Any = _REQUIRED) -> None:
         cls._schema[name] = _CONVERTERS.get(annotation, lambda value: value), default
+        comparable = cls._values and annotation in _CONVERTERS
+        cls._values = operator.attrgetter("__class__", *cls._schema) if comparable else None
+        if annotation in ("float", "Floats"):
+            cls._floats += (name,)
 
     def __init__(self, /, **attrs: Any) -> None:
         for name, (convert, default) in self._schema.items():
@@ -113,6 +119,15 @@ class Op:
 
     def __repr__(self) -> str:
         return f"{self.type}({', '.join(f'{k}={v!r}' for k, v in self.attrs.items())})"
+
+
+def key_of(op: Op) -> Hashable | None:
+    """Equal for operators that can stand for each other. None if an attribute is hard to hash."""
+    if op._values is None:
+        return None
+    if not op._floats:
+        return op._values(op)
+    return op._values(op), repr([getattr(op, name) for name in op._floats])  # 0.0 is not -0.0
 
 
 def registered(op_type: str) -> type[Op] | None:

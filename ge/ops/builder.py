@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Hashable, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ge.errors import ModelError, describe_node
 from ge.ir.dims import Dim, Expr
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import INT64, Array, DType, TensorType
-from ge.ops.base import Op, run_reference
+from ge.ops.base import Op, key_of, run_reference
 from ge.ops.checks import Checks
 from ge.ops.control import Owner, has_effects
 from ge.ops.movement import Reshape, TransposeD
@@ -31,6 +31,7 @@ class Builder:
         self.graph = graph
         self.name = ""
         self.added: list[Node] = []
+        self._inferred: dict[Hashable, tuple[Op, list[TensorType]]] = {}
 
     def __call__(self, op: Op, *inputs: Value | None) -> Value:
         """Apply an operator that has one output."""
@@ -39,13 +40,14 @@ class Builder:
 
     def apply(self, op: Op, inputs: Sequence[Value | None]) -> Sequence[Value]:
         inputs = _fill_ports(op, inputs)
-        types = self._infer(op, inputs)
+        op, types = self._infer(op, inputs)
         return self.fold(op, inputs, types) or self._add(op, inputs, types).outputs
 
     def node(self, op: Op, inputs: Sequence[Value | None]) -> Node:
         """Add a node without folding it."""
         inputs = _fill_ports(op, inputs)
-        return self._add(op, inputs, self._infer(op, inputs))
+        op, types = self._infer(op, inputs)
+        return self._add(op, inputs, types)
 
     def call(self, op: Owner, inputs: Sequence[Value], subgraphs: Sequence[ComputeGraph]) -> Node:
         """Add an operator with its finished subgraphs, which it then owns."""
@@ -68,7 +70,8 @@ class Builder:
 
     def const(self, values: Any, dtype: DType | None = None) -> Value:
         array = np.asarray(values, dtype)
-        value = self._add(Const(value=array), (), [TensorType(array.dtype, array.shape)]).output
+        type = _static_type(array.dtype, array.shape)
+        (value,) = self._add(Const(value=array), (), (type,)).outputs
         value.known = array
         return value
 
@@ -121,17 +124,30 @@ class Builder:
             self.graph.add_guard(natural, describe_node(self.name, op_type), cause)
         check.guards.clear()
 
-    def _infer(self, op: Op, inputs: Sequence[Value | None]) -> list[TensorType]:
+    def _infer(self, op: Op, inputs: Sequence[Value | None]) -> tuple[Op, list[TensorType]]:
+        """The output types, and an operator equal to `op`.
+
+        Layers repeat. Nodes that are alike share one inference: its operator, types and guards.
+        """
+        given = [value and value.type for value in inputs]
+        key = key_of(op) if op.pure else None
+        if key and (found := self._inferred.get(key := (key, *given))):
+            return found
         check = Checks()
-        types = op.infer(check, *[value and value.type for value in inputs])
-        if check.guards:
-            self.keep_guards(check, op.type)
-        return types if isinstance(types, list) else [types]
+        types = op.infer(check, *given)
+        self.keep_guards(check, op.type)
+        found = op, types if isinstance(types, list) else [types]
+        if key:
+            self._inferred[key] = found
+        return found
 
     def _add(self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]) -> Node:
         node = self.graph.add(self.name, op, inputs, types)
         self.added.append(node)
         return node
+
+
+_static_type = lru_cache(maxsize=1024)(TensorType)  # constants of one type share it
 
 
 def _has_symbols(op: Op) -> bool:

@@ -43,7 +43,7 @@ class HostOp(Op, abstract=True):
 
 def needs_host(graph: ComputeGraph) -> bool:
     """The owner of a subgraph with such an operator is one itself, so no deeper look is needed."""
-    return any(isinstance(node.op, HostOp) for node in graph.nodes())
+    return bool(graph.nodes_of(HostOp))
 
 
 class DimOf(HostOp):

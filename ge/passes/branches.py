@@ -16,7 +16,7 @@ from ge.passes.rewrite import made_by, source
 
 
 def trim_branch_inputs(graph: ComputeGraph) -> bool:
-    owners = [node for node in graph.nodes() if isinstance(node.op, If | Case)]
+    owners = graph.nodes_of(If, Case)
     return sum(_settle_predicate(node) + _trim(graph, node) for node in owners) > 0
 
 

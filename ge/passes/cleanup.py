@@ -27,6 +27,7 @@ from ge.passes.rewrite import (
 
 _SAMPLES = 64  # elements that tell most constants apart
 _MAX_HASHED_BYTES = 1 << 16
+_LITERALS = Const, DimValues
 
 rules = Rules()
 moves = Rules()  # any pass that adds reshapes or transposes runs these too
@@ -34,7 +35,9 @@ moves = Rules()  # any pass that adds reshapes or transposes runs these too
 
 @rules.on(Op)
 def fold_constants(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
-    if isinstance(op, Const | DimValues) or b.root.attrs.get(NO_FOLDING):
+    if inputs and inputs[0] and inputs[0].known is None:
+        return None
+    if isinstance(op, _LITERALS) or b.root.attrs.get(NO_FOLDING):
         return None
     folded = b.fold(op, inputs, [b.root.output.type])
     return folded[0] if folded else None
@@ -122,7 +125,8 @@ def merge_transposes(b: Rewriter, op: TransposeD, x: Value) -> Value | None:
 def remove_dead_nodes(graph: ComputeGraph) -> bool:
     before = len(graph)
     for node in reversed(graph.nodes()):
-        graph.prune(node)
+        if not node.is_used:
+            graph.prune(node)
     return len(graph) != before
 
 
@@ -132,10 +136,13 @@ def merge_duplicates(graph: ComputeGraph) -> bool:
     alone: dict[object, Node | None] = {}  # attributes are compared only once two nodes meet
     before = len(graph)
     for node in graph.nodes():
-        if not is_free(node) or node.subgraphs or not isinstance(node.op, Op):
+        if not is_free(node) or node.subgraphs or not isinstance(op := node.op, Op):
             continue
-        label = node.attrs.get(STREAM_LABEL) if node.inputs else None
-        place = type(node.op), label, *node.inputs
+        place: object
+        if node.inputs:
+            place = type(op), node.attrs.get(STREAM_LABEL), *node.inputs
+        else:
+            place = _summary(op.value) if type(op) is Const else type(op)
         if (earlier := alone.setdefault(place, node)) is node:
             continue
         if earlier:
@@ -148,15 +155,19 @@ def merge_duplicates(graph: ComputeGraph) -> bool:
     return len(graph) != before
 
 
+def _summary(array: Array) -> Hashable:
+    """Arrays that differ little, such as masks, must not all have the same."""
+    small = array.nbytes <= _MAX_HASHED_BYTES
+    sample = array if small else array.flat[:: array.size // _SAMPLES + 1]
+    return hash((array.dtype, array.shape, sample.tobytes()))
+
+
 class _Contents:
     """An array as a key. It is read in full only when a sample of another matches its own."""
 
     def __init__(self, array: Array) -> None:
         self.array = array
-        # Arrays that differ little, such as masks, must not all meet in one bucket.
-        small = array.nbytes <= _MAX_HASHED_BYTES
-        sample = array if small else array.flat[:: array.size // _SAMPLES + 1]
-        self.summary = array.dtype, array.shape, hash(sample.tobytes())
+        self.summary = array.dtype, array.shape, _summary(array)
 
     def __hash__(self) -> int:
         return hash(self.summary)

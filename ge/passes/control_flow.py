@@ -15,7 +15,7 @@ from ge.passes.surgery import copy_node, copy_nodes, is_literal, remove_nodes
 
 
 def owners(graph: ComputeGraph) -> list[Node]:
-    return [node for node in graph.nodes() if node.subgraphs]
+    return [node for node in graph.nodes_of(Owner) if node.subgraphs]
 
 
 def inline_known_branches(graph: ComputeGraph) -> bool:

@@ -43,7 +43,7 @@ class _Conditional(NamedTuple):
 
 def structure_control_flow(graph: ComputeGraph) -> bool:
     changed = False
-    while nodes := [node for node in graph.nodes() if isinstance(node.op, Dataflow)]:
+    while nodes := graph.nodes_of(Dataflow):
         changed = True
         if any(isinstance(node.op, Enter) for node in nodes):
             for frame in _innermost_frames(graph):

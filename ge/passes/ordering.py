@@ -22,7 +22,7 @@ def simplify_control_edges(graph: ComputeGraph) -> bool:
     """Drop the edges that order nothing, since a node with any is closed to most rules."""
     changed = False
     for node in graph.nodes():
-        if not node.has_control_edges:
+        if not (node.control_inputs or node.control_outputs):
             continue
         few = len(node.control_inputs) <= _MAX_HANDED_ON
         if few and isinstance(node.op, Identity) and not node.operands[0].is_mutable:

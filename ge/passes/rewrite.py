@@ -71,23 +71,32 @@ class Rules:
         """One sweep from inputs to outputs, so that a rule sees producers in their final form."""
         b, changed = Rewriter(graph), False
         by_type = cache(lambda cls: [e for e in self.entries if issubclass(cls, e.ops)])
-        for first in graph.nodes():
-            if not by_type(type(first.op)):
+        for first in graph.nodes_of(*{op for entry in self.entries for op in entry.ops}):
+            if not (fired := _offer(b, by_type(type(first.op)), first, None)):
                 continue
-            pending: list[tuple[Node, Entry | None]] = [(first, None)]
-            rewrites = 0
+            pending, rewrites, changed = _offspring(b, fired), 1, True
             while pending and rewrites < _MAX_REWRITES:
                 node, maker = pending.pop()
-                entries = by_type(type(node.op))
-                if not (entries and node in graph and len(node.outputs) == 1 and _is_plain(node)):
-                    continue
-                for entry in entries:
-                    allowed = entry.ordered or not node.has_control_edges
-                    if allowed and entry is not maker and _try(b, entry.rule, node):
-                        pending += ((n, entry if entry.once else None) for n in reversed(b.added))
-                        rewrites, changed = rewrites + 1, True
-                        break
+                if fired := _offer(b, by_type(type(node.op)), node, maker):
+                    pending += _offspring(b, fired)
+                    rewrites += 1
         return changed
+
+
+def _offspring(b: Rewriter, fired: Entry) -> list[tuple[Node, Entry | None]]:
+    """The nodes that a rule has just added, last first, each with the rule that must not see it."""
+    return [(node, fired if fired.once else None) for node in reversed(b.added)]
+
+
+def _offer(b: Rewriter, entries: list[Entry], node: Node, barred: Entry | None) -> Entry | None:
+    """The first rule that replaces the node. One that is already removed has no outputs."""
+    if not (entries and len(node.outputs) == 1 and _is_plain(node)):
+        return None
+    for entry in entries:
+        allowed = entry.ordered or not (node.control_inputs or node.control_outputs)
+        if allowed and entry is not barred and _try(b, entry.rule, node):
+            return entry
+    return None
 
 
 def _try(b: Rewriter, rule: Rule, node: Node) -> bool:
@@ -97,13 +106,14 @@ def _try(b: Rewriter, rule: Rule, node: Node) -> bool:
         new = rule(b, node.op, *node.inputs)
     except GeError as error:
         raise error.at(str(node)) from None
-    fired = False
-    if new is not None and new is not node.output and new.type == node.output.type:
+    fired, (old,) = False, node.outputs
+    if new is not None and new is not old and new.type == old.type:
         fired = not node.has_control_edges or _hand_over_order(b, node)
         if fired:
             _replace(b, node, new)
-    for added in reversed(b.added):
-        b.graph.prune(added)
+    for added in b.added[::-1]:
+        if not added.is_used:
+            b.graph.prune(added)
     return fired
 
 
@@ -128,9 +138,11 @@ def _replace(b: Rewriter, node: Node, new: Value) -> None:
         removed = [node, *(n for value in read for n in b.graph.prune(value.producer))]
     else:
         removed = b.graph.prune(node)
-    # A sinking transpose would otherwise hand on the name of every node that it has passed.
-    absorbed = (n for n in removed[::-1] if n is node or not isinstance(n.op, _UNNAMED))
-    names = tuple(dict.fromkeys(name for n in absorbed for name in n.sources))
+    names = node.sources
+    if removed != [node]:
+        # A sinking transpose would otherwise hand on the name of every node that it has passed.
+        absorbed = (n for n in removed[::-1] if n is node or not isinstance(n.op, _UNNAMED))
+        names = tuple(dict.fromkeys(name for n in absorbed for name in n.sources))
     if len(names) > _MAX_SOURCES:
         names = (*names[: _MAX_SOURCES - 1], names[-1])
     for added in b.added:
@@ -149,7 +161,7 @@ def _is_plain(node: Node) -> bool:
 
 def is_free(node: Node) -> bool:
     """Whether the node may move, merge or vanish without anything noticing."""
-    return not node.has_control_edges and _is_plain(node)
+    return not (node.control_inputs or node.control_outputs) and _is_plain(node)
 
 
 def on_one_stream(a: Node, b: Node) -> bool:

@@ -19,7 +19,7 @@ def snapshot_variables(graph: ComputeGraph) -> bool:
     They then read a plain tensor, so any pass may move, fuse and rewrite them.
     """
     changed = False
-    for contents in [x for node in graph.nodes() for x in node.outputs if x.is_mutable]:
+    for contents in [x for node in graph.nodes() if node.op.mutable for x in node.outputs]:
         writers = next_writers(contents)
         reads = [use for use in contents.uses if use.port or use.node not in writers]
         if not reads:
@@ -35,10 +35,12 @@ def snapshot_variables(graph: ComputeGraph) -> bool:
 
 def read_variables_in_place(graph: ComputeGraph) -> bool:
     """Drop each copy of a variable whose readers all come before the next write anyway."""
+    if not (copies := graph.nodes_of(Identity)):
+        return False
     position = {node: index for index, node in enumerate(graph.nodes())}
     changed = False
-    for copy in position:
-        if not isinstance(copy.op, Identity) or not copy.operands[0].is_mutable:
+    for copy in copies:
+        if not copy.operands[0].is_mutable:
             continue
         writers = next_writers(copy.operands[0])
         readers = dict.fromkeys(node for node, _ in copy.output.uses)

@@ -53,7 +53,7 @@ def type_constants(graph: ComputeGraph, options: Options) -> None:
     if is_training(options):
         for node in graph.nodes():
             if isinstance(node.op, Const):
-                node.op = Constant(value=node.op.value)
+                graph.set_op(node, Constant(value=node.op.value))
             for subgraph in node.subgraphs:
                 type_constants(subgraph, options)
 

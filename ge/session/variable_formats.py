@@ -74,7 +74,7 @@ def store_converted(graph: ComputeGraph, conversions: Mapping[str, TransData]) -
             if not _is(node, conversion):
                 graph.set_input(node, port, b.node(inverse(conversion), [source]).output)
             elif writers or node.has_control_edges:
-                node.op = Identity()  # the reader must not see a later write
+                graph.set_op(node, Identity())  # the reader must not see a later write
             else:
                 graph.replace_uses(node.output, source)
                 graph.remove(node)

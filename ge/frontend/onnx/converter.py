@@ -64,8 +64,8 @@ def composes(op_type: str) -> Callable[[OnTerms], OnTerms]:
 
     def register(function: OnTerms) -> OnTerms:
         def convert(b: OnnxBuilder, *inputs: Value | None, **attrs: Any) -> list[Value]:
-            result = function(b, *(x and Term(b, x) for x in inputs), **attrs)
-            return [y.value for y in ([result] if isinstance(result, Term) else result)]
+            result = function(b, *[x and Term(b, x) for x in inputs], **attrs)
+            return [result.value] if isinstance(result, Term) else [y.value for y in result]
 
         _register(op_type, convert, function)
         return function
@@ -133,15 +133,13 @@ class OnnxBuilder(Builder):
 
     def drop_unused_sequences(self, results: Sequence[Value]) -> None:
         """Those whose items were all taken at compile time would still bring in the host."""
-        for node in self.graph.nodes():
-            if isinstance(node.op, SequenceConstruct) and not (
-                node.output.uses or node.output in results
-            ):
+        for node in self.graph.nodes_of(SequenceConstruct):
+            if not (node.output.uses or node.output in results):
                 self.graph.remove(node)
 
     def adopt(self, value: Value) -> Value:
         """A value of this graph or of one around it, as a value of this graph."""
-        if value.producer in self.graph or self.outer is None:
+        if self.outer is None or value.producer in self.graph:
             return value
         if value not in self._adopted:
             if value.const is not None:
@@ -203,8 +201,9 @@ def listed_items(sequence: Value) -> list[Value] | None:
 
 
 def require_tensors(values: Sequence[Value | None]) -> None:
-    if any(value and is_sequence(value.type) for value in values):
-        raise ModelError("it needs a tensor, but gets a sequence")
+    for value in values:
+        if value is not None and is_sequence(value.type):
+            raise ModelError("it needs a tensor, but gets a sequence")
 
 
 Source = Term | Value | Ints | None

@@ -37,8 +37,9 @@ def import_model(
     path = source if isinstance(source, Path) else None
     where = f"file {quote(path)}" if path else "the model"
     if isinstance(source, Path):
-        source = reader.read_file(source)
-    model = reader.parse_model(source, where) if isinstance(source, bytes) else source
+        model = reader.parse_model(reader.read_file(source), where)
+    else:
+        model = reader.parse_model(source, where) if isinstance(source, bytes) else source
     if not model.HasField("graph") or not model.opset_import:
         missing = "opset" if model.HasField("graph") else "graph"
         raise ModelError(f"it has no {missing}: it is truncated, or not an ONNX model", where=where)

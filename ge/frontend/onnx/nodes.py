@@ -6,18 +6,40 @@ ends an iteration with a slow exception.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import filterfalse
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import onnx
+from onnx import AttributeProto
 
 from ge.errors import ModelError, Status, describe_node, quote
 from ge.frontend.onnx.reader import text
 
+_PLAIN_ATTRIBUTES = frozenset(
+    map(AttributeProto.AttributeType.Value, ("INT", "INTS", "FLOAT", "FLOATS", "STRING", "STRINGS"))
+)
 
-def node_name(node: onnx.NodeProto) -> str:
-    """An unnamed node goes by its first output."""
-    return text(node.name or next(filter(None, node.output[:]), ""))
+
+class SourceNode:
+    """What the importer needs of every NodeProto. Each field is slow to read, and is read once."""
+
+    __slots__ = ("form", "inputs", "name", "op_type", "outputs", "proto", "reads")
+
+    def __init__(self, proto: onnx.NodeProto) -> None:
+        self.proto = proto
+        self.op_type = text(proto.op_type)
+        self.inputs = [*map(text, proto.input[:])]  # an omitted one has no name
+        self.outputs = [*map(text, proto.output[:])]
+        self.name = text(proto.name) or next(filter(None, self.outputs), "")
+        self.reads = self.inputs  # and the outer values that its subgraphs use
+        # Equal for nodes that differ only in their names. None if it holds a tensor or a graph.
+        self.form: Hashable | None = None
+        form: list[object] = [self.op_type, proto.domain, proto.overload, len(self.inputs)]
+        for attr in proto.attribute[:]:
+            if attr.type not in _PLAIN_ATTRIBUTES or attr.HasField("g"):
+                self.reads = names_read(proto)
+                return
+            form.append(attr.SerializeToString())
+        self.form = *form, *map(bool, self.inputs + self.outputs)
 
 
 def domain_of(domain: str | bytes) -> str:
@@ -57,28 +79,29 @@ def names_read(node: onnx.NodeProto) -> list[str]:
 
 
 def in_order(
-    nodes: Iterable[onnx.NodeProto], is_defined: Callable[[str], bool]
-) -> Iterator[onnx.NodeProto]:
+    protos: Iterable[onnx.NodeProto], is_defined: Callable[[str], object]
+) -> Iterator[SourceNode]:
     """Nodes in file order, but each after its inputs: some exporters do not sort.
 
     The caller defines a node's outputs before it asks for the next node.
     """
-    waiting: dict[str, list[onnx.NodeProto]] = {}
-    for first in nodes:
-        ready = [first]
+    waiting: dict[str, list[SourceNode]] = {}
+    for proto in protos:
+        ready = [SourceNode(proto)]
         while ready:
             node = ready.pop()
-            missing = next(filterfalse(is_defined, names_read(node)), None)
-            if missing is not None:
-                waiting.setdefault(missing, []).append(node)
-                continue
-            yield node
-            for name in node.output if waiting else ():
-                ready += waiting.pop(text(name), ())
+            for name in node.reads:
+                if name and not is_defined(name):
+                    waiting.setdefault(name, []).append(node)
+                    break
+            else:
+                yield node
+                for name in node.outputs if waiting else ():
+                    ready += waiting.pop(name, ())
     stuck = [(name, node) for name, blocked in waiting.items() for node in blocked]
-    produced = {text(output) for _, node in stuck for output in node.output}
+    produced = {output for _, node in stuck for output in node.outputs}
     for name, node in sorted(stuck, key=lambda item: item[0] in produced):
-        where = describe_node(node_name(node), text(node.op_type))
+        where = describe_node(node.name, node.op_type)
         if name not in produced:
             raise ModelError(f"nothing computes its input {quote(name)}", where=where)
         raise ModelError(

@@ -169,10 +169,11 @@ class Ratios:
         self, op: Op, inputs: Sequence[Value | None], outputs: Sequence[Value]
     ) -> Sequence[Value]:
         """Note what a new node computes. A cast to integers comes back as their dims."""
+        for x in inputs:
+            if x is not None and x.known is None and x not in self._followed:
+                return outputs
         operands = [x for x in inputs if x is not None]
         if len(outputs) != 1 or (y := outputs[0]).known is not None or not operands:
-            return outputs
-        if not all(x.known is not None or x in self._followed for x in operands):
             return outputs
         if not all(map(is_small, [y, *operands])):
             return outputs

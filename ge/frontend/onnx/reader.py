@@ -14,8 +14,9 @@ from google.protobuf.message import DecodeError
 
 from ge import dtypes
 from ge.errors import FileError, ModelError, UnsupportedError, quote
-from ge.ir.types import Array, DType
+from ge.ir.types import FLOAT32, Array, DType
 
+_EXTERNAL = onnx.TensorProto.EXTERNAL
 # Files pack these types densely, while arrays give each element a byte.
 _PACKED_BITS = {
     **dict.fromkeys(("int2", "uint2"), 2),
@@ -64,13 +65,15 @@ def element_type(number: int) -> DType:
 
 def read_tensor(tensor: onnx.TensorProto, model_path: Path | None) -> Array:
     dtype, shape = element_type(tensor.data_type), tensor.dims[:]
-    if min(shape, default=0) < 0:
+    if shape and min(shape) < 0:
         raise ModelError(f"its shape {shape} has a negative dim")
     try:
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        if tensor.data_location == _EXTERNAL:
             return _read_external(tensor, dtype, model_path)
-        if dtype == np.float32 and (data := tensor.raw_data):  # as nearly all weights are
-            return np.frombuffer(data, dtype).reshape(shape)
+        if dtype == FLOAT32 and (data := tensor.raw_data):  # as nearly all weights are
+            if len(data) == dtype.itemsize * math.prod(shape):
+                return np.ndarray(shape, dtype, data)
+            raise ValueError(f"it has {len(data)} bytes")
         return np.asarray(onnx.numpy_helper.to_array(tensor), dtype)
     except (ValueError, OverflowError) as error:
         raise ModelError(f"its data does not fit the shape {shape}: {error}") from None

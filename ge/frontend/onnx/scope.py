@@ -6,12 +6,13 @@ stand-ins, and the walk goes on, so that one error lists every such node.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto
@@ -27,6 +28,7 @@ from ge.frontend.onnx.converter import (
     custom_converter,
     require_tensors,
 )
+from ge.frontend.onnx.nodes import SourceNode
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.refusals import REFUSED, reason_for
 from ge.ir.graph import Value
@@ -52,6 +54,14 @@ _TAKE_SEQUENCES = {
 
 class _Lost(Exception):
     """A value cannot be computed because of a node that has already been refused."""
+
+
+class _Call(NamedTuple):
+    """A converter with the attributes of a node that has passed every check."""
+
+    function: Callable[..., Value | Sequence[Value]]
+    attrs: dict[str, Any]
+    wanted: list[bool]
 
 
 @dataclass
@@ -131,6 +141,7 @@ class Scope:
         self.prefix, self.stands_for = prefix, stands_for
         self.values: dict[str, Value | None] = {}  # None: lost to an unsupported node
         self._guessed: set[str] = set()  # values that follow from a stand-in
+        self._calls: dict[Hashable, _Call] = {}  # by the form of a node, which is checked once
         newest = onnx.defs.onnx_opset_version()
         if not 1 <= (opset := opsets.get("", newest)) <= newest:
             raise UnsupportedError(
@@ -145,10 +156,10 @@ class Scope:
         }
 
     def add_initializers(self, graph: onnx.GraphProto) -> None:
-        tensors: list[tuple[str, Any, Any]] = [
-            *((t.name, t, reader.read_tensor) for t in graph.initializer),
-            *((t.values.name, t, reader.read_sparse_tensor) for t in graph.sparse_initializer),
-        ]
+        tensors: Iterable[tuple[str, Any, Any]] = chain(
+            ((t.name, t, reader.read_tensor) for t in graph.initializer),
+            ((t.values.name, t, reader.read_sparse_tensor) for t in graph.sparse_initializer),
+        )
         for name, tensor, read in tensors:
             self.builder.name = name = text(name)
             try:
@@ -161,7 +172,7 @@ class Scope:
                 raise error.at(f"initializer {quote(name)}") from None
 
     def add_nodes(self, protos: Iterable[onnx.NodeProto]) -> None:
-        for node in nodes.in_order(protos, lambda name: self._owner(name) is not None):
+        for node in nodes.in_order(protos, self._owner):
             self._add_node(node)
 
     def results(self, names: Iterable[str]) -> list[Value]:
@@ -189,27 +200,27 @@ class Scope:
         return self if name in self.values else self.outer and self.outer._owner(name)
 
     def _read(self, name: str) -> Value:
-        owner = self._owner(name)
+        owner = self if name in self.values else self._owner(name)
         if owner is None or (value := owner.values[name]) is None:
             raise _Lost
         return self.builder.adopt(value)
 
-    def _add_node(self, node: onnx.NodeProto) -> None:
-        label, op_type = self.stands_for or (
-            self.prefix + nodes.node_name(node),
-            text(node.op_type),
-        )
-        names = [*map(text, node.output[:])]
+    def _add_node(self, node: SourceNode) -> None:
+        label, op_type = self.stands_for or (self.prefix + node.name, node.op_type)
+        names = node.outputs
         named: set[str] = set()
         for name in filter(None, names):
             if name in self.values or name in named:
                 cause = f"its output {quote(name)} is defined twice"
                 raise ModelError(cause, where=describe_node(label, op_type))
             named.add(name)
-        guessed = bool(self._guessed) and not self._guessed.isdisjoint(nodes.names_read(node))
+        guessed = bool(self._guessed) and not self._guessed.isdisjoint(node.reads)
         results: Sequence[Value | None] | None = None
         try:
-            results = self._convert(node, label, op_type)
+            if call := self._calls.get(node.form):
+                results = self._call(call, node, label, op_type)
+            else:
+                results = self._convert(node, label, op_type)
         except UnsupportedError as error:
             if not (guessed and isinstance(error, UnknownValueError | DynamicDimError)):
                 self.refuse(describe_node(label, op_type), error)
@@ -238,10 +249,11 @@ class Scope:
             return None
         return self.builder.data(name, 0, type)
 
-    def _convert(self, node: onnx.NodeProto, label: str, op_type: str) -> Sequence[Value | None]:
-        domain, own_type = nodes.domain_of(node.domain), text(node.op_type)
+    def _convert(self, source: SourceNode, label: str, op_type: str) -> Sequence[Value | None]:
+        node, own_type = source.proto, source.op_type
+        domain = nodes.domain_of(node.domain)
         if custom := find_custom(f"{domain}::{own_type}", own_type):
-            return self._call(custom_converter(custom), node, label, op_type)
+            return self._call(self._bind(custom_converter(custom), source), source, label, op_type)
         if not self.stands_for and (function := self.reading.functions.find(node)):
             return self._inline(function, node, prefix=f"{label}/")
         converter = None if domain else CONVERTERS.get(own_type)
@@ -251,7 +263,7 @@ class Scope:
             raise UnsupportedError(reason_for(domain, own_type))
         if converter and schema is None and own_type == "LayerNormalization":
             # ONNX Runtime's optimisers wrote it into models before ONNX adopted it unchanged.
-            return self._call(converter, node, label, op_type)
+            return self._call(self._bind(converter, source), source, label, op_type)
         if schema is None:
             raise ModelError(f"opset {self.opsets.get(domain)} has no such op type")
         if not domain and self.opsets[""] < MIN_OPSET:
@@ -271,38 +283,46 @@ class Scope:
             if attr.name in _FLAGS and attr.i not in (0, 1):
                 raise ModelError(f"the attribute {attr.name} is {attr.i}, but must be 0 or 1")
         if converter:
-            return self._call(converter, node, label, op_type)
-        body = functions.standard_body(schema, self.opsets[domain], node, self._operands(node))
+            return self._call(self._bind(converter, source), source, label, op_type)
+        body = functions.standard_body(schema, self.opsets[domain], node, self._operands(source))
         return self._inline(body, node, stands_for=(label, op_type))
 
-    def _operands(self, node: onnx.NodeProto) -> list[Value | None]:
-        operands = [self._read(text(name)) if name else None for name in node.input[:]]
+    def _operands(self, node: SourceNode) -> list[Value | None]:
+        operands = [self._read(name) if name else None for name in node.inputs]
         if node.op_type not in _TAKE_SEQUENCES:
             require_tensors(operands)
         return operands
 
-    def _call(
-        self, converter: Converter, node: onnx.NodeProto, label: str, op_type: str
-    ) -> list[Value]:
-        attrs = {text(attr.name): self._attribute(attr) for attr in node.attribute[:]}
+    def _bind(self, converter: Converter, node: SourceNode) -> _Call:
+        attrs = {text(attr.name): self._attribute(attr) for attr in node.proto.attribute[:]}
         if unknown := sorted(attrs.keys() - converter.attributes):
             raise UnsupportedError(f"the attribute {quote(unknown[0])} is not supported")
-        if any(node.input[converter.max_inputs :]):
+        if any(node.inputs[converter.max_inputs :]):
             raise UnsupportedError(f"input {converter.max_inputs} is not supported")
+        call = _Call(converter.function, attrs, [*map(bool, node.outputs)])
+        if node.form:
+            self._calls[node.form] = call
+        return call
+
+    def _call(self, call: _Call, node: SourceNode, label: str, op_type: str) -> list[Value]:
+        function, attrs, wanted = call
+        if attrs:  # a converter may edit its lists
+            attrs = {k: v.copy() if isinstance(v, list) else v for k, v in attrs.items()}
         b = self.builder
-        b.name, b.opset, b.wanted = label, self.opsets.get("", 0), [*map(bool, node.output[:])]
+        b.name, b.opset, b.wanted = label, self.opsets.get("", 0), wanted
         b.added.clear()
         operands = self._operands(node)
         while operands and operands[-1] is None:
             operands.pop()
         try:
-            result = converter.function(b, *operands, **attrs)
+            result = function(b, *operands, **attrs)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"its inputs or attributes are malformed ({error})") from error
-        b.keep_guards(b.checks, op_type)
+        if b.checks.guards:
+            b.keep_guards(b.checks, op_type)
         results = [result] if isinstance(result, Value) else list(result)
-        if any(node.output[len(results) :]):
-            raise ModelError(f"it has {len(node.output)} outputs, but computes {len(results)}")
+        if len(results) < len(wanted) and any(wanted[len(results) :]):
+            raise ModelError(f"it has {len(wanted)} outputs, but computes {len(results)}")
         return results
 
     def _inline(

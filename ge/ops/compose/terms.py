@@ -27,7 +27,7 @@ MAX_SUMMANDS = 1024
 Operand: TypeAlias = "Term | Expr | float"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Term:
     """A number or a dim beside a term takes the term's dtype. Two terms are never promoted."""
 
@@ -36,15 +36,15 @@ class Term:
 
     @property
     def dtype(self) -> DType:
-        return self.value.dtype
+        return self.value.type.dtype
 
     @property
     def shape(self) -> Shape:
-        return self.value.shape
+        return self.value.type.shape
 
     @property
     def rank(self) -> int:
-        return self.value.rank
+        return len(self.value.type.shape)
 
     @property
     def size(self) -> Dim:
@@ -54,8 +54,11 @@ class Term:
         return operand if isinstance(operand, Term) else number(self.b, operand, self.dtype)
 
     def apply(self, op: Op, *others: Operand | None) -> Term:
-        inputs = [None if other is None else self.like(other).value for other in others]
-        return Term(self.b, self.b(op, self.value, *inputs))
+        inputs: list[Value | None] = [self.value]
+        for other in others:
+            inputs.append(None if other is None else self.like(other).value)
+        (result,) = self.b.apply(op, inputs)
+        return Term(self.b, result)
 
     def require_equal(self, a: Dim, b: Dim, what: str) -> None:
         """A condition of the composite that none of its operators states."""
