@@ -110,3 +110,14 @@ def test_a_backward_slice_clamps_the_largest_end(given):
     values = {f"x{i}": v for i, v in enumerate([np.ones(3, np.float32), *operands.values()])}
     with ge.compile(model) as compiled:
         assert compiled.run({name: values[name] for name in inputs})["y0"].shape == (0,)
+
+
+def test_quiet_bins_of_an_stft_keep_their_digits():
+    """Speech models divide by them for the phase, so none may round to 0."""
+    window = np.hanning(21)[:-1].astype(np.float32)
+    signal = np.tanh(0.05 * np.sin(np.arange(4000) / 90) - 0.03).astype(np.float32)
+    model, _ = one_node("STFT", [Input(1, 4000, 1), 5, window, 20])
+    found = ge.compile(model).run({"x0": signal.reshape(1, -1, 1)})["y0"][0] @ [1, 1j]
+    frames = np.lib.stride_tricks.sliding_window_view(signal.astype(np.float64), 20)[::5]
+    basis = np.exp(-2j * np.pi * np.outer(np.arange(20), np.arange(11)) / 20)
+    np.testing.assert_allclose(found, (frames * window) @ basis, rtol=1e-4)

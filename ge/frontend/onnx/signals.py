@@ -8,8 +8,9 @@ from ge.errors import ModelError, ShapeError
 from ge.frontend.onnx.converter import OnnxBuilder, composes, known_array, known_dim, known_int
 from ge.frontend.onnx.reader import element_type
 from ge.ir.dims import Dim
+from ge.ir.types import FLOAT64
 from ge.ops.algebra import FFT
-from ge.ops.checks import normalize_axis
+from ge.ops.checks import float_dtype, normalize_axis
 from ge.ops.compose.terms import Term, concat, number, positions
 
 
@@ -59,6 +60,11 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Term:
+    """In float64, where the products with the window are exact.
+
+    Rounded ones may cancel to exactly 0 in a quiet bin, and models divide by it for the phase.
+    """
+    dtype = float_dtype(signal.value.type, window and window.value.type)
     signal = signal.unsqueeze(2) if signal.rank == 2 else signal  # as PyTorch exports it
     step, samples = known_dim(frame_step, "the frame step"), signal.shape[1]
     default = window.size if window else samples
@@ -66,10 +72,10 @@ def stft(
     b.checks.at_least(step, 1, "the frame step")
     b.checks.at_least(samples, length, "the length of the signal")
     starts = positions(b, (samples - length) // step + 1) * step
-    frames = signal.take(starts.unsqueeze(1) + positions(b, length), 1)
+    frames = signal.cast(FLOAT64).take(starts.unsqueeze(1) + positions(b, length), 1)
     if window is not None:
-        frames = frames * window.reshape(length, 1)
-    return _transform(frames, length, False, bool(onesided))
+        frames = frames * window.reshape(length, 1).cast(FLOAT64)
+    return _transform(frames, length, False, bool(onesided)).cast(dtype)
 
 
 @composes("MelWeightMatrix")

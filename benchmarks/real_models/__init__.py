@@ -1,0 +1,1 @@
+"""Real models unlike the seven benchmarks, compared with ONNX Runtime."""
