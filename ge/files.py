@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import mmap
 import os
 import stat
@@ -45,6 +46,12 @@ def map_file(path: Path, *, populate: bool = False) -> memoryview:
             os.close(descriptor)
     except OSError as error:
         raise _failure("read", name, error) from error
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or what a byte-order mark says. Other bytes, as in a GBK comment, become U+FFFD."""
+    data = bytes(map_file(path))
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes | memoryview]) -> None:

@@ -23,6 +23,11 @@ def lower(graph: Graph, input_shapes: Mapping[str, Any] | None = None) -> Comput
 
     `input_shapes` replaces the shapes of the inputs that it names.
     """
+    values = frozen_variables(graph)
+    return lower_typed(graph, input_types(graph, input_shapes or {}), values)
+
+
+def frozen_variables(graph: Graph) -> dict[str, Array]:
     variables, written = graph.variables(), graph.written_variables()
     values = {name: node.attrs["value"] for name, node in variables.items()}
     for name, node in variables.items():
@@ -33,7 +38,7 @@ def lower(graph: Graph, input_shapes: Mapping[str, Any] | None = None) -> Comput
                 where=node.describe(),
                 remedy="add the graph to a ge.Session, or use a Const",
             )
-    return lower_typed(graph, input_types(graph, input_shapes or {}), values)
+    return values
 
 
 def lower_typed(

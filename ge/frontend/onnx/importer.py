@@ -32,9 +32,11 @@ class UndecidedError(UnsupportedError):
 
 
 def import_model(
-    source: Path | bytes | onnx.ModelProto, input_shapes: Mapping[str, inputs.ShapeSpec]
+    source: Path | bytes | onnx.ModelProto,
+    input_shapes: Mapping[str, inputs.ShapeSpec],
+    path: Path | None = None,  # where a model in memory came from, for its external data
 ) -> ComputeGraph:
-    path = source if isinstance(source, Path) else None
+    path = source if isinstance(source, Path) else path
     where = f"file {quote(path)}" if path else "the model"
     if isinstance(source, Path):
         model = reader.parse_model(reader.read_file(source), where)

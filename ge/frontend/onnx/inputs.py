@@ -9,11 +9,12 @@ import onnx
 
 from ge.errors import ArgumentError, ModelError, UnsupportedError, quote
 from ge.frontend.onnx.reader import element_type, text
-from ge.ir.dims import Dim, symbol
+from ge.ir.dims import Dim, Expr, symbol
 from ge.ir.types import TensorType
 
 # For each axis a size, the name of a dynamic dim, or None (also -1) for an unnamed one.
-ShapeSpec = Sequence[int | str | None]
+Entry = Dim | str | None
+ShapeSpec = Sequence[Entry]
 _UNNAMED = (None, -1, "", "?", "-1", "None")
 
 
@@ -35,7 +36,9 @@ def tensor_type(info: onnx.ValueInfoProto, shape: ShapeSpec | None) -> TensorTyp
     if shape is None:
         raise ModelError("the model does not give its rank", remedy="give it in input_shapes")
 
-    def dim(axis: int, entry: int | str | None) -> Dim:
+    def dim(axis: int, entry: Entry) -> Dim:
+        if isinstance(entry, Expr):
+            return entry
         if entry in _UNNAMED or entry is None:
             return symbol(f"{text(info.name)}.{axis}")
         return symbol(entry) if isinstance(entry, str) else int(entry)
@@ -49,7 +52,7 @@ def input_shapes(
 ) -> dict[str, ShapeSpec | None]:
     """A named dim that the caller fixes in one input is fixed in the unmentioned ones too."""
     shapes = {name: declared_shape(info) for name, info in infos.items()}
-    renamed: dict[int | str | None, int | str | None] = {}
+    renamed: dict[Entry, Entry] = {}
     for name, shape in overrides.items():
         if name not in infos:
             known = ", ".join(map(quote, infos))
@@ -65,12 +68,12 @@ def _merge(
     name: str,
     declared: ShapeSpec | None,
     given: ShapeSpec,
-    renamed: dict[int | str | None, int | str | None],
+    renamed: dict[Entry, Entry],
 ) -> ShapeSpec:
     def valid(entry: object) -> bool:
         if isinstance(entry, Integral) and not isinstance(entry, bool):
             return -1 <= int(entry) < 2**63
-        return entry is None or isinstance(entry, str)
+        return entry is None or isinstance(entry, str | Expr)
 
     if not isinstance(given, list | tuple) or not all(map(valid, given)):
         raise ArgumentError(
