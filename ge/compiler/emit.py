@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from ge.compiler.memory import MemoryPlan
@@ -18,7 +19,7 @@ from ge.compiler.weights import Weights
 from ge.dtypes import DataType, from_numpy
 from ge.engines.base import Engine, Launch, Operand, Reference
 from ge.engines.layouts import PLAIN, Layout
-from ge.ir.dims import Dim, Expr
+from ge.ir.dims import Expr
 from ge.ir.graph import Node, Value
 from ge.ir.types import TensorType
 from ge.model.descs import Attrs, Edge, GraphDesc, OpDesc, TensorDesc
@@ -31,7 +32,8 @@ from ge.ops.control import Owner
 from ge.ops.structure import Data, NetOutput
 
 _ADDRESS_SIZE = 8
-_DOUBLE = struct.Struct("<d")
+_DOUBLE, _INT64 = struct.Struct("<d"), struct.Struct("<q")
+_AT_START = bytes(2)  # of args, as an args offset
 _NO_STREAM = -1
 VARIABLE_BASE = 1 << 62  # the logical address of the variables, above any feature map
 
@@ -65,6 +67,11 @@ def build_model(
     return model
 
 
+@cache
+def _blank_args(addresses: int) -> bytes:
+    return bytes(_ADDRESS_SIZE * addresses)
+
+
 class _Emitter:
     """Describes each step as an op on its logical stream, with ids in launch order."""
 
@@ -82,10 +89,11 @@ class _Emitter:
         self._constants: dict[tuple[Value, Layout], OpDesc] = {}
         self._attrs: dict[Op, Attrs] = {}  # nodes that are alike share their operator
         self._types: dict[TensorType, tuple[DataType, tuple[Size, ...]]] = {}
+        self._size = cache(sizes.of)
         ops = [self._add(step) for step in schedule.steps]
+        ids = [op.id for op in ops]
         self.dependencies = {
-            op.id: [ops[position].id for position in step.after]
-            for step, op in zip(schedule.steps, ops, strict=True)
+            ids[step.position]: tuple(map(ids.__getitem__, step.after)) for step in schedule.steps
         }
         for step in schedule.steps:  # a stream cannot be cut between a jump and its label
             for op in ops[step.position : step.end + 1] if step.blocks else ():
@@ -165,8 +173,10 @@ class _Emitter:
     def _constant(self, value: Value, layout: Layout, block: Block) -> OpDesc:
         if (op := self._constants.get((value, layout))) is None:
             desc = self.weights.add(Operand(value, layout))
-            op = OpDesc(value.producer.name, "Const", 0, _NO_STREAM, attrs={"value": desc})
-            op.output_descs, op.output_offsets = [desc], [desc.data_offset]
+            op = OpDesc(value.producer.name, "Const", 0, _NO_STREAM)
+            op.attrs["value"] = desc
+            op.output_descs.append(desc)
+            op.output_offsets.append(desc.data_offset)
             self._constants[value, layout] = self._append(op, block)
         return op
 
@@ -188,21 +198,20 @@ class _Emitter:
     def _native_kernel(self, op: OpDesc, launch: Launch) -> KernelDef:
         """The loader fills in the args, and gets flowtable and block count from the tiling."""
         op.attrs["_kernelname"] = launch.kernel
-        op.attrs["_kernel_params"] = list(map(self._param, launch.params))
+        op.attrs["_kernel_params"] = [
+            _INT64.unpack(_DOUBLE.pack(param))[0] if isinstance(param, float) else self._size(param)
+            for param in launch.params
+        ]
         if launch.library:
             op.attrs["_kernel_library"] = self.libraries.setdefault(
                 launch.library, f"lib{len(self.libraries)}.so"
             )
-        args = bytes(_ADDRESS_SIZE * (len(op.inputs) + len(op.output_descs) + 1))
-        context = KernelContext(
-            KernelType.TE, is_flowtable=True, args_offset=bytes(2), args_count=1
-        )
-        return KernelDef(context, launch.kernel, block_dim=1, args_size=len(args), args=args)
-
-    def _param(self, param: Dim | float) -> Size:
-        if isinstance(param, float):
-            return int.from_bytes(_DOUBLE.pack(param), "little", signed=True)
-        return self.sizes.of(param)
+        args = _blank_args(len(op.inputs) + len(op.output_descs) + 1)
+        context = KernelContext(KernelType.TE)
+        context.is_flowtable, context.args_offset, context.args_count = True, _AT_START, 1
+        kernel = KernelDef(context, launch.kernel)
+        kernel.block_dim, kernel.args_size, kernel.args = 1, len(args), args
+        return kernel
 
     def _stored(self, attribute: Any) -> Any:
         match attribute:

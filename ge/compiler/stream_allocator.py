@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ge.errors import ModelError, Status, describe_node, quote
@@ -12,6 +12,7 @@ from ge_native.ordering import Order
 
 _LIST = "active_stream_list"
 _GROUP = "_continuous_stream_label"
+_LABELLING = ("_stream_label", "_active_label_list", "subgraph_first_active")
 _SWITCHES = ("StreamSwitch", "StreamSwitchN")
 _TASKS_PER_OP = 3  # GraphEngine's estimate, which no op of ours exceeds
 
@@ -57,7 +58,7 @@ class StreamAllocator:
                 op.id: [*(edge.producer for edge in op.inputs), *op.control_inputs]
                 for op in self.ops
             }
-        self._after = defaultdict(list, {id: list(ids) for id, ids in dependencies.items()})
+        self._after = dict(dependencies)
 
     def allocate(self) -> list[OpDesc]:
         """Run every stage. Gives all ops in launch order, with new ids that count from 0."""
@@ -69,11 +70,12 @@ class StreamAllocator:
 
     def set_active_streams_by_label(self) -> None:
         """An op with `_active_label_list` starts all the streams that carry those labels."""
+        ops = [op for op in self.ops if not op.attrs.keys().isdisjoint(_LABELLING)]
         streams: dict[str, set[int]] = defaultdict(set)
-        for op in self._placed():
-            if label := op.attrs.get("_stream_label"):
+        for op in ops:
+            if op.stream_id >= 0 and (label := op.attrs.get("_stream_label")):
                 streams[label].add(op.stream_id)
-        for op in self.ops:
+        for op in ops:
             if labels := op.attrs.get("_active_label_list"):
                 if unknown := [label for label in labels if label not in streams]:
                     raise _failed(op, f"no op has the stream label {quote(unknown[0])}")
@@ -102,7 +104,7 @@ class StreamAllocator:
                     current, load = self.stream_num, 0
                     self.stream_num += 1
                     cuts.append(Cut(origin, current, last, unit[0]))
-                    self._after[unit[0].id].append(last.id)
+                    self._await(unit[0], [last])
                 load, last = load + weight, unit[-1]
                 for op in unit:
                     op.stream_id = current
@@ -115,7 +117,8 @@ class StreamAllocator:
             pieces[cut.origin].append(cut)
             if cut.origin in self.specific_activated_streams:
                 self.specific_activated_streams.add(cut.piece)
-        for op in [op for op in self.ops if _LIST in op.attrs]:
+        starters = [op for op in self.ops if _LIST in op.attrs]
+        for op in starters:
             found = [cut for stream in op.attrs[_LIST] for cut in pieces[stream]]
             if op.type in _SWITCHES:  # it can start only one stream for each branch
                 for cut in found:
@@ -123,12 +126,14 @@ class StreamAllocator:
             else:
                 op.attrs[_LIST] = [*op.attrs[_LIST], *(cut.piece for cut in found)]
         self.update_active_streams_for_subgraphs(cuts)
-        for op in self.ops:
+        for op in self.ops if cuts else starters:
             if op.stream_id in op.attrs.get(_LIST, ()):
                 raise _failed(op, f"it would start its own stream, {op.stream_id}")
 
     def update_active_streams_for_subgraphs(self, cuts: Sequence[Cut]) -> None:
         """A piece that begins inside a subgraph starts with it, unless something starts it."""
+        if not cuts:
+            return
         listed = {stream for op in self.ops for stream in op.attrs.get(_LIST, ())}
         starts = {
             id(self._graph_of[op.id]): op
@@ -162,7 +167,7 @@ class StreamAllocator:
         switching = {op.stream_id for op in self.ops if op.type == "StreamSwitch"}
         last = {op.stream_id: op for op in self._placed()}
         waited = (last[s] for s in back_edge.attrs[_LIST] if s in last and s not in switching)
-        self._after[switch.id] += [op.id for op in waited]
+        self._await(switch, waited)
 
     def insert_events(self) -> None:
         """Add a Send after each sender and a Recv before its receiver, and renumber the ops."""
@@ -175,16 +180,23 @@ class StreamAllocator:
         for graph in self._graphs:
             graph.ops = []
         for op in self.ops:
-            own = [*receives.get(op.id, ()), op, *sends.get(op.id, ())]
+            own = [op]
+            if op.id in receives or op.id in sends:
+                own = [*receives.get(op.id, ()), op, *sends.get(op.id, ())]
             self._graph_of[op.id].ops += own
             launched += own
-        new_ids = {op.id: index for index, op in enumerate(launched)}
+        new_ids = {op.id: index for index, op in enumerate(launched) if op.id != index}
         for index, op in enumerate(launched):
-            if self.event_num or op.id != index:
-                op.inputs = [Edge(new_ids[producer], port) for producer, port in op.inputs]
-                op.control_inputs = [new_ids[id] for id in op.control_inputs]
-            op.id, op.stream_id = index, max(op.stream_id, 0)
+            if new_ids and (op.inputs or op.control_inputs):
+                op.inputs = [Edge(new_ids.get(id, id), port) for id, port in op.inputs]
+                op.control_inputs = [new_ids.get(id, id) for id in op.control_inputs]
+            op.id = index
+            if op.stream_id < 0:
+                op.stream_id = 0
         self.ops = launched
+
+    def _await(self, op: OpDesc, earlier: Iterable[OpDesc]) -> None:
+        self._after[op.id] = (*self._after.get(op.id, ()), *(other.id for other in earlier))
 
     def _placed(self) -> list[OpDesc]:
         return [op for op in self.ops if op.stream_id >= 0]

@@ -22,7 +22,7 @@ def tasks_of(op: OpDesc, kernel: KernelDef | None) -> Iterator[TaskDef]:
     stream, attrs = op.stream_id, op.attrs
     if kernel:
         kernel.context.op_index = op.id
-        yield TaskDef(TaskType.KERNEL, stream, kernel=kernel)
+        yield TaskDef(TaskType.KERNEL, stream, 0, kernel)
     elif op.type in ("Send", "Recv"):
         type = TaskType.EVENT_RECORD if op.type == "Send" else TaskType.EVENT_WAIT
         yield TaskDef(type, stream, attrs["event_id"])
@@ -44,8 +44,9 @@ def tasks_of(op: OpDesc, kernel: KernelDef | None) -> Iterator[TaskDef]:
 
 def check_limits(tasks: Sequence[TaskDef], streams: int, events: int, limits: Limits) -> None:
     """Count what the runtime will really be given: a wait also clears its event."""
-    load = Counter(task.stream_id for task in tasks)
-    load.update(task.stream_id for task in tasks if task.type == TaskType.EVENT_WAIT)
+    wait = TaskType.EVENT_WAIT
+    load = Counter([task.stream_id for task in tasks])
+    load.update([task.stream_id for task in tasks if task.type == wait])
     for what, needed, limit in (
         ("streams", streams, limits.streams),
         ("events", events, limits.events),

@@ -24,7 +24,7 @@ class Operand(NamedTuple):
         return self.value.dtype if self.layout.dtype is None else self.layout.dtype
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Launch:
     """The node runs as a native kernel."""
 

@@ -8,6 +8,7 @@ Nodes may be added in any order; `ComputeGraph.nodes` sorts them.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import filterfalse
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -34,6 +35,9 @@ class Operator(Protocol):
 class Use(NamedTuple):
     node: Node
     port: int
+
+
+_use = partial(tuple.__new__, Use)  # from a pair, in half the time of `Use(node, port)`
 
 
 class Guard(NamedTuple):
@@ -162,7 +166,7 @@ class Node:
 def _connect(node: Node, inputs: list[Any]) -> None:
     """Mostly both lists are one, so that an edit takes constant time on the widest node."""
     node.inputs = inputs
-    node.operands = [value for value in inputs if value] if None in inputs else inputs
+    node.operands = [*filter(None, inputs)] if None in inputs else inputs
 
 
 def _keep_names(move: Node) -> None:
@@ -214,7 +218,7 @@ class ComputeGraph:
             _connect(node, list(inputs))
             for port, value in enumerate(inputs):
                 if value is not None:
-                    value.uses[Use(node, port)] = None
+                    value.uses[_use((node, port))] = None
         self._nodes[node] = None
         self._classes.add(type(op))
         return node
@@ -229,12 +233,12 @@ class ComputeGraph:
 
     def set_input(self, node: Node, port: int, value: Value) -> None:
         if (old := node.inputs[port]) is not None:
-            del old.uses[Use(node, port)]
+            del old.uses[_use((node, port))]
         assert isinstance(node.inputs, list)
         node.inputs[port] = value
         if node.operands is not node.inputs:
             _connect(node, node.inputs)
-        value.uses[Use(node, port)] = None
+        value.uses[_use((node, port))] = None
         self._sorted = False
 
     def add_control_edge(self, before: Node, after: Node) -> None:
@@ -260,7 +264,7 @@ class ComputeGraph:
         """Cut the edges that lead into a node, so that a cycle through it can be removed."""
         for port, value in enumerate(node.inputs):
             if value is not None:
-                del value.uses[Use(node, port)]
+                del value.uses[_use((node, port))]
         for before in node.control_inputs:
             before.control_outputs = tuple(n for n in before.control_outputs if n is not node)
         node.inputs = node.operands = node.control_inputs = ()
@@ -286,7 +290,7 @@ class ComputeGraph:
         removed, pending = [], [node]
         while pending:
             node = pending.pop()
-            if node in self._nodes and not (node.is_used or node.control_outputs) and node.op.pure:
+            if not (node.is_used or node.control_outputs) and node in self._nodes and node.op.pure:
                 pending += node.predecessors()
                 self.remove(node)
                 removed.append(node)

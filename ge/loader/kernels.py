@@ -46,6 +46,7 @@ class KernelStore:
         self._allow_code = allow_code
         self._native: dict[tuple[str, str, bool], int] = {}
         self._stubs: dict[str, int] = {}
+        self._host_stubs: dict[int, int] = {}  # by definition
         self._cpu_kernels: dict[int, tuple[str, str]] = {}
         self._undo = ExitStack()
         # By op id, so that every instance runs the same Python op even if it is registered anew.
@@ -54,6 +55,7 @@ class KernelStore:
     def release(self) -> None:
         with _lock:
             self._stubs.clear()
+            self._host_stubs.clear()
             self._cpu_kernels.clear()
             self._undo.close()
 
@@ -111,13 +113,14 @@ class KernelStore:
 
     def stub(self, definition: int) -> int:
         """Registers a geKernelDef as a function."""
-        name = f"{_RESERVED_PREFIX}{self._driver.table_address:x}/{definition:x}"
-        if name not in self._stubs:
+        if definition not in self._host_stubs:
             self._require_host_kernels()
+            name = f"{_RESERVED_PREFIX}{self._driver.table_address:x}/{definition:x}"
             kernel = ffi.cast("geKernelDef *", definition)
             image = ffi.buffer(kernel, kernel.size)
             self._register(name, rt.GE_DEV_BINARY_MAGIC_HOST, image, _name_of(definition))
-        return self._stubs[name]
+            self._host_stubs[definition] = self._stubs[name]
+        return self._host_stubs[definition]
 
     def cpu_kernel(self, definition: int = PYTHON_KERNEL) -> tuple[str, str]:
         """Registers a geKernelDef as an AI CPU kernel, and returns its library and its name."""

@@ -212,6 +212,8 @@ class ModelMemory:
             raise ModelError(_uneven("input", op.input_descs, op.input_offsets))
         if len(op.output_descs) != len(op.output_offsets):
             raise ModelError(_uneven("output", op.output_descs, op.output_offsets))
+        if self._is_ordinary(op):
+            return self._ordinary_operands(op)
         added = [self.input(op, i, READS, on_chip) for i in range(len(op.input_descs))]
         for i, desc in enumerate(op.output_descs):
             if desc.attrs.get("_memory_size_calc_type") != _ALWAYS_EMPTY:
@@ -222,6 +224,28 @@ class ModelMemory:
                 raise ModelError(_uneven("workspace", op.workspace_bytes, op.workspace_offsets))
             added += [self.workspace(op, i, on_chip) for i in range(len(op.workspace_bytes))]
         return Operands(added[0] if added else 0, inputs, outputs, len(added) - inputs - outputs)
+
+    def _is_ordinary(self, op: OpDesc) -> bool:
+        """Whether it has only weights and plain tensors of the feature map, as nearly all do."""
+        if self._variable_offsets or op.workspace_bytes or op.workspace_offsets:
+            return False
+        for desc in (*op.input_descs, *op.output_descs):
+            if desc.attrs:
+                return False
+        typed = "_input_memory_type" in op.attrs or "_output_memory_type" in op.attrs
+        return not typed and len(op.is_input_const) == len(op.input_descs) and bool(op.output_descs)
+
+    def _ordinary_operands(self, op: OpDesc) -> Operands:
+        add = self.layout.add_operand
+        for index, desc in enumerate(op.input_descs):
+            if op.is_input_const[index]:
+                add(op, desc.dtype, desc.shape, WEIGHTS, desc.data_offset, READS)
+            else:
+                add(op, desc.dtype, desc.shape, FEATURE_MAP, op.input_offsets[index], READS)
+        for index, desc in enumerate(op.output_descs):
+            last = add(op, desc.dtype, desc.shape, FEATURE_MAP, op.output_offsets[index], WRITES)
+        inputs, outputs = len(op.input_descs), len(op.output_descs)
+        return Operands(last + 1 - inputs - outputs, inputs, outputs, 0)
 
     def input(
         self, op: OpDesc, index: int, use: int, on_chip: bool = False, size: int | None = None

@@ -83,7 +83,7 @@ class Op:
             if value is _REQUIRED:
                 raise ModelError(f"{self.type} needs the attribute {quote(name)}")
             try:
-                self.__dict__[name] = convert(value)
+                setattr(self, name, convert(value))
             except (TypeError, ValueError) as error:
                 raise ModelError(f"the attribute {quote(name)} is invalid: {error}") from None
         if attrs:
@@ -91,7 +91,7 @@ class Op:
 
     @property
     def attrs(self) -> dict[str, Any]:
-        return {name: self.__dict__[name] for name in self._schema}
+        return {name: getattr(self, name) for name in self._schema}
 
     def replace(self, **attrs: Any) -> Self:
         return self.__class__(**(self.attrs | attrs))
@@ -121,10 +121,10 @@ class Op:
         return f"{self.type}({', '.join(f'{k}={v!r}' for k, v in self.attrs.items())})"
 
 
-def key_of(op: Op) -> Hashable | None:
-    """Equal for operators that can stand for each other. None if an attribute is hard to hash."""
+def key_of(op: Op) -> Hashable:
+    """Equal only for operators that can stand for each other. One with an array equals no other."""
     if op._values is None:
-        return None
+        return op
     if not op._floats:
         return op._values(op)
     return op._values(op), repr([getattr(op, name) for name in op._floats])  # 0.0 is not -0.0

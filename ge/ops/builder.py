@@ -130,14 +130,13 @@ class Builder:
         Layers repeat. Nodes that are alike share one inference: its operator, types and guards.
         """
         given = [value and value.type for value in inputs]
-        key = key_of(op) if op.pure else None
-        if key and (found := self._inferred.get(key := (key, *given))):
+        if found := self._inferred.get(key := (key_of(op), *given)):
             return found
         check = Checks()
         types = op.infer(check, *given)
         self.keep_guards(check, op.type)
         found = op, types if isinstance(types, list) else [types]
-        if key:
+        if op.pure:
             self._inferred[key] = found
         return found
 
@@ -161,15 +160,18 @@ def _as_dims(value: Value) -> Array:
 
 
 @cache
-def _ports(signature: str) -> list[str]:
-    return signature.split()
+def _ports(signature: str) -> tuple[list[str], int]:
+    """The names, and how many it takes to include all that are not optional."""
+    ports = signature.split()
+    return ports, max((i + 1 for i, port in enumerate(ports) if not port.endswith("?")), default=0)
 
 
 def _fill_ports(op: Op, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
     """One entry for each port, checked against the operator's signature."""
-    ports = _ports(op.inputs)
-    if len(inputs) == len(ports) and None not in inputs:
-        return inputs
+    ports, needed = _ports(op.inputs)
+    if needed <= len(inputs) <= len(ports) and None not in inputs:
+        omitted = len(ports) - len(inputs)
+        return [*inputs, *[None] * omitted] if omitted else inputs
     if ports and ports[-1].endswith("*"):
         ports = ports[:-1] + ports[-1:] * (len(inputs) - len(ports) + 1)
     if len(inputs) > len(ports):

@@ -26,8 +26,13 @@ def cost(node: Node) -> float | None:
         depth = product(inputs[1].shape[1:])
     elif isinstance(op, FusedAttention):
         depth = 2 * op.kv_length
-    written = sum(value.type.size for value in node.outputs)
-    elements = written + sum(x.type.size for x in inputs if x.const is None)
+    written: Dim = 0
+    for value in node.outputs:
+        written += product(value.type.shape)
+    elements = written
+    for value in inputs:
+        if value.const is None:
+            elements += product(value.type.shape)
     products = depth * written
     if isinstance(elements, int) and isinstance(products, int):
         return LAUNCH + MULTIPLY_ADD * products + ELEMENT * elements

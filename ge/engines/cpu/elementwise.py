@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from ge.dtypes import DataType, from_numpy
-from ge.ir.dims import Dim
+from ge.ir.dims import Dim, concrete
 from ge.ir.graph import Node, Value
 from ge.ir.types import BOOL, FLOAT32, INT32, INT64, DType, TensorType
 from ge.ops import activations as act
@@ -20,6 +21,7 @@ from ge.passes.rewrite import Rewriter, Rules, is_free, on_one_stream
 from ge_native.kernels import Activation, ElementOp
 
 MAX_INPUTS, MAX_INSTRUCTIONS, MAX_RANK = 8, 32, 8
+_REMEMBERED = 1024  # chains and programs: layers repeat, and then share their operators
 
 _FLOAT, _NUMBERS = (FLOAT32,), (FLOAT32, INT32, INT64)
 _ALL = (*_NUMBERS, BOOL)
@@ -124,6 +126,11 @@ def assemble(chain: FusedElementwise, inputs: Sequence[TensorType]) -> Program |
     return program if len(program) <= MAX_INSTRUCTIONS else None
 
 
+@lru_cache(maxsize=_REMEMBERED)
+def program_of(op: Op, *inputs: TensorType) -> Program | None:
+    return assemble(as_chain(op, len(inputs)), inputs)
+
+
 rules = Rules()
 
 
@@ -139,7 +146,7 @@ def fuse_chain(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
         if not on_one_stream(producer, b.root):
             continue
         chain, operands = _join(producer, b.root)
-        if operands and assemble(chain, [value.type for value in operands]):
+        if operands and program_of(chain, *[value.type for value in operands]):
             return b(chain, *operands)
     return None
 
@@ -150,13 +157,27 @@ def _join(*nodes: Node) -> tuple[FusedElementwise, list[Value]]:
     outer = dict.fromkeys(x for node in nodes for x in node.operands if x not in inner)
     scalars = [x for x in outer if x.const is not None and x.const.size == 1 and x.dtype in _ALL]
     operands = [x for x in outer if x not in scalars]
-    place = {x: index for index, x in enumerate([*operands, *scalars])}
-    steps = [Step(Const(value=x.const), ()) for x in scalars if x.const is not None]
+    place = {x: index for index, x in enumerate([*operands, *scalars, *inner])}
+    parts = []
     for node in nodes:
         assert isinstance(node.op, Op)
-        places = [place[x] for x in node.operands]
-        for op, args in as_chain(node.op, len(places)).steps:
-            places.append(len(operands) + len(steps))
+        parts.append(Step(node.op, tuple(place[x] for x in node.operands)))
+    numbers = tuple((x.type, x.const.tobytes()) for x in scalars if x.const is not None)
+    return _chain(len(operands), numbers, tuple(parts)), operands
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _chain(
+    input_count: int, scalars: tuple[tuple[TensorType, bytes], ...], parts: tuple[Step, ...]
+) -> FusedElementwise:
+    """The args of a part count the inputs, then the scalars, then the parts before it."""
+    arrays = (np.frombuffer(data, t.dtype).reshape(concrete(t.shape)) for t, data in scalars)
+    steps = [Step(Const(value=array), ()) for array in arrays]
+    results = list(range(input_count + len(scalars)))
+    for part in parts:
+        places = [results[arg] for arg in part.args]
+        for op, args in as_chain(part.op, len(places)).steps:
+            places.append(input_count + len(steps))
             steps.append(Step(op, tuple(places[arg] for arg in args)))
-        place[node.output] = places[-1]
-    return FusedElementwise(steps=tuple(steps)), operands
+        results.append(places[-1])
+    return FusedElementwise(steps=tuple(steps))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 
 from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View
-from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, as_chain, assemble
+from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, program_of
 from ge.engines.cpu.tied_weights import feeds_product
 from ge.engines.cpu.variables import select_update
 from ge.ir import dims
@@ -31,7 +31,8 @@ WINOGRAD_MIN_CHANNELS, WINOGRAD_MIN_PIXELS = 16, 64
 
 
 def select(node: Node) -> Choice:
-    return _select(node.op, node.outputs[0], *node.inputs) or Reference()
+    op = node.op
+    return _selector(op.__class__)(op, node.outputs[0], *node.inputs) or Reference()
 
 
 @singledispatch
@@ -40,6 +41,7 @@ def _select(op: Operator, y: Value, *inputs: Value | None) -> Choice | None:
 
 
 _select.register(Update, select_update)
+_selector = lru_cache(maxsize=1024)(_select.dispatch)  # which is slow for every node
 
 
 @_select.register
@@ -61,7 +63,7 @@ def _bitcast(op: bits.Bitcast, y: Value, x: Value) -> Choice | None:
 
 @_select.register
 def _elementwise(op: Elementwise | FusedElementwise, y: Value, *inputs: Value) -> Choice | None:
-    program = assemble(as_chain(op, len(inputs)), [x.type for x in inputs])
+    program = program_of(op, *[x.type for x in inputs])
     return Launch("elementwise", program.params, in_place=True) if program else None
 
 
@@ -173,10 +175,12 @@ def _cumsum(op: reductions.CumsumD, y: Value, x: Value) -> Choice | None:
     return Launch("cumsum", params) if x.dtype in _NUMBERS else None
 
 
-def _is_plain_float(*values: Value) -> bool:
-    return all(value.dtype == FLOAT32 and value.rank <= MAX_RANK for value in values)
+def _is_plain_float(value: Value) -> bool:
+    dtype, shape = value.type
+    return dtype == FLOAT32 and len(shape) <= MAX_RANK
 
 
+@lru_cache(maxsize=256)
 def _span(axes: Ints, rank: int) -> tuple[int, int] | None:
     """[first, end), if the axes are adjacent."""
     found = sorted({axis % rank for axis in axes})
@@ -244,8 +248,8 @@ def _product(
     if weights.const is None or not _is_plain_float(x):
         return None
     epilogue = bias is not None, residual is not None, *activation_params(op.activation_op)
-    operands = [Operand(x), *(Operand(weights, layout) for layout in stored)]
-    addends = [Operand(value) if value else None for value in (bias, residual)]
+    operands = [Operand(x), *[Operand(weights, layout) for layout in stored]]
+    addends = [Operand(bias) if bias else None, Operand(residual) if residual else None]
     return Launch(kernel, (*epilogue, *params), [*operands, *addends])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from ge.errors import ArgumentError, DeviceError, GeError, ModelError, Status, describe_node
@@ -82,8 +82,10 @@ class TaskInfo(ABC):
 
     def read_ids(self) -> None:
         """The ids only name a failed task, so a runtime that withholds them is no fault."""
-        with suppress(DeviceError):
+        try:
             self.task_id, self.stream_id = self.model.driver.last_task()
+        except DeviceError:
+            return
 
     def explain(self, error: TaskError) -> BaseException:
         """This task's failure, as the user should see it."""

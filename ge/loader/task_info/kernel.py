@@ -29,6 +29,7 @@ PYTHON_LIBRARY = "ge.ops"  # the so_name of a task that runs in Python
 _FAILED = Status.FAILED
 _AI_CPU_TYPES = (KernelType.AI_CPU, KernelType.CUST_AI_CPU)
 _MAX_ORIGIN_OPS = 32
+_OFFSET = struct.Struct("<H")
 _AI_CPU_HEAD = struct.Struct("<IIIQ")  # length, address count, ext info length and address
 _EXT_INFO_FIELDS = 8
 _CUSTOM_POINTERS = 5
@@ -68,17 +69,18 @@ class KernelTaskInfo(TaskInfo):
         context = kernel.context
         op = self._find_op(context.op_index, Status.PARAM_INVALID)
         self._block_dim = kernel.block_dim
-        if context.kernel_type == KernelType.CCE_AI_CORE:
+        if is_te := context.kernel_type == KernelType.TE:
+            if not _is_native(op):
+                self.stub = kernels.by_name(self.model.binary_key(op))
+        elif context.kernel_type == KernelType.CCE_AI_CORE:
             self.stub = kernels.by_name(kernel.stub_func)
-        elif context.kernel_type == KernelType.TE and not _is_native(op):
-            self.stub = kernels.by_name(self.model.binary_key(op))
         if len(context.origin_op_index) > _MAX_ORIGIN_OPS:
             raise ModelError(f"it lists more than {_MAX_ORIGIN_OPS} original ops")
 
-        if context.kernel_type == KernelType.TE:
+        if is_te:
             if len(context.args_offset) < 2:
                 raise ModelError("it has no args offset", status=_FAILED)
-            self.init_tvm_task(_offsets(kernel)[0], kernel)
+            self.init_tvm_task(_OFFSET.unpack_from(context.args_offset)[0], kernel)
         elif context.kernel_type == KernelType.CUSTOMIZED:
             self.init_aicpu_custom_task(context.op_index, kernel)
         elif context.kernel_type in _AI_CPU_TYPES:
