@@ -64,7 +64,7 @@ def stft(
 
     Rounded ones may cancel to exactly 0 in a quiet bin, and models divide by it for the phase.
     """
-    dtype = float_dtype(signal.value.type, window and window.value.type)
+    dtype = float_dtype(signal.value.type, window.value.type if window else None)
     signal = signal.unsqueeze(2) if signal.rank == 2 else signal  # as PyTorch exports it
     step, samples = known_dim(frame_step, "the frame step"), signal.shape[1]
     default = window.size if window else samples
