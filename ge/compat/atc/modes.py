@@ -95,7 +95,7 @@ def _build_single_ops(flags: Flags) -> None:
 def _write_json(flags: Flags) -> None:
     """With --framework, --om names a source model."""
     path, target = flags.required("om"), flags.required("json")
-    if "framework" not in flags or map_file(path)[:4] == b"IMOD":
+    if "framework" not in flags or bytes(map_file(path)[:4]) == b"IMOD":
         report = reports.model_as_json(om.load(path))
     elif framework_of(flags) == ONNX:
         report = reports.message_as_json(OnnxSource(Path(path)).model)
