@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from ge.session.options import initialize
     from ge.session.pass_options import register_pass, unregister_pass
     from ge.session.session import Session
+    from ge.tools.comparing import compare
+    from ge.tools.profiling import profile
+    from ge.tools.tensors import intermediates
 
 __all__ = [
     "ArgumentError",
@@ -52,11 +55,14 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "anf",
+    "compare",
     "compile",
     "initialize",
+    "intermediates",
     "load",
     "onnx_backend",
     "op",
+    "profile",
     "register_op",
     "register_pass",
     "rt",
@@ -76,9 +82,12 @@ _HOMES = {
     "StreamAllocator": "ge.compiler.stream_allocator",
     "TaskInfoFactory": "ge.loader",
     "Tensor": "ge.frontend.graphs",
+    "compare": "ge.tools.comparing",
     "compile": "ge.session.api",
     "initialize": "ge.session.options",
+    "intermediates": "ge.tools.tensors",
     "load": "ge.session.api",
+    "profile": "ge.tools.profiling",
     "register_op": "ge.session.custom_ops",
     "register_pass": "ge.session.pass_options",
     "unregister_pass": "ge.session.pass_options",

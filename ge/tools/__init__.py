@@ -1,1 +1,1 @@
-"""The `ge` command."""
+"""The `ge` command, and the tools that look inside a model."""

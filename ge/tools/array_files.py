@@ -72,6 +72,10 @@ def read_inputs(files: Iterable[InputFile], inputs: Sequence[TensorInfo]) -> Arr
     return arrays
 
 
+def read_npz(path: str) -> Arrays:
+    return read_inputs([InputFile(path, None)], ())
+
+
 def _read(file: InputFile) -> Arrays:
     if file.input and file.path.lower().endswith(".bin"):
         return {file.input.name: _read_raw(file.path, file.input)}

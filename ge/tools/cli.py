@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ge import __version__
 from ge.errors import GeError
-from ge.tools import check, commands, config, demo
+from ge.tools import analysis_commands, check, commands, config, demo
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
@@ -23,7 +23,10 @@ def _parser() -> argparse.ArgumentParser:
         demo.add_command,
         commands.add_compile,
         commands.add_run,
+        analysis_commands.add_inspect,
         check.add_command,
+        analysis_commands.add_profile,
+        analysis_commands.add_compare,
         config.add_command,
     ):
         add_command(subparsers)

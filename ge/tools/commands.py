@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import ge
 from ge.errors import ArgumentError, quote
 from ge.tools.shape_syntax import parse_shapes
+from ge.tools.text import typed
 
 if TYPE_CHECKING:
     Subparsers = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
-def _add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="where the model runs (default: cpu)")
     parser.add_argument("--threads", type=int, metavar="N", help="most cores that a run uses")
     parser.add_argument(
@@ -31,7 +32,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weight-dtype", metavar="TYPE", help="float32 (default) or float16")
 
 
-def _compile(args: argparse.Namespace) -> ge.Model:
+def compile_model(args: argparse.Namespace) -> ge.Model:
     return ge.compile(
         args.model,
         device=args.device,
@@ -42,7 +43,7 @@ def _compile(args: argparse.Namespace) -> ge.Model:
     )
 
 
-def _refuse_overwrite(output: str, sources: Iterable[str]) -> None:
+def refuse_overwrite(output: str, sources: Iterable[str]) -> None:
     for source in sources:
         with suppress(OSError, ValueError):
             if os.path.samefile(output, source):
@@ -50,21 +51,20 @@ def _refuse_overwrite(output: str, sources: Iterable[str]) -> None:
 
 
 def _describe(name: str, dtype: object, shape: Iterable[Any]) -> str:
-    dims = ", ".join("?" if dim is None else quote(dim)[1:-1] for dim in shape)
-    return f"{quote(name)} {dtype}[{dims}]"
+    return f"{quote(name)} {typed(dtype, shape)}"
 
 
 def add_compile(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("compile", help="compile an ONNX model to a .om file")
     parser.add_argument("model", metavar="MODEL", help="an .onnx file")
     parser.add_argument("-o", "--output", required=True, metavar="OUT.om")
-    _add_model_options(parser)
+    add_model_options(parser)
     parser.set_defaults(run=_run_compile)
 
 
 def _run_compile(args: argparse.Namespace) -> None:
-    _refuse_overwrite(args.output, [args.model])
-    with _compile(args) as model:
+    refuse_overwrite(args.output, [args.model])
+    with compile_model(args) as model:
         model.save(args.output)
     for title, infos in (("input ", model.inputs), ("output", model.outputs)):
         for info in infos:
@@ -72,8 +72,8 @@ def _run_compile(args: argparse.Namespace) -> None:
     print(f"wrote  {quote(args.output)}, {os.path.getsize(args.output):,} bytes")
 
 
-def add_run(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser("run", help="run a model on arrays from files")
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """The model of a command that runs one, and its inputs."""
     parser.add_argument("model", metavar="MODEL", help="a .om file, or an .onnx file to compile")
     parser.add_argument(
         "-i",
@@ -84,10 +84,24 @@ def add_run(subparsers: Subparsers) -> None:
         metavar="FILE",
         help="IN.npz, NAME=FILE.npy or NAME=FILE.bin; may be repeated",
     )
-    parser.add_argument("-o", "--output", metavar="OUT.npz", help="default: print the outputs")
     parser.add_argument("--no-verify", action="store_true", help="skip the weights' checksum")
     parser.add_argument("--allow-code", action="store_true", help="run code that the .om holds")
-    _add_model_options(parser)
+    add_model_options(parser)
+
+
+def add_run(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser("run", help="run a model on arrays from files")
+    add_run_options(parser)
+    parser.add_argument("-o", "--output", metavar="OUT.npz", help="default: print the outputs")
+    extra = parser.add_mutually_exclusive_group()
+    extra.add_argument(
+        "--tensor",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also give this intermediate tensor; may be repeated",
+    )
+    extra.add_argument("--all-tensors", action="store_true", help="also give all that were kept")
     parser.set_defaults(run=_run_model)
 
 
@@ -100,14 +114,19 @@ def is_compiled(path: str) -> bool:
     return path.endswith(".om")
 
 
-def _open_model(args: argparse.Namespace) -> ge.Model:
-    if not is_compiled(args.model):
-        return _compile(args)
-    if args.input_shapes or args.weight_dtype or args.precision != "fp32":
+def refuse_compile_options(args: argparse.Namespace, *, takes_shapes: bool) -> None:
+    if (args.input_shapes and not takes_shapes) or args.weight_dtype or args.precision != "fp32":
         raise ArgumentError(
             "shapes, precision and weight type were fixed when this model was compiled",
             remedy="give these options to `ge compile`",
         )
+
+
+def open_model(args: argparse.Namespace, *, takes_shapes: bool = False) -> ge.Model:
+    """`takes_shapes` is for a command that has a use of its own for the shapes of a .om file."""
+    if not is_compiled(args.model):
+        return compile_model(args)
+    refuse_compile_options(args, takes_shapes=takes_shapes)
     return ge.load(
         args.model,
         device=args.device,
@@ -122,11 +141,16 @@ def _run_model(args: argparse.Namespace) -> None:
 
     from ge.tools import array_files
 
-    with _open_model(args) as model:
+    with open_model(args) as model:
         files = [array_files.parse_input(spec, model.inputs) for spec in args.input]
         if args.output:
-            _refuse_overwrite(args.output, [args.model, *(file.path for file in files)])
-        outputs = model.run(array_files.read_inputs(files, model.inputs))
+            refuse_overwrite(args.output, [args.model, *(file.path for file in files)])
+        inputs = array_files.read_inputs(files, model.inputs)
+        if args.tensor or args.all_tensors:
+            names = [*(info.name for info in model.outputs), *args.tensor]
+            outputs = ge.intermediates(model, inputs, None if args.all_tensors else names)
+        else:
+            outputs = model.run(inputs)
     if args.output:
         array_files.write_npz(args.output, outputs)
     for name, array in outputs.items():

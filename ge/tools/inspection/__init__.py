@@ -1,0 +1,1 @@
+"""What `ge inspect` finds in a model, as data, as text and as a page."""
