@@ -118,7 +118,6 @@ def add_compare(subparsers: Subparsers) -> None:
     commands.add_run_options(parser)
     parser.add_argument(
         "--against",
-        "--reference",
         metavar="FILE",
         help="a source, a .om file or an .npz of tensors (default: MODEL, unoptimised)",
     )

@@ -1,5 +1,7 @@
 """Models for the tests of the tools."""
 
+from itertools import pairwise
+
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -34,9 +36,10 @@ def with_weights(source, **shapes):
 
 
 def cnn():
-    """Its images become channels-last, two nodes fuse into each product, and Det has no kernel."""
+    """Its images become channels-last, a Relu fuses into a Conv, and Det has no kernel."""
     source = """
-        cnn (float[n, 3, h, 8] x) => (float[n, 5] y, float[n] volume) <int64[3] square = {0, 2, 2}> {
+        cnn (float[n, 3, h, 8] x) => (float[n, 5] y, float[n] volume)
+            <int64[3] square = {0, 2, 2}> {
             conv = Conv<pads = [1, 1, 1, 1]>(x, w1)
             active = Relu(conv)
             same = Identity(active)
@@ -61,7 +64,7 @@ def hostile():
     names = [*HOSTILE_NAMES, "y"]
     nodes = [
         onnx.helper.make_node("Softmax", [before], [after], name=before, axis=index % 2)
-        for index, (before, after) in enumerate(zip(names, names[1:], strict=False))
+        for index, (before, after) in enumerate(pairwise(names))
     ]
     ends = (
         [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [names[2], 3])]
