@@ -1,0 +1,137 @@
+"""For each reader: valid inputs, a way to change them, and all that a user would do with one."""
+
+import signal
+from collections.abc import Callable
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import ge
+from ge.model import graph_files, om
+from ge.tools.shape_syntax import parse_shapes
+from ge.verifier import verify
+from ge_native import kernels
+from tests.fuzz import mutators
+from tests.vendor import support as vendor
+
+TESTS = Path(__file__).parents[1]
+MOST_INPUT_ELEMENTS = 1 << 20
+RUN_SECONDS = 0.5
+SMALL_DEVICE = {"max_memory": 1 << 26, "max_streams": 64, "max_events": 4096, "deadlock_ms": 1}
+
+
+class Target(NamedTuple):
+    seeds: Callable[[], list[bytes]]
+    mutate: Callable
+    use: Callable[[Path], None]
+    suffix: str = ""
+
+
+class _Interrupted(BaseException):
+    """A changed trip count makes a valid model that runs for years. Ctrl-C must stop it."""
+
+
+@contextmanager
+def small_device():
+    """A model that asks for much is then refused, as it would be for more on any machine."""
+    driver = ge.rt.open_driver()
+    with ExitStack() as undo:
+        for option, value in SMALL_DEVICE.items():
+            undo.callback(driver.set_option, option, driver.get_option(option))
+            driver.set_option(option, value)
+        yield driver
+
+
+def _run(model):
+    def interrupt(*_):
+        raise _Interrupted
+
+    shapes = [[dim if isinstance(dim, int) else 2 for dim in x.shape] for x in model.inputs]
+    if any(np.prod(np.maximum(shape, 1.0)) > MOST_INPUT_ELEMENTS for shape in shapes):
+        return
+    inputs = {x.name: np.ones(s, x.dtype) for x, s in zip(model.inputs, shapes, strict=True)}
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with suppress(_Interrupted):
+            try:
+                signal.setitimer(signal.ITIMER_VIRTUAL, RUN_SECONDS)
+                model.run(inputs)
+            finally:
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def _check_load_and_run(path):
+    verify(om.load(path))
+    with ge.load(path, threads=1) as model:
+        _run(model)
+
+
+def _lower_again_and_run(path):
+    with mock.patch.object(kernels, "VERSION", -1), ge.load(path, threads=1) as model:
+        _run(model)
+
+
+def _check_and_load_tasks(path):
+    verify(model := om.load(path))
+    with ge.DavinciModel() as instance:
+        instance.assign(model)
+        instance.init()
+
+
+def _read_compile_and_run(path):
+    with suppress(ge.GeError):
+        graph_files.read_graphs(path)
+    with ge.compile(path, threads=1) as model:
+        _run(model)
+
+
+def _files(*patterns):
+    return lambda: [path.read_bytes() for x in patterns for path in sorted(TESTS.glob(x))]
+
+
+def _vendor_files():
+    real = (vendor.REAL / name for name in ("gemm_single_op.om", "lenet_2019.om"))
+    return [*map(vendor.small_file, "ABC"), *(path.read_bytes() for path in real if path.exists())]
+
+
+def _text(path):
+    return path.read_bytes().decode(errors="surrogateescape")
+
+
+_OUR_FILES = _files("released/*/*.om", "segments/*.om")
+
+TARGETS = {
+    "om": Target(_OUR_FILES, mutators.mutate_om, _check_load_and_run, ".om"),
+    "stored-graph": Target(_OUR_FILES, mutators.mutate_om, _lower_again_and_run, ".om"),
+    "vendor-om": Target(_vendor_files, mutators.mutate_vendor_om, _check_and_load_tasks, ".om"),
+    "air": Target(_files("graphs/*.air"), mutators.mutate_air, _read_compile_and_run, ".air"),
+    "text-dump": Target(
+        lambda: [vendor.DUMP.replace("\\377", "b").encode()],
+        mutators.mutate_text,
+        _read_compile_and_run,
+        ".txt",
+    ),
+    "shapes": Target(
+        lambda: [b'pixels:1,3,224,224;a:0:batch,-1;"b"=[?, 2];c:2x3'],
+        mutators.mutate_text,
+        lambda path: parse_shapes([_text(path)]),
+    ),
+}
+
+
+def attempt(target, data, folder):
+    """Whether the input was used to the end. Anything but a GeError escapes."""
+    path = folder / f"input{target.suffix}"
+    path.unlink(missing_ok=True)  # the last one may still be mapped
+    path.write_bytes(data)
+    try:
+        target.use(path)
+    except ge.GeError as error:
+        str(error)
+        return False
+    return True
