@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ge.errors import UnsupportedError
+from ge.errors import ModelError, Status
 
 
 class Limit(NamedTuple):
@@ -15,7 +15,7 @@ class Limit(NamedTuple):
         if amount > self.most:
             shown = f"{amount:,}" if amount < 1 << 64 else "more than 2^64"
             cause = f"{subject} has {shown} {self.unit}, and GE's limit is {self.most:,}"
-            raise UnsupportedError(cause)
+            raise ModelError(cause, status=Status.UNSUPPORTED)
 
 
 FILE_BYTES = Limit(1 << 40, "bytes")
@@ -24,5 +24,7 @@ TEXT_BYTES = Limit(1 << 30, "bytes")
 NODES = Limit(1_000_000, "nodes")
 TASKS = Limit(4_000_000, "tasks")
 RANK = Limit(64, "dims")  # NumPy's own
+LIST_ITEMS = Limit(1_000_000, "items")  # of a tensor that lists sizes or axes
 SUBGRAPH_DEPTH = Limit(64, "levels of subgraphs")
 TENSOR_BYTES = Limit(1 << 38, "bytes")
+COMPUTED_CONSTANT_BYTES = Limit(1 << 32, "bytes")  # of one that is made from next to nothing

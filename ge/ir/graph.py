@@ -185,6 +185,7 @@ class ComputeGraph:
         self.guards: dict[Expr, Guard] = {}
         # Each named tensor of the source, removed or not, with its node. None for a constant.
         self.source_tensors: dict[str, str | None] = {}
+        self.given_bytes = self.folded_bytes = 0  # of its constants so far, removed or not
         self._nodes: dict[Node, None] = {}
         self._sorted = True
         self._classes: set[type[Operator]] = set()  # of all the operators that it has ever held

@@ -23,7 +23,7 @@ from ge.model.heap import collection_paused
 from ge.model.om import schema
 from ge.model.om.container import MAGIC, MALFORMED
 from ge.model.om.foreign import read_foreign
-from ge.model.om.model_def import check_node_count, read_model_def
+from ge.model.om.model_def import check_size, read_model_def
 from ge.model.om.schema import ModelDef
 from ge_native.crc32c import crc32c
 
@@ -94,7 +94,7 @@ def _parse(data: memoryview, is_text: bool) -> Any:
     message = _parse_text(data) if is_text else _parse_binary(data)
     if not message.graph:
         raise _damaged("it holds no graph, so it is not an .air file or a text dump")
-    check_node_count(message)
+    check_size(message)
     for entry in message.attr:
         if entry.key == VERSION_KEY and entry.value.i > FORMAT_VERSION:
             raise UnsupportedError(

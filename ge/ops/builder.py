@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
+from ge import limits
 from ge.dtypes import from_numpy
 from ge.errors import ModelError, describe_node
 from ge.ir.dims import Dim, Expr
@@ -21,7 +23,10 @@ from ge.ops.structure import Const, Data, DimValues, NetOutput
 
 NO_FOLDING = "no_need_constant_folding"  # a node attribute
 MAX_FOLDED_BYTES = 1 << 30  # a larger result is computed at run time, unless its inputs are too
+FOLDING_ALLOWANCE = 1 << 31  # bytes that a graph may fold in all, beyond what its weights explain
+MAX_GROWTH = 64  # what they explain: dequantising takes several steps, each wider than its source
 MAX_FOLDED_DIMS = 64  # elements of a tensor that is followed symbolically
+_SMALL_BYTES = 1 << 12  # shapes and axes, which later nodes need to know, always fold
 
 
 class Builder:
@@ -55,6 +60,7 @@ class Builder:
         _fill_ports(op, inputs)
         types = op.infer(check, *(value.type for value in inputs), subgraphs=subgraphs)
         self.keep_guards(check, op.type)
+        _check_limits(types)
         node = self._add(op, inputs, types)
         node.subgraphs = tuple(subgraphs)
         return node
@@ -64,12 +70,17 @@ class Builder:
         return self.graph
 
     def data(self, name: str, index: int, type: TensorType) -> Value:
+        _check_limits([type])
         value = self.graph.add(name, Data(index=index), (), [type]).output
         value.name = name
         return value
 
     def const(self, values: Any, dtype: DType | None = None) -> Value:
         array = np.asarray(values, dtype)
+        self.graph.given_bytes += array.nbytes
+        return self._const(array)
+
+    def _const(self, array: Array) -> Value:
         type = _static_type(array.dtype, array.shape)
         (value,) = self._add(Const(value=array), (), (type,)).outputs
         value.known = array
@@ -105,18 +116,28 @@ class Builder:
         if any(isinstance(dim, Expr) for type in types for dim in type.shape):
             return None
         if all(value.const is not None for value in operands):
-            limit = max(
-                MAX_FOLDED_BYTES, sum(v.const.nbytes for v in operands if v.const is not None)
-            )
-            if any(type.nbytes > limit for type in types):  # type: ignore[operator]
+            if not self._affords(operands, types):
                 return None
             results = run_reference(op, [value.const if value else None for value in inputs])
-            return [self.const(result) for result in results]
+            return [self._const(result) for result in results]
         small = (t.dtype.kind in "ib" and t.size <= MAX_FOLDED_DIMS for t in types)  # type: ignore[operator]
         if len(types) != 1 or not all(small):
             return None
         result = op.compute_dims(*(value and _as_dims(value) for value in inputs))
         return None if result is None else [self.dims(result, types[0].dtype)]
+
+    def _affords(self, operands: Sequence[Value], types: Sequence[TensorType]) -> bool:
+        """Whether to fold or to compute at run time. A few bytes can ask for any size."""
+        given = sum(value.const.nbytes for value in operands if value.const is not None)
+        sizes = [_fixed_bytes(type) for type in types]
+        if (largest := max(sizes, default=0)) > MAX_GROWTH * given:
+            limits.COMPUTED_CONSTANT_BYTES.check(largest, "the constant that it computes")
+        graph, total = self.graph, self.graph.folded_bytes + sum(sizes)
+        allowed = FOLDING_ALLOWANCE + MAX_GROWTH * graph.given_bytes
+        if largest > max(MAX_FOLDED_BYTES, given) or (total > allowed and largest > _SMALL_BYTES):
+            return False
+        graph.folded_bytes = total
+        return True
 
     def keep_guards(self, check: Checks, op_type: str) -> None:
         """Move the conditions that wait for run time to the graph."""
@@ -136,6 +157,7 @@ class Builder:
         types = op.infer(check, *given)
         self.keep_guards(check, op.type)
         found = op, types if isinstance(types, list) else [types]
+        _check_limits(found[1])
         if op.pure:
             self._inferred[key] = found
         return found
@@ -143,10 +165,23 @@ class Builder:
     def _add(self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]) -> Node:
         node = self.graph.add(self.name, op, inputs, types)
         self.added.append(node)
+        if len(self.graph) > limits.NODES.most:
+            limits.NODES.check(len(self.graph), "the graph")
         return node
 
 
 _static_type = lru_cache(maxsize=1024)(TensorType)  # constants of one type share it
+
+
+def _fixed_bytes(type: TensorType) -> int:
+    """With each dynamic dim taken as 1."""
+    return math.prod([dim for dim in type.shape if not isinstance(dim, Expr)]) * type.dtype.itemsize
+
+
+def _check_limits(types: Sequence[TensorType]) -> None:
+    for type in types:
+        limits.RANK.check(type.rank, "a tensor")
+        limits.TENSOR_BYTES.check(_fixed_bytes(type), "a tensor")
 
 
 def _has_symbols(op: Op) -> bool:

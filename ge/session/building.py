@@ -45,11 +45,11 @@ def build(
 def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
     options = replace(options, half_weights=model.attrs.get("_weight_dtype") == "float16")
-    if model.is_host_program:
+    with damage_as_model_error():  # an attribute of the wrong type can fail in any stage
+        if not model.is_host_program:
+            return compile_from(lambda: restore_graph(model), options)
         parts = [compile_from(partial(restore_graph, x), options) for x in model.segments]
-        with damage_as_model_error():
-            return segments.join(model, parts)
-    return compile_from(lambda: restore_graph(model), options)
+        return segments.join(model, parts)
 
 
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:

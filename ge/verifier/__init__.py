@@ -69,7 +69,8 @@ def _verify_tasks(model: GeModel, given: Sequence[int] | None, limits: Limits) -
             for dims in shapes.spread(model.shapes) if given is None else [given]:
                 findings.dims = dict(zip(model.shapes.symbols, dims, strict=True))
                 checked.append(findings.dims)
-                _verify_at(program, dims, limits, findings)
+                if not _verify_at(program, dims, limits, findings):
+                    break
             if not checked:
                 findings.add(Kind.UNPROVEN, "no input shapes were found that pass the guards")
         except GeError as error:
@@ -77,10 +78,14 @@ def _verify_tasks(model: GeModel, given: Sequence[int] | None, limits: Limits) -
     return Report(findings.listed(), tuple(checked))
 
 
-def _verify_at(program: Program, dims: Sequence[int], limits: Limits, findings: Findings) -> None:
+def _verify_at(program: Program, dims: Sequence[int], limits: Limits, findings: Findings) -> bool:
+    """False if the paths were too many to follow, as they will be at every other shape."""
     addresses = Addresses(program, shapes.evaluate(program.model.shapes, dims))
     operands = Operands(program, addresses, findings)
     check_memory(addresses.memory_size, limits, findings)
     # A task whose operands are unknown would make all that follows it look wrong.
-    if not findings.any_of(Kind.MALFORMED, Kind.OUT_OF_RANGE):
-        Explorer(program, History(program, operands, findings), findings).run()
+    if findings.any_of(Kind.MALFORMED, Kind.OUT_OF_RANGE):
+        return True
+    explorer = Explorer(program, History(program, operands, findings), findings)
+    explorer.run()
+    return not explorer.is_exhausted

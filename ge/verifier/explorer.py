@@ -50,6 +50,10 @@ class Explorer:
         self._has_ended = False
         self._last_cut: int | None = None
 
+    @property
+    def is_exhausted(self) -> bool:
+        return self._steps_left < 0
+
     def run(self) -> None:
         if (count := len(self._program.streams)) > MOST_STREAMS + 1:
             text = f"the verifier follows at most {MOST_STREAMS} streams"

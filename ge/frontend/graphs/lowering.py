@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ge import limits
 from ge.dtypes import from_numpy
 from ge.errors import ArgumentError, GeError, ShapeError, Status, UnsupportedError
 from ge.frontend.graphs.attributes import as_array
@@ -95,6 +96,7 @@ def known_dims(value: Value, what: str) -> list[Dim]:
             f"{what} depends on values that are known only at run time",
             remedy="pass a constant, or compute it from ge.op.Shape",
         )
+    limits.LIST_ITEMS.check(elements.size, what)
     return list(elements.ravel().tolist())
 
 
@@ -152,13 +154,17 @@ class Scope:
     ) -> None:
         self.graph, self.names, self.input_types = graph, names, input_types
         self.is_trial = is_trial  # only the types are wanted
+        self.depth = 0
         self.contents: dict[Hashable, Value] = {}
         self._values: dict[Tensor, Value] = {}
         self._made: dict[Node, Sequence[ir.Node]] = {}
         self._back_edges: dict[Tensor, list[ir.Use]] = {}
 
     def subgraph(self, name: str) -> Scope:
-        return Scope(ComputeGraph(name), self.names, {}, is_trial=self.is_trial)
+        inner = Scope(ComputeGraph(name), self.names, {}, is_trial=self.is_trial)
+        inner.depth = self.depth + 1
+        limits.SUBGRAPH_DEPTH.check(inner.depth, "the graph")
+        return inner
 
     def read(self, tensor: Tensor) -> Value:
         if tensor.storage is None:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ge import limits
 from ge.dtypes import from_numpy
 from ge.errors import ModelError, UnsupportedError
 from ge.frontend.onnx.ratios import Ratios
@@ -109,6 +110,8 @@ class OnnxBuilder(Builder):
     ) -> None:
         super().__init__(graph)
         self.outer = outer
+        self.depth: int = outer.depth + 1 if outer else 0
+        limits.SUBGRAPH_DEPTH.check(self.depth, "the model")
         self.arguments = [] if arguments is None else arguments  # of the node that owns the graph
         self.name = outer.name if outer else ""
         self.opset = 0
@@ -223,6 +226,7 @@ def known_dims(source: Source, what: str) -> list[Dim]:
         return []
     if source.known is None:
         raise UnknownValueError(what, source)
+    limits.LIST_ITEMS.check(source.known.size, what)
     return list(source.known.ravel().tolist())
 
 

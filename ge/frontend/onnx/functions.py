@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 import onnx
 
+from ge import limits
 from ge.errors import ModelError, UnsupportedError, quote
 from ge.frontend.onnx.nodes import all_nodes, domain_of
 from ge.frontend.onnx.reader import text
 from ge.ir.graph import Value
 
-MAX_INLINED_NODES = 2_000_000  # a few nested functions can stand for billions
+MAX_INLINED_NODES = limits.NODES.most  # a few nested functions can stand for billions
 
 Key = tuple[str, str, str]  # domain, name and overload
 Schema: TypeAlias = Any  # onnx.defs.OpSchema, whose stubs leave out its function bodies
@@ -29,6 +30,7 @@ class LocalFunctions:
             (domain_of(f.domain), text(f.name), text(f.overload)): f for f in model.functions
         }
         self._sizes: dict[Key, int | None] = {}  # None while it is being counted
+        limits.NODES.check(len(model.graph.node), "the model")
         if self._functions and self._count(model.graph.node) > MAX_INLINED_NODES:
             raise UnsupportedError(f"its functions expand to over {MAX_INLINED_NODES} nodes")
 

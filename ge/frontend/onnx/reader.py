@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from ge import dtypes
+from ge import dtypes, limits
 from ge.errors import FileError, ModelError, UnsupportedError, quote
 from ge.ir.types import FLOAT32, Array, DType
 
@@ -43,7 +43,12 @@ def parse_model(data: bytes, where: str) -> onnx.ModelProto:
 
 def read_file(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:  # perhaps a pipe, which has no size and may have no end
+            size = os.fstat(file.fileno()).st_size
+            limits.MESSAGE_BYTES.check(size, f"the file {quote(path)}")
+            data = file.read(size or limits.MESSAGE_BYTES.most + 1)
+        limits.MESSAGE_BYTES.check(len(data), f"the file {quote(path)}")
+        return data
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise FileError(f"cannot read {quote(path)}: {reason}") from None
@@ -112,6 +117,7 @@ def _read_external(tensor: onnx.TensorProto, dtype: DType, model_path: Path | No
 
 def read_sparse_tensor(sparse: onnx.SparseTensorProto, model_path: Path | None) -> Array:
     values, indices = (read_tensor(t, model_path) for t in (sparse.values, sparse.indices))
+    limits.COMPUTED_CONSTANT_BYTES.check(math.prod(sparse.dims) * values.itemsize, "its dense form")
     try:
         dense = np.zeros(tuple(sparse.dims), values.dtype)
         if indices.ndim == 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ge import limits
 from ge.errors import ModelError, ShapeError
 from ge.frontend.onnx.converter import OnnxBuilder, composes, known_array, known_dim, known_int
 from ge.frontend.onnx.reader import element_type
@@ -12,6 +13,8 @@ from ge.ir.types import FLOAT64
 from ge.ops.algebra import FFT
 from ge.ops.checks import float_dtype, normalize_axis
 from ge.ops.compose.terms import Term, concat, number, positions
+
+_MEL_WORK_BYTES = 16  # for each band and sample: several float64 arrays of half the length
 
 
 def _transform(x: Term, length: Dim, inverse: bool, onesided: bool) -> Term:
@@ -97,6 +100,9 @@ def mel_weight_matrix(
     rate = known_int(sample_rate, "the sample rate")
     if min(bands, length, rate) < 1:
         raise ModelError("the number of bands, the length and the sample rate must be positive")
+    limits.COMPUTED_CONSTANT_BYTES.check(
+        _MEL_WORK_BYTES * bands * length, "the work space for its matrix"
+    )
     edges = [float(known_array(edge, "an edge").item()) for edge in (lower_edge, upper_edge)]
     low, high = 2595 * np.log10(1 + np.array(edges) / 700)
     hertz = 700 * (10 ** (np.linspace(low, high, bands + 2, endpoint=False) / 2595) - 1)

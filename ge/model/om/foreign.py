@@ -18,7 +18,7 @@ from ge.dtypes import DataType, item_bits, to_numpy
 from ge.errors import describe_node, quote
 from ge.model.descs import STORED_BYTES, Attrs, Edge, GraphDesc, OpDesc, TensorDesc, byte_count
 from ge.model.ge_model import DATA_TYPES, GeModel
-from ge.model.om.model_def import CONTROL_PORT, check_node_count
+from ge.model.om.model_def import CONTROL_PORT, check_size
 from ge.model.om.values import RUN_TIME_TYPES
 
 LIST_FIELDS = ("s", "i", "f", "b", "bt", "td", "t", "g", "na", "dt")  # by val_type, from 1
@@ -30,7 +30,7 @@ _CHANNEL_TILE_BYTES = 32
 
 def read_foreign(message: Any, *, renumber: bool = False) -> GeModel:
     """`renumber` gives ops their positions as ids, for graphs that no task refers to."""
-    check_node_count(message)
+    check_size(message)
     attrs = _Values({}).attrs(message.attr)
     values, model, first = _Values(attrs), GeModel(message.name, attrs=attrs), 0
     for graph in message.graph:

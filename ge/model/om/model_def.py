@@ -42,6 +42,7 @@ def write_model_def(model: GeModel) -> bytes:
                 raise ValueError(f"{node} refers to {error}, which does not exist") from error
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{describe_node(op.name, op.type)}: {error}") from error
+    check_size(message)  # or else the file would not open again
     data: bytes = message.SerializeToString(deterministic=True)
     return data
 
@@ -49,7 +50,7 @@ def write_model_def(model: GeModel) -> bytes:
 def read_model_def(data: memoryview) -> GeModel:
     limits.MESSAGE_BYTES.check(len(data), "the graph")
     message = ModelDef.FromString(bytes(data))
-    check_node_count(message)
+    check_size(message)
     attrs, own = read_attrs(message.attr)
     model = GeModel(read_text(message.name), attrs=attrs)
     if _SHAPES in own:
@@ -61,11 +62,18 @@ def read_model_def(data: memoryview) -> GeModel:
     return model
 
 
-def check_node_count(message: Any) -> None:
-    """A graph counts as one more node, so that empty ones are bounded too."""
-    limits.NODES.check(len(message.graph) - 1, "the model")
-    nodes = sum(len(graph.op) for graph in message.graph)
-    limits.NODES.check(nodes + len(message.graph) - 1, "the model")
+def check_size(message: Any) -> None:
+    """Refuse a ModelDef with too many nodes or too deep a nest, before any record is made."""
+    graphs = message.graph
+    limits.NODES.check(len(graphs), "the model")  # each has a node that owns it
+    limits.NODES.check(sum(len(graph.op) for graph in graphs), "the model")
+    if len(graphs) <= limits.SUBGRAPH_DEPTH.most:
+        return
+    owned = {g.name: {name for op in g.op for name in op.subgraph_name} for g in graphs}
+    level, depth = {graphs[0].name}, 0
+    while level := {name for owner in level for name in owned.get(owner, ())}:
+        depth += 1
+        limits.SUBGRAPH_DEPTH.check(depth, "the model")
 
 
 def _unique_names(ops: list[OpDesc]) -> dict[int, str]:
