@@ -9,7 +9,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 sys.path.insert(0, str(Path(__file__).parent))
-from build_support import bindings, shim
+from build_support import ascendcl, bindings, shim
 
 NATIVE = Path("ge_native")
 # One binary serves every CPU of its architecture and keeps IEEE semantics, so neither
@@ -43,7 +43,7 @@ abi = Extension(
 )
 
 setup(
-    ext_modules=[*cython_modules, abi, shim.extension(FLAGS)],
+    ext_modules=[*cython_modules, abi, shim.extension(FLAGS), *ascendcl.extensions(FLAGS)],
     cmdclass={"build_ext": shim.BuildExt},
     include_package_data=False,  # MANIFEST.in is for the sdist; a wheel needs no sources
     options={"build_ext": {"parallel": os.cpu_count()}},

@@ -25,7 +25,11 @@ def cffi_source() -> str:
     for text, packed in headers.declarations():
         builder.cdef(text, packed=packed)
     builder.set_source("ge_native.abi", headers.includes())
+    return emit(builder, "abi.c")
+
+
+def emit(builder: cffi.FFI, name: str) -> str:
     source = io.StringIO()
     with contextlib.redirect_stdout(io.StringIO()):
         builder.emit_c_code(source)
-    return write_if_changed("abi.c", source.getvalue())
+    return write_if_changed(name, source.getvalue())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 INCLUDE = Path("include")
+ASCENDCL = INCLUDE / "acl"  # another library's, and no part of the drivers' ABI
 _CPLUSPLUS = re.compile(r"^#ifdef __cplusplus\n.*?(?:^#else\n(.*?))?^#endif\n", re.M | re.S)
 _PROTOTYPE = re.compile(r"^RTS_API ([\w ]+[ *])(\w+)\((.*?)\);", re.M | re.S)
 _CONSTANT = re.compile(r"^#define (\w+) (\d\w*)", re.M)
@@ -42,7 +43,8 @@ def _in_include_order() -> list[Path]:
             ordered.append(path)
 
     for path in sorted(INCLUDE.resolve().rglob("*.h")):
-        visit(path)
+        if not path.is_relative_to(ASCENDCL.resolve()):
+            visit(path)
     return ordered
 
 

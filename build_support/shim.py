@@ -1,8 +1,9 @@
-"""Builds libruntime.so, and ships it with the headers inside the ge_native package."""
+"""Builds libruntime.so and other plain libraries, and ships them with the headers in ge_native."""
 
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from setuptools import Extension
@@ -12,7 +13,6 @@ from build_support import headers
 from build_support.bindings import GENERATED, write_if_changed
 
 SOURCES = Path("ge_native/shim")
-NAME = "libruntime"
 EXPORTS = "exports.c"
 
 
@@ -33,26 +33,53 @@ def _exports(python: str) -> str:
     return "\n".join([head, *map(_forwarder, headers.functions())])
 
 
-def extension(flags: list[str]) -> Extension:
-    return Extension(
-        f"ge_native.lib.{NAME}",
-        [*map(str, sorted(SOURCES.glob("*.c"))), str(GENERATED / EXPORTS)],
-        depends=[*map(str, SOURCES.glob("*.h")), *map(str, headers.INCLUDE.rglob("*.h"))],
+class Library(Extension):
+    """A plain shared library in ge_native/lib. Its `libraries` may name earlier ones."""
+
+
+def library(
+    name: str, sources: Iterable[Path], private: Iterable[Path], flags: list[str], links: list[str]
+) -> Library:
+    """`private` are its headers outside include/."""
+    return Library(
+        f"ge_native.lib.lib{name}",
+        sorted(map(str, sources)),
+        depends=sorted(map(str, [*private, *headers.INCLUDE.rglob("*.h")])),
         include_dirs=[str(headers.INCLUDE), str(SOURCES)],
         extra_compile_args=[*flags, "-O2", "-fvisibility=hidden"],
-        # Python may hold the table and run threads for as long as the process lives.
-        extra_link_args=[f"-Wl,-soname,{NAME}.so", "-Wl,-z,nodelete", "-pthread"],
-        libraries=["dl"],
+        extra_link_args=[
+            f"-Wl,-soname,lib{name}.so",
+            "-Wl,-z,nodelete",  # Python may call it and run threads while the process lives
+            "-Wl,-rpath,$ORIGIN,--disable-new-dtags",  # before a vendor's in LD_LIBRARY_PATH
+            "-pthread",
+        ],
+        libraries=links,
     )
 
 
+def extension(flags: list[str]) -> Library:
+    sources = [*SOURCES.glob("*.c"), GENERATED / EXPORTS]
+    return library("runtime", sources, SOURCES.glob("*.h"), flags, ["dl"])
+
+
 class BuildExt(build_ext):
-    """Treats libruntime.so as the plain shared library that it is."""
+    """Gives each Library its plain name, and builds them in order."""
 
     def get_ext_filename(self, fullname: str) -> str:
-        if fullname.rpartition(".")[2] == NAME:
+        if isinstance(self.ext_map.get(fullname), Library):
             return f"{fullname.replace('.', os.sep)}.so"
         return super().get_ext_filename(fullname)
+
+    def build_extensions(self) -> None:
+        everything = self.extensions
+        self.extensions = [module for module in everything if not isinstance(module, Library)]
+        super().build_extensions()
+        self.extensions = everything
+        for shared in everything:
+            if isinstance(shared, Library):
+                folder = os.path.dirname(self.get_ext_fullpath(shared.name))
+                shared.library_dirs.insert(0, folder)
+                self.build_extension(shared)
 
     def run(self) -> None:
         write_if_changed(EXPORTS, _exports(sys.executable if self.inplace else ""))

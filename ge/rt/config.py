@@ -25,4 +25,5 @@ def compiler_flags() -> list[str]:
 def linker_flags() -> list[str]:
     """The rpath is of the old kind, which wins over a vendor's folder in LD_LIBRARY_PATH."""
     folder = library_path().parent
-    return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-Wl,--disable-new-dtags", "-lruntime"]
+    libraries = ["-lacl_op_compiler", "-lascendcl", "-lruntime"]
+    return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-Wl,--disable-new-dtags", *libraries]

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from ge.anf import KernelGraph
     from ge.frontend.graphs import Graph
+    from ge.model.ge_model import GeModel
+    from ge.rt import Driver
 
 
 def compile(
@@ -93,10 +95,16 @@ def load(
         raise ArgumentError("verify and allow_code must each be True or False")
     driver = open_driver(device)
     model = om.load(as_path(path, "the path"), verify=verify)
+    model = fit_to_device(model, driver, threads)
+    return Model(prepare(model, driver, allow_code=allow_code), threads)
+
+
+def fit_to_device(model: GeModel, driver: Driver, threads: int | None) -> GeModel:
+    """A saved model, lowered again if its tasks are for another device or kernel version."""
     attrs = (model.segments[0] if model.segments else model).attrs
     made_for = attrs.get("_engine"), attrs.get("_kernel_version")
     if "_engine" in attrs and made_for != ("cpu", kernels.VERSION):
         from ge.session.building import device_options, lower_again
 
-        model = lower_again(model, device_options(driver, threads))
-    return Model(prepare(model, driver, allow_code=allow_code), threads)
+        return lower_again(model, device_options(driver, threads))
+    return model

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ge import __version__
 from ge.errors import GeError
-from ge.tools import analysis_commands, check, commands, config, demo
+from ge.tools import analysis_commands, check, commands, config, demo, env
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
@@ -28,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
         analysis_commands.add_profile,
         analysis_commands.add_compare,
         config.add_command,
+        env.add_command,
     ):
         add_command(subparsers)
     return parser

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "service.h"
 #include "shim.h"
 
 #define PYTHON_FUNCTIONS(X)                                                                       \
@@ -20,13 +21,16 @@ static struct {
 } py;
 
 static const char bootstrap[] =
-    "import os, sys\n"
+    "import importlib, os, sys\n"
     "try:\n"
     "    packages = os.fsdecode(packages)\n"
     "    if packages not in map(os.path.realpath, sys.path):\n"
     "        sys.path.insert(0 if embedded else len(sys.path), packages)\n"
     "    from ge.rt import address_of, tables\n"
-    "    table = address_of(tables.default_table())\n"
+    "    if module:\n"
+    "        address = importlib.import_module(module).entry_point()\n"
+    "    else:\n"
+    "        address = address_of(tables.default_table())\n"
     "except Exception as error:\n"
     "    problem = f'{type(error).__name__}: {error}'.encode(errors='replace')\n";
 
@@ -94,16 +98,17 @@ static bool prepare(void) {
     return py.Py_IsInitialized() || start_interpreter();
 }
 
-static const geDriverTable *fetch_table(void) {
-    const geDriverTable *table = NULL;
+/* A module's entry point, or for null the driver's table. */
+static void *fetch(const char *module) {
+    void *table = NULL;
     const char *problem = "Python was interrupted while it opened the driver";
     PyGILState_STATE state = py.PyGILState_Ensure();
-    PyObject *names =
-        py.Py_BuildValue("{sysi}", "packages", environment.packages, "embedded", (int)embedded);
+    PyObject *names = py.Py_BuildValue("{sysisz}", "packages", environment.packages, "embedded",
+                                       (int)embedded, "module", module);
     if (names) {
         py.Py_DecRef(py.PyRun_StringFlags(bootstrap, Py_file_input, names, names, NULL));
         py.PyErr_Clear();
-        PyObject *address = py.PyDict_GetItemString(names, "table");
+        PyObject *address = py.PyDict_GetItemString(names, "address");
         PyObject *text = py.PyDict_GetItemString(names, "problem");
         table = address ? py.PyLong_AsVoidPtr(address) : NULL;
         problem = text ? py.PyBytes_AsString(text) : problem;
@@ -121,7 +126,7 @@ const geDriverTable *ge_start(void) {
     strcpy(ge_start_error, preparation_error);
     pthread_mutex_unlock(&mutex);
 
-    const geDriverTable *table = ge_start_error[0] ? NULL : fetch_table();
+    const geDriverTable *table = ge_start_error[0] ? NULL : fetch(NULL);
     if (table) {
         __atomic_store_n(&ge_table, table, __ATOMIC_RELEASE);
     } else if (!__atomic_exchange_n(&complained, true, __ATOMIC_RELAXED)) {
@@ -129,4 +134,9 @@ const geDriverTable *ge_start(void) {
         fprintf(stderr, "GE's libruntime.so cannot open a device: %s\n", ge_start_error);
     }
     return table;
+}
+
+void *geStartService(const char *module, const char **problem) {
+    *problem = ge_start_error;
+    return ge_driver() ? fetch(module) : NULL;
 }

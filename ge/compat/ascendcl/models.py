@@ -1,0 +1,114 @@
+"""A model that aclmdlLoad* has loaded."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from ge.compat.ascendcl import native
+from ge.compat.ascendcl.native import address_of
+from ge.compat.ascendcl.plans import Runner, new_runner, note_python_kernels
+from ge.compat.ascendcl.shapes import ModelShapes
+from ge.dtypes import to_numpy
+from ge.errors import ArgumentError, Status
+from ge.loader import DataBuffer, PreparedModel
+from ge.loader.memory import check_buffer
+from ge.model.ge_model import GeModel
+from ge.model.interface import ATTRIBUTE
+from ge.rt import Driver
+from ge.session.api import fit_to_device
+from ge.session.model import prepare
+from ge_native.acl_bridge import ffi
+
+_SHAPES_KEPT = 16  # of a model with ranges
+
+
+def open_model(source: Any, driver: Driver) -> GeModel:
+    stored = native.read_model(source)
+    model = fit_to_device(stored, driver, None)
+    if ATTRIBUTE in stored.attrs:
+        model.attrs[ATTRIBUTE] = stored.attrs[ATTRIBUTE]
+    return model
+
+
+def _lent(driver: Driver, given: Any, size: int, purpose: str) -> DataBuffer | None:
+    """The caller's memory, if any. The model needs `size` bytes of it."""
+    if not given.data or not given.size:
+        return None
+    buffer = DataBuffer(address_of(given.data), given.size)
+    try:
+        check_buffer(driver, buffer, size, purpose, Status.ACL_ERROR_GE_PARAM_INVALID)
+    except ArgumentError as error:
+        error.remedy = "pass memory from aclrtMalloc, of the size that aclmdlQuerySize gives"
+        raise native.ReportedError(
+            native.bridge.mistake(error.status, str(error).encode())
+        ) from None
+    return buffer
+
+
+class LoadedModel:
+    """Its `record` is a geAclModel. Every gear is planned now, so that no run needs Python."""
+
+    def __init__(self, source: Any, work: Any, weights: Any) -> None:
+        self._driver = driver = native.current_driver()
+        with ExitStack() as undo:
+            prepared = prepare(open_model(source, driver), driver)
+            undo.callback(prepared.release)
+            self._shapes = shapes = ModelShapes(prepared.ge_model)
+            lent = _lent(driver, work, shapes.work_size, "the work memory")
+            _lent(driver, weights, shapes.weight_size, "the weight memory")
+            self.record = ffi.new("geAclModel *")
+            self.record.runner = runner = new_runner(prepared, shapes.is_dynamic)
+            self._kept = runner, shapes.describe(self.record.interface)
+            if isinstance(prepared, PreparedModel):
+                self._runner = Runner(
+                    prepared, runner, max(len(shapes.extents), _SHAPES_KEPT), lent
+                )
+                undo.callback(self._runner.release)
+                if not shapes.is_dynamic:
+                    self._runner.reserve(shapes.work_size)
+                    for extent in shapes.extents:
+                        self._runner.plan(extent.shapes[: len(prepared.inputs)])
+            else:
+                self.record.segmented = True
+                self._segments = prepared.instance(None)
+                undo.callback(self._segments.release)
+                for segment in prepared.ge_model.segments:
+                    note_python_kernels(segment)
+            self.release = undo.pop_all().close
+
+    def _input_shapes(self, tensors: Any) -> list[native.Dims]:
+        shapes = [native.dims_of(tensors[i]) for i in range(self.record.runner.input_count)]
+        self._shapes.check_ranges(shapes)
+        return shapes
+
+    def plan(self, tensors: Any) -> Any:
+        return self._runner.plan(self._input_shapes(tensors))
+
+    def run_segments(self, tensors: Any, buffers: Any) -> None:
+        """The host program works on arrays, so the buffers are copied to them and back."""
+        ports = self._shapes.ports
+
+        def address(index: int, where: str, size: int) -> int:
+            label, is_output = native.c_text(where), index >= len(ports.inputs)
+            native.succeed(
+                native.bridge.check_buffer(
+                    self.record.runner, label, is_output, buffers[index], size
+                )
+            )
+            return address_of(buffers[index].data)
+
+        inputs = {}
+        for index, shape in enumerate(self._input_shapes(tensors)):
+            port = ports.inputs[index]
+            source = address(index, port.where, native.byte_count(port.desc.dtype, shape))
+            inputs[port.name] = array = np.empty(shape, to_numpy(port.desc.dtype))
+            self._driver.read_into(array.reshape(-1).view(np.uint8), source)
+        results = self._segments.run(inputs)
+        for index, port in enumerate(ports.outputs, len(ports.inputs)):
+            array = results[port.name]
+            target = address(index, port.where, array.nbytes)
+            self._driver.write(target, array.ravel().view(np.uint8))
+            tensors[index][0] = native.tensor(port.desc.dtype, array.shape)
