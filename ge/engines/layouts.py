@@ -148,10 +148,40 @@ class WinogradFilter(Layout):
         stored[...] = winograd_filter(array)
 
 
+@dataclass(frozen=True)
+class Permuted(Layout):
+    """The axes in another order, as CUDA's kernels read them."""
+
+    order: ClassVar[Ints]
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return tuple(shape[axis] for axis in self.order)
+
+    def pack(self, array: Array, stored: Array) -> None:
+        stored[...] = array.transpose(self.order)
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        return stored.transpose(np.argsort(self.order))
+
+
+class TransposedMatrix(Permuted):
+    """[K, N] as [N, K]."""
+
+    name = "MATRIX_NK"
+    order = (1, 0)
+
+
+class ChannelsLastFilter(Permuted):
+    """[O, I, H, W] as [O, H, W, I]."""
+
+    name = "FILTER_OHWI"
+    order = (0, 2, 3, 1)
+
+
 PLAIN = Layout()
 _LAYOUTS = (
     *(PLAIN, MatrixPanels(), FilterPanels(), DepthwiseFilter(), WinogradFilter()),
-    *(HalfMatrixPanels(), HalfFilterPanels()),
+    *(HalfMatrixPanels(), HalfFilterPanels(), TransposedMatrix(), ChannelsLastFilter()),
 )
 
 

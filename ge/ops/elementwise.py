@@ -367,3 +367,9 @@ class FusedElementwise(Op):
             Step(find_op(s["_type"]).from_stored(s), tuple(s["_args"])) for s in attrs["steps"]
         )
         return cls(steps=tuple(steps))
+
+
+def as_chain(op: Op, input_count: int) -> FusedElementwise:
+    if isinstance(op, FusedElementwise):
+        return op
+    return FusedElementwise(steps=(Step(op, tuple(range(input_count))),))

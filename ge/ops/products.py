@@ -8,7 +8,7 @@ import numpy as np
 
 from ge.errors import ShapeError
 from ge.ir.dims import Dim, concrete
-from ge.ir.types import Array, TensorType, is_float
+from ge.ir.types import FLOAT32, Array, TensorType, is_float
 from ge.ops.activations import Activation
 from ge.ops.base import Dims, Floats, Op, find_op
 from ge.ops.checks import Checks, common_dtype, float_dtype, require_rank
@@ -119,7 +119,7 @@ class FusedAttention(Op):
 
     q, k and v are read in place, each through a view of its flattened elements: an offset, then
     the strides of batch, head and row. Rows are contiguous. The mask broadcasts to
-    [batch, heads, q_length, kv_length].
+    [batch, heads, q_length, kv_length], and may be float32 whatever the others are.
     """
 
     inputs = "q k v mask?"
@@ -139,7 +139,8 @@ class FusedAttention(Op):
         self, check: Checks, q: TensorType, k: TensorType, v: TensorType, mask: TensorType | None
     ) -> TensorType:
         shape = (self.batch, self.q_length, self.heads, self.value_size)
-        return TensorType(float_dtype(q, k, v, mask), shape)
+        own_mask = None if mask and mask.dtype == FLOAT32 else mask
+        return TensorType(float_dtype(q, k, v, own_mask), shape)
 
     def _read(self, x: Array, view: Dims, length: Dim, size: Dim) -> Array:
         grid = np.indices(concrete((self.batch, self.heads, length, size)), sparse=True)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ge.dtypes import to_numpy
-from ge.ir.types import Array, TensorType
+from ge.dtypes import from_numpy, to_numpy
+from ge.ir.types import Array, DType, TensorType
 from ge.ops.base import Ints, Op
 from ge.ops.checks import Checks, common_dtype, float_dtype
+from ge.ops.elementwise import Add, Cast, FusedElementwise, Mul, Step, Sub
 from ge.ops.structure import Const
 
 
@@ -42,13 +43,23 @@ class Update(Op, abstract=True):
         check.equal_shapes(ref.shape, operands[-1].shape, what)
         return ref
 
+    def as_chain(self, dtype: DType) -> FusedElementwise:
+        """The new contents as a formula of the inputs, which a kernel may write in place."""
+        raise NotImplementedError
+
 
 class Assign(Update):
+    def as_chain(self, dtype: DType) -> FusedElementwise:
+        return FusedElementwise(steps=(Step(Cast(dst_type=from_numpy(dtype)), (1,)),))
+
     def compute(self, ref: Array, value: Array) -> Array:
         return value
 
 
 class AssignAdd(Update):
+    def as_chain(self, dtype: DType) -> FusedElementwise:
+        return FusedElementwise(steps=(Step(Add(), (0, 1)),))
+
     def compute(self, ref: Array, value: Array) -> Array:
         return np.asarray(ref + value)
 
@@ -62,6 +73,9 @@ class ApplyGradientDescent(Update):
         float_dtype(ref)
         check.equal_shapes(operands[0].shape, (), "the shapes of alpha and of a scalar")
         return super().infer(check, ref, *operands)
+
+    def as_chain(self, dtype: DType) -> FusedElementwise:
+        return FusedElementwise(steps=(Step(Mul(), (1, 2)), Step(Sub(), (0, 3))))
 
     def compute(self, var: Array, alpha: Array, delta: Array) -> Array:
         return np.asarray(var - alpha * delta)

@@ -1,0 +1,61 @@
+"""Fused attention.
+
+These are our own kernels, not cuDNN's, which would compile anew for every length, and which take
+neither float32 nor a float32 mask.
+"""
+
+from __future__ import annotations
+
+from ge.cuda.card import Grid
+from ge.cuda.plans import FLOAT, HALF, Launcher, Site, Tensor, ceil_div, planner, require_inside
+from ge.cuda.pointwise import broadcast_strides
+from ge.ir.dims import concrete
+from ge.ir.types import TensorType
+from ge.ops.products import FusedAttention
+
+MAX_HEAD_SIZE, MAX_TENSOR_CORE_HEAD_SIZE = 1024, 128
+_WARPS = 4
+_HALVES = 8  # that move as one
+
+
+def _fits(op: FusedAttention, y: TensorType, *inputs: TensorType | None) -> bool:
+    sizes = op.head_size, op.value_size
+    small = all(isinstance(size, int) and 0 < size <= MAX_HEAD_SIZE for size in sizes)
+    return small and y.dtype in (HALF, FLOAT)
+
+
+@planner(FusedAttention, when=_fits)
+def plan_attention(
+    site: Site, op: FusedAttention, y: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
+) -> Launcher:
+    batch, queries, heads, value_size = y.shape
+    keys, head_size = concrete((op.kv_length, op.head_size))
+    assert 0 <= keys < 2**31
+    views = [concrete(view) for view in (op.q_view, op.k_view, op.v_view)]
+    views.append((0, *broadcast_strides(mask, 4)) if mask else (0,) * 5)
+    shapes = (queries, head_size), (keys, head_size), (keys, value_size), (queries, keys)
+    for x, (offset, *strides), shape in zip((q, k, v, mask), views, shapes, strict=True):
+        if x:
+            require_inside(x, offset, (batch, heads, *shape), (*strides, 1)[:4])
+    sizes = (heads, queries, keys, op.zero_nan_rows, *(n for view in views for n in view), op.scale)
+    width = site.vector(y.dtype, head_size, *views[1])
+    common = {
+        "T": y.dtype,
+        "Mask": mask.dtype if mask else FLOAT,
+        "HEAD_SIZE": head_size,
+        "VALUE_SIZE": value_size,
+        "WARPS": _WARPS,
+    }
+
+    whole = site.vector(y.dtype, head_size, value_size, *views[0], *views[1], *views[2]) == _HALVES
+    if whole and keys and queries > 1 and max(head_size, value_size) <= MAX_TENSOR_CORE_HEAD_SIZE:
+        rows, tile = 16 * _WARPS, 64
+        head_row, value_row = (2 * (16 * ceil_div(n, 16) + 8) for n in (head_size, value_size))
+        shared = rows * head_row + 2 * tile * (head_row + value_row)
+        grid = Grid(batch * heads * ceil_div(queries, rows), 32 * _WARPS, shared)
+        return site.kernel("half_attention", grid, sizes, KEYS=tile, **common)
+
+    rows = 4 if queries > 1 else 1
+    floats = rows * (head_size + _WARPS * (32 + 2 + 32 * ceil_div(value_size, 32)))
+    grid = Grid(batch * heads * ceil_div(queries, rows), 32 * _WARPS, 4 * floats + 16)
+    return site.kernel("attention", grid, sizes, ROWS=rows, V=width, **common)

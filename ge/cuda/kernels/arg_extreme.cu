@@ -1,0 +1,29 @@
+// The position of each line's first extreme. A NaN beats every number.
+#include "lines.cuh"
+
+struct Args {
+    const T *x;
+    i64 *y;
+    Lines lines;
+};
+
+struct Entry {
+    Wide<T> value;
+    i64 position;
+};
+
+DEVICE bool beats(Wide<T> x, Wide<T> y) { return y == y && (x != x || (LARGEST ? x > y : x < y)); }
+
+KERNEL(THREADS) {
+    await_inputs();
+    const Line line(a.lines);
+    const auto better = [](Entry x, Entry y) {
+        const bool second = beats(y.value, x.value) || (!beats(x.value, y.value) && y.position < x.position);
+        return second ? y : x;
+    };
+    Entry best = {};
+    if (line.end) best.value = a.x[line.at(0)];
+    FOR_LINE(i) best = better(best, Entry{a.x[line.at(i)], i});
+    best = line.across(best, better);
+    if (!line.lane && line.end) a.y[line.number] = best.position;
+}

@@ -1,0 +1,43 @@
+// softmax(scale * q . k + mask) . v, with a running peak and total so that no scores are stored.
+#pragma once
+
+struct View {
+    i64 offset, batch, head, row;
+};
+
+struct Args {
+    const T *q, *k, *v;
+    const Mask *mask;
+    T *y;
+    i64 heads, q_length, kv_length, zero_nan_rows;
+    View q_view, k_view, v_view, mask_view;
+    i64 mask_step;
+    double scale;
+};
+
+// The rows of one head that a block computes.
+struct Head {
+    int first, batch, head;
+
+    DEVICE Head(const Args &a, int rows) {
+        unsigned block = blockIdx.x;
+        first = take_digit(block, (a.q_length + rows - 1) / rows) * rows;
+        head = take_digit(block, a.heads);
+        batch = block;
+    }
+
+    template <class X> DEVICE const X *in(const X *x, const View &view) const {
+        return x + view.offset + batch * view.batch + head * view.head;
+    }
+
+    DEVICE T *result(const Args &a, int row) const {
+        return a.y + ((batch * a.q_length + row) * a.heads + head) * VALUE_SIZE;
+    }
+};
+
+// What to subtract from the scores. While all are masked, that must not be their peak.
+DEVICE float shift_for(float peak) { return peak == -INF ? 0 : peak; }
+
+DEVICE float normalised(const Args &a, float sum, float total) {
+    return !(total > 0) && (a.zero_nan_rows || !a.kv_length) ? 0 : sum * (1 / total);
+}

@@ -1,0 +1,75 @@
+// What all kernels share. Each takes one `Args`: its addresses, then its sizes, 8 bytes apiece.
+// Names in capitals, the element type T and the Index type are defined for each compile.
+#pragma once
+#include "hardware.cuh"
+
+using i64 = long long;
+using u64 = unsigned long long;
+
+constexpr int THREADS = 256;  // of a block, unless its kernel says otherwise
+constexpr unsigned ALL_LANES = 0xffffffffu;
+#define INF __int_as_float(0x7f800000)
+
+struct half {
+    unsigned short bits;
+    half() = default;
+    DEVICE explicit half(float x) : bits(float_to_half(x)) {}
+    DEVICE operator float() const { return half_to_float(bits); }
+};
+
+// The type in which an element is computed.
+template <class Stored> struct Widen { using type = Stored; };
+template <> struct Widen<half> { using type = float; };
+template <class Stored> using Wide = typename Widen<Stored>::type;
+
+// Elements that move in one instruction, or in a few of 16 bytes.
+template <class Item, int N> struct alignas(sizeof(Item) * N < 16 ? sizeof(Item) * N : 16) Pack {
+    Item at[N];
+};
+
+template <int N, class Item> DEVICE Pack<Item, N> load(const Item *from) {
+    return *reinterpret_cast<const Pack<Item, N> *>(from);
+}
+
+template <int N, class Item> DEVICE void store(Item *to, const Pack<Item, N> &pack) {
+    *reinterpret_cast<Pack<Item, N> *>(to) = pack;
+}
+
+template <class Number> DEVICE Number thread_number() {
+    return (Number)blockIdx.x * THREADS + threadIdx.x;
+}
+
+// Takes the lowest digit, in the given base, off a number.
+template <class Number> DEVICE Number take_digit(Number &number, i64 base) {
+    const Number digit = number % (Number)base;
+    number /= (Number)base;
+    return digit;
+}
+
+// Unlike fmax and fmin, these keep a NaN.
+template <class X> DEVICE X maximum(X x, X y) { return x > y || x != x ? x : y; }
+template <class X> DEVICE X minimum(X x, X y) { return x < y || x != x ? x : y; }
+
+template <class X> DEVICE X sigmoid(X x) { return 1 / (1 + exp(-x)); }
+
+template <int lanes = 32> DEVICE float sum_of_lanes(float x) {
+    for (int step = 1; step < lanes; step *= 2) x += __shfl_xor_sync(ALL_LANES, x, step);
+    return x;
+}
+
+template <int lanes = 32> DEVICE float max_of_lanes(float x) {
+    for (int step = 1; step < lanes; step *= 2) x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, step));
+    return x;
+}
+
+// How a kernel fails its task: the host reads this record after the run.
+struct Fault {
+    u64 tag;
+    i64 value;
+};
+
+DEVICE void report(volatile Fault *fault, u64 tag, i64 value) {
+    fault->value = value;
+    fault->tag = tag;
+    fence_for_host();
+}

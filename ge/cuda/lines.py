@@ -1,0 +1,109 @@
+"""Kernels that work along one run of adjacent axes: reductions, softmax and the norms."""
+
+from __future__ import annotations
+
+from math import prod
+from collections.abc import Iterable
+
+from ge.cuda import formulas
+from ge.cuda.card import Grid
+from ge.cuda.plans import (
+    C_TYPES,
+    DOUBLE,
+    FLOATS,
+    THREADS,
+    Launcher,
+    Site,
+    Size,
+    Tensor,
+    ceil_div,
+    is_floating,
+    planner,
+)
+from ge.ir.types import TensorType
+from ge.ops import reductions as r
+from ge.ops.base import Ints, Op
+
+_WARP = 32
+_ITEM_BYTES = 16  # the most that a thread shares with its line
+_MAX_PACKS = 8  # of a row, in the registers of one lane
+
+_COMBINATIONS: dict[type[Op], str] = {
+    r.ReduceSumD: "x + y",
+    r.ReduceMeanD: "x + y",
+    r.ReduceProdD: "x * y",
+    r.ReduceMaxD: "maximum(x, y)",
+    r.ReduceMinD: "minimum(x, y)",
+}
+
+
+def _span(axes: Ints, rank: int) -> tuple[int, int] | None:
+    """[first, end), if the axes are adjacent."""
+    found = sorted({axis % rank for axis in axes})
+    return (found[0], found[-1] + 1) if found and found[-1] - found[0] < len(found) else None
+
+
+def _along(
+    site: Site, name: str, x: Tensor, axes: Ints, sizes: Iterable[Size] = (), **definitions: object
+) -> Launcher:
+    first, end = _span(axes, len(x.shape)) or (0, 0)
+    length, inner = prod(x.shape[first:end]), prod(x.shape[end:])
+    lines = prod(x.shape[:first]) * inner
+    # More lanes while each has a few elements, but a warp should read neighbouring ones.
+    most = THREADS // min(inner, _WARP)
+    lanes = 1 << max(min(most, ceil_div(length, 4)), 1).bit_length() - 1
+    grid = Grid(ceil_div(lines, THREADS // lanes), THREADS, THREADS * _ITEM_BYTES)
+    return site.kernel(name, grid, (lines, length, inner, lanes, *sizes), T=x.dtype, **definitions)
+
+
+def _reduces_a_span(op: r.Reduction, y: TensorType, x: TensorType) -> bool:
+    dtypes = FLOATS if isinstance(op, r.ReduceMeanD) else C_TYPES
+    return type(op) in _COMBINATIONS and x.dtype in dtypes and bool(_span(op.axes, x.rank))
+
+
+@planner(r.Reduction, when=_reduces_a_span)
+def plan_reduction(site: Site, op: r.Reduction, y: Tensor, x: Tensor) -> Launcher:
+    starts = {r.ReduceMaxD: r.lowest(x.dtype), r.ReduceMinD: r.highest(x.dtype), r.ReduceProdD: 1}
+    return _along(
+        site,
+        "reduce",
+        x,
+        op.axes,
+        START=formulas.literal(starts.get(type(op), 0), x.dtype),
+        COMBINE=_COMBINATIONS[type(op)],
+        FINISH="x / length" if isinstance(op, r.ReduceMeanD) else "x",
+    )
+
+
+def _takes_numbers(op: Op, y: TensorType, x: TensorType) -> bool:
+    return x.dtype in C_TYPES and x.dtype.kind != "b"
+
+
+@planner(r.ArgExtreme, when=_takes_numbers)
+def plan_arg_extreme(site: Site, op: r.ArgExtreme, y: Tensor, x: Tensor) -> Launcher:
+    return _along(site, "arg_extreme", x, (op.dimension,), LARGEST=isinstance(op, r.ArgMaxD))
+
+
+@planner(r.CumsumD, when=_takes_numbers)
+def plan_cumsum(site: Site, op: r.CumsumD, y: Tensor, x: Tensor) -> Launcher:
+    return _along(site, "cumsum", x, (op.axis,), (op.exclusive, op.reverse))
+
+
+@planner(r.Softmax, when=lambda op, y, x: y.dtype in FLOATS and bool(_span(op.axes, x.rank)))
+def plan_softmax(site: Site, op: r.Softmax, y: Tensor, x: Tensor) -> Launcher:
+    return _along(site, "softmax", x, op.axes, LOGARITHM=isinstance(op, r.LogSoftmaxV2))
+
+
+@planner(r.FusedLayerNorm, when=is_floating)
+def plan_norm(site: Site, op: r.FusedLayerNorm, y: Tensor, x: Tensor, *_: Tensor) -> Launcher:
+    axes = tuple(range(op.begin_norm_axis % len(x.shape), len(x.shape)))
+    length = prod(x.shape[axes[0] :])
+    width = site.vector(x.dtype, length)
+    rows, packs = x.size // length, ceil_div(length, _WARP * width)
+    if packs > _MAX_PACKS or x.dtype == DOUBLE:
+        return _along(site, "norm", x, axes, (op.epsilon,), RMS=op.rms)
+    warps = 4 if rows > 4 * site.card.multiprocessors else 1
+    grid, sizes = Grid(ceil_div(rows, warps), warps * _WARP), (rows, length, op.epsilon)
+    return site.kernel(
+        "short_norm", grid, sizes, T=x.dtype, V=width, PACKS=packs, WARPS=warps, RMS=op.rms
+    )

@@ -1,0 +1,124 @@
+"""Kernels that move elements of any dtype as bits, and those that write integers."""
+
+from __future__ import annotations
+
+from math import prod
+from itertools import accumulate
+
+from ge.cuda.card import Grid
+from ge.cuda.plans import (
+    C_TYPES,
+    THREADS,
+    Call,
+    Launcher,
+    Site,
+    Tensor,
+    ceil_div,
+    in_turn,
+    index_type,
+    on_addresses,
+    planner,
+    unsigned,
+)
+from ge.cuda.pointwise import is_movable
+from ge.ir.dims import concrete
+from ge.ir.types import TensorType
+from ge.ops.movement import ConcatD, GatherElements, GatherV2D, PadV3D, RangeD
+from ge.ops.structure import DimValues
+
+MAX_PARTS, MAX_VALUES = 64, 256  # of one launch
+
+
+def _unit(site: Site, y: Tensor, *lengths: int) -> tuple[int, str]:
+    """The most elements that can move as one, and the type that holds them."""
+    width = site.vector(y.dtype, *lengths)
+    return width, f"Pack<{C_TYPES[unsigned(y.dtype.itemsize)]}, {width}>"
+
+
+@planner(ConcatD, when=is_movable)
+def plan_concat(site: Site, op: ConcatD, y: Tensor, *parts: Tensor) -> Launcher:
+    axis = op.concat_dim % len(y.shape)
+    rows, lengths = prod(y.shape[:axis]), [prod(part.shape[axis:]) for part in parts]
+    unit, unit_type = _unit(site, y, *lengths)
+    widths = [length // unit for length in lengths]
+    spans = list(zip(accumulate(widths, initial=0), widths, strict=False))
+
+    def some_parts(first: int) -> Launcher:
+        chosen = spans[first : first + MAX_PARTS]
+        longest = rows * max(1, *(width for _, width in chosen))
+        kernel = site.kernel(
+            "concat",
+            Grid(ceil_div(longest, THREADS), THREADS, rows=len(chosen)),
+            (rows, sum(widths), *(size for span in chosen for size in span)),
+            T=unit_type,
+            Index=index_type(longest),
+            PARTS=len(chosen),
+        )
+        end = first + len(chosen)
+        return on_addresses(kernel, lambda call: (*call.addresses[first:end], call.addresses[-1]))
+
+    return in_turn(*map(some_parts, range(0, len(parts), MAX_PARTS)))
+
+
+def _pads_with_constant(op: PadV3D, y: TensorType, *inputs: TensorType) -> bool:
+    return op.mode == "constant" and y.rank > 0 and is_movable(op, y)
+
+
+@planner(PadV3D, when=_pads_with_constant)
+def plan_pad(site: Site, op: PadV3D, y: Tensor, x: Tensor, fill: Tensor) -> Launcher:
+    axes = zip(y.shape, concrete(op.paddings[::2]), x.shape, x.strides, strict=True)
+    return site.per_element(
+        "pad",
+        y.size,
+        (y.size, *(size for axis in axes for size in axis)),
+        T=unsigned(y.dtype.itemsize),
+        V=site.vector(y.dtype, y.shape[-1]),
+        RANK=len(y.shape),
+    )
+
+
+def _gathers_along_one_axis(
+    op: GatherV2D | GatherElements, y: TensorType, x: TensorType, indices: TensorType
+) -> bool:
+    if isinstance(op, GatherV2D):
+        return is_movable(op, y)
+    others = (axis for axis in range(x.rank) if axis != op.dim % x.rank)
+    return is_movable(op, y) and all(x.shape[axis] == y.shape[axis] for axis in others)
+
+
+@planner(GatherV2D, GatherElements, when=_gathers_along_one_axis)
+def plan_gather(
+    site: Site, op: GatherV2D | GatherElements, y: Tensor, x: Tensor, indices: Tensor
+) -> Launcher:
+    if isinstance(op, GatherV2D):
+        axis, picks, wraps = op.axis % len(x.shape), indices.size, op.negative_index_support
+    else:
+        axis, picks, wraps = op.dim % len(x.shape), y.shape[op.dim], True
+    size, inner, by_element = x.shape[axis], x.strides[axis], isinstance(op, GatherElements)
+    unit, unit_type = _unit(site, y, 1 if by_element else inner)
+    kernel = site.per_element(
+        "gather",
+        y.size // unit,
+        (y.size // unit, size, picks, inner // unit, -size if wraps else 0),
+        T=unit_type,
+        Position=indices.dtype,
+        BY_ELEMENT=by_element,
+    )
+    return on_addresses(kernel, _with_fault)
+
+
+def _with_fault(call: Call) -> tuple[int, ...]:
+    return *call.addresses, call.fault, call.tag
+
+
+def _are_integers(op: RangeD | DimValues, y: TensorType) -> bool:
+    few = isinstance(op, RangeD) or len(op.values) <= MAX_VALUES
+    return few and y.dtype in C_TYPES and y.dtype.kind in "iub"
+
+
+@planner(RangeD, DimValues, when=_are_integers)
+def plan_integers(site: Site, op: RangeD | DimValues, y: Tensor) -> Launcher:
+    listed = isinstance(op, DimValues)
+    values = concrete(op.values if isinstance(op, DimValues) else (op.start, op.delta))
+    assert not listed or len(values) == y.size
+    return site.per_element("integers", y.size, (y.size, *values), T=y.dtype, COUNT=listed * y.size)

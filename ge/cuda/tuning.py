@@ -1,0 +1,97 @@
+"""Chooses among the ways of computing a product, by timing them on the card."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from ge.cuda import nvrtc
+from ge.cuda.cache import cached
+from ge.cuda.card import Card
+from ge.cuda.plans import SCRATCH_SIZE, Call, Launcher
+from ge.cuda.problems import Way
+from ge.errors import DeviceError
+
+_NON_BLOCKING, _RELAXED_CAPTURE = 1, 2
+_SMALL_NUMBER = 0x2C  # as every byte of a float of any width. Zeros would run faster than data.
+_LAUNCHES, _REPLAYS = 8, 4
+
+
+def first_usable(ways: Iterable[Way]) -> Launcher:
+    """The last way is one that always works, so its failure is the one to report."""
+    failure = None
+    for way in ways:
+        try:
+            return way.build()
+        except DeviceError as error:
+            failure = error
+    assert failure is not None
+    raise failure
+
+
+def fastest(card: Card, problem: str, ways: Sequence[Way], sizes: Sequence[int]) -> Launcher:
+    """The choice is kept on disk, so that later processes round in the same way."""
+
+    def race() -> bytes:
+        times = timings(card, ways, sizes)
+        return min(times, key=times.__getitem__, default="").encode()
+
+    key = f"{card.name} {nvrtc.sources_digest()} {problem} {[way.name for way in ways]}"
+    winner = ""
+    with suppress(DeviceError):  # such as no memory to race in
+        winner = cached(key, race).decode() if len(ways) > 1 else ""
+    return first_usable(sorted(ways, key=lambda way: way.name != winner))
+
+
+def timings(card: Card, ways: Sequence[Way], sizes: Sequence[int]) -> dict[str, float]:
+    """The milliseconds of each way that works, on operands of these sizes."""
+    times = {}
+    with ExitStack() as undo:
+        stream = card.call.create("cuStreamCreate", _NON_BLOCKING)
+        undo.callback(card.call, "cuStreamDestroy_v2", stream)
+        *operands, scratch = _allocate(card, undo, stream, (*sizes, SCRATCH_SIZE))
+        undo.callback(card.call, "cuStreamSynchronize", stream)
+        for way in ways:
+            with suppress(DeviceError):
+                times[way.name] = _time(card, way.build(), Call(stream, operands, scratch))
+    return times
+
+
+def _allocate(card: Card, undo: ExitStack, stream: int, sizes: Iterable[int]) -> Iterator[int]:
+    for size in sizes:
+        address = size and card.call.create("cuMemAlloc_v2", size)
+        if address:
+            undo.callback(card.call, "cuMemFree_v2", address)
+            card.call("cuMemsetD8Async", address, _SMALL_NUMBER, size, stream)
+        yield address
+
+
+def _time(card: Card, launcher: Launcher, call: Call) -> float:
+    """In a graph, as it will run: a small kernel takes less time than launching it does."""
+    driver, stream, best = card.call, call.stream, math.inf
+    launcher(call)  # a library loads its code at the first launch
+    with ExitStack() as undo:
+        graph = ctypes.c_uint64()
+        driver("cuStreamBeginCapture_v2", stream, _RELAXED_CAPTURE)
+        try:
+            for _ in range(_LAUNCHES):
+                launcher(call)
+        finally:
+            driver("cuStreamEndCapture", stream, ctypes.byref(graph))
+            undo.callback(driver, "cuGraphDestroy", graph)
+        replay = driver.create("cuGraphInstantiateWithFlags", graph, 0)
+        undo.callback(driver, "cuGraphExecDestroy", replay)
+        start, end = events = [driver.create("cuEventCreate", 0) for _ in range(2)]
+        for event in events:
+            undo.callback(driver, "cuEventDestroy_v2", event)
+        for _ in range(_REPLAYS):
+            driver("cuGraphLaunch", replay, stream)  # keeps the card busy until the next is queued
+            driver("cuEventRecord", start, stream)
+            driver("cuGraphLaunch", replay, stream)
+            driver("cuEventRecord", end, stream)
+            driver("cuStreamSynchronize", stream)
+            driver("cuEventElapsedTime", ctypes.byref(elapsed := ctypes.c_float()), start, end)
+            best = min(best, elapsed.value / _LAUNCHES)
+    return best

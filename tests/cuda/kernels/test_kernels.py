@@ -1,0 +1,102 @@
+"""Each kernel against its operator's reference: on a card, or else emulated."""
+
+import numpy as np
+import pytest
+
+from ge.cuda import cublas, cudnn, formulas, products, tiles
+from ge.cuda.plans import Site, Tensor
+from ge.errors import DeviceError
+from ge.ir.types import BOOL
+from ge.ops import activations as act
+from ge.ops import elementwise as ew
+from ge.ops.base import _registry, run_reference
+from ge.ops.elementwise import FusedElementwise, Step
+from ge.ops.structure import Const
+from tests.cuda.kernels.bench import as_stored, assert_matches, numbers
+from tests.cuda.kernels.cases import OTHERS, PRODUCTS
+
+ATTRIBUTES = {
+    act.ClipByValueD: {"clip_value_min": -0.5, "clip_value_max": np.inf},
+    act.LeakyRelu: {"negative_slope": 0.1},
+}
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_kernel(bench, name):
+    bench.check(*OTHERS[name])
+
+
+@pytest.mark.parametrize("name", ["chain", "concat", "layer norm", "half attention", "half conv"])
+def test_operands_need_no_alignment(bench, name):
+    bench.check(*(OTHERS | PRODUCTS)[name], shift=1)
+
+
+def every_formula(dtype):
+    """One chain that computes the operator which its third input picks, to compile only once."""
+    classes = [c for c in _registry.values() if issubclass(c, ew.Elementwise)]
+    classes = [c for c in classes if c not in (ew.Cast, ew.SelectV2) and "Logical" not in c.type]
+    ops = [cls(**ATTRIBUTES.get(cls, {})) for cls in classes if not cls._schema or cls in ATTRIBUTES]
+    ops += [act.Swish(scale=2), act.HardSigmoid(), act.HardSwish()]
+    ops = [op for op in ops if formulas.has_formula(op, dtype, [dtype])]
+    for first in range(0, len(ops), 12):
+        steps, result = [], 0
+
+        def add(op, *args, steps=steps):
+            steps.append(Step(op, args))
+            return 2 + len(steps)
+
+        for number, op in enumerate(some := ops[first : first + 12]):
+            value = add(op, *range(len(op.inputs.split())))
+            if isinstance(op, ew.Comparison | ew.IsNan):
+                value = add(ew.SelectV2(), value, 0, 1)
+            picked = add(ew.Equal(), 2, add(Const(value=np.array(number))))
+            result = add(ew.SelectV2(), picked, value, result)
+        yield some, FusedElementwise(steps=tuple(steps))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_every_formula(bench, dtype):
+    edges = [0, 1, -1, 2, -3, np.inf, -np.inf, np.nan, 0.5, 2.5] if dtype == "float32" else [0, -1]
+    values = np.r_[numbers(10, dtype=dtype), edges].astype(dtype)
+    x, y = (axis.ravel() for axis in np.meshgrid(values, values))
+    for ops, chain in every_formula(np.dtype(dtype)):
+        for number in range(len(ops)):
+            bench.check(chain, x, y, np.array([number]))
+
+
+def test_logic(bench):
+    steps = [Step(op(), (0, 1)) for op in (ew.LogicalAnd, ew.LogicalOr)]
+    steps += [Step(ew.LogicalNot(), (2,)), Step(ew.LogicalXor(), (3, 4))]
+    bench.check(FusedElementwise(steps=tuple(steps)), *np.array([[0, 0, 1, 1], [0, 1, 0, 1]], BOOL))
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_every_way_of_a_product(bench, name):
+    op, *inputs = PRODUCTS[name]
+    (wanted,) = run_reference(op, inputs)
+    tensors = (x if x is None else Tensor(x.dtype, x.shape) for x in (wanted, *inputs))
+    site, problem = Site(bench.card, aligned=True, fixed=True), products.problem_of(op, *tensors)
+    ways = {way.name: way for way in (*products.ways_of(site, problem), *tiles.ways(site, problem))}
+    if bench.cuda.is_mock:  # where each tile takes a second to compile
+        every_tile = name == "half"
+        ways = {k: way for k, way in ways.items() if every_tile or k.startswith(("plain", "tiled 32"))}
+    ran = set()
+    for way in ways.values():
+        try:
+            launcher = way.build()
+        except DeviceError:  # cuDNN withdraws some of its own suggestions
+            assert way.name.startswith("cudnn")
+            continue
+        assert_matches(bench.run(launcher, as_stored(op, inputs), wanted), wanted, way.name)
+        ran.add(way.name.split()[0])
+    library = cudnn if problem.slide else cublas
+    assert ran & {"tiled", "plain"}
+    assert library.library() is None or library.__name__.rpartition(".")[2] in ran
+
+
+def test_a_fixed_shape_is_timed_once(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(tiles, "TILES", tiles.TILES[:1])
+    bench.check(*PRODUCTS["float"], fixed=True)
+    monkeypatch.delattr(products.tuning, "timings")
+    bench.check(*PRODUCTS["float"], fixed=True)
