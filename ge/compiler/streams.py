@@ -13,10 +13,7 @@ from ge.engines.base import Engine, Launch
 from ge.ir.graph import Node
 from ge_native.ordering import spread
 
-MAX_LANES = 8
 # The cost model, in nanoseconds.
-EVENT_COST = 60.0  # for each side of an event
-HAND_OFF = 400.0  # until another core sees a result
 UNKNOWN_COST = 20_000.0
 MIN_GAIN, MIN_SHARE = 10_000.0, 0.05  # what parallel streams must save: waking a core is not free
 
@@ -109,7 +106,8 @@ class _Assigner:
     def _lanes(self, work: list[Step]) -> list[object]:
         """Steps with the same lane share a stream. Lane 0 is the block's own."""
         labels: list[object] = [step.node.attrs.get("_stream_label") or 0 for step in work]
-        lane_count = min(self.options.cores, MAX_LANES)
+        most, event_cost, hand_off, shares = self.engine.lanes
+        lane_count, sharers = min(self.options.cores, most), self.options.cores if shares else 1
         if self.options.single_stream:
             return [0] * len(work)
         if any(labels) or lane_count == 1:
@@ -122,9 +120,7 @@ class _Assigner:
         for step in work:
             cost = self.engine.cost(step.node) if isinstance(step.choice, Launch) else None
             wide.append(cost is None or cost >= self.engine.wide_cost)
-            costs.append(
-                UNKNOWN_COST if cost is None else cost / (self.options.cores if wide[-1] else 1)
-            )
-        lanes, time = spread(costs, wide, after, lane_count, EVENT_COST, HAND_OFF)
+            costs.append(UNKNOWN_COST if cost is None else cost / (sharers if wide[-1] else 1))
+        lanes, time = spread(costs, wide, after, lane_count, event_cost, hand_off)
         serial = sum(costs)
         return list(lanes) if serial - time > max(MIN_GAIN, MIN_SHARE * serial) else labels

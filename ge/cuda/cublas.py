@@ -57,7 +57,7 @@ def ways(site: Site, problem: Problem, batch: Batch | None = None) -> list[Way]:
 
 
 def _activation_flag(problem: Problem) -> int:
-    """Its GELU is the tanh form, which differs from the exact one by less than a half's rounding."""
+    """Its GELU is the tanh form, within 5e-4 of the exact one: the rounding of a half."""
     if isinstance(problem.activation, Gelu | GeluTanh) and problem.dtype == HALF:
         return _WITH_GELU
     return _WITH_RELU if isinstance(problem.activation, Relu) else 0

@@ -41,7 +41,11 @@ _POINTER, _DESCRIPTOR = (6, "Q"), (15, "Q")
 _POINTWISE_MODE, _POINTWISE_TYPE = (0, 14, "i"), (1, *_DATA_TYPE)
 _SUM_TYPE, _CONVOLUTION_MODE = (100, *_DATA_TYPE), (101, 7, "i")
 _DILATIONS, _STRIDES, _AFTER, _BEFORE, _AXES = ((number, *_INT) for number in range(102, 107))
-_HEURISTIC_MODE, _HEURISTIC_GRAPH, _RESULTS = (200, 8, "i"), (201, *_DESCRIPTOR), (202, *_DESCRIPTOR)
+_HEURISTIC_MODE, _HEURISTIC_GRAPH, _RESULTS = (
+    (200, 8, "i"),
+    (201, *_DESCRIPTOR),
+    (202, *_DESCRIPTOR),
+)
 _ENGINE = (300, *_DESCRIPTOR)
 _PLAN_HANDLE, _PLAN_CONFIG, _WORKSPACE_SIZE = (400, *_HANDLE), (401, *_DESCRIPTOR), (402, *_INT)
 _ALPHA, _BETA = (700, *_REAL), (701, *_REAL)
@@ -81,9 +85,9 @@ class _Descriptor:
         dnn("cudnnBackendCreateDescriptor", int(kind), ctypes.byref(handle))
         self.dnn, self.handle = dnn, handle.value
         self.parts: list[object] = []
-        weakref.finalize(self, dnn.attempt, "cudnnBackendDestroyDescriptor", self.handle).atexit = (
-            False
-        )
+        weakref.finalize(
+            self, dnn.attempt, "cudnnBackendDestroyDescriptor", self.handle
+        ).atexit = False
 
     def __index__(self) -> int:
         return self.handle

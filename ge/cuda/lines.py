@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from math import prod
 from collections.abc import Iterable
+from math import prod
 
 from ge.cuda import formulas
 from ge.cuda.card import Grid

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from math import prod
 from itertools import accumulate
+from math import prod
 
 from ge.cuda.card import Grid
 from ge.cuda.plans import (

@@ -57,7 +57,9 @@ class Problem:
 
     def then_activation(self, site: Site, product: Launcher) -> Launcher:
         """For a library that has added bias and residual, but lacks the activation."""
-        addends_done = on_addresses(self._finish(site), lambda call: (0, 0, 0, 0, call.addresses[4]))
+        addends_done = on_addresses(
+            self._finish(site), lambda call: (0, 0, 0, 0, call.addresses[4])
+        )
         return in_turn(product, addends_done)
 
     def then_epilogue(self, site: Site, product: Launcher) -> Launcher:

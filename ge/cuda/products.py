@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from math import prod
 from collections.abc import Iterator, Sequence
 from functools import partial
+from math import prod
 
 from ge.cuda import cublas, cudnn, tiles, tuning
 from ge.cuda.card import Grid
@@ -120,5 +120,7 @@ def plan_batches(site: Site, op: BatchMatMulV2, y: Tensor, a: Tensor, b: Tensor)
         ways = cublas.ways(site, p, batch)
     strides = (*((1, m) if op.adj_x1 else (k, 1)), *((k, 1) if op.adj_x2 else (1, n)))
     batches = list(zip(sizes, a_steps, b_steps, y_steps, strict=True))
-    launcher = tuning.first_usable([*ways, Way("plain", partial(_plain, site, p, strides, batches))])
+    launcher = tuning.first_usable(
+        [*ways, Way("plain", partial(_plain, site, p, strides, batches))]
+    )
     return on_addresses(launcher, lambda call: (*call.addresses[:2], 0, 0, call.addresses[2]))

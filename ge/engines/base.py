@@ -50,6 +50,15 @@ class Reference:
 Choice = Launch | View | Reference
 
 
+class Lanes(NamedTuple):
+    """What parallel streams cost on a device, in nanoseconds."""
+
+    most: int
+    event_cost: float  # for each side of an event
+    hand_off: float  # until another stream sees a result
+    cores_share_a_launch: bool = True  # and its cost is that of one core
+
+
 class Engine(NamedTuple):
     name: str
     kernel_version: int  # saved tasks fit only the engine and version that made them
@@ -57,3 +66,4 @@ class Engine(NamedTuple):
     select: Callable[[Node], Choice]
     cost: Callable[[Node], float | None]  # of a launch on one core, in nanoseconds, if known
     wide_cost: float  # from which a launch uses all cores by itself
+    lanes: Lanes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ge.errors import ArgumentError, UnsupportedError
 from ge.model import om
 from ge.model.heap import collection_paused
-from ge.rt import open_driver
+from ge.rt import Driver, open_driver
 from ge.session.arguments import as_path, thread_cap
 from ge.session.model import Model, prepare
 from ge_native import kernels
@@ -40,19 +40,25 @@ def compile(
 
     `threads` caps the cores that one run uses. `input_shapes` replaces the declared shapes of
     the inputs that it names: each dim is a size, the name of a dynamic dim, or None.
+    `precision="fp16"` gives CUDA's products float16 operands, and float32 sums.
     `weight_dtype="float16"` halves the weights of products, which still compute in float32.
     `dump_graphs` is a folder that gets the graph as text after each pass.
     """
     threads = thread_cap(threads)
     if not isinstance(input_shapes, Mapping | None):
         raise ArgumentError("input_shapes must map input names to shapes")
-    if precision != "fp32":
-        raise UnsupportedError(f"precision={precision!r} is not supported", remedy='use "fp32"')
+    kind = str(device).partition(":")[0]
+    if precision not in (("fp32", "fp16") if kind == "cuda" else ("fp32",)):
+        remedy = 'use "fp32", or "fp16" with device="cuda"'
+        raise UnsupportedError(f"precision={precision!r} is not supported", remedy=remedy)
+    if (kind, precision, weight_dtype) == ("cuda", "fp32", "float16"):
+        cause = "on CUDA, weights have the type that products compute on"
+        raise UnsupportedError(cause, remedy='use precision="fp16"')
     if weight_dtype not in (None, "float32", "float16"):
         raise UnsupportedError(
             f"weight_dtype={weight_dtype!r} is not supported", remedy='use "float16" or None'
         )
-    if str(device).partition(":")[0] == "ascend":
+    if kind == "ascend":
         raise UnsupportedError(
             "GE does not produce Ascend binaries",
             remedy='compile with the vendor\'s toolkit and pass the file to ge.load, or use "cpu"',
@@ -63,7 +69,8 @@ def compile(
     from ge.session.pass_options import from_keywords
 
     passes = from_keywords(disabled_passes, dump_graphs)
-    options = device_options(driver, threads, passes=passes, half_weights=weight_dtype == "float16")
+    halves = {"half_weights": weight_dtype == "float16", "half_precision": precision == "fp16"}
+    options = device_options(driver, threads, passes=passes, **halves)
     with collection_paused():
         try:
             built = build(source, input_shapes or {}, options)
@@ -103,8 +110,17 @@ def fit_to_device(model: GeModel, driver: Driver, threads: int | None) -> GeMode
     """A saved model, lowered again if its tasks are for another device or kernel version."""
     attrs = (model.segments[0] if model.segments else model).attrs
     made_for = attrs.get("_engine"), attrs.get("_kernel_version")
-    if "_engine" in attrs and made_for != ("cpu", kernels.VERSION):
+    if "_engine" in attrs and made_for != _engine_of(driver):
         from ge.session.building import device_options, lower_again
 
         return lower_again(model, device_options(driver, threads))
     return model
+
+
+def _engine_of(driver: Driver) -> tuple[str, int]:
+    """Its name and the version of its tasks, without importing the compiler."""
+    if driver.name.startswith("cuda"):
+        from ge import cuda
+
+        return "cuda", cuda.VERSION
+    return "cpu", kernels.VERSION

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ge.compiler import compile_graph, segments
 from ge.compiler.options import CompileOptions, Limits
+from ge.engines.base import Engine
 from ge.engines.cpu import ENGINE, HALF_WEIGHTS_ENGINE
 from ge.errors import ArgumentError, GeError, Status
 from ge.frontend import graphs
@@ -22,6 +23,7 @@ from ge.model.graph_files import is_graph_file
 from ge.model.heap import collection_paused
 from ge.ops.host import needs_host
 from ge.rt import Driver
+from ge.rt.tables import parse_device
 from ge.session.arguments import as_path
 from ge.session.progress import Progress
 
@@ -33,7 +35,16 @@ def device_options(driver: Driver, threads: int | None, **others: Any) -> Compil
     """Options that fit a device, for runs on at most this many of its cores."""
     cores, (streams, tasks) = driver.core_count(), driver.max_streams_and_tasks()
     limits = Limits(streams, driver.get_option("max_events"), tasks)
-    return CompileOptions(cores=min(cores, threads or cores), limits=limits, **others)
+    cores = min(cores, threads or cores)
+    return CompileOptions(device=parse_device(driver.name)[0], cores=cores, limits=limits, **others)
+
+
+def engine_for(options: CompileOptions) -> Engine:
+    if options.device != "cuda":
+        return HALF_WEIGHTS_ENGINE if options.half_weights else ENGINE
+    from ge.engines import cuda
+
+    return cuda.HALF_ENGINE if options.half_precision else cuda.ENGINE
 
 
 def build(
@@ -79,7 +90,7 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
 
 
 def compile_from(read_graph: Callable[[], ComputeGraph], options: CompileOptions) -> GeModel:
-    engine = HALF_WEIGHTS_ENGINE if options.half_weights else ENGINE
+    engine = engine_for(options)
     try:
         with Progress() as announce, collection_paused():
             announce("read the model")

@@ -16,7 +16,8 @@ from ge.session.arguments import as_path
 
 UserPass = TypeVar("UserPass", bound=Callable[[GraphView], object])
 
-_BUILT_IN = tuple(dict.fromkeys(name for name, _ in (*PIPELINE, *ENGINE.passes)))
+_OF_CUDA = ("merge_projections", "store_as_float16", "align_channels")
+_BUILT_IN = tuple(dict.fromkeys((*(name for name, _ in (*PIPELINE, *ENGINE.passes)), *_OF_CUDA)))
 _registered: dict[str, Pass] = {}
 
 

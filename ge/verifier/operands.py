@@ -37,7 +37,8 @@ class Operands:
     def __init__(self, program: Program, addresses: Addresses, findings: Findings) -> None:
         self._program, self._at, self._findings = program, addresses, findings
         model = program.model
-        self._has_our_kernels = model.attrs.get("_kernel_version") in (None, kernels.VERSION)
+        made_for = model.attrs.get("_engine", "cpu"), model.attrs.get("_kernel_version")
+        self._has_our_kernels = made_for in (("cpu", None), ("cpu", kernels.VERSION))
         self.writers: set[int] = set()  # the ops that put bytes of their own into memory
         self.of_task: dict[int, tuple[list[Operand], list[Operand]]] = {}  # reads and writes
         self.compared: dict[int, list[Operand]] = {}  # by the task of a switch

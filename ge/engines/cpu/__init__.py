@@ -1,7 +1,8 @@
 """The engine of the CPU simulator."""
 
+from ge.engines import lowering
 from ge.engines.base import Engine
-from ge.engines.cpu import costs, elementwise, half_weights, lowering, tied_weights
+from ge.engines.cpu import costs, elementwise, half_weights, tied_weights
 from ge.engines.cpu.selection import select
 from ge.passes import Pass, cleanup, variables
 from ge_native import kernels
@@ -18,5 +19,6 @@ ENGINE = Engine(
     select=select,
     cost=costs.cost,
     wide_cost=costs.WIDE,
+    lanes=costs.LANES,
 )
 HALF_WEIGHTS_ENGINE = ENGINE._replace(select=half_weights.select)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ge.engines.base import Lanes
 from ge.ir.dims import Dim, product
 from ge.ir.graph import Node
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
@@ -12,6 +13,7 @@ LAUNCH = 40.0
 MULTIPLY_ADD = 0.025
 ELEMENT = 0.15  # for each that is read or written
 WIDE = 5000.0  # from about here a kernel splits into blocks, and keeps all cores busy alone
+LANES = Lanes(most=8, event_cost=60.0, hand_off=400.0)
 
 
 def cost(node: Node) -> float | None:

@@ -1,4 +1,4 @@
-"""Programs for the elementwise kernel, and the fusion of chains into one program."""
+"""Programs for the elementwise kernel."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ from functools import lru_cache
 import numpy as np
 
 from ge.dtypes import DataType, from_numpy
-from ge.ir.dims import Dim, concrete
-from ge.ir.graph import Node, Value
+from ge.engines import chains
+from ge.ir.dims import Dim
 from ge.ir.types import BOOL, FLOAT32, INT32, INT64, DType, TensorType
 from ge.ops import activations as act
 from ge.ops import elementwise as ew
 from ge.ops.base import Op
 from ge.ops.checks import Checks
-from ge.ops.elementwise import Elementwise, FusedElementwise, Step
+from ge.ops.elementwise import FusedElementwise, as_chain
 from ge.ops.structure import Const
-from ge.passes.rewrite import Rewriter, Rules, is_free, on_one_stream
 from ge_native.kernels import Activation, ElementOp
 
 MAX_INPUTS, MAX_INSTRUCTIONS, MAX_RANK = 8, 32, 8
-_REMEMBERED = 1024  # chains and programs: layers repeat, and then share their operators
+_REMEMBERED = 1024  # programs: layers repeat, and then share their operators
 
 _FLOAT, _NUMBERS = (FLOAT32,), (FLOAT32, INT32, INT64)
 _ALL = (*_NUMBERS, BOOL)
@@ -95,12 +94,6 @@ class Program:
         return len(self) - 1
 
 
-def as_chain(op: Op, input_count: int) -> FusedElementwise:
-    if isinstance(op, FusedElementwise):
-        return op
-    return FusedElementwise(steps=(Step(op, tuple(range(input_count))),))
-
-
 def assemble(chain: FusedElementwise, inputs: Sequence[TensorType]) -> Program | None:
     """The program of a chain, or None if the kernel cannot run it."""
     types = chain.step_types(Checks(), *inputs)
@@ -131,53 +124,4 @@ def program_of(op: Op, *inputs: TensorType) -> Program | None:
     return assemble(as_chain(op, len(inputs)), inputs)
 
 
-rules = Rules()
-
-
-@rules.on(Elementwise, FusedElementwise)
-def fuse_chain(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
-    """Absorb a producer that serves only this node, unless broadcasting would repeat its work."""
-    for x in dict.fromkeys(inputs):
-        producer = x.producer
-        if not isinstance(producer.op, Elementwise | FusedElementwise) or not is_free(producer):
-            continue
-        if x.shape != b.root.output.shape or any(use.node is not b.root for use in x.uses):
-            continue
-        if not on_one_stream(producer, b.root):
-            continue
-        chain, operands = _join(producer, b.root)
-        if operands and program_of(chain, *[value.type for value in operands]):
-            return b(chain, *operands)
-    return None
-
-
-def _join(*nodes: Node) -> tuple[FusedElementwise, list[Value]]:
-    """One chain for nodes in the order that they run, with scalar constants inside it."""
-    inner = [node.output for node in nodes]
-    outer = dict.fromkeys(x for node in nodes for x in node.operands if x not in inner)
-    scalars = [x for x in outer if x.const is not None and x.const.size == 1 and x.dtype in _ALL]
-    operands = [x for x in outer if x not in scalars]
-    place = {x: index for index, x in enumerate([*operands, *scalars, *inner])}
-    parts = []
-    for node in nodes:
-        assert isinstance(node.op, Op)
-        parts.append(Step(node.op, tuple(place[x] for x in node.operands)))
-    numbers = tuple((x.type, x.const.tobytes()) for x in scalars if x.const is not None)
-    return _chain(len(operands), numbers, tuple(parts)), operands
-
-
-@lru_cache(maxsize=_REMEMBERED)
-def _chain(
-    input_count: int, scalars: tuple[tuple[TensorType, bytes], ...], parts: tuple[Step, ...]
-) -> FusedElementwise:
-    """The args of a part count the inputs, then the scalars, then the parts before it."""
-    arrays = (np.frombuffer(data, t.dtype).reshape(concrete(t.shape)) for t, data in scalars)
-    steps = [Step(Const(value=array), ()) for array in arrays]
-    results = list(range(input_count + len(scalars)))
-    for part in parts:
-        places = [results[arg] for arg in part.args]
-        for op, args in as_chain(part.op, len(places)).steps:
-            places.append(input_count + len(steps))
-            steps.append(Step(op, tuple(places[arg] for arg in args)))
-        results.append(places[-1])
-    return FusedElementwise(steps=tuple(steps))
+rules = chains.fusion_rules(program_of)

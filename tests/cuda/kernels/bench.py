@@ -21,7 +21,9 @@ _rng = np.random.default_rng(0)
 def numbers(*shape, dtype=np.float32):
     if np.dtype(dtype).kind == "f":
         return _rng.standard_normal(shape).astype(dtype)
-    return _rng.integers(0 if dtype is bool else -9, 2 if dtype is bool else 10, shape).astype(dtype)
+    return _rng.integers(0 if dtype is bool else -9, 2 if dtype is bool else 10, shape).astype(
+        dtype
+    )
 
 
 def assert_matches(found, wanted, what=""):

@@ -105,7 +105,12 @@ OTHERS = {
         rd.FusedLayerNorm(begin_norm_axis=-1, epsilon=1e-5),
         *(n(*shape, dtype=F16) for shape in ((5, 384), (384,), (384,))),
     ),
-    "rms norm": (rd.FusedLayerNorm(begin_norm_axis=1, epsilon=0.1, rms=True), n(3, 5, 7), n(35), None),
+    "rms norm": (
+        rd.FusedLayerNorm(begin_norm_axis=1, epsilon=0.1, rms=True),
+        n(3, 5, 7),
+        n(35),
+        None,
+    ),
     "long norm": (rd.FusedLayerNorm(begin_norm_axis=1, epsilon=0.1), 9 + n(3, 1300), None, n(1300)),
     "max pool": pool(MaxPoolV3, n(2, 9, 8, 16, dtype=F16), (3, 3), (2, 2), pads=(1, 1, 1, 1)),
     "mean pool": pool(AvgPoolV2, n(1, 8, 9, 3), (3, 2), (2, 2), pads=(1, 0, 0, 1), ceil_mode=True),

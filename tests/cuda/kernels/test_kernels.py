@@ -35,7 +35,9 @@ def every_formula(dtype):
     """One chain that computes the operator which its third input picks, to compile only once."""
     classes = [c for c in _registry.values() if issubclass(c, ew.Elementwise)]
     classes = [c for c in classes if c not in (ew.Cast, ew.SelectV2) and "Logical" not in c.type]
-    ops = [cls(**ATTRIBUTES.get(cls, {})) for cls in classes if not cls._schema or cls in ATTRIBUTES]
+    ops = [
+        cls(**ATTRIBUTES.get(cls, {})) for cls in classes if not cls._schema or cls in ATTRIBUTES
+    ]
     ops += [act.Swish(scale=2), act.HardSigmoid(), act.HardSwish()]
     ops = [op for op in ops if formulas.has_formula(op, dtype, [dtype])]
     for first in range(0, len(ops), 12):
@@ -79,7 +81,9 @@ def test_every_way_of_a_product(bench, name):
     ways = {way.name: way for way in (*products.ways_of(site, problem), *tiles.ways(site, problem))}
     if bench.cuda.is_mock:  # where each tile takes a second to compile
         every_tile = name == "half"
-        ways = {k: way for k, way in ways.items() if every_tile or k.startswith(("plain", "tiled 32"))}
+        ways = {
+            k: way for k, way in ways.items() if every_tile or k.startswith(("plain", "tiled 32"))
+        }
     ran = set()
     for way in ways.values():
         try:

@@ -1,0 +1,30 @@
+"""The engine of CUDA devices. It needs neither a card nor NVIDIA's libraries: loading does."""
+
+from ge import cuda
+from ge.engines import chains, lowering, projections
+from ge.engines.base import Engine
+from ge.engines.cuda import channels, precision, selection
+from ge.passes import Pass, cleanup, variables
+
+_LOWER = Pass("lower_to_kernels", cleanup.moves + lowering.rules)
+_MERGE = Pass("merge_projections", projections.rules)
+_TO_HALF = (
+    Pass("store_as_float16", cleanup.rules + cleanup.moves + precision.rules),
+    Pass("merge_duplicates", cleanup.merge_duplicates),
+)
+_FINISH = (
+    Pass("align_channels", cleanup.rules + cleanup.moves + channels.rules),
+    Pass("fuse_elementwise", chains.fusion_rules(selection.runs_chain)),
+    Pass("read_variables_in_place", variables.read_variables_in_place),
+)
+
+ENGINE = Engine(
+    name="cuda",
+    kernel_version=cuda.VERSION,
+    passes=[_LOWER, _MERGE, *_FINISH],
+    select=selection.select,
+    cost=selection.cost,
+    wide_cost=selection.WIDE,
+    lanes=selection.LANES,
+)
+HALF_ENGINE = ENGINE._replace(passes=[_LOWER, _MERGE, *_TO_HALF, *_FINISH])

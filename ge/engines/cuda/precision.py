@@ -1,0 +1,74 @@
+"""Keeps the operands and results of products as float16. All arithmetic stays in float32.
+
+A product narrows its inputs and widens its result. The widening then sinks through operators that
+cannot overflow, until it meets the next narrowing and both vanish. Elementwise chains absorb the
+casts around them, so masks and other large values in between never pass through float16.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ge.dtypes import DataType
+from ge.ir.graph import Value
+from ge.ir.types import FLOAT32
+from ge.ops import movement, reductions
+from ge.ops.base import Op
+from ge.ops.elementwise import Cast
+from ge.ops.products import BatchMatMulV2, FusedAttention, WithEpilogue
+from ge.ops.windows import Pool
+from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
+
+_LARGEST = float(np.finfo(np.float16).max)
+_NARROW, _WIDEN = Cast(dst_type=DataType.FLOAT16), Cast(dst_type=DataType.FLOAT)
+_MOVES = (movement.Reshape, movement.TransposeD, movement.StridedSliceD, movement.BroadcastToD)
+_PICKS = (movement.GatherV2D, movement.GatherElements, movement.PadV3D, movement.ConcatD)
+_BOUNDED = (Pool, reductions.ReduceMeanD, reductions.ReduceMaxD, reductions.FusedLayerNorm)
+
+rules = Rules()
+
+
+def _is_widened(x: Value) -> bool:
+    return x.dtype == FLOAT32 and bool(made_by(x, Cast)) and source(x).dtype == np.float16
+
+
+def _overflows(x: Value) -> bool:
+    const = x.const
+    return const is not None and max(const.max(initial=0), -const.min(initial=0)) > _LARGEST
+
+
+def _in_half(
+    b: Rewriter, op: Op, inputs: tuple[Value | None, ...], *kept: Value | None
+) -> Value | None:
+    if any(x and x.dtype == FLOAT32 and _overflows(x) for x in inputs):
+        return None
+
+    def narrow(x: Value) -> Value:
+        return x if x.dtype != FLOAT32 else source(x) if _is_widened(x) else b(_NARROW, x)
+
+    return b(_WIDEN, b(op, *(x and narrow(x) for x in inputs), *kept))
+
+
+@rules.on(WithEpilogue, BatchMatMulV2)
+def narrow_product(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
+    return _in_half(b, op, inputs) if b.root.output.dtype == FLOAT32 else None
+
+
+@rules.on(FusedAttention)
+def narrow_attention(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
+    """The mask stays as it is, since many hold the lowest float32."""
+    return _in_half(b, op, inputs[:3], inputs[3]) if b.root.output.dtype == FLOAT32 else None
+
+
+@rules.on(*_MOVES, *_PICKS, *_BOUNDED)
+def sink_widening(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
+    computed = [x for x in inputs if x and x.dtype == FLOAT32 and x.const is None]
+    return _in_half(b, op, inputs) if computed and all(map(_is_widened, computed)) else None
+
+
+@rules.on(Cast)
+def narrow_before_reshape(b: Rewriter, op: Cast, x: Value) -> Value | None:
+    """There it may join a chain."""
+    if op.dst_type != DataType.FLOAT16 or not made_only_for(x, movement.Reshape):
+        return None
+    return b.reshape(b(op, source(x)), x.shape)
