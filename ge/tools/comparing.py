@@ -12,7 +12,7 @@ import numpy as np
 from ge.compiler.options import CompileOptions
 from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, describe_node, quote
-from ge.ir.types import Array, is_float
+from ge.ir.types import Array
 from ge.model.ge_model import GeModel
 from ge.passes import PIPELINE
 from ge.rt import open_driver
@@ -24,6 +24,7 @@ from ge.tools.text import counted, table, typed
 
 _TOLERANCE = 1e-3
 _NARROW_TOLERANCE = 2e-2  # for floats of under 32 bits
+_NO_PASS = "no pass causes it: the cause is a kernel, the precision or the weights' type"
 
 
 class Difference(NamedTuple):
@@ -101,14 +102,10 @@ def compare(
     if first is None:
         return Comparison(tensors, None, None, "")
 
-    name, culprit = first.name, None
-    lines = [_origin(found[name])]
+    culprit, cause = None, _NO_PASS if reference is None else ""
     if is_source:
-        culprit = runner.first_bad_pass(reference, name, wanted[name].array, tolerance)
-    if culprit:
-        lines.append(f"the pass {quote(culprit)} causes it")
-    elif is_source or reference is None:
-        lines.append("no pass causes it: the cause is a kernel, the precision or the weights' type")
+        culprit, cause = runner.blame(reference, first.name, wanted[first.name].array, tolerance)
+    lines = _origin(found[first.name]), cause
     return Comparison(tensors, first, culprit, "\n".join(filter(None, lines)))
 
 
@@ -134,12 +131,12 @@ def measure(name: str, found: Array, wanted: Array, tolerance: float | None) -> 
         norm_a, norm_b, distance = (float(np.linalg.norm(x)) for x in (a, b, a - b))
         largest = float(np.abs(a - b).max(initial=0)) * scale
         aligned = float(np.vdot(a, b).real)
-    cosine = aligned / norm_a / norm_b if norm_a and norm_b else float(norm_a == norm_b)
+    cosine = min(aligned / norm_a / norm_b, 1.0) if norm_a and norm_b else float(norm_a == norm_b)
     error = distance / norm_b if norm_b else largest  # against zeros, the error is absolute
     if odd:
         note = f"{odd:,} of its elements differ in being infinite or NaN"
         return Difference(name, cosine, math.inf, math.inf, True, note)
-    if not (is_float(found.dtype) or found.dtype.kind == "c"):
+    if found.dtype.name.startswith(("bool", "int", "uint")):
         return Difference(name, cosine, error, largest, not np.array_equal(found, wanted))
     if tolerance is None:
         is_narrow = min(found.dtype.itemsize, wanted.dtype.itemsize) < 4
@@ -167,15 +164,18 @@ class _NumPyRunner:
         with self.open(building.build(source, self._shapes, self.options(pass_count))) as model:
             return capture(model, self._inputs, names)
 
-    def first_bad_pass(
+    def blame(
         self, source: object, name: str, wanted: Array, tolerance: float | None
-    ) -> str | None:
-        """Bisects the pipeline. No kernel takes part, so none can put the blame on a pass."""
+    ) -> tuple[str | None, str]:
+        """The pass at fault and a verdict, by bisection. No kernel takes part, to mislead it."""
 
         def departs(pass_count: int) -> bool:
             found = self.run(source, pass_count, [name]).get(name)
             return bool(found and measure(name, found.array, wanted, tolerance).departs)
 
+        if departs(0):
+            return None, "it is random: two runs of the reference differ too"
         if not departs(len(self._passes)):
-            return None
-        return self._passes[bisect.bisect(range(1, len(self._passes)), False, key=departs)]
+            return None, _NO_PASS
+        culprit = self._passes[bisect.bisect(range(1, len(self._passes)), False, key=departs)]
+        return culprit, f"the pass {quote(culprit)} causes it"

@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -11,6 +12,7 @@ from ge.model import om
 from ge.ops.activations import Tanh
 from ge.ops.products import WithEpilogue
 from ge.tools.comparing import measure
+from tests.onnx.support import parse
 from tests.segments.models import everything, feeds
 from tests.tools import models
 
@@ -67,6 +69,13 @@ def test_a_faulty_kernel_is_not_blamed_on_a_pass(tmp_path):
         assert 'with the kernel "pool2d"\n  no pass causes it' in str(comparison)
 
 
+def test_a_random_op_is_not_blamed_on_a_pass():
+    source = parse("g (float[99] x) => (float[99] y) { y = RandomNormalLike(x) }")
+    comparison = ge.compare(ge.compile(source), source, {"x": np.zeros(99, np.float32)})
+    assert (comparison.first.name, comparison.pass_name) == ("y", None)
+    assert "it is random" in str(comparison)
+
+
 @pytest.mark.parametrize(
     ("found", "wanted", "cosine", "error", "departs"),
     [
@@ -78,6 +87,7 @@ def test_a_faulty_kernel_is_not_blamed_on_a_pass(tmp_path):
         ([1e-9], [0.0], 0, 1e-9, False),
         ([], [], 1, 0, False),
         ([2**62 + 1], [2**62], 1, 0, True),
+        (*[np.array([math.nan, 1], ml_dtypes.float8_e4m3fn)] * 2, 1, 0, False),
         ([1j], [1.0], 0, math.sqrt(2), True),
         ([1.0], [[1.0]], math.nan, math.inf, True),
         ([1.0], ["a"], math.nan, math.inf, True),

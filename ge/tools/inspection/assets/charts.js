@@ -1,7 +1,11 @@
 // The three canvases. They share one horizontal axis, and draw only what is in view.
 "use strict";
 
-const GUTTER = 72, LANE = 30, AXIS = 20, ARENA_HEIGHT = 320, FEWEST_STEPS = 4;
+const GUTTER = 72,
+  LANE = 30,
+  AXIS = 20,
+  ARENA_HEIGHT = 320,
+  FEWEST_STEPS = 4;
 
 const byId = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en-US");
@@ -15,7 +19,10 @@ function bytes(size) {
 
 // Control and direction characters are shown as escapes, so that a name cannot pose as another.
 function visible(text) {
-  return String(text).replace(/[\p{C}\u2028\u2029]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+  return String(text).replace(
+    /[\p{C}\u2028\u2029]/gu,
+    (c) => `\\u{${c.codePointAt(0).toString(16)}}`,
+  );
 }
 
 // The end of a path says more than its start, and a few letters of either say nothing.
@@ -67,18 +74,27 @@ class Chart {
 
   // The steps from `first` to `last`, with as much of a label as fits.
   block({ first, last, y, height, colour, label, dimmed }) {
-    const left = Math.max(this.x(first), GUTTER), room = Math.min(this.x(last + 1), this.width) - left;
+    const left = Math.max(this.x(first), GUTTER),
+      room = Math.min(this.x(last + 1), this.width) - left;
     if (room <= 0) return;
     this.pen.globalAlpha = dimmed ? 0.2 : 1;
-    this.fill(colour, left, y, room > 4 ? room - 1 : Math.max(room, 1), height > 4 ? height - 1 : Math.max(height, 1));
+    this.fill(
+      colour,
+      left,
+      y,
+      room > 4 ? room - 1 : Math.max(room, 1),
+      height > 4 ? height - 1 : Math.max(height, 1),
+    );
     if (room > 4) this.fill("card", left - 1, y, 1, height); // parts it from a block that it covers
     const letters = Math.floor((room - 6) / 6.6);
-    if (letters > 2 && height > 13) this.text("label", shortened(visible(label), letters), left + 4, y + height / 2);
+    if (letters > 2 && height > 13)
+      this.text("label", shortened(visible(label), letters), left + 4, y + height / 2);
     this.pen.globalAlpha = 1;
   }
 
   outline({ first, last, y, height }, thickness) {
-    const left = Math.max(this.x(first), GUTTER), right = this.x(last + 1);
+    const left = Math.max(this.x(first), GUTTER),
+      right = this.x(last + 1);
     if (right < GUTTER) return;
     this.pen.strokeStyle = this.colour("ink");
     this.pen.lineWidth = thickness;
@@ -90,32 +106,59 @@ const isDimmed = (task) => view.matches !== null && !view.matches.has(task?.op);
 
 function taskBlock(task) {
   const op = view.part.ops[task.op];
-  const label = task.colour === "event" ? `${task.type.slice(6).toLowerCase()} ${task.event}` : op?.type.replace(/^Fused/, "") ?? task.type;
+  const label =
+    task.colour === "event"
+      ? `${task.type.slice(6).toLowerCase()} ${task.event}`
+      : (op?.type.replace(/^Fused/, "") ?? task.type);
   const place = { first: task.step, last: task.step, y: task.lane * LANE + 4, height: LANE - 7 };
   return { ...place, colour: task.colour, label, dimmed: isDimmed(task) };
 }
 
 function bufferBlock(buffer) {
-  const scale = (ARENA_HEIGHT - AXIS - 8) / view.part.memory, writer = view.part.tasks[buffer.writer];
+  const scale = (ARENA_HEIGHT - AXIS - 8) / view.part.memory,
+    writer = view.part.tasks[buffer.writer];
   const colour = { tensor: writer?.colour, workspace: "control" }[buffer.role] ?? "boundary";
   const y = ARENA_HEIGHT - AXIS - (buffer.offset + buffer.size) * scale;
   const { first, last, name } = buffer;
-  return { first, last, y, height: buffer.size * scale, colour, label: name, dimmed: isDimmed(writer) };
+  return {
+    first,
+    last,
+    y,
+    height: buffer.size * scale,
+    colour,
+    label: name,
+    dimmed: isDimmed(writer),
+  };
 }
 
 function drawOverview() {
-  const chart = new Chart("overview", 16), { tasks, steps, lanes } = view.part;
-  const unit = (chart.width - GUTTER) / steps, height = 12 / lanes.length;
+  const chart = new Chart("overview", 16),
+    { tasks, steps, lanes } = view.part;
+  const unit = (chart.width - GUTTER) / steps,
+    height = 12 / lanes.length;
   chart.text("muted", "all", 0, 8);
   for (const task of tasks) {
-    if (!isDimmed(task)) chart.fill(task.colour, GUTTER + task.step * unit, 2 + task.lane * height, Math.max(unit, 1), height);
+    if (!isDimmed(task))
+      chart.fill(
+        task.colour,
+        GUTTER + task.step * unit,
+        2 + task.lane * height,
+        Math.max(unit, 1),
+        height,
+      );
   }
   chart.pen.strokeStyle = chart.colour("ink");
-  chart.pen.strokeRect(GUTTER + view.from * unit + 0.5, 0.5, Math.max((view.to - view.from) * unit - 1, 2), 15);
+  chart.pen.strokeRect(
+    GUTTER + view.from * unit + 0.5,
+    0.5,
+    Math.max((view.to - view.from) * unit - 1, 2),
+    15,
+  );
 }
 
 function drawLanes() {
-  const { tasks, lanes, links } = view.part, chart = new Chart("lanes", lanes.length * LANE);
+  const { tasks, lanes, links } = view.part,
+    chart = new Chart("lanes", lanes.length * LANE);
   lanes.forEach((lane, index) => {
     if (index % 2 === 0) chart.fill("band", 0, index * LANE, chart.width, LANE);
     chart.text("muted", `stream ${lane[0].stream}`, 2, (index + 0.5) * LANE);
@@ -123,7 +166,8 @@ function drawLanes() {
   for (const task of tasks) {
     if (task.step + 1 > view.from && task.step < view.to) chart.block(taskBlock(task));
   }
-  const { pen } = chart, roomy = chart.x(1) - chart.x(0) > 6;
+  const { pen } = chart,
+    roomy = chart.x(1) - chart.x(0) > 6;
   pen.save();
   pen.beginPath();
   pen.rect(GUTTER, 0, chart.width, chart.height);
@@ -150,14 +194,17 @@ function drawLanes() {
 }
 
 function drawArena() {
-  const chart = new Chart("arena", ARENA_HEIGHT), { buffers, memory } = view.part;
-  const floor = ARENA_HEIGHT - AXIS, grid = 2 ** Math.ceil(Math.log2(Math.max(memory / 7, 1)));
+  const chart = new Chart("arena", ARENA_HEIGHT),
+    { buffers, memory } = view.part;
+  const floor = ARENA_HEIGHT - AXIS,
+    grid = 2 ** Math.ceil(Math.log2(Math.max(memory / 7, 1)));
   for (let offset = 0; offset <= memory; offset += grid) {
     const y = floor - (offset / (memory || 1)) * (floor - 8);
     chart.fill("line", GUTTER, y, chart.width, 1);
     chart.text("muted", bytes(offset), GUTTER - 8, y, "right");
   }
-  const rough = Math.max(((view.to - view.from) * 70) / chart.width, 1), decade = 10 ** Math.floor(Math.log10(rough));
+  const rough = Math.max(((view.to - view.from) * 70) / chart.width, 1),
+    decade = 10 ** Math.floor(Math.log10(rough));
   const tick = decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough);
   for (let step = Math.ceil(view.from / tick) * tick; step + 0.5 < view.to; step += tick) {
     chart.text("muted", count(step), chart.x(step + 0.5), floor + 12, "center");
@@ -166,10 +213,12 @@ function drawArena() {
   for (const buffer of shown) chart.block(bufferBlock(buffer));
   if (view.task) {
     chart.pen.globalAlpha = 0.1;
-    const left = Math.max(chart.x(view.task.step), GUTTER), width = chart.x(view.task.step + 1) - left;
+    const left = Math.max(chart.x(view.task.step), GUTTER),
+      width = chart.x(view.task.step + 1) - left;
     if (width > 0) chart.fill("ink", left, 0, Math.max(width, 2), floor);
     chart.pen.globalAlpha = 1;
-    for (const buffer of [...view.task.reads, ...view.task.writes]) chart.outline(bufferBlock(buffer), 1);
+    for (const buffer of [...view.task.reads, ...view.task.writes])
+      chart.outline(bufferBlock(buffer), 1);
   }
   if (view.buffer) chart.outline(bufferBlock(view.buffer), 2);
 }
@@ -186,14 +235,16 @@ function draw() {
 }
 
 function show(from, span) {
-  const steps = view.part.steps, shown = clamp(span, Math.min(FEWEST_STEPS, steps), steps);
+  const steps = view.part.steps,
+    shown = clamp(span, Math.min(FEWEST_STEPS, steps), steps);
   view.from = clamp(from, 0, steps - shown);
   view.to = view.from + shown;
   draw();
 }
 
 function zoom(factor, step = view.task?.step ?? view.buffer?.first) {
-  const span = view.to - view.from, next = Math.max(span * factor, FEWEST_STEPS);
+  const span = view.to - view.from,
+    next = Math.max(span * factor, FEWEST_STEPS);
   const centre = step >= view.from && step < view.to ? step : view.from + span / 2;
   show(centre - ((centre - view.from) * next) / span, next);
 }
