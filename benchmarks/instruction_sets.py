@@ -32,6 +32,7 @@ class Layer(NamedTuple):
     shapes: Sequence[Shape]  # of the inputs, then of the output
     params: Sequence[float]
     products: int = 0  # as the direct method counts them
+    density: float = 1  # the share of the first input that is not zero
 
 
 def panels(cols: int) -> int:
@@ -42,6 +43,11 @@ def product(rows: int, depth: int, cols: int, epilogue: Sequence[float] = RELU) 
     shapes = (rows, depth), (panels(cols), depth, 16), (cols,), (rows, cols)
     title = f"product {rows}x{depth}x{cols}" + " with GELU" * (epilogue is GELU)
     return Layer(title, "matmul_packed", shapes, epilogue, rows * depth * cols)
+
+
+def sparse_product(rows: int, depth: int, cols: int, density: float) -> Layer:
+    dense = product(rows, depth, cols, (*RELU, True))
+    return dense._replace(title=f"{dense.title}, {density:.0%} nonzero", density=density)
 
 
 def convolution(
@@ -81,6 +87,8 @@ def layers() -> Iterator[Layer]:
         yield product(*sizes)
     for sizes in (12544, 32, 16), (3136, 24, 144), (3136, 144, 24), (784, 192, 32), (196, 576, 96):
         yield product(*sizes)
+    for sizes in (3136, 64, 256), (196, 1024, 256), (49, 512, 2048), (196, 576, 96):
+        yield from (sparse_product(*sizes, density) for density in (0.6, 0.4, 0.2))
     yield convolution("conv2d", 224, 3, 64, 7, 2)
     yield convolution("conv2d", 224, 3, 32, 3, 2)
     yield convolution("conv2d", 56, 128, 128, 3, 2)
@@ -104,8 +112,14 @@ def aligned_normal(shape: Shape) -> NDArray[np.float32]:
     return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
+def operands(layer: Layer) -> list[NDArray[np.float32]]:
+    x, *others = map(aligned_normal, layer.shapes)
+    x[np.random.default_rng(1).random(x.shape) >= layer.density] = 0
+    return [x, *others]
+
+
 def bind(layer: Layer) -> kernels.Launch:
-    *inputs, y = ((from_numpy(x.dtype), x) for x in map(aligned_normal, layer.shapes))
+    *inputs, y = ((from_numpy(x.dtype), x) for x in operands(layer))
     return kernels.Launch(layer.kernel, inputs, [y], encode(layer.params))
 
 

@@ -33,7 +33,7 @@ cdef enum:
     ERROR_SIZE = 512
 
 # Raised whenever a kernel's operands or params change meaning, so that saved tasks are redone.
-VERSION = 1
+VERSION = 2
 
 activate_isa(0)
 

@@ -24,6 +24,7 @@ from ge.ops.base import Op, find_op
 from ge.ops.builder import Builder
 from ge.ops.control import Owner
 from ge.ops.custom import LibraryKernel, stored_library_op
+from ge.ops.expanded import ExpandedDepthwiseConv2D
 from ge.ops.movement import Reshape, TransposeD
 
 _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
@@ -110,13 +111,20 @@ class _Restorer:
         if isinstance(restored, Owner):
             subgraphs = [self._graph(self.graphs.pop(name)) for name in op.subgraph_names]
             node = b.call(restored, [value for value in inputs if value], subgraphs)
+        elif isinstance(restored, ExpandedDepthwiseConv2D):  # which only the CPU has a kernel for
+            first, second = restored.parts
+            expansion = self._placed(b, op, b.node(first, inputs[:3]))
+            node = b.node(second, [expansion.output, *inputs[3:]])
         else:
             node = b.node(restored, inputs)
+        for value, desc in zip(node.outputs, op.output_descs, strict=True):
+            value.name = desc.name
+        return self._placed(b, op, node)
+
+    def _placed(self, b: Builder, op: OpDesc, node: Node) -> Node:
         node.sources = tuple(op.attrs.get("_datadump_original_op_names", node.sources))
         if "_stream_label" in op.attrs:
             node.attrs["_stream_label"] = op.attrs["_stream_label"]
-        for value, desc in zip(node.outputs, op.output_descs, strict=True):
-            value.name = desc.name
         for before in op.control_inputs:
             b.graph.add_control_edge(self.nodes[before], node)
         return node

@@ -27,6 +27,10 @@ INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 INLINE int64_t span_size(Span span) { return span.end - span.begin; }
 
+INLINE Span step_from(int64_t begin, int64_t step, int64_t total) {
+    return (Span){begin, min64(begin + step, total)};
+}
+
 /* One of `parts` near-equal shares of [0, total). Shares meet at multiples of `grain`. */
 INLINE Span share(int64_t total, int64_t grain, int64_t parts, int64_t index) {
     if (parts == 1) return (Span){0, total};

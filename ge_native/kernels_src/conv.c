@@ -1,5 +1,5 @@
 /* conv2d: x[N, H, W, C], w[G, ceil(O / G / 16), KH * KW * C / G, 16], bias?[O], residual?
- *     -> y[N, OH, OW, O]. Params: the epilogue's, then the window's. w may be float16.
+ *     -> y[N, OH, OW, O]. Params: the epilogue's, the window's, may_skip_zeros?. w may be float16.
  *
  * A matrix product whose rows are the windows, copied into scratch a piece at a time. */
 #include "conv.h"
@@ -29,9 +29,9 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
         "the kernel is too large");
     int64_t cols = window->out_channels / groups;
     TRY(check_shape(t, "w", w, 4, (int64_t[]){groups, ceil_div(cols, PANEL), depth, PANEL}));
-    plan->half_weights = w->dtype == DT_FLOAT16;
-    plan->grid =
-        plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth, !is_pointwise(window));
+    plan->weights = plan_weights(t, CONV_PARAMS);
+    plan->grid = plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth,
+                           !is_pointwise(window), plan->weights.may_skip_zeros);
     plan_bands(t, plan);
     return 0;
 }
@@ -140,7 +140,7 @@ void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *
             .c_stride = window->out_channels,
             .epilogue = epilogue_at(epilogue, offset, channel),
         };
-        use_panels(&product, geArg(ctx, 1), plan->half_weights, grid->depth,
+        use_panels(&product, geArg(ctx, 1), plan->weights, grid->depth,
                    group * round_up(grid->cols, PANEL) + block.cols.begin, ctx->scratch);
         multiply_packed(&product, pointwise ? NULL : &source, ctx->scratch);
     }

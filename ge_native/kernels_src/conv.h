@@ -11,7 +11,7 @@ typedef struct {
     Grid grid; /* a product for each group, with a row for each output pixel */
     Window window;
     EpiloguePlan epilogue;
-    bool half_weights;
+    WeightsPlan weights;
     int64_t band_lines; /* output rows for each padded band, or 0 to copy windows instead */
 } ConvPlan;
 
@@ -21,6 +21,7 @@ void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *
 /* Takes over the plan if bands suit its shape. */
 void plan_bands(geTiling *t, ConvPlan *plan);
 void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
+void convolve_depthwise_row(const DepthwiseRow *row);
 #pragma GCC visibility pop
 
 /* A window is a sequence of runs that are contiguous in x: whole filter rows where their taps

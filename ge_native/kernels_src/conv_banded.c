@@ -17,11 +17,6 @@ _Static_assert(MAX_WEIGHTS * sizeof(float) <= GEMM_SCRATCH_SIZE / 2 &&
                    GEMM_SCRATCH_SIZE + MAX_BAND * sizeof(float) <= GE_SCRATCH_SIZE,
                "widened weights and a band share the scratch");
 
-/* How much of the padded image `count` neighbouring outputs see. */
-static int64_t reach(const WindowAxis *axis, int64_t count) {
-    return (count - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
-}
-
 void plan_bands(geTiling *t, ConvPlan *plan) {
     const Grid *grid = &plan->grid;
     const Window *window = &plan->window;
@@ -36,7 +31,7 @@ void plan_bands(geTiling *t, ConvPlan *plan) {
     /* Bands overlap, so they are at least twice as high as a window. */
     int64_t height =
         max64(2 * reach(h, 1), CACHED_BAND / (reach(w, w->out_size) * window->channels));
-    plan->band_lines = (height - reach(h, 1)) / h->stride + 1;
+    plan->band_lines = outputs_within(h, height);
     t->block_dim = min64(t->block_dim, lines);
 }
 
@@ -85,7 +80,7 @@ void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epil
             for (int64_t group = 0; group < grid->count; group++) {
                 int64_t offset = line * w->out_size * window->out_channels + group * grid->cols;
                 product.a = band + i * h->stride * row_size + group * tap_size;
-                use_panels(&product, geArg(ctx, 1), plan->half_weights, grid->depth,
+                use_panels(&product, geArg(ctx, 1), plan->weights, grid->depth,
                            group * round_up(grid->cols, PANEL), ctx->scratch);
                 product.c = (float *)output_arg(ctx) + offset;
                 product.epilogue = epilogue_at(epilogue, offset, group * grid->cols);

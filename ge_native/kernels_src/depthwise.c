@@ -32,16 +32,24 @@ static void convolve_phases(const DepthwiseRow *row) {
     for (int64_t first = 0; first < min64(step, row->out_width); first++) {
         int64_t left = first - row->pad, col = (left % step + step) % step;
         DepthwiseRow phase = *row;
-        phase.x += min64(col, row->width) * row->channels;
-        phase.y += first * row->channels;
-        phase.pixel_stride = min64(step, max64(row->width, row->out_width)) * row->channels;
+        phase.x += min64(col, row->width) * row->x_stride;
+        phase.y += first * row->y_stride;
+        phase.x_stride *= min64(step, row->width);
+        phase.y_stride *= min64(step, row->out_width);
         phase.width = ceil_div(max64(row->width - col, 0), step);
         phase.out_width = ceil_div(row->out_width - first, step);
         phase.dilation = 1;
         phase.pad = (col - left) / step;
-        phase.epilogue = epilogue_at(&row->epilogue, first * row->channels, 0);
+        phase.epilogue = epilogue_at(&row->epilogue, first * row->y_stride, 0);
         current_isa()->depthwise_row(&phase);
     }
+}
+
+void convolve_depthwise_row(const DepthwiseRow *row) {
+    if (row->dilation > 1 && row->stride == 1)
+        convolve_phases(row);
+    else
+        current_isa()->depthwise_row(row);
 }
 
 int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
@@ -62,7 +70,9 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
             .y = (float *)output_arg(ctx) + offset,
             .filter_rows = span_size(taps),
             .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
-            .pixel_stride = window->channels,
+            .x_stride = window->channels,
+            .w_stride = window->channels,
+            .y_stride = window->channels,
             .width = w->size,
             .out_width = w->out_size,
             .channels = window->channels,
@@ -72,10 +82,7 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
             .pad = w->pad,
             .epilogue = epilogue_at(&epilogue, offset, 0),
         };
-        if (w->dilation > 1 && w->stride == 1)
-            convolve_phases(&row);
-        else
-            current_isa()->depthwise_row(&row);
+        convolve_depthwise_row(&row);
     }
     return 0;
 }

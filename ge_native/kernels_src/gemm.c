@@ -10,6 +10,14 @@ enum {
     MIN_BLOCK_ROWS = 24,    /* fewer would not repay a pass over the weights */
     MIN_BLOCK_COLS = 256,   /* fewer would not repay filling a piece of a */
 
+    SPARSE_A_BLOCK = 100 * 1024, /* a block of b comes to L1 for these rows, so there are more */
+    MIN_SPARSE_ROWS = 8,
+    MIN_SPARSE_COLS = 3 * PANEL, /* fewer sums would wait for each other */
+    SPARSE_BLOCK_ROWS = 96,      /* what a share of the work should have */
+    SPARSE_BLOCK_COLS = 8 * PANEL,
+    SAMPLES = 12, /* that tell how sparse a is */
+    SAMPLE_SIZE = 32,
+
     PLAIN_DEPTH = 256, /* the piece of a plain b that is packed at a time */
     PLAIN_COLS = 256,
     PLAIN_IN_PLACE = 4096, /* a plain b up to this size is read where it lies */
@@ -18,17 +26,13 @@ enum {
     DOT_ROWS = 3,          /* this few rows meet a transposed b as dot products */
 };
 
-_Static_assert(MAX_DEPTH * MAX_TILE_COLS * sizeof(float) <= GEMM_SCRATCH_SIZE / 2,
-               "widened weights take the second half of the scratch");
+_Static_assert(MAX_DEPTH * MAX_TILE_COLS * sizeof(float) <= GEMM_SCRATCH_SIZE / 4 &&
+                   sizeof(SparseRoom) <= GEMM_SCRATCH_SIZE / 4,
+               "widened weights and the sparse room share the second half of the scratch");
+_Static_assert((int)MAX_DEPTH <= MAX_SPARSE_DEPTH, "a pass suits a sparse product");
 
-/* Up to `wanted` parts, as a multiple of the core count where there are enough. */
-static int64_t count_parts(int64_t wanted, int64_t most, int64_t cores) {
-    int64_t parts = min64(wanted, most);
-    return parts > cores ? parts - parts % cores : parts;
-}
-
-Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth,
-               bool fills_a) {
+Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth, bool fills_a,
+               bool sparse) {
     Grid grid = {rows && cols ? count : 0, rows, cols, depth, 1, 1, 1, rows >= cols};
     if (!grid.count) return grid;
     /* Few rows are bound by reading b, and a short depth by writing c. */
@@ -37,6 +41,15 @@ Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t d
     if (wanted == 1) return grid;
 
     int64_t most_rows = max64(1, rows / MIN_BLOCK_ROWS), most_cols = ceil_div(cols, 2 * PANEL);
+    if (sparse && rows >= MIN_SPARSE_ROWS && cols >= MIN_SPARSE_COLS) {
+        int64_t high = max64(1, rows / SPARSE_BLOCK_ROWS),
+                wide = max64(1, cols / SPARSE_BLOCK_COLS);
+        /* Smaller ones are still better than idle cores. */
+        if (high * wide < 2 * t->cores) high = max64(1, 2 * rows / SPARSE_BLOCK_ROWS);
+        most_cols = high * wide < t->cores ? cols / MIN_SPARSE_COLS : wide;
+        if (high * most_cols >= t->cores) most_rows = high;
+        grid.by_rows |= most_cols < t->cores;
+    }
     if (fills_a) most_cols = min64(most_cols, max64(t->cores, cols / MIN_BLOCK_COLS));
     grid.count_parts = min64(count, wanted);
     wanted /= grid.count_parts;
@@ -66,20 +79,59 @@ INLINE Product part_of(const Product *p, Span rows, Span cols, Span depth) {
     return part;
 }
 
-INLINE Span step_from(int64_t begin, int64_t step, int64_t total) {
-    return (Span){begin, min64(begin + step, total)};
+/* Judges by samples from all over a. A wrong guess costs only time. */
+static bool is_sparse(const Product *p, const RowSource *source) {
+    if (!p->may_skip_zeros || p->rows < MIN_SPARSE_ROWS || p->cols < MIN_SPARSE_COLS ||
+        p->depth < SAMPLE_SIZE)
+        return false;
+    int32_t nonzeros = 0;
+    for (int64_t i = 0; i < SAMPLES; i++) {
+        int64_t row = p->rows * i / SAMPLES;
+        int64_t k = (p->depth - SAMPLE_SIZE) * (5 * i % SAMPLES) / (SAMPLES - 1);
+        float filled[SAMPLE_SIZE];
+        const float *sample = source ? filled : p->a + row * p->a_stride + k;
+        if (source)
+            source->fill(source->context,
+                         (Span){source->first_row + row, source->first_row + row + 1},
+                         (Span){k, k + SAMPLE_SIZE}, filled, SAMPLE_SIZE);
+        for (int j = 0; j < SAMPLE_SIZE; j++) nonzeros += sample[j] != 0;
+        if (i == SAMPLES / 4 && nonzeros == (i + 1) * SAMPLE_SIZE) return false;
+    }
+    return nonzeros < current_isa()->sparse_density * (SAMPLES * SAMPLE_SIZE);
+}
+
+static void multiply_sparse(const Product *p, float *scratch) {
+    const Isa *isa = current_isa();
+    Span rows = {0, p->rows}, depth = {0, p->depth};
+    int64_t whole = p->cols / PANEL * PANEL;
+    Product panels = part_of(p, rows, (Span){0, whole}, depth);
+    isa->sparse_product(&panels,
+                        (SparseRoom *)(scratch + GEMM_SCRATCH_SIZE / sizeof(float) / 4 * 3));
+    if (whole < p->cols) {
+        Product rest = part_of(p, rows, (Span){whole, p->cols}, depth);
+        isa->product(&rest);
+    }
+}
+
+static bool takes_one_pass(const Product *p) { return !p->widened || p->depth <= MAX_DEPTH; }
+
+void multiply_cached(const Product *p, float *scratch) {
+    if (takes_one_pass(p))
+        current_isa()->product(p);
+    else
+        multiply_packed(p, NULL, scratch);
 }
 
 void multiply_packed(const Product *p, const RowSource *source, float *scratch) {
     const Isa *isa = current_isa();
-    bool resident = p->depth * p->cols <= B_RESIDENT;
-    bool widens_in_passes = p->widened && p->depth > MAX_DEPTH;
-    if (!source && resident && p->rows <= STREAMED_ROWS && !widens_in_passes) {
+    bool resident = p->depth * p->cols <= B_RESIDENT, sparse = is_sparse(p, source);
+    if (!source && !sparse && resident && p->rows <= STREAMED_ROWS && takes_one_pass(p)) {
         isa->product(p);
         return;
     }
-    int64_t depth_step = even_step(p->depth, MAX_DEPTH, PANEL);
+    int64_t depth_step = even_step(p->depth, MAX_DEPTH, sparse ? 4 * PANEL : PANEL);
     int64_t row_limit = resident ? STREAMED_ROWS : A_BLOCK / max64(depth_step, 64);
+    if (sparse) row_limit = min64(SPARSE_A_BLOCK / depth_step, MAX_SPARSE_ROWS - ROW_GRAIN);
     int64_t row_step = even_step(p->rows, row_limit, ROW_GRAIN);
     int64_t col_step = p->cols;
     if (row_step < p->rows && !resident)
@@ -109,7 +161,10 @@ void multiply_packed(const Product *p, const RowSource *source, float *scratch) 
                     part.next_panel = first_panel;
                 else
                     part.next_panel = p->b + ceil_div(cols.end, PANEL) * p->panel_stride;
-                isa->product(&part);
+                if (sparse)
+                    multiply_sparse(&part, scratch);
+                else
+                    isa->product(&part);
             }
         }
     }

@@ -34,11 +34,16 @@ typedef struct {
 #pragma GCC visibility push(hidden)
 
 /* Also sets the block count. A grid with nothing to write gets a count of 0.
- * fills_a says that a comes from a RowSource, whose work each share of the columns repeats. */
-Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth, bool fills_a);
+ * fills_a says that a comes from a RowSource, whose work each share of the columns repeats.
+ * sparse asks for the larger blocks that skipping zeros needs. */
+Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth, bool fills_a,
+               bool sparse);
 
 /* Multiplies by packed panels. With a source, p->a is not used. */
 void multiply_packed(const Product *p, const RowSource *source, float *scratch);
+
+/* The same for a caller that has already cut a and c to the size of a cache. */
+void multiply_cached(const Product *p, float *scratch);
 
 /* Multiplies by a plain matrix, without an epilogue. The strides are those of a and b as stored. */
 void multiply_plain(const Product *p, bool transpose_a, bool transpose_b, float *scratch);
@@ -46,12 +51,13 @@ void multiply_plain(const Product *p, bool transpose_a, bool transpose_b, float 
 #pragma GCC visibility pop
 
 /* Makes packed weights of this depth the b of a product, from the panel at `first_col` on. */
-INLINE void use_panels(Product *p, const float *w, bool half, int64_t depth, int64_t first_col,
-                       float *scratch) {
-    p->b_stride = PANEL >> half;
+INLINE void use_panels(Product *p, const float *w, WeightsPlan weights, int64_t depth,
+                       int64_t first_col, float *scratch) {
+    p->b_stride = PANEL >> weights.half;
     p->panel_stride = depth * p->b_stride;
     p->b = w + first_col / PANEL * p->panel_stride;
-    p->widened = half ? scratch + GEMM_SCRATCH_SIZE / sizeof(float) / 2 : NULL;
+    p->widened = weights.half ? scratch + GEMM_SCRATCH_SIZE / sizeof(float) / 2 : NULL;
+    p->may_skip_zeros = weights.may_skip_zeros;
 }
 
 /* Rows are dealt in multiples of this, which suits the register tiles. */

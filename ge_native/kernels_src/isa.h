@@ -42,7 +42,15 @@ typedef struct {
     /* If set, b is whole panels of float16, though its strides still count floats, and this is room
      * for MAX_TILE_COLS of its columns as float32. */
     float *widened;
+    bool may_skip_zeros; /* a often has many, and b is finite, so they add nothing */
 } Product;
+
+/* The limits of one sparse product, and the memory that it works in. */
+enum { MAX_SPARSE_ROWS = 256, MAX_SPARSE_DEPTH = 1024, MAX_SPARSE_PANELS = 8 };
+typedef struct {
+    float sums[MAX_SPARSE_ROWS * MAX_SPARSE_PANELS * PANEL];
+    uint64_t nonzeros[MAX_SPARSE_ROWS * MAX_SPARSE_DEPTH / 32];
+} SparseRoom;
 
 /* F(4x4, 3x3) interpolates at 0, +-WINOGRAD_NEAR, +-WINOGRAD_FAR and infinity, which loses several
  * times less precision than the textbook's 1 and 2. Saved filters depend on these points. */
@@ -64,7 +72,11 @@ typedef struct {
     float *y;
     int64_t filter_rows;  /* that lie inside the image */
     int64_t row_stride;   /* between the image rows that they meet */
-    int64_t pixel_stride; /* in x, y and the residual */
+    struct {              /* if set, rows from `end` on lie `size` elements earlier */
+        const float *end;
+        int64_t size;
+    } ring;
+    int64_t x_stride, w_stride, y_stride; /* between pixels and taps; the residual is like y */
     int64_t width, out_width, channels;
     int64_t filter_width, stride, dilation, pad;
     Epilogue epilogue;
@@ -101,6 +113,9 @@ typedef struct {
     const char *name;
 
     void (*product)(const Product *p);
+    /* The same for whole, packed, finite panels and a depth above 0, without later runs. */
+    void (*sparse_product)(const Product *p, SparseRoom *room);
+    float sparse_density; /* the share of nonzeros in a below which that is the faster one */
     /* y[i] = dot(matrix[i, :depth], vector) */
     void (*dots)(const float *matrix, int64_t stride, int64_t rows, int64_t depth,
                  const float *vector, float *y);

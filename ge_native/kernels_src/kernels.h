@@ -23,6 +23,8 @@ TileFunction tile_conv2d_winograd;
 RunFunction run_conv2d_winograd;
 TileFunction tile_depthwise_conv2d;
 RunFunction run_depthwise_conv2d;
+TileFunction tile_expanded_depthwise_conv2d;
+RunFunction run_expanded_depthwise_conv2d;
 TileFunction tile_pool2d;
 RunFunction run_pool2d;
 TileFunction tile_softmax;

@@ -1,5 +1,5 @@
 /* matmul_packed: x[..., K], w[ceil(N / 16), K, 16], bias?[N], residual? -> y[..., N].
- *     Params: the epilogue's. w may be float16.
+ *     Params: the epilogue's, may_skip_zeros?. w may be float16.
  * matmul: a[..., M, K], b[..., K, N] -> y[..., M, N], with batch dims that broadcast.
  *     Params: transpose_a, transpose_b (the last two axes are stored swapped). */
 #include "gemm.h"
@@ -7,7 +7,7 @@
 typedef struct {
     Grid grid;
     EpiloguePlan epilogue;
-    bool half_weights;
+    WeightsPlan weights;
 } PackedPlan;
 
 int32_t tile_matmul_packed(geTiling *t) {
@@ -21,8 +21,9 @@ int32_t tile_matmul_packed(geTiling *t) {
                     x->dims));
     int64_t depth = x->dims[last], cols = y->dims[last];
     TRY(check_shape(t, "w", w, 3, (int64_t[]){ceil_div(cols, PANEL), depth, PANEL}));
-    plan->half_weights = w->dtype == DT_FLOAT16;
-    plan->grid = plan_grid(t, 1, dims_product(y, 0, last), cols, depth, false);
+    plan->weights = plan_weights(t, EPILOGUE_PARAMS);
+    plan->grid =
+        plan_grid(t, 1, dims_product(y, 0, last), cols, depth, false, plan->weights.may_skip_zeros);
     return 0;
 }
 
@@ -43,8 +44,7 @@ int32_t run_matmul_packed(const geLaunchContext *ctx) {
         .c_stride = grid->cols,
         .epilogue = epilogue_at(&epilogue, offset, block.cols.begin),
     };
-    use_panels(&product, geArg(ctx, 1), plan->half_weights, grid->depth, block.cols.begin,
-               ctx->scratch);
+    use_panels(&product, geArg(ctx, 1), plan->weights, grid->depth, block.cols.begin, ctx->scratch);
     multiply_packed(&product, NULL, ctx->scratch);
     return 0;
 }
@@ -84,7 +84,8 @@ int32_t tile_matmul(geTiling *t) {
         rows *= y->dims[--rank];
     plan->batch_rank = rank;
     memcpy(plan->batch_dims, y->dims, rank * sizeof *y->dims);
-    plan->grid = plan_grid(t, dims_product(y, 0, rank), rows, cols, depth, plan->transpose_a);
+    plan->grid =
+        plan_grid(t, dims_product(y, 0, rank), rows, cols, depth, plan->transpose_a, false);
     return 0;
 }
 

@@ -10,12 +10,29 @@
 #define KERNEL(name) {sizeof(geKernelDef), 0, #name, run_##name, tile_##name, NULL}
 
 const geKernelDef kernel_table[] = {
-    KERNEL(matmul_packed),    KERNEL(matmul),    KERNEL(conv2d),      KERNEL(conv2d_winograd),
-    KERNEL(depthwise_conv2d), KERNEL(pool2d),    KERNEL(softmax),     KERNEL(layer_norm),
-    KERNEL(reduce),           KERNEL(attention), KERNEL(elementwise), KERNEL(copy),
-    KERNEL(concat),           KERNEL(pad),       KERNEL(gather),      KERNEL(store_ints),
-    KERNEL(gather_elements),  KERNEL(top_k),     KERNEL(cumsum),      KERNEL(scatter_rows),
-    KERNEL(recurrent),        KERNEL(gather_panels),
+    KERNEL(matmul_packed),
+    KERNEL(matmul),
+    KERNEL(conv2d),
+    KERNEL(conv2d_winograd),
+    KERNEL(depthwise_conv2d),
+    KERNEL(pool2d),
+    KERNEL(softmax),
+    KERNEL(layer_norm),
+    KERNEL(reduce),
+    KERNEL(attention),
+    KERNEL(elementwise),
+    KERNEL(copy),
+    KERNEL(concat),
+    KERNEL(pad),
+    KERNEL(gather),
+    KERNEL(store_ints),
+    KERNEL(gather_elements),
+    KERNEL(top_k),
+    KERNEL(cumsum),
+    KERNEL(scatter_rows),
+    KERNEL(recurrent),
+    KERNEL(gather_panels),
+    KERNEL(expanded_depthwise_conv2d),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

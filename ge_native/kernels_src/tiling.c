@@ -70,7 +70,8 @@ int32_t begin_float_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t
 }
 
 int32_t begin_product_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size) {
-    TRY(begin_tiling(t, inputs, params, plan_size));
+    TRY(begin_tiling(t, inputs, params + (t->param_count > params), plan_size));
+    if (t->param_count > params) TRY(check_flag(t, "may_skip_zeros", t->params[params]));
     for (uint32_t index = 0; index <= inputs; index++)
         if (index != 1 || t->operands[1].dtype != DT_FLOAT16) TRY(check_float(t, index));
     return 0;
@@ -126,16 +127,21 @@ int32_t broadcast_strides(geTiling *t, const char *name, const geOperand *operan
     return 0;
 }
 
+int32_t plan_activation(geTiling *t, const int64_t *params, Activation *activation) {
+    REQUIRE(t, params[0] >= 0 && params[0] < ACT_COUNT, "unknown activation %" PRId64, params[0]);
+    *activation = (Activation){params[0], float_param(params[1]), float_param(params[2])};
+    return 0;
+}
+
 int32_t plan_epilogue(geTiling *t, EpiloguePlan *plan) {
     const int64_t *params = t->params;
     const geOperand *y = output_of(t);
     TRY(check_flag(t, "has_bias", params[0]));
     TRY(check_flag(t, "has_residual", params[1]));
-    REQUIRE(t, params[2] >= 0 && params[2] < ACT_COUNT, "unknown activation %" PRId64, params[2]);
+    TRY(plan_activation(t, params + 2, &plan->activation));
     REQUIRE(t, y->rank >= 1, "y needs a channel axis");
     plan->has_bias = params[0];
     plan->has_residual = params[1];
-    plan->activation = (Activation){params[2], float_param(params[3]), float_param(params[4])};
     if (plan->has_bias)
         TRY(check_shape(t, "bias", y - 1 - plan->has_residual, 1, &y->dims[y->rank - 1]));
     if (plan->has_residual) TRY(check_shape(t, "residual", y - 1, y->rank, y->dims));

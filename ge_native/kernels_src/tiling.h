@@ -30,6 +30,12 @@ typedef struct {
     Activation activation;
 } EpiloguePlan;
 
+/* What is known of the packed weights of a product. */
+typedef struct {
+    bool half;
+    bool may_skip_zeros; /* they are finite, and the other operand often has many zeros */
+} WeightsPlan;
+
 /* A tensor seen as [outer, length, inner] around a run of axes. */
 typedef struct {
     int64_t outer, length, inner;
@@ -44,7 +50,8 @@ __attribute__((cold, format(printf, 2, 3))) int32_t refuse(geTiling *t, const ch
 int32_t begin_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size);
 /* The same for a kernel whose operands are all float32. */
 int32_t begin_float_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size);
-/* The same, but the second operand, the weights, may be float16. */
+/* The same, but the second operand, the weights, may be float16, and one more param may follow:
+ * the flag may_skip_zeros. */
 int32_t begin_product_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_size);
 
 /* 0 for a dtype that has no fixed whole number of bytes. */
@@ -58,6 +65,8 @@ int32_t split_axes(geTiling *t, const geOperand *x, int64_t first, int64_t end, 
 int32_t broadcast_strides(geTiling *t, const char *name, const geOperand *operand, uint32_t skip,
                           uint32_t rank, const int64_t *dims, int64_t *strides);
 
+/* Reads the params activation, alpha and beta. */
+int32_t plan_activation(geTiling *t, const int64_t *params, Activation *activation);
 /* Reads the epilogue's params and checks bias and residual, which are the last inputs. */
 int32_t plan_epilogue(geTiling *t, EpiloguePlan *plan);
 
@@ -71,7 +80,18 @@ INLINE uint32_t flag_param(const geTiling *t, uint32_t index) {
     return index < t->param_count && t->params[index] != 0;
 }
 
+/* Up to `wanted` parts, as a multiple of the core count where there are enough. */
+INLINE int64_t count_parts(int64_t wanted, int64_t most, int64_t cores) {
+    int64_t parts = min64(wanted, most);
+    return parts > cores && cores > 1 ? parts - parts % cores : parts;
+}
+
 INLINE uint32_t epilogue_inputs(const geTiling *t) { return flag_param(t, 0) + flag_param(t, 1); }
+
+/* After begin_product_tiling with as many params. */
+INLINE WeightsPlan plan_weights(const geTiling *t, uint32_t params) {
+    return (WeightsPlan){t->operands[1].dtype == DT_FLOAT16, flag_param(t, params)};
+}
 
 INLINE float float_param(int64_t bits) {
     double value;

@@ -30,6 +30,16 @@ INLINE int64_t window_origin(const WindowAxis *axis, int64_t out) {
     return out * axis->stride - axis->pad;
 }
 
+/* How much of the padded image `count` neighbouring outputs see. */
+INLINE int64_t reach(const WindowAxis *axis, int64_t count) {
+    return (count - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
+
+/* The inverse, for a length that holds at least one window. */
+INLINE int64_t outputs_within(const WindowAxis *axis, int64_t length) {
+    return (length - reach(axis, 1)) / axis->stride + 1;
+}
+
 /* The i in [0, count) for which origin + i * step lies in [low, high). */
 INLINE Span steps_within(int64_t origin, int64_t step, int64_t count, int64_t low, int64_t high) {
     int64_t begin = max64(low - origin, 0), end = max64(high - origin, 0);

@@ -54,7 +54,7 @@ static void plan_blocks(geTiling *t, WinogradPlan *plan) {
 }
 
 int32_t tile_conv2d_winograd(geTiling *t) {
-    TRY(begin_float_tiling(t, 3 + epilogue_inputs(t), CONV_PARAMS, sizeof(WinogradPlan)));
+    TRY(begin_product_tiling(t, 3 + epilogue_inputs(t), CONV_PARAMS, sizeof(WinogradPlan)));
     WinogradPlan *plan = t->flowtable;
     const Window *window = &plan->conv.window;
     const WindowAxis *h = &window->h, *w = &window->w;

@@ -76,6 +76,37 @@ def test_relu_keeps_nan_and_infinity_in_their_rows(rng):
     assert_close(y, np.maximum(x.astype(float) @ w, 0))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(9, 32, 48), (20, 70, 83), (13, 129, 215), (300, 40, 64)],
+        pytest.param([(110, 2100, 100), (120, 1000, 1100)], marks=pytest.mark.large),
+    ],
+    ids=["small", "large"],
+)
+def test_skipping_zeros_changes_no_bit(rng, shapes, dtype):
+    for (rows, depth, cols), density in itertools.product(shapes, [0, 0.3, 1]):
+        x = normal(rng, rows, depth) * (rng.random((rows, depth)) < density)
+        x[1], x[2, -1], x[3, 0], x[4, 1] = normal(rng, depth), np.nan, np.inf, 1e-42
+        w = (normal(rng, depth, cols) / depth**0.5).astype(dtype)
+        extras, params, expected = random_epilogue(rng, x.astype(float) @ w)
+        dense, sparse = (
+            run("matmul_packed", [x, pack(w), *extras], expected.shape, [*params, flag])
+            for flag in (0, 1)
+        )
+        assert_close(sparse[4:], expected[4:])
+        np.testing.assert_array_equal(sparse, dense)
+
+
+def test_zeros_are_skipped_only_by_permission(rng):
+    x, w = np.zeros((12, 64), np.float32), normal(rng, 64, 64)
+    w[5] = np.inf
+    dense, sparse = (run("matmul_packed", [x, pack(w)], x.shape, [0] * 5 + [f]) for f in (0, 1))
+    assert np.isnan(dense).all()
+    assert not sparse.any()
+
+
 def attend(q, k, v, mask, zero_nan_rows=0):
     """Runs attention on [B, S, H, D] operands, and checks it against the definition."""
     (batch, queries, heads, depth), (_, keys, kv_heads, value_depth) = q.shape, v.shape

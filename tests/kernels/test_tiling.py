@@ -23,7 +23,7 @@ PROGRAM = [
 VIEWS = [0, 160, 40, 8, 0, 96, 48, 8, 0, 96, 48, 8, 0, 160, 40, 8]
 # The shapes of the operands, and the params, of one valid request for each kernel.
 REQUESTS = {
-    "matmul_packed": ([[7, 5], [2, 5, 16], [17], [7, 17], [7, 17]], EPILOGUE),
+    "matmul_packed": ([[9, 35], [4, 35, 16], [49], [9, 49], [9, 49]], [*EPILOGUE, 1]),
     "matmul": ([[2, 1, 9, 9], [3, 9, 9], [2, 3, 9, 9]], [0, 1]),
     "conv2d": ([IMAGE, [1, 2, 153, 16], [17], IMAGE, IMAGE], EPILOGUE + WINDOW),
     "conv2d_winograd": (
@@ -31,6 +31,10 @@ REQUESTS = {
         EPILOGUE + WINDOW,
     ),
     "depthwise_conv2d": ([IMAGE, [3, 3, 17], [17], IMAGE, IMAGE], EPILOGUE + WINDOW),
+    "expanded_depthwise_conv2d": (
+        [[1, 16, 16, 5], [1, 2, 5, 16], [17], [3, 3, 17], [17], IMAGE],
+        [1, 0, 3, 0, 0, *WINDOW, 1, 1, 0, 0],
+    ),
     "pool2d": ([IMAGE, IMAGE], [2, *WINDOW, 1, 1]),
     "softmax": ([[3, 5, 7], [3, 5, 7]], [1, 2, 0]),
     "layer_norm": ([[3, 9], [9], [9], [3, 9]], [1, 1, 1, 0, 0]),

@@ -91,6 +91,57 @@ def test_depthwise_conv2d(rng):
         check_conv(rng, "depthwise_conv2d", shape, channels, channels, window)
 
 
+@pytest.mark.parametrize(("kernel", "stride", "groups"), [(1, 1, 1), (1, 2, 2), (3, 2, 1)])
+def test_conv2d_that_skips_zeros(rng, kernel, stride, groups):
+    x = np.maximum(normal(rng, 2, 9, 11, 40 * groups) - 0.7, 0)
+    w = pack_filter(normal(rng, 70 * groups, 40, kernel, kernel), groups)
+    shape = (2, 8 // stride + 1, 10 // stride + 1, 70 * groups)
+    params = [0] * 5 + [kernel, kernel, stride, stride, 1, 1, kernel // 2, kernel // 2]
+    dense, sparse = (run("conv2d", [x, w], shape, [*params, flag]) for flag in (0, 1))
+    np.testing.assert_array_equal(sparse, dense)
+
+
+def check_expanded(rng, x_shape, channels, window, dtype=np.float32):
+    """The joined kernel gives exactly what the two kernels give."""
+    kernel, strides, dilations, pads = window
+    x, w = normal(rng, *x_shape), normal(rng, *kernel, channels)
+    e = pack_filter(normal(rng, channels, x_shape[3], 1, 1)).astype(dtype)
+    biases = [[normal(rng, channels)] * rng.integers(2) for _ in range(2)]
+    first, second = ([len(bias), 0, rng.choice([0, 1, 1, 7]), 0.25, 0.75] for bias in biases)
+    second += [*kernel, *strides, *dilations, *pads[:2]]
+    wide = run("conv2d", [x, e, *biases[0]], (*x_shape[:3], channels), first + [1] * 6 + [0, 0])
+    shape = windows(wide, *window).shape[:4]
+    expected = run("depthwise_conv2d", [wide, w, *biases[1]], shape, second)
+    inputs, params = [x, e, *biases[0], w, *biases[1]], [*second, first[0], *first[2:]]
+    np.testing.assert_array_equal(run("expanded_depthwise_conv2d", inputs, shape, params), expected)
+
+
+def test_expanded_depthwise_conv2d_with_random_windows(rng):
+    for _ in range(60):
+        size, window = random_window(rng)
+        shape = (rng.choice([0, 1, 1, 2]), *size, rng.choice([0, 3, 8]))
+        dtype = rng.choice([np.float32, np.float16])
+        check_expanded(rng, shape, rng.choice([1, 21, 48, 70]), window, dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "kernel", "stride", "dilation"),
+    [
+        ((1, 30, 40, 4), 72, 3, 1, 1),
+        ((1, 9, 170, 2), 16, 3, 2, 1),
+        pytest.param((2, 61, 90, 5), 400, 3, 2, 1, marks=pytest.mark.large),
+        pytest.param((1, 50, 333, 3), 70, 5, 1, 3, marks=pytest.mark.large),
+        pytest.param((1, 70, 200, 3), 20, 2, 5, 1, marks=pytest.mark.large),
+        pytest.param((1, 40, 170, 3), 65, 2, 1, 31, marks=pytest.mark.large),
+        pytest.param((1, 7, 7, 1100), 130, 3, 1, 1, marks=pytest.mark.large),
+    ],
+)
+def test_expanded_depthwise_conv2d_layers(rng, shape, channels, kernel, stride, dilation):
+    window = (kernel,) * 2, (stride,) * 2, (dilation,) * 2, (kernel // 2 * dilation,) * 4
+    for dtype in (np.float32, np.float16):
+        check_expanded(rng, shape, channels, window, dtype)
+
+
 @pytest.mark.parametrize("mode", [0, 1, 2])
 def test_pool2d(rng, mode):
     for _ in range(60):

@@ -2,7 +2,7 @@
 
 from ge.engines import lowering
 from ge.engines.base import Engine
-from ge.engines.cpu import costs, elementwise, half_weights, tied_weights
+from ge.engines.cpu import costs, elementwise, expansions, half_weights, tied_weights
 from ge.engines.cpu.selection import select
 from ge.passes import Pass, cleanup, variables
 from ge_native import kernels
@@ -13,6 +13,7 @@ ENGINE = Engine(
     passes=[
         Pass("lower_to_kernels", cleanup.moves + lowering.rules),
         Pass("fuse_elementwise", elementwise.rules),
+        Pass("fuse_expansions", expansions.rules),
         Pass("share_tied_weights", tied_weights.rules),
         Pass("read_variables_in_place", variables.read_variables_in_place),
     ],

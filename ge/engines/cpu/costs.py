@@ -5,6 +5,7 @@ from __future__ import annotations
 from ge.engines.base import Lanes
 from ge.ir.dims import Dim, product
 from ge.ir.graph import Node
+from ge.ops.expanded import ExpandedDepthwiseConv2D
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
 from ge.ops.windows import FusedConv2D
 
@@ -26,6 +27,8 @@ def cost(node: Node) -> float | None:
         depth = inputs[0].shape[-2 if op.adj_x1 else -1]
     elif isinstance(op, FusedConv2D):
         depth = product(inputs[1].shape[1:])
+    elif isinstance(op, ExpandedDepthwiseConv2D):
+        depth = inputs[0].shape[-1] * product(op.strides)
     elif isinstance(op, FusedAttention):
         depth = 2 * op.kv_length
     written: Dim = 0

@@ -12,14 +12,15 @@ from ge.engines.cpu import selection
 from ge.ir.graph import Node
 from ge.ir.types import Array
 
+_KERNELS = "matmul_packed", "conv2d", "expanded_depthwise_conv2d"
 _SMALLEST_NORMAL, _LARGEST = 2.0**-14, 65504.0
 
 
 def select(node: Node) -> Choice:
     choice = selection.select(node)
     match choice:
-        case Launch("matmul_packed" | "conv2d", operands=[x, Operand() as weights, *addends]):
-            return replace(choice, operands=[x, _narrowed(weights), *addends])
+        case Launch(kernel, operands=[x, Operand() as weights, *others]) if kernel in _KERNELS:
+            return replace(choice, operands=[x, _narrowed(weights), *others])
     return choice
 
 

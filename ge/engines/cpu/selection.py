@@ -9,6 +9,7 @@ from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View
 from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, program_of
+from ge.engines.cpu.sparsity import may_skip_zeros
 from ge.engines.cpu.tied_weights import feeds_product
 from ge.engines.cpu.variables import select_update
 from ge.ir import dims
@@ -19,6 +20,7 @@ from ge.ops import bits, indexing, movement, products, recurrent, reductions, st
 from ge.ops.base import Ints, Op
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
+from ge.ops.expanded import ExpandedDepthwiseConv2D
 from ge.ops.variables import Update
 from ge_native.kernels import ElementOp, Reduction
 
@@ -248,6 +250,8 @@ def _product(
     if weights.const is None or not _is_plain_float(x):
         return None
     epilogue = bias is not None, residual is not None, *activation_params(op.activation_op)
+    if kernel != "depthwise_conv2d" and may_skip_zeros(x, weights.const):
+        params = *params, True
     operands = [Operand(x), *[Operand(weights, layout) for layout in stored]]
     addends = [Operand(bias) if bias else None, Operand(residual) if residual else None]
     return Launch(kernel, (*epilogue, *params), [*operands, *addends])
@@ -273,6 +277,23 @@ def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | 
     if dense_3x3 and min(outputs, group_inputs) >= WINOGRAD_MIN_CHANNELS and not tiny:
         return _product("conv2d_winograd", op, inputs, [panels, layouts.WinogradFilter()], params)
     return _product("conv2d", op, inputs, [panels], params)
+
+
+@_select.register
+def _expanded_conv(op: ExpandedDepthwiseConv2D, y: Value, *inputs: Value | None) -> Choice | None:
+    _, _, expansion_bias, weights, bias = inputs
+    assert weights is not None
+    first, second = op.parts
+    params = (
+        *(bias is not None, False, *activation_params(second.activation_op)),
+        *(*weights.shape[2:], *op.strides, *op.dilations, op.pads[0], op.pads[2]),
+        *(expansion_bias is not None, *activation_params(first.activation_op)),
+    )
+    plain = layouts.PLAIN
+    stored = plain, layouts.FilterPanels(), plain, layouts.DepthwiseFilter(), plain
+    pairs = zip(inputs, stored, strict=True)
+    operands = [Operand(x, layout) if x else None for x, layout in pairs]
+    return Launch("expanded_depthwise_conv2d", params, operands)
 
 
 @_select.register

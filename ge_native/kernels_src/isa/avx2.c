@@ -17,6 +17,9 @@
 #define TILE_VECS 2
 #define WIDE_ROWS 3
 #define WIDE_VECS(rows) ((rows) == 1 ? 8 : 4)
+#define SPARSE_PANELS 6
+#define SPARSE_DEPTH 64
+#define SPARSE_DENSITY 0.6f
 
 #include "../leaves/vec_types.h"
 #include "avx_square.h"
@@ -53,6 +56,12 @@ INLINE vec vec_accumulate(vec sum, float a, vec b) {
     return sum;
 }
 
+INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "m"(*(const unaligned_vec *)b));
+    return sum;
+}
+
+INLINE uint32_t vec_nonzero_bits(vec x) { return _mm256_movemask_ps((vec)(x != 0)); }
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec vec_select(mask m, vec a, vec b) { return _mm256_blendv_ps(b, a, (vec)m); }

@@ -21,6 +21,9 @@
 #define TILE_VECS 4
 #define WIDE_ROWS 0
 #define WIDE_VECS(rows) TILE_VECS
+#define SPARSE_PANELS 8
+#define SPARSE_DEPTH 64
+#define SPARSE_DENSITY 0.4f
 
 #include "../leaves/vec_types.h"
 #include "avx_square.h"
@@ -46,6 +49,14 @@ INLINE vec vec_accumulate(vec sum, float a, vec b) {
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(vec_set(a)), "v"(b));
     return sum;
 #endif
+}
+
+INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
+    return vec_fma(a, vec_load(b), sum);
+}
+
+INLINE uint32_t vec_nonzero_bits(vec x) {
+    return (uint16_t)~_mm512_cmp_ps_mask(x, vec_set(0), _CMP_EQ_OQ);
 }
 
 INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }

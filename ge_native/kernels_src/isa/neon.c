@@ -11,6 +11,9 @@
 #define TILE_VECS 4
 #define WIDE_ROWS 2
 #define WIDE_VECS(rows) 8
+#define SPARSE_PANELS 4
+#define SPARSE_DEPTH 64
+#define SPARSE_DENSITY 0.4f
 #define SQUARE 4
 
 #include "../leaves/vec_types.h"
@@ -34,6 +37,14 @@ INLINE vec vec_fma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
 INLINE vec vec_accumulate(vec sum, float a, vec b) {
     __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(b), "w"(a));
     return sum;
+}
+
+INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
+    return vec_fma(a, vec_load(b), sum);
+}
+
+INLINE uint32_t vec_nonzero_bits(vec x) {
+    return vaddvq_u32((uint32x4_t)((x != 0) & (mask){1, 2, 4, 8}));
 }
 
 INLINE vec vec_select(mask m, vec a, vec b) { return vbslq_f32((uint32x4_t)m, a, b); }

@@ -8,6 +8,9 @@
 #define TILE_VECS 4
 #define WIDE_ROWS 1
 #define WIDE_VECS(rows) 8
+#define SPARSE_PANELS 3
+#define SPARSE_DEPTH 64
+#define SPARSE_DENSITY 0.6f
 #define SQUARE 4
 
 #include "../leaves/vec_types.h"
@@ -26,6 +29,13 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec vec_accumulate(vec sum, float a, vec b) { return a * b + sum; }
+INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) { return a * vec_load(b) + sum; }
+
+INLINE uint32_t vec_nonzero_bits(vec x) {
+    mask each = (x != 0) & (mask){1, 2, 4, 8};
+    return each[0] | each[1] | each[2] | each[3];
+}
+
 INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
 INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }

@@ -5,19 +5,29 @@ enum { RUN = 7, MAX_UNROLLED_TAPS = 7 };
 typedef struct {
     int64_t first, count; /* output columns */
     int64_t left;         /* the image column of the first tap */
-    uint32_t inside;      /* bit i is set if column left + i is in the image */
+    Span inside;          /* the columns from there on that are in the image */
 } Run;
+
+/* The constants that a run's code is specialised for. */
+typedef struct {
+    int taps, stride; /* 0 for a filter that has no code of its own */
+    bool regular;     /* the run is whole, and at most half a window overhangs either end */
+} Filter;
 
 /* One filter row of a known width and stride. Each pixel is loaded once for all its taps. */
 INLINE void add_known_taps(vec sums[RUN], const float *x, const float *w, const DepthwiseRow *row,
-                           uint32_t inside, const int taps, const int stride) {
+                           Span inside, const Filter filter) {
+    const int taps = filter.taps, reach = (RUN - 1) * filter.stride + taps;
+    const int edge = filter.regular ? taps / 2 : reach;
     vec weights[MAX_UNROLLED_TAPS];
-    EACH(tap, taps) weights[tap] = vec_load(w + tap * row->channels);
-    UNROLLED for (int col = 0; col < (RUN - 1) * stride + taps; col++, x += row->pixel_stride) {
-        if (!(inside >> col & 1)) continue;
+    EACH(tap, taps) weights[tap] = vec_load(w + tap * row->w_stride);
+    UNROLLED for (int col = 0; col < reach; col++, x += row->x_stride) {
+        OPAQUE(x);
+        if ((col < edge && col < inside.begin) || (col >= reach - edge && col >= inside.end))
+            continue;
         vec pixel = vec_load(x);
         EACH(i, RUN) {
-            int tap = col - i * stride;
+            int tap = col - i * filter.stride;
             if (tap >= 0 && tap < taps) sums[i] = vec_fma(pixel, weights[tap], sums[i]);
         }
     }
@@ -26,78 +36,80 @@ INLINE void add_known_taps(vec sums[RUN], const float *x, const float *w, const 
 INLINE void add_any_taps(vec sums[RUN], const float *x, const float *w, const DepthwiseRow *row,
                          int64_t left, int64_t lanes) {
     for (int64_t tap = 0; tap < row->filter_width; tap++) {
-        vec weight = load_first(w + tap * row->channels, lanes);
+        vec weight = load_first(w + tap * row->w_stride, lanes);
         int64_t col = left + tap * row->dilation;
         if (col >= 0 && col + (RUN - 1) * row->stride < row->width) {
-            const float *pixel = x + col * row->pixel_stride;
+            const float *pixel = x + col * row->x_stride;
             EACH(i, RUN)
-                sums[i] = vec_fma(load_first(pixel + i * row->stride * row->pixel_stride, lanes),
+                sums[i] = vec_fma(load_first(pixel + i * row->stride * row->x_stride, lanes),
                                   weight, sums[i]);
             continue;
         }
         EACH(i, RUN) {
             if ((uint64_t)col < (uint64_t)row->width)
-                sums[i] = vec_fma(load_first(x + col * row->pixel_stride, lanes), weight, sums[i]);
+                sums[i] = vec_fma(load_first(x + col * row->x_stride, lanes), weight, sums[i]);
             col += row->stride;
         }
     }
 }
 
-/* taps is 0 for a filter that has no specialised code. */
 INLINE void convolve_run(const DepthwiseRow *row, Run run, int64_t channel, int64_t lanes,
-                         const int taps, const int stride) {
+                         const Filter filter) {
     const Epilogue *epilogue = &row->epilogue;
-    int64_t step = row->pixel_stride;
+    int64_t step = row->y_stride, count = filter.regular ? RUN : run.count;
     vec sums[RUN], bias = epilogue->bias ? load_first(epilogue->bias + channel, lanes) : vec_zero();
     EACH(i, RUN) sums[i] = bias;
     const float *x = row->x + channel, *w = row->w + channel;
-    for (int64_t i = 0; i < row->filter_rows; i++) {
-        if (taps)
-            add_known_taps(sums, x + run.left * step, w, row, run.inside, taps, stride);
+    for (int64_t rows = row->filter_rows; rows; rows--) {
+        if (filter.taps)
+            add_known_taps(sums, x + run.left * row->x_stride, w, row, run.inside, filter);
         else
             add_any_taps(sums, x, w, row, run.left, lanes);
         x += row->row_stride;
-        w += row->filter_width * row->channels;
+        if (x >= row->ring.end) x -= row->ring.size;
+        w += row->filter_width * row->w_stride;
     }
     int64_t offset = run.first * step + channel;
     if (epilogue->residual) {
-        EACH(i, RUN)
-            if (i < run.count) sums[i] += load_first(epilogue->residual + offset + i * step, lanes);
+        const float *residual = epilogue->residual + offset;
+        UNROLLED for (int i = 0; i < RUN; i++, residual += step) {
+            OPAQUE(residual);
+            if (i < count) sums[i] += load_first(residual, lanes);
+        }
     }
     vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
     float *y = row->y + offset;
-    UNROLLED for (int i = 0; i < RUN; i++, y += step) if (i < run.count)
-        store_first(y, vec_clip(sums[i], low, high), lanes);
+    UNROLLED for (int i = 0; i < RUN; i++, y += step) {
+        OPAQUE(y);
+        if (i < count) store_first(y, vec_clip(sums[i], low, high), lanes);
+    }
 }
 
 static __attribute__((noinline)) void convolve_last_lanes(const DepthwiseRow *row, Run run) {
     int64_t lanes = row->channels % LANES;
-    convolve_run(row, run, row->channels - lanes, lanes, 0, 0);
+    convolve_run(row, run, row->channels - lanes, lanes, (Filter){0});
 }
 
 INLINE void convolve_row(const DepthwiseRow *row, const int taps, const int stride) {
     const DepthwiseRow local = *row; /* which the stores cannot alias */
-    const Activation *activation = &row->epilogue.activation;
     const int reach = (RUN - 1) * stride + taps;
-    int64_t channels = row->channels;
-    for (int64_t first = 0; first < row->out_width; first += RUN) {
-        Run run = {first, min64(RUN, row->out_width - first), first * row->stride - row->pad, ~0u};
-        int64_t begin = clamp64(-run.left, 0, reach),
-                end = clamp64(row->width - run.left, begin, reach);
-        if (taps && begin == 0 && end == reach && run.count == RUN) {
+    int64_t channels = row->channels, count = min64(RUN, row->out_width);
+    for (int64_t next = 0; next < row->out_width; next += RUN) {
+        int64_t first = min64(next, row->out_width - count); /* the last run overlaps */
+        int64_t left = first * row->stride - row->pad;
+        Run run = {first, count, left, {-left, row->width - left}};
+        if (taps && count == RUN && max64(run.inside.begin, reach - run.inside.end) <= taps / 2) {
             for (int64_t channel = 0; channel + LANES <= channels; channel += LANES)
-                convolve_run(&local, (Run){first, RUN, run.left, ~0u}, channel, LANES, taps,
-                             stride);
+                convolve_run(&local, run, channel, LANES, (Filter){taps, stride, true});
         } else {
-            run.inside = (1u << end) - (1u << begin);
             for (int64_t channel = 0; channel + LANES <= channels; channel += LANES)
-                convolve_run(&local, run, channel, LANES, taps, stride);
+                convolve_run(&local, run, channel, LANES, (Filter){taps, stride, false});
         }
         if (channels % LANES) convolve_last_lanes(row, run);
-        float *y = row->y + first * row->pixel_stride;
-        if (activates_later(activation))
-            activate(activation, y, y, run.count, channels, row->pixel_stride);
     }
+    if (activates_later(&row->epilogue.activation))
+        activate(&row->epilogue.activation, row->y, row->y, row->out_width, channels,
+                 row->y_stride);
 }
 
 static void depthwise_row(const DepthwiseRow *row) {

@@ -4,7 +4,7 @@
 
 enum {
     TILE_COLS = TILE_VECS * LANES,
-    MAX_VECS = 8,
+    MAX_VECS = 16,
     SHORT_DEPTH = 64,
 };
 
@@ -77,32 +77,35 @@ INLINE void multiply_step(vec sums[TILE_ROWS][MAX_VECS], const Tile tile, int64_
     }
 }
 
+/* Each vector is finished and stored before the next: a burst of stores would hold up the next
+ * tile, and between them the additions and comparisons cost nothing. */
 INLINE void finish_tile(vec sums[TILE_ROWS][MAX_VECS], const int rows, const int vecs,
                         int64_t lanes, const Product *p, int64_t offset, int64_t col) {
+    static const float zeros[MAX_VECS * LANES];
     const Epilogue *epilogue = &p->epilogue;
+    const float *bias = epilogue->bias ? epilogue->bias + col : zeros;
+    const float *residual = offset_or_null(epilogue->residual, offset);
+    vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
     int64_t stride = p->c_stride;
-    if (epilogue->bias) {
-        EACH(v, vecs) {
-            vec bias = load_first(epilogue->bias + col + v * LANES, lanes);
-            EACH(r, rows) sums[r][v] += bias;
+    float *c = p->c + offset;
+    if (residual) {
+        UNROLLED for (int r = 0; r < rows; r++, c += stride, residual += stride) {
+            EACH(v, vecs) {
+                vec sum = sums[r][v] + load_first(bias + v * LANES, lanes);
+                sum += load_first(residual + v * LANES, lanes);
+                store_first(c + v * LANES, vec_clip(sum, low, high), lanes);
+            }
+        }
+    } else {
+        UNROLLED for (int r = 0; r < rows; r++, c += stride) {
+            EACH(v, vecs) {
+                vec sum = sums[r][v] + load_first(bias + v * LANES, lanes);
+                store_first(c + v * LANES, vec_clip(sum, low, high), lanes);
+            }
         }
     }
-    if (epilogue->residual) {
-        EACH(r, rows)
-            EACH(v, vecs)
-                sums[r][v] +=
-                    load_first(epilogue->residual + offset + r * stride + v * LANES, lanes);
-    }
-    if (epilogue->activation.kind == ACT_CLIP) {
-        vec low = vec_set(epilogue->activation.alpha), high = vec_set(epilogue->activation.beta);
-        EACH(r, rows)
-            EACH(v, vecs) sums[r][v] = vec_clip(sums[r][v], low, high);
-    }
-    float *c = p->c + offset;
-    EACH(r, rows)
-        EACH(v, vecs) store_first(c + r * stride + v * LANES, sums[r][v], lanes);
     if (activates_later(&epilogue->activation))
-        activate(&epilogue->activation, c, c, rows, vecs * lanes, stride);
+        activate(&epilogue->activation, p->c + offset, p->c + offset, rows, vecs * lanes, stride);
 }
 
 INLINE void prefetch_tile(const float *row, int64_t stride, const Tile tile) {

@@ -5,6 +5,7 @@
 #include "math.h"
 #include "activation.h"
 #include "product.h"
+#include "sparse.h"
 #include "winograd.h"
 #include "depthwise.h"
 #include "reduction.h"
@@ -16,6 +17,8 @@
 const Isa ISA_TABLE = {
     .name = ISA_NAME,
     .product = product,
+    .sparse_product = sparse_product,
+    .sparse_density = SPARSE_DENSITY,
     .dots = dots,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

@@ -3,11 +3,15 @@
  * Such a file defines ISA_TABLE, ISA_NAME, LANES (which divides PANEL), and the product's register
  * tile: TILE_ROWS (at most 6) by TILE_VECS. Up to WIDE_ROWS rows take WIDE_VECS(rows) instead, to
  * keep enough sums in flight. Both widths are whole panels, of at most 8 vectors and MAX_TILE_COLS.
+ * A sparse product keeps a row of SPARSE_PANELS in registers and SPARSE_DEPTH (32 or 64) such rows
+ * in L1, and takes over where less than SPARSE_DENSITY of its left operand is nonzero.
  * The file includes this header, supplies the primitives below and then includes table.h.
  * Arithmetic and comparisons are the compiler's.
  *
  *     vec_set(x), vec_fma(a, b, c), vec_select(mask, a, b), vec_sqrt, vec_floor, vec_round
  *     vec_accumulate(sum, a, b)         sum + a * b for a scalar a; the sum stays in its register
+ *     vec_accumulate_from(sum, a, p)    the same, rounded alike, for a vector a and b at p
+ *     vec_nonzero_bits(x)               bit i is set unless lane i equals 0
  *     vec_min(a, b), vec_max(a, b)      b if either is NaN
  *     vec_load_part(p, n)               the first n < LANES lanes, and zeros
  *     vec_store_part(p, x, n)           likewise; neither touches memory beyond them
