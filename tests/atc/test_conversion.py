@@ -114,6 +114,14 @@ def test_mode_1_writes_json(atc, convert):
     assert not any("raw_data" in weight for weight in graph["initializer"])
 
 
+def test_mode_5_reads_a_text_dump(atc):
+    node = 'op { name: "x" type: "Data" output_desc { dtype: DT_INT8 shape { dim: 3 } } }'
+    Path("dump.txt").write_text(f'graph {{ name: "g" {node} }}')
+    atc("--mode=5", "--om=dump.txt", "--json=dump.json")
+    (node,) = json.loads(Path("dump.json").read_text())["graph"][0]["op"]
+    assert node["output_desc"] == [{"dtype": "DT_INT8", "shape": {"dim": [3]}}]
+
+
 def test_mode_3_reports_each_node(atc, folder):
     atc("--mode=3", "--framework=5", f"--model={onnx_file(FOREIGN)}", status=2)
     report = json.loads(Path("check_result.json").read_text())

@@ -89,7 +89,7 @@ def test_each_flag_without_effect_is_named_once(convert):
         ("--out_nodes=probability", 'did you mean "probabilities"'),
         ("--out_nodes=probabilities;probabilities", "twice"),
         ("--mode=2", "must be one of 0"),
-        ("--mode=5", "--mode=1"),
+        ("--mode=1", "--om is missing"),
     ],
 )
 def test_mistakes_are_named(refusal, flags, message):

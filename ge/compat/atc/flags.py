@@ -12,7 +12,7 @@ from ge.compat.atc.syntax import bare
 from ge.errors import ArgumentError, GeError, quote
 
 _MEANINGS = {
-    "mode": "0 builds (the default), 1 writes JSON, 3 only checks, 6 describes a .om",
+    "mode": "0 builds (the default), 1 and 5 write JSON, 3 only checks, 6 describes a .om",
     "model": "the source model",
     "framework": "5 for ONNX, 1 for AIR",
     "output": "the result, to which .om is appended; a folder with --singleop",
@@ -33,8 +33,8 @@ _MEANINGS = {
     "save_original_model": "true also writes OUTPUT_original.om, without optimisation",
     "display_model_info": "1 describes the model after a build",
     "check_report": "where the report of the check goes (check_result.json in mode 3)",
-    "om": "the model that modes 1 and 6 read",
-    "json": "the file that mode 1 writes",
+    "om": "the file that modes 1, 5 and 6 read",
+    "json": "the file that modes 1 and 5 write",
 }
 # They steer the vendor's compiler, or serve Caffe and TensorFlow.
 _IDLE_FLAGS = """

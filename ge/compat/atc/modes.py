@@ -12,13 +12,12 @@ from ge.compat.atc.flags import Flags
 from ge.compat.atc.op_list import read_op_list
 from ge.compat.atc.single_op import build_single_op, describe_single_op, is_complete
 from ge.compat.atc.sources import ONNX, OnnxSource, framework_of
-from ge.errors import ArgumentError, FileError, GeError, UnsupportedError, quote
+from ge.errors import ArgumentError, FileError, GeError, quote
 from ge.files import file_name, map_file, write_atomically
-from ge.frontend import graphs
-from ge.model import om
+from ge.model import graph_files, om
 from ge.model.ge_model import GeModel
 from ge.model.interface import write_interface
-from ge.model.om.schema import ModelDef
+from ge.model.om.container import MAGIC
 
 
 def run(flags: Flags, command_line: str) -> None:
@@ -27,17 +26,12 @@ def run(flags: Flags, command_line: str) -> None:
             _build_single_ops(flags)
         case "0":
             _build(flags, command_line)
-        case "1":
+        case "1" | "5":
             _write_json(flags)
         case "3":
             _compile(Conversion(flags), flags["check_report"] or "check_result.json")
         case "6":
             print(*reports.model_info(om.load(flags.required("om"))), sep="\n")
-        case _:
-            raise UnsupportedError(
-                "mode 5 reads the vendor's text dumps, which GE does not write",
-                remedy="use --mode=1 on the model itself",
-            )
 
 
 def _with_folder(path: str) -> str:
@@ -93,13 +87,15 @@ def _build_single_ops(flags: Flags) -> None:
 
 
 def _write_json(flags: Flags) -> None:
-    """With --framework, --om names a source model."""
+    """--om names a compiled model, a graph's text dump, or with --framework a source model."""
     path, target = flags.required("om"), flags.required("json")
-    if "framework" not in flags or bytes(map_file(path)[:4]) == b"IMOD":
+    framework = framework_of(flags) if "framework" in flags else ""
+    is_compiled = bytes(map_file(path)[: len(MAGIC)]) == MAGIC
+    if is_compiled or not (framework or graph_files.is_graph_file(path)):
         report = reports.model_as_json(om.load(path))
-    elif framework_of(flags) == ONNX:
+    elif framework == ONNX:
         report = reports.message_as_json(OnnxSource(Path(path)).model)
     else:
-        graphs.Graph.load(path)  # it names the fault of a damaged file
-        report = reports.message_as_json(ModelDef.FromString(bytes(map_file(path))))
+        with graph_files.opened(path) as message:
+            report = reports.message_as_json(message)
     _write(target, report)

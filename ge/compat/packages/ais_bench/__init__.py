@@ -1,0 +1,1 @@
+"""ais_bench, the inference tool of Ascend's model zoo. See docs/pyacl.md."""

@@ -1,0 +1,1 @@
+"""InferSession, and the parts of the command line."""

@@ -1,0 +1,132 @@
+"""InferSession: arrays in, arrays out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import aclruntime
+import numpy as np
+from aclruntime import Tensor
+from aclruntime.device import InferenceError
+
+_MODES = ("static", "dymbatch", "dymhw", "dymdims", "dymshape")
+
+
+class InferSession:
+    def __init__(
+        self,
+        device_id: int,
+        model_path: Any,
+        acl_json_path: str | None = None,
+        debug: bool = False,
+        loop: int = 1,
+    ) -> None:
+        self.device_id, self.model_path, self.loop = device_id, model_path, loop
+        options = aclruntime.session_options(1 if debug else 2, loop, acl_json_path or "")
+        self.session = session = aclruntime.InferenceSession(model_path, device_id, options)
+        self.outputs_names = [x.name for x in session.get_outputs()]
+        self.get_inputs, self.get_outputs = session.get_inputs, session.get_outputs
+        self.summary = self.sumary = session.summary
+        self.reset_summaryinfo = self.reset_sumaryinfo = session.reset_summaryinfo
+        self.free_resource = session.free_resource
+
+    finalize = staticmethod(aclruntime.InferenceSession.finalize)
+
+    def infer(
+        self,
+        feeds: Sequence[Any],
+        mode: str = "static",
+        custom_sizes: int | Sequence[int] = 100000,
+        out_array: bool = True,
+    ) -> list[Any]:
+        """`custom_sizes` are the bytes set aside for each dynamic output in the mode dymshape."""
+        tensors = _as_tensors(feeds)
+        with self.session.lock:
+            self._set_shape(mode, [tensor.shape for tensor in tensors], custom_sizes)
+            outputs = self.session.run(self.outputs_names, tensors)
+        return _as_arrays(outputs) if out_array else list(outputs)
+
+    def infer_pipeline(
+        self,
+        feeds_list: Sequence[Sequence[Any]],
+        mode: str = "static",
+        custom_sizes: int | Sequence[int] = 100000,
+    ) -> list[list[Any]]:
+        return [self.infer(feeds, mode, custom_sizes) for feeds in feeds_list]
+
+    def infer_iteration(
+        self,
+        feeds: Sequence[Any],
+        in_out_list: Sequence[int] | None = None,
+        iteration_times: int = 1,
+        mode: str = "static",
+        custom_sizes: int | Sequence[int] = 100000,
+        mem_copy: bool = True,
+    ) -> list[Any]:
+        """Input i is then output `in_out_list[i]`, or stays for -1. Nothing is ever copied."""
+        tensors, count = _as_tensors(feeds), len(self.outputs_names)
+        sources = [-1] * len(tensors) if in_out_list is None else in_out_list
+        if len(sources) != len(tensors) or not all(-1 <= index < count for index in sources):
+            wanted = f"a number from -1 to {count - 1} for each of {len(tensors)} inputs"
+            raise InferenceError(f"in_out_list is {list(sources)}, but must have {wanted}")
+        if iteration_times < 1:
+            raise InferenceError(f"iteration_times is {iteration_times}, but must be at least 1")
+        for _ in range(iteration_times):
+            outputs = self.infer(tensors, mode, custom_sizes, out_array=False)
+            tensors = [x if i < 0 else outputs[i] for x, i in zip(tensors, sources, strict=True)]
+        return _as_arrays(outputs)
+
+    def _set_shape(self, mode: str, shapes: list[list[int]], sizes: Any) -> None:
+        if mode not in _MODES:
+            raise InferenceError(f"the mode {mode!r} is not one of {', '.join(_MODES)}")
+        session = self.session
+        sizes = [sizes] * len(self.outputs_names) if isinstance(sizes, Integral) else sizes
+        session.set_custom_outsize(sizes if mode == "dymshape" else [])
+        if mode == "dymbatch":
+            session.set_dynamic_batchsize(*self._geared_dims(shapes, 1))
+        elif mode == "dymhw":
+            session.set_dynamic_hw(*self._geared_dims(shapes, 2))
+        elif mode == "dymdims":
+            session.set_dynamic_dims(shapes)
+        elif mode == "dymshape":
+            session.set_dynamic_shape(shapes)
+        else:
+            session.set_staticbatch()
+
+    def _geared_dims(self, shapes: list[list[int]], count: int) -> list[int]:
+        """Of the first feed whose input has so many."""
+        for desc, shape in zip(self.get_inputs(), shapes, strict=False):
+            found = [size for size, dim in zip(shape, desc.shape, strict=False) if dim == -1]
+            if len(found) == count:
+                return found
+        declared = [desc.shape for desc in self.get_inputs()]
+        raise InferenceError(f"in this mode, the feeds {shapes} give no gear for {declared}")
+
+
+def _as_tensors(feeds: Sequence[Any]) -> list[Tensor]:
+    if not isinstance(feeds, list | tuple | np.ndarray):
+        raise InferenceError(f"feeds must be a list of arrays, not a {type(feeds).__name__}")
+    return [feed if isinstance(feed, Tensor) else Tensor(feed) for feed in feeds]
+
+
+def _as_arrays(tensors: Sequence[Tensor]) -> list[Any]:
+    for tensor in tensors:
+        tensor.to_host()
+    return list(map(np.asarray, tensors))
+
+
+class MemorySummary:
+    """The milliseconds of each copy to and from the device."""
+
+    @staticmethod
+    def get_h2d_time_list() -> list[float]:
+        return list(aclruntime.MemorySummary.H2D_time_list)
+
+    @staticmethod
+    def get_d2h_time_list() -> list[float]:
+        return list(aclruntime.MemorySummary.D2H_time_list)
+
+    get_H2D_time_list, get_D2H_time_list = get_h2d_time_list, get_d2h_time_list
+    reset = staticmethod(aclruntime.MemorySummary.reset)

@@ -1,0 +1,114 @@
+"""InferSession. test_programs.py runs this file, among the models."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import aclruntime
+import numpy as np
+import pytest
+from ais_bench.infer.interface import InferSession, MemorySummary
+
+import ge
+
+
+def counting(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+
+
+def test_inputs_and_outputs_are_described():
+    session = InferSession(device_id=0, model_path="batch.om")
+    (images,) = session.get_inputs()
+    assert (images.name, images.datatype.name, images.format) == ("images", "float32", 0)
+    assert (images.shape, images.size, images.realsize) == ([-1, 1, 8, 8], 1024, 1024)
+    assert session.get_outputs()[0].name == "probabilities"
+
+
+def test_only_the_bytes_of_a_feed_count():
+    session, images = InferSession(0, "digits.om", loop=3), counting(1, 1, 8, 8) / 64
+    wanted = ge.load("digits.om").run({"images": images})["probabilities"]
+    MemorySummary.reset()
+    for feed in images, np.frombuffer(images.tobytes()), np.asfortranarray(images):
+        np.testing.assert_array_equal(session.infer([feed])[0], wanted)
+    times = session.summary().exec_time_list
+    assert [end - start for start, end in times] == times
+    assert np.shape(times) == (9,)
+    assert len(MemorySummary.get_h2d_time_list()) == len(MemorySummary.get_D2H_time_list()) == 3
+    session.reset_summaryinfo()
+    assert session.summary().exec_time_list == []
+
+
+@pytest.mark.parametrize(
+    ("model", "mode", "runs"),
+    [
+        ("batch", "dymbatch", [[(4, 1, 8, 8)], [(1, 1, 8, 8)]]),
+        ("hw", "dymhw", [[(1, 3, 2, 4)], [(1, 3, 6, 8)]]),
+        ("dims", "dymdims", [[(1, 3), (1, 2)], [(1, 2), (1, 3)], [(1, 1), (1, 5)]]),
+        ("ranges", "dymshape", [[(4, 7), (4, 2)], [(1, 0), (1, 2)]]),
+    ],
+)
+def test_the_feeds_choose_the_shape(model, mode, runs):
+    session, direct = InferSession(0, f"{model}.om"), ge.load(f"{model}.om")
+    feeds_list = [[counting(*shape) for shape in shapes] for shapes in runs]
+    for feeds, (result,) in zip(feeds_list, session.infer_pipeline(feeds_list, mode), strict=True):
+        (wanted,) = direct.run(
+            {x.name: y for x, y in zip(direct.inputs, feeds, strict=True)}
+        ).values()
+        np.testing.assert_array_equal(result, wanted, strict=True)
+
+
+def test_aipp_takes_bytes():
+    (y,) = InferSession(0, "nv12.om").infer([np.uint8([1, 2, 3, 4, 5, 6])])
+    assert (-y).reshape(3, 4).tolist() == [[1, 2, 3, 4], [5] * 4, [6] * 4]
+
+
+def test_iteration_with_a_scalar_and_an_output_of_unknown_size():
+    feeds = [np.float32([-3, 1]), np.float32(1)]
+    y, at = InferSession(0, "step.om").infer_iteration(feeds, [0, -1], 3)
+    assert (y.tolist(), at.tolist()) == ([0, 4], [[1]])
+
+
+def test_threads_share_a_session():
+    session, sizes = InferSession(0, "ranges.om"), [1, 2, 3, 4] * 5
+
+    def infer(n):
+        return session.infer([counting(n, n), counting(n, 2)], "dymshape", [1000])[0].shape
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(infer, sizes)) == [(n, n + 2) for n in sizes]
+
+
+@pytest.mark.parametrize(
+    ("model", "feeds", "options", "message"),
+    [
+        ("absent", [], {}, "absent.om"),
+        ("digits", [np.zeros((1, 1, 8, 8))], {}, "takes 256 bytes, but got double64"),
+        ("digits", [], {}, "has 1 inputs, but got 0"),
+        ("digits", {"images": 1}, {}, "must be a list"),
+        ("digits", ["text"], {}, "cannot hold"),
+        ("digits", [counting(64)], {"mode": "fast"}, "is not one of static"),
+        ("batch", [counting(4, 1, 8, 8)], {}, "use the mode dymbatch"),
+        ("batch", [counting(3, 1, 8, 8)], {"mode": "dymbatch"}, "is no gear"),
+        ("ranges", [counting(1, 2)] * 2, {}, "use the mode dymshape"),
+        ("ranges", [counting(5, 2)] * 2, {"mode": "dymshape"}, "cannot run the model"),
+        ("ranges", [counting(1, 2)] * 2, {"mode": "dymshape", "custom_sizes": 8}, "16"),
+    ],
+)
+def test_mistakes_are_named(model, feeds, options, message):
+    with pytest.raises(RuntimeError, match=message) as caught:
+        InferSession(0, f"{model}.om").infer(feeds, **options)
+    assert isinstance(caught.value, ge.GeError)
+
+
+def test_aclruntime_and_the_end(capfd):
+    """Last, since it ends AscendCL. Strict mode would report any memory that is left."""
+    session = aclruntime.InferenceSession("step.om", 0, aclruntime.session_options())
+    x = aclruntime.Tensor(np.float32([1, 2]))
+    x.to_device(0)
+    (y,) = session.run(["y"], {"x": x, "step": aclruntime.Tensor(np.float32(2))})
+    with pytest.raises(RuntimeError, match="to_host"):
+        np.array(y)
+    y.to_host()
+    InferSession.finalize()
+    assert np.array(y).tolist() == [3, 4]
+    with pytest.raises(RuntimeError, match="freed"):
+        session.run(["y"], [])
+    assert capfd.readouterr().err == ""
