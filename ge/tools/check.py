@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ge.errors import quote
 from ge.tools import commands
 from ge.tools.shape_syntax import parse_shapes
+from ge.tools.text import counted
 
 if TYPE_CHECKING:
     from ge.model.ge_model import GeModel
@@ -55,20 +56,16 @@ def _run(args: argparse.Namespace) -> int:
         print(f"checked at {_listed(dims)}")
     for finding in report.findings:
         print(f"{finding} (at {_listed(finding.dims)})" if finding.dims else finding)
-    print(_counted(len(report.findings), "finding") if report.findings else "no findings")
+    print(counted(len(report.findings), "finding") if report.findings else "no findings")
     return FOUND_FAULTS if report.findings else 0
 
 
 def _summary(model: GeModel) -> str:
     if model.is_host_program or model.segments:
         tasks = sum(len(segment.tasks) for segment in model.segments)
-        return f"{_counted(tasks, 'task')} in {_counted(len(model.segments), 'segment')}"
+        return f"{counted(tasks, 'task')} in {counted(len(model.segments), 'segment')}"
     streams = len({task.stream_id for task in model.tasks})
-    return f"{_counted(len(model.tasks), 'task')} on {_counted(streams, 'stream')}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{counted(len(model.tasks), 'task')} on {counted(streams, 'stream')}"
 
 
 def _listed(dims: Mapping[str, int]) -> str:

@@ -19,7 +19,7 @@ def sample_inputs(model: Model, input_shapes: Mapping[str, Sequence[object]]) ->
     if input_shapes:
         dims = shapes.dims_for(ge_model, input_shapes)
     elif found := shapes.spread(ge_model.shapes):
-        dims = found[0]
+        dims = found[:3][-1]  # the first have dims of 1 and 2, at which many faults hide
     else:
         raise ArgumentError("no input shapes were found that fit", remedy="give --input-shapes")
     sizes = dict(zip(ge_model.shapes.symbols, dims, strict=True))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from ge.dtypes import item_bits
-from ge.model.descs import TensorDesc
+from ge.model.descs import STORED_BYTES, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Reg
 from ge.tools.probes import task_lists
@@ -36,6 +36,8 @@ class Sized:
         return [*map(self.size, desc.shape)]
 
     def nbytes(self, desc: TensorDesc) -> int:
+        if stored := self.size(desc.attrs.get(STORED_BYTES)):
+            return stored
         elements = math.prod(max(dim, 0) for dim in self.shape(desc))
         return min((elements * item_bits(desc.dtype) + 7) // 8, 2**63)
 
