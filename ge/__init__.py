@@ -33,10 +33,12 @@ if TYPE_CHECKING:
     from ge.tools.comparing import compare
     from ge.tools.profiling import profile
     from ge.tools.tensors import intermediates
+    from ge_native.cuda.arrays import DeviceArray
 
 __all__ = [
     "ArgumentError",
     "DavinciModel",
+    "DeviceArray",
     "DeviceError",
     "Executor",
     "FileError",
@@ -72,6 +74,7 @@ __all__ = [
 # Names are imported on first use, so that a program pays only for the parts that it calls.
 _HOMES = {
     "DavinciModel": "ge.loader",
+    "DeviceArray": "ge_native.cuda.arrays",
     "Executor": "ge.session.executor",
     "GeModel": "ge.model.ge_model",
     "Graph": "ge.frontend.graphs",

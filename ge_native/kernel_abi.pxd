@@ -5,6 +5,11 @@ cdef extern from "ge/kernel.h" nogil:
         GE_DEV_BINARY_MAGIC_HOST
         GE_SCRATCH_SIZE
         GE_MAX_FLOWTABLE_SIZE
+        GE_KERNEL_ENQUEUES
+
+    ctypedef struct geFault:
+        uint64_t tag
+        int64_t value
 
     ctypedef struct geLaunchContext:
         uint32_t size
@@ -19,6 +24,9 @@ cdef extern from "ge/kernel.h" nogil:
         void *user_data
         char *error
         uint32_t error_size
+        void *stream
+        geFault *fault
+        uint64_t fault_tag
 
     ctypedef struct geOperand:
         int32_t dtype

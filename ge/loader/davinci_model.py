@@ -6,7 +6,7 @@ import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ge.errors import ArgumentError, DeviceError, GeError, ModelError, Status, describe_node
 from ge.loader import attrs, buffers, constants
@@ -28,6 +28,9 @@ from ge_native.loader.args import ArgsPool
 from ge_native.loader.binder import Binder
 from ge_native.loader.executor import Executor
 from ge_native.loader.layout import READS
+
+if TYPE_CHECKING:
+    from ge.loader.card_work import CardWork
 
 _PRIORITIES = range(8)
 
@@ -76,6 +79,8 @@ class DavinciModel(Executor):
         self.kernels = prepared.kernels if prepared else KernelStore(self.driver, ge_model, False)
         self.super_kernel = SuperKernelGroup(self.driver, self.binder)
         self.prepared = prepared
+        self.engine = ge_model.attrs.get("_engine")
+        self.card: CardWork | None = None
         self.op_list: dict[int, OpDesc] = prepared.ops if prepared else {}
         self.tasks: list[TaskInfo] = []
         self.model_id = 0
@@ -92,6 +97,11 @@ class DavinciModel(Executor):
         self._undo.callback(prepared.remove_instance if prepared else self.kernels.release)
         self._undo.callback(self.memory.release)
         self._undo.callback(self.pool.release)
+        if self.driver.is_cuda:
+            from ge.loader.card_work import CardWork
+
+            self.card = CardWork(self.memory, self.binder, self.kernels, ge_model.shapes)
+            self._undo.callback(self.card.release)
 
     @property
     def movable(self) -> bool:
@@ -171,7 +181,8 @@ class DavinciModel(Executor):
             self.driver.model_set_cores(self.streams.model, cores)
         if dump:
             self.dumper = Dumper(dump, self.driver, self.layout, self.streams.model)
-        self.super_kernel.enabled = not dump and super_kernels_wanted(prepared.ge_model)
+        if not dump and not self.card:  # where a graph does more for small kernels
+            self.super_kernel.enabled = super_kernels_wanted(prepared.ge_model)
 
     def _init_memory(
         self,
@@ -249,7 +260,9 @@ class DavinciModel(Executor):
             self.unsettled = False
 
     def _start_running(self, prepared: PreparedModel) -> None:
-        self._attach(self.binder, prepared.ports, self.streams.model, self.streams.launcher)
+        model = self.streams.model
+        courier = self.card.courier(model, len(prepared.outputs)) if self.card else None
+        self._attach(self.binder, prepared.ports, model, self.streams.launcher, courier)
         self._runnable = True
 
     # Running. `run` comes from the native base class.

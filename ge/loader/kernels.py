@@ -85,6 +85,9 @@ class KernelStore:
             if tiled != bool(ffi.cast("geKernelDef *", address).tile):
                 need = "needs a kernel with" if tiled else "cannot run a kernel that has"
                 raise ModelError(f"this kind of task {need} a tiling function")
+            if enqueues(address) and not (tiled and self._driver.is_cuda):
+                cause = "its kernel launches CUDA work, which needs a tiling function and a card"
+                raise UnsupportedError(cause)
             self._native[library, name, tiled] = address
         return self._native[library, name, tiled]
 
@@ -185,6 +188,11 @@ def binary_key(op: OpDesc, session_graph_id: str, model_id: int) -> str:
     if "-1" in graph:  # a graph that belongs to no session
         graph = f"{graph}_{model_id}"
     return f"{graph}_{op.name}" if graph else op.name
+
+
+def enqueues(definition: int) -> bool:
+    """Whether a geKernelDef launches work on a card, and does not run on the host."""
+    return bool(ffi.cast("geKernelDef *", definition).flags & rt.GE_KERNEL_ENQUEUES)
 
 
 def _name_of(definition: int) -> str:

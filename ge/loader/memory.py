@@ -150,7 +150,7 @@ class FeatureMap:
 
 class ModelMemory:
     def __init__(self, driver: Driver, model: GeModel) -> None:
-        self._driver = driver
+        self.driver = driver
         self._attrs = model.attrs
         self.layout = Layout(
             Sizes(model.shapes),
@@ -179,8 +179,8 @@ class ModelMemory:
         if not size:
             return
         if buffer:
-            check_buffer(self._driver, buffer, size, "variables")
-        address = buffer.address if buffer else self._zeroed(size, "the variables")
+            check_buffer(self.driver, buffer, size, "variables")
+        address = buffer.address if buffer else self.zeroed(size, "the variables")
         logical_base = attrs.get_count(self._attrs, "task_gen_variable_addr")
         self.layout.set_region(VARIABLES, logical_base, address, size)
         for op in ops:
@@ -191,10 +191,11 @@ class ModelMemory:
                     if isinstance(offset, int) and offset >= logical_base
                 )
 
-    def _zeroed(self, size: int, purpose: str, memory_type: int | None = None) -> int:
-        address = allocate(self._driver, size, purpose, memory_type)
-        self._undo.callback(self._driver.free, address)
-        self._driver.memset(address, 0, size)
+    def zeroed(self, size: int, purpose: str, memory_type: int | None = None) -> int:
+        """Memory that lasts as long as the model."""
+        address = allocate(self.driver, size, purpose, memory_type)
+        self._undo.callback(self.driver.free, address)
+        self.driver.memset(address, 0, size)
         return address
 
     def _pool(self, key: object, size: Size, memory_type: int | None = None) -> int:
@@ -202,7 +203,7 @@ class ModelMemory:
         if key not in self._pools:
             if not isinstance(size, int) or size < 0:
                 raise ModelError("an operand outside the feature map has no fixed size")
-            address = self._zeroed(size, "a memory pool", memory_type) if size else 0
+            address = self.zeroed(size, "a memory pool", memory_type) if size else 0
             self._pools[key] = self.layout.add_region(address, size)
         return self._pools[key]
 

@@ -48,7 +48,7 @@ class Port:
         if self.dtype is None:
             raise self.no_dtype_error()
         try:
-            array = np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+            array = np.asarray(memoryview(value) if isinstance(value, bytes) else _viewed(value))
         except MemoryError:
             raise
         except Exception as error:
@@ -149,9 +149,15 @@ class Ports:
         return dict(out)
 
     def check_out(self, index: int, array: object, shape: tuple[int, ...]) -> NDArray[Any]:
+        """The memory of an array in `out`, as a NumPy array."""
         port = self.outputs[index]
         if port.dtype is None:
             raise port.no_dtype_error()
+        try:
+            array = _viewed(array, writable=True)
+        except Exception as error:
+            cause = f"the {type(array).__name__} in out cannot be shared by DLPack: {error}"
+            raise ArgumentError(cause, where=port.where) from error
         if not issubclass(type(array), np.ndarray):
             cause = f"out must hold a NumPy array, not {type(array).__name__}"
             raise ArgumentError(cause, where=port.where)
@@ -176,6 +182,13 @@ class Ports:
             where=ports[first].where,
             remedy="give each output memory of its own",
         )
+
+
+def _viewed(value: Any, writable: bool = False) -> Any:
+    """A NumPy view of an array that only DLPack can share, and any other value as it is."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return value
+    return np.from_dlpack(value) if writable or not hasattr(value, "__array__") else value
 
 
 def _input(op: OpDesc, program: ShapeProgram) -> Port:

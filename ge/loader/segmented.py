@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class PreparedSegments:
 
     def __init__(self, ge_model: GeModel, driver: Driver, *, allow_code: bool = False) -> None:
         self.ge_model = ge_model
+        self.driver = driver
         self.program = read_host_program(ge_model)
         self.ports = Ports(ge_model)
         self.inputs = tuple(port.desc for port in self.ports.inputs)
@@ -68,12 +70,22 @@ class SegmentedModel:
                 raise ArgumentError("the model has been released", status=status)
             try:
                 given = {} if out is None else self._ports.as_out_dict(out)
-                arrays = self._take_inputs(self._ports.as_dict(inputs))
-                results = (self._program or self._loaded.program)(self._segments, arrays)
-                return self._hand_over(results, arrays, given)
+                run = partial(self._run, self._program or self._loaded.program)
+                if not self._loaded.driver.is_cuda:
+                    return run(self._ports.as_dict(inputs), given)
+                from ge.loader.through_host import run_through_host
+
+                card = self._loaded.driver.device_id
+                return run_through_host(run, self._ports, card, self._ports.as_dict(inputs), given)
             except MemoryError:
                 status = Status.ACL_ERROR_GE_MEMORY_ALLOCATION
                 raise GeError("out of memory on the host", status=status) from None
+
+    def _run(
+        self, program: Routine, inputs: Mapping[Any, Any], given: Mapping[str, Any]
+    ) -> dict[str, Array]:
+        arrays = self._take_inputs(inputs)
+        return self._hand_over(program(self._segments, arrays), arrays, given)
 
     def release(self) -> None:
         with self._lock:
@@ -123,7 +135,7 @@ class SegmentedModel:
             outputs[port.name] = owned[len(inputs) + index] = array
         for target, array in copies:
             np.copyto(target, array)
-        return outputs
+        return outputs | dict(given)
 
 
 def _by_position(model: DavinciModel, ports: Ports) -> Callable[[list[Array]], list[Array]]:

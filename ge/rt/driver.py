@@ -58,6 +58,7 @@ class Driver:
         self.table_address = address_of(table)
         self.zero_copy = bool(table.ext.capabilities & lib.GE_DRIVER_ZERO_COPY)
         self.host_kernels = bool(table.ext.capabilities & lib.GE_DRIVER_HOST_KERNELS)
+        self.is_cuda = bool(table.ext.capabilities & lib.GE_DRIVER_CUDA)
         previous, context = ffi.new("void **"), ffi.new("void **")
         table.rtCtxGetCurrent(previous)
         if code := table.rtCtxCreate(context, lib.RT_CTX_NORMAL_MODE, device_id):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ge.errors import ArgumentError, UnsupportedError, quote
+from ge.errors import ArgumentError, quote
 from ge.rt import host
 from ge_native import sim
 from ge_native.abi import ffi, lib
@@ -26,7 +26,7 @@ def parse_device(device: object) -> tuple[str, int]:
             return kind, int(number or 0)
     raise ArgumentError(
         f"there is no device {quote(device)}",
-        remedy='name "cpu" or "ascend", with a number if needed, as in "cpu:1"',
+        remedy='name "cpu", "cuda" or "ascend", with a number if needed, as in "cpu:1"',
     )
 
 
@@ -81,14 +81,21 @@ def ascend_table() -> Any:
     return new_table(ascend.functions(names), capabilities=0)
 
 
+def _cuda_table() -> Any:
+    from ge.rt import cuda
+
+    driver_table("cpu")  # whose limits and host cores it shares
+    capabilities = lib.GE_DRIVER_HOST_KERNELS | lib.GE_DRIVER_CUDA
+    return new_table(sim.functions() | cuda.functions(), capabilities)
+
+
+_MAKERS = {"cpu": _simulator_table, "cuda": _cuda_table, "ascend": ascend_table}
+
+
 def driver_table(kind: str) -> Any:
     """The one table of a driver."""
-    if kind == "cuda":
-        raise UnsupportedError(
-            "this release of GE has no CUDA driver", remedy='use the device "cpu"'
-        )
     if kind not in _tables:
-        _tables.setdefault(kind, _simulator_table() if kind == "cpu" else ascend_table())
+        _tables.setdefault(kind, _MAKERS[kind]())
     return _tables[kind]
 
 

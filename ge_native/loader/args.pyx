@@ -54,13 +54,13 @@ cdef class Args:
 cdef class ArgsPool:
     """A model's args and flowtables, packed so that a run reads them in order.
 
-    A zero-copy device reads the host's memory in place. Any other has a copy, which `flush`
-    brings up to date.
+    A zero-copy device reads the host's memory in place, and under CUDA only the host reads args.
+    Any other device has a copy, which `flush` brings up to date.
     """
 
     def __init__(self, driver):
         self.driver = driver
-        self.in_place = driver.zero_copy
+        self.in_place = driver.zero_copy or driver.is_cuda
         self.chunks = []
 
     cpdef Args allocate(self, size_t size):

@@ -40,6 +40,7 @@ cdef struct Launch:  # of a kernel with a tiling function
 cdef class Binder:
     cdef readonly Layout layout
     cdef readonly ArgsPool pool
+    cdef readonly list listeners
     cdef object driver
     cdef const geDriverTable *table
     cdef object reserve

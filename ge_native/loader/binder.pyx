@@ -23,7 +23,7 @@ cdef class Binder:
     """Tasks declare once which bytes depend on the layout, and `bind` fills them in.
 
     `reserve(needed)` provides the feature map. It returns the range of sizes for which it need
-    not be asked again.
+    not be asked again. The `listeners` are called at the end of each `bind`.
     """
 
     def __init__(self, Layout layout not None, ArgsPool pool not None, uint32_t cores, reserve):
@@ -33,6 +33,7 @@ cdef class Binder:
         self.table = <const geDriverTable *><uintptr_t>self.driver.table_address
         self.cores = cores
         self.reserve = reserve
+        self.listeners = []
         self.reserved_high = -1
 
     def __dealloc__(self):
@@ -152,6 +153,8 @@ cdef class Binder:
             cell = <Cell *>self.cells.items + i
             if layout.operand(cell.operand).boundary >= 0:
                 (<Cell *>push(&self.slots, sizeof(Cell)))[0] = cell[0]
+        for listener in self.listeners:
+            listener()
         self.pool.flush()
         layout.stale = False
 

@@ -11,7 +11,7 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy
 from posix.unistd cimport getpid
 
-from ge_native.kernel_abi cimport geKernelDef, geLaunchContext
+from ge_native.kernel_abi cimport GE_KERNEL_ENQUEUES, geKernelDef, geLaunchContext
 
 import itertools
 import weakref
@@ -33,7 +33,7 @@ cdef object tokens = itertools.count(1)
 def token_for(callback):
     """A number that stands for `callback` for as long as something else keeps it alive.
 
-    The callback must not raise, and returns whether it succeeded.
+    The callback must not raise. Most return whether they succeeded.
     """
     token = next(tokens)
     callbacks[token] = callback
@@ -49,16 +49,40 @@ cdef bint succeeds(uint64_t token, tuple arguments) noexcept:
     return callback is not None and callback(*arguments)
 
 
-cdef int32_t run_python(const geLaunchContext *context) noexcept nogil:
-    """A kernel whose args end with a token."""
+cdef uint64_t token_of(const geLaunchContext *context) noexcept nogil:
+    """The args of a Python kernel end with its token."""
     cdef uint64_t token = 0
     if context.args_size >= sizeof(token):
         memcpy(&token, <char *>context.args + context.args_size - sizeof(token), sizeof(token))
+    return token
+
+
+cdef int32_t run_python(const geLaunchContext *context) noexcept nogil:
     with gil:
-        if succeeds(token, (context.address_offset,)):
+        if succeeds(token_of(context), (context.address_offset,)):
             return 0
     snprintf(context.error, context.error_size, "a Python kernel failed")
     return 1
+
+
+cdef int ask_to_enqueue(const geLaunchContext *context) except -1:
+    """This callback returns the cause of its failure, or None."""
+    cause = callbacks[token_of(context)](
+        <uintptr_t>context.stream, <uintptr_t>context.fault, context.fault_tag, context.fault.value
+    )
+    if cause is None:
+        return 0
+    cdef bytes text = cause.encode(errors="backslashreplace")
+    snprintf(context.error, context.error_size, "%s", <const char *>text)
+    return 1
+
+
+cdef int32_t enqueue_python(const geLaunchContext *context) noexcept nogil:
+    with gil:
+        try:
+            return ask_to_enqueue(context)
+        except BaseException:
+            return 1
 
 
 cdef int32_t run_dump(void *token, uint32_t stream, uint32_t task, c_bool after) noexcept nogil:
@@ -96,7 +120,11 @@ def take_interruption():
 cdef geKernelDef python_kernel = geKernelDef(
     sizeof(geKernelDef), 0, b"python", run_python, NULL, NULL
 )
+cdef geKernelDef planned_kernel = geKernelDef(
+    sizeof(geKernelDef), GE_KERNEL_ENQUEUES, b"planned", enqueue_python, NULL, NULL
+)
 
 PYTHON_KERNEL = <uintptr_t>&python_kernel
+PLANNED_KERNEL = <uintptr_t>&planned_kernel
 DUMP_HANDLER = <uintptr_t><void *>run_dump
 INTERRUPT_HANDLER = <uintptr_t><void *>is_interrupted

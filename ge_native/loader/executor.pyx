@@ -15,7 +15,7 @@ from cpython.pythread cimport (
     PyThread_type_lock,
 )
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from ge_native.driver cimport (
     GE_HOST_READ_ONLY,
@@ -49,11 +49,6 @@ cdef struct Dim:  # of a model input
     bint defines  # it is the symbol's first use
     bint computed  # by the shape program, from the symbols
 
-cdef struct Buffer:  # the caller's array for an input or output
-    char *data
-    size_t size
-    uint64_t host_range  # 0 unless it is registered
-
 cdef unsigned long forks = 0  # that lie between this process and the one that loaded the module
 
 
@@ -63,6 +58,28 @@ cdef void count_fork() noexcept nogil:
 
 
 pthread_atfork(NULL, NULL, count_fork)
+
+
+cdef class Courier:
+    """Moves a run's arrays for a device that has arrays of its own. See executor.pxd."""
+
+    cdef int begin(self) except -1:
+        raise NotImplementedError
+
+    cdef void end(self) noexcept:
+        pass
+
+    cdef object borrow(self, value, port, tuple shape, Buffer *buffer):
+        raise NotImplementedError
+
+    cdef object new_output(self, dtype, int rank, const int64_t *dims, Buffer *buffer):
+        raise NotImplementedError
+
+    cdef rtError_t send(self, const Buffer *buffers, size_t inputs, size_t count) noexcept nogil:
+        return 0
+
+    cdef void receive(self, const Buffer *outputs, size_t count) noexcept nogil:
+        pass
 
 
 cdef class Executor:
@@ -79,6 +96,8 @@ cdef class Executor:
     cdef rtModel_t model
     cdef rtStream_t stream
     cdef bint zero_copy
+    cdef Courier courier  # or None
+    cdef bint on_device  # an input of this run is
     cdef bint computes_dims
     cdef object ports
     cdef tuple names
@@ -102,7 +121,9 @@ cdef class Executor:
         PyMem_Free(self.dims.items)
         PyMem_Free(self.buffers.items)
 
-    def _attach(self, Binder binder not None, ports, uintptr_t model, uintptr_t stream):
+    def _attach(
+        self, Binder binder not None, ports, uintptr_t model, uintptr_t stream, Courier courier=None
+    ):
         """Start to accept runs. `stream` must be one on which rtModelExecute blocks."""
         self.layout = binder.layout
         self.driver = binder.driver
@@ -112,6 +133,7 @@ cdef class Executor:
         self.model = <rtModel_t>model
         self.stream = <rtStream_t>stream
         self.ports = ports
+        self.courier = courier
         self.names = tuple([port.name for port in ports.inputs + ports.outputs])
         self.dtypes = tuple([port.dtype for port in ports.inputs + ports.outputs])
         self.input_count = len(ports.inputs)
@@ -134,7 +156,7 @@ cdef class Executor:
         self.binder = binder
 
     def _detach(self):
-        self.binder = self.layout = None
+        self.binder = self.layout = self.courier = None
 
     def _acquire(self):
         """Keep out every other run, until `_let_go`."""
@@ -162,7 +184,10 @@ cdef class Executor:
         PyThread_release_lock(self.lock)
 
     def _set_shapes(self, shapes):
-        """Bind the model to these input shapes, for device buffers."""
+        """Bind the model to these input shapes, for device buffers.
+
+        A card's graphs hold addresses, so there the buffers are copied and never used in place.
+        """
         cdef int64_t[cnp.NPY_MAXDIMS] dims
         cdef size_t i, first = 0
         for i in range(self.input_count):
@@ -171,7 +196,7 @@ cdef class Executor:
             if not self.match(i, first, len(shapes[i]), dims):
                 raise self.ports.shape_error(shapes[:i + 1])
             first += len(shapes[i])
-        self.refresh(True)
+        self.refresh(self.courier is None)
 
     def run(self, inputs, out=None):
         """Run the model on arrays by name, and return its outputs by name.
@@ -187,7 +212,14 @@ cdef class Executor:
                 )
             if self._in_flight:
                 self._drain()
-            return self.run_arrays(inputs, out)
+            arrays = []  # keeps alive what the device is about to use
+            if self.courier is None:
+                return self.run_arrays(inputs, out, arrays)
+            self.courier.begin()
+            try:
+                return self.run_arrays(inputs, out, arrays)
+            finally:
+                self.courier.end()
         except MemoryError as error:
             raise GeError(
                 f"out of memory: {error or 'the host has too little'}",
@@ -197,8 +229,7 @@ cdef class Executor:
         finally:
             self.let_go()
 
-    cdef dict run_arrays(self, inputs, out):
-        cdef list arrays = []  # keeps alive what the device is about to use
+    cdef dict run_arrays(self, inputs, out, list arrays):
         self.take_inputs(inputs if type(inputs) is dict else self.ports.as_dict(inputs), arrays)
         self.refresh(self.zero_copy)
         cdef dict given = None if out is None else self.ports.as_out_dict(out)
@@ -207,17 +238,14 @@ cdef class Executor:
         for i in range(self.input_count, self.buffers.count):
             name = self.names[i]
             if given is not None and name in given:
-                array = self.ports.check_out(
-                    i - self.input_count,
-                    given.pop(name),
-                    self.layout.shape(self.layout.boundary(i).operand),
-                )
-                self.keep(i, array, arrays)
-                self.check_disjoint(i)
+                array = given.pop(name)
+                self.take_output(i, array, arrays)
             else:
-                array = self.new_output(i)
-                self.keep(i, array, arrays)
+                array = self.new_output(i, arrays)
             results.setdefault(name, array)
+        if self.courier is not None:
+            self.execute_by_courier()
+            return results
         try:
             self.lend_buffers()
             self.binder.patch_slots()
@@ -230,7 +258,8 @@ cdef class Executor:
     cdef int take_inputs(self, dict inputs, list arrays) except -1:
         cdef size_t i, first = 0
         cdef PyObject *found
-        cdef cnp.ndarray array
+        cdef const Buffer *buffer
+        self.on_device = False
         if len(inputs) != self.distinct_inputs:
             raise self.ports.names_error(inputs)
         for i in range(self.input_count):
@@ -238,14 +267,33 @@ cdef class Executor:
             if not found:
                 raise self.ports.names_error(inputs)
             value = <object>found
-            if not is_ready(value, self.dtypes[i]):
-                value = self.ports.inputs[i].convert(value)
-            array = <cnp.ndarray>value
-            self.keep(i, array, arrays)
-            if not self.match(i, first, array.ndim, <const int64_t *>array.shape):
+            if is_ready(value, self.dtypes[i]):
+                self.keep(i, value, arrays)
+            elif self.borrow(i, value, self.ports.inputs[i], None, arrays):
+                self.on_device = True
+            else:
+                self.keep(i, self.ports.inputs[i].convert(value), arrays)
+            buffer = <Buffer *>self.buffers.items + i
+            if not self.match(i, first, buffer.rank, buffer.shape):
                 raise self.ports.shape_error([taken.shape for taken in arrays])
-            first += array.ndim
+            first += buffer.rank
         return 0
+
+    cdef int take_output(self, size_t index, value, list arrays) except -1:
+        cdef size_t number = index - self.input_count
+        cdef tuple shape = self.layout.shape(self.layout.boundary(index).operand)
+        if not self.borrow(index, value, self.ports.outputs[number], shape, arrays):
+            self.keep(index, self.ports.check_out(number, value, shape), arrays)
+        return self.check_disjoint(index)
+
+    cdef int borrow(self, size_t index, value, port, tuple shape, list arrays) except -1:
+        """Use a value where it is, if that is on the device. Returns whether it is."""
+        if self.courier is None:
+            return False
+        array = self.courier.borrow(value, port, shape, <Buffer *>self.buffers.items + index)
+        if array is not None:
+            arrays.append(array)
+        return array is not None
 
     cdef bint match(self, size_t input, size_t first, int rank, const int64_t *shape) noexcept:
         """Whether a shape suits an input. It sets the symbols that the input defines."""
@@ -295,16 +343,27 @@ cdef class Executor:
         arrays.append(array)
         buffer.data = cnp.PyArray_BYTES(<cnp.ndarray>array)
         buffer.size = cnp.PyArray_NBYTES(<cnp.ndarray>array)
+        buffer.rank = cnp.PyArray_NDIM(<cnp.ndarray>array)
+        buffer.shape = <const int64_t *>cnp.PyArray_DIMS(<cnp.ndarray>array)
+        buffer.on_device = False
         return 0
 
-    cdef object new_output(self, size_t index):
+    cdef object new_output(self, size_t index, list arrays):
         cdef const Operand *operand = self.layout.operand(self.layout.boundary(index).operand)
         cdef const int64_t *dims = self.layout.sizes.word(operand.offset + 1)
         dtype = self.dtypes[index]
         if dtype is None:
             raise self.ports.outputs[index - self.input_count].no_dtype_error()
+        if self.on_device:
+            array = self.courier.new_output(
+                dtype, operand.rank, dims, <Buffer *>self.buffers.items + index
+            )
+            arrays.append(array)
+            return array
         Py_INCREF(dtype)
-        return PyArray_Empty(operand.rank, <const cnp.npy_intp *>dims, <cnp.dtype>dtype, 0)
+        array = PyArray_Empty(operand.rank, <const cnp.npy_intp *>dims, <cnp.dtype>dtype, 0)
+        self.keep(index, array, arrays)
+        return array
 
     cdef int check_disjoint(self, size_t index) except -1:
         cdef const Buffer *buffers = <Buffer *>self.buffers.items
@@ -363,6 +422,24 @@ cdef class Executor:
             self.table.rtCtxSetCurrent(displaced)
         if code:
             raise self._explain(error)
+        return 0
+
+    cdef int execute_by_courier(self) except -1:
+        cdef Buffer *buffers = <Buffer *>self.buffers.items
+        cdef size_t inputs = self.input_count
+        cdef const Operand *operand
+        cdef rtError_t code
+        cdef size_t i
+        for i in range(self.buffers.count):
+            operand = self.layout.operand(self.layout.boundary(i).operand)
+            buffers[i].place = <char *>self.layout.address_of(operand)
+        with nogil:
+            code = self.courier.send(buffers, inputs, self.buffers.count)
+            code = code or self.table.rtModelExecute(self.model, self.stream, 0)
+            if not code:
+                self.courier.receive(buffers + inputs, self.buffers.count - inputs)
+        if code:
+            raise self._explain(self.driver.error(code, "rtModelExecute"))
         return 0
 
     cdef int collect_outputs(self) except -1:

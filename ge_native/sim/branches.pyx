@@ -5,7 +5,8 @@ from libc.string cimport memcmp, memcpy, memset
 
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport blame, find
-from ge_native.sim.state cimport Branch, Label, Object
+from ge_native.sim.memory cimport move_bytes
+from ge_native.sim.state cimport Branch, Label, Object, Stream
 
 cdef extern from "runtime/base.h":
     enum:
@@ -22,7 +23,7 @@ cdef extern from "runtime/base.h":
         uint32_t reserved "u.reserved"[3]
 
 
-cdef void write_label_entry(void *table, uint32_t index, uint64_t handle) noexcept nogil:
+cdef rtError_t write_label_entry(void *table, uint32_t index, uint64_t handle) noexcept nogil:
     """The ids are for whoever reads the table. Jumps use the handle, which cannot go stale."""
     cdef Label *label = <Label *>find(handle, state.LABEL)
     cdef Object *model = find(label.model, state.MODEL)
@@ -33,7 +34,7 @@ cdef void write_label_entry(void *table, uint32_t index, uint64_t handle) noexce
     entry.streamId = stream.id if stream else 0
     entry.labelId = label.base.id
     memcpy(entry.reserved, &handle, sizeof(handle))
-    memcpy(<char *>table + index * sizeof(entry), &entry, sizeof(entry))
+    return move_bytes(<char *>table + index * sizeof(entry), &entry, sizeof(entry))
 
 
 cdef uint64_t read_label_entry(const void *table, uint32_t index) noexcept nogil:

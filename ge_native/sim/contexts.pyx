@@ -1,8 +1,7 @@
 """Opening devices, and the contexts that own what is created on them."""
 
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t
 
-from ge_native.driver cimport rtError_t
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
     check_device, create, current_context, destroy, fail, find, last_code, lock, missing, next_live,
@@ -12,7 +11,7 @@ from ge_native.sim.hooks cimport announce_device
 from ge_native.sim.memory cimport discard_owned
 from ge_native.sim.models cimport destroy_model, unbind_stream
 from ge_native.sim.queues cimport synchronize
-from ge_native.sim.state cimport Context, Device, Kind, Object, Stream
+from ge_native.sim.state cimport Context, Device, Kind, Object, Stream, device_number
 from ge_native.sim.streams cimport close_stream
 
 cdef extern from "runtime/context.h":
@@ -97,8 +96,10 @@ cdef rtError_t synchronize_all(bint whole_device) noexcept nogil:
 
 
 cdef api rtError_t rtSetDevice(int32_t index) noexcept nogil:
-    if check_device(index):
-        return last_code()
+    return check_device(index) or set_device(index)
+
+
+cdef rtError_t set_device(int index) noexcept nogil:
     cdef Device *device = &sim.devices[index]
     lock()
     cdef bint was_open = is_open(index)
@@ -115,7 +116,11 @@ cdef api rtError_t rtSetDevice(int32_t index) noexcept nogil:
 
 
 cdef api rtError_t rtDeviceReset(int32_t index) noexcept nogil:
-    if check_device(index) or check_outside_task():
+    return check_device(index) or reset_device(index)
+
+
+cdef rtError_t reset_device(int index) noexcept nogil:
+    if check_outside_task():
         return last_code()
     cdef Device *device = &sim.devices[index]
     lock()
@@ -126,16 +131,20 @@ cdef api rtError_t rtDeviceReset(int32_t index) noexcept nogil:
     if closes:
         close_context(context, True)
     unlock_and_announce(index, closes)
-    return 0 if context else fail(codes.CONTEXT_NULL, "device %d has no rtSetDevice to undo", index)
+    if context:
+        return 0
+    return fail(codes.CONTEXT_NULL, "device %d has no rtSetDevice to undo", device_number(index))
 
 
 cdef api rtError_t rtCtxCreate(uint64_t *result, uint32_t mode, int32_t device) noexcept nogil:
+    return check_device(device) or create_context(result, mode, device)
+
+
+cdef rtError_t create_context(uint64_t *result, uint32_t mode, int device) noexcept nogil:
     if not result:
         return missing("the result")
     if mode > RT_CTX_GEN_MODE:
         return fail(codes.PARAM_INVALID, "there is no context mode %u", mode)
-    if check_device(device):
-        return last_code()
     lock()
     cdef bint was_open = is_open(device)
     cdef Object *context = create(state.CONTEXT, device, 0)
@@ -190,7 +199,7 @@ cdef api rtError_t rtCtxGetDevice(int32_t *device) noexcept nogil:
     cdef Context *context = current_context()
     if not context:
         return last_code()
-    device[0] = context.base.device
+    device[0] = device_number(context.base.device)
     return 0
 
 

@@ -116,7 +116,8 @@ cdef api rtError_t rtLabelListCpy(
         for index in range(count):
             if not require(labels[index], state.LABEL):
                 return last_code()
-            write_label_entry(table, index, <uint64_t>labels[index])
+            if write_label_entry(table, index, <uint64_t>labels[index]):
+                return last_code()
         return 0
     finally:
         unlock()

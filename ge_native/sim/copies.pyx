@@ -10,8 +10,8 @@ from ge_native.driver cimport (
     RT_MEMCPY_HOST_TO_HOST, RT_MEMCPY_MANAGED, rtError_t,
 )
 from ge_native.sim cimport codes, state
-from ge_native.sim.core cimport fail, lock, out_of_memory, unlock
-from ge_native.sim.memory cimport READ
+from ge_native.sim.core cimport fail, lock, out_of_memory, sim, unlock
+from ge_native.sim.memory cimport READ, card_of
 from ge_native.sim.reduce cimport check_reduction
 from ge_native.sim.state cimport Task, Transfer
 from ge_native.sim.streams cimport issue
@@ -49,6 +49,19 @@ cdef rtError_t check_now(const Task *task) noexcept nogil:
     return code
 
 
+cdef rtError_t perform_now(const Task *task) noexcept nogil:
+    cdef const Transfer *work = &task.of.transfer
+    lock()
+    cdef rtError_t code = check_task(task, READ)
+    cdef int card = (card_of(work.target) or card_of(work.source)) if sim.cards else 0
+    unlock()
+    if code or not card:
+        return code or perform(task, 0, NULL)
+    if task.kind == state.FILL:
+        return sim.cards.fill(card, work.target, work.operation, work.size)
+    return sim.cards.copy(card, work.target, work.source, work.size)
+
+
 cdef api rtError_t rtMemcpy(
     void *target, uint64_t capacity, const void *source, uint64_t size, int kind
 ) noexcept nogil:
@@ -56,7 +69,7 @@ cdef api rtError_t rtMemcpy(
     if kind == RT_MEMCPY_ADDR_DEVICE_TO_DEVICE:
         return fail(codes.PARAM_INVALID, "a copy through address cells needs rtMemcpyAsync")
     cdef rtError_t code = plan_copy(&task, target, capacity, source, size, kind)
-    return code or check_now(&task) or perform(&task, 0, NULL)
+    return code or perform_now(&task)
 
 
 cdef api rtError_t rtMemcpyAsync(
@@ -79,7 +92,7 @@ cdef api rtError_t rtMemset(
 ) noexcept nogil:
     cdef Task task = new_task(state.FILL)
     task.of.transfer = Transfer(target, NULL, size, value, 0)
-    return check_capacity(size, capacity) or check_now(&task) or perform(&task, 0, NULL)
+    return check_capacity(size, capacity) or perform_now(&task)
 
 
 cdef api rtError_t rtMemsetAsync(

@@ -228,7 +228,7 @@ cdef Object *create(Kind kind, int device, uint64_t context) noexcept nogil:
     if slab.limit_option >= 0 and live[0] >= sim.options[slab.limit_option]:
         fail(
             slab.exhausted, "device %d has no %s left: its limit is %lu",
-            device, slab.noun, sim.options[slab.limit_option]
+            state.device_number(device), slab.noun, sim.options[slab.limit_option]
         )
         return NULL
     cdef Object *made = take_slot(slab)

@@ -7,7 +7,7 @@ call that does not block must not take the GIL.
 from libc.errno cimport EEXIST, errno
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdio cimport FILE, fclose, fopen, fwrite, snprintf
-from libc.stdlib cimport calloc, free, strtoull
+from libc.stdlib cimport calloc, free, malloc, strtoull
 from libc.string cimport memcpy, strchr, strerror, strlen, strspn
 from posix.stat cimport mkdir
 
@@ -15,7 +15,7 @@ from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
     blame, fail, last_code, lock, next_live, out_of_memory, require, this_thread, unlock,
 )
-from ge_native.sim.memory cimport READ, check_device_range
+from ge_native.sim.memory cimport READ, card_of, check_device_range, move_bytes
 from ge_native.sim.port cimport store
 from ge_native.sim.state cimport Dump
 
@@ -207,21 +207,34 @@ cdef bint write_file(char *path, const void *data, uint64_t size) noexcept nogil
     return fclose(file) == 0 and written
 
 
+cdef rtError_t copy_if_on_card(const void *address, uint64_t size, void **copy) noexcept nogil:
+    """The copy is null if the host can read the range in place. The caller frees it either way."""
+    copy[0] = NULL
+    if not size or not card_of(address):
+        return 0
+    copy[0] = malloc(size)
+    return move_bytes(copy[0], address, size) if copy[0] else out_of_memory()
+
+
 cdef rtError_t write_dump(const Dump *dump) noexcept nogil:
     """The address is read now, from the task's own list, so the dump follows zero copy."""
     cdef char path[PATH_SIZE]
     cdef void *address
     if check_device_range("the operand's cell", dump.cell, sizeof(address), READ):
         return last_code()
-    memcpy(&address, dump.cell, sizeof(address))
+    if move_bytes(&address, dump.cell, sizeof(address)):
+        return last_code()
     if check_device_range("the operand", address, dump.size, READ):
         return last_code()
     snprintf(path, PATH_SIZE, "%s/%lu/%s", dump.folder, dump.step, dump.name)
     if not dump.folder[0] or strlen(path) == PATH_SIZE - 1:
         return fail(codes.PARAM_INVALID, "the plan's path is empty or too long")
-    if not write_file(path, address, dump.size):
-        return fail(codes.PARAM_INVALID, "cannot write %s: %s", path, strerror(errno))
-    return 0
+    cdef void *copy
+    cdef rtError_t code = copy_if_on_card(address, dump.size, &copy)
+    if not code and not write_file(path, copy if copy else address, dump.size):
+        code = fail(codes.PARAM_INVALID, "cannot write %s: %s", path, strerror(errno))
+    free(copy)
+    return code
 
 
 cdef rtError_t write_dumps(
@@ -262,11 +275,16 @@ cdef rtError_t load_plan(Span message) noexcept nogil:
 cdef api rtError_t rtDatadumpInfoLoad(const uint8_t *plan, uint32_t size) noexcept nogil:
     if size == 0:
         return fail(codes.PARAM_INVALID, "the dump plan is empty")
+    cdef void *copy = NULL
     lock()
     cdef rtError_t code = (
-        check_device_range("the dump plan", plan, size, READ) or load_plan(Span(plan, size))
+        check_device_range("the dump plan", plan, size, READ) or copy_if_on_card(plan, size, &copy)
     )
+    if copy:
+        plan = <const uint8_t *>copy
+    code = code or load_plan(Span(plan, size))
     unlock()
+    free(copy)
     return code
 
 

@@ -6,9 +6,8 @@ calls decides what a wait means, so that the timing of the streams cannot: the l
 reset has been issued since, and otherwise the next record.
 """
 
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t
 
-from ge_native.driver cimport rtError_t
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
     check_device, create, create_here, destroy, fail, find, last_code, lock, missing, require,
@@ -33,6 +32,7 @@ cdef void note_capture(Event *event, TaskKind kind, Model *model) noexcept nogil
         event.model = model.base.handle
     event.shared |= event.model != model.base.handle
     event.recorded_by_model |= kind == state.RECORD
+    event.awaited_by_model |= kind == state.WAIT
 
 
 cdef void note_issue(Event *event, TaskKind kind, Stream *stream) noexcept nogil:
@@ -202,10 +202,12 @@ cdef api rtError_t rtEventElapsedTime(float *milliseconds, void *start, void *en
 
 
 cdef api rtError_t rtNotifyCreate(int32_t device, uint64_t *result) noexcept nogil:
+    return check_device(device) or create_notify(device, result)
+
+
+cdef rtError_t create_notify(int device, uint64_t *result) noexcept nogil:
     if not result:
         return missing("the result")
-    if check_device(device):
-        return last_code()
     lock()
     cdef Object *context = find(this_thread().context, state.CONTEXT)
     cdef bint in_context = context != NULL and context.device == device

@@ -8,7 +8,7 @@ from ge_native.driver cimport rtError_t
 from ge_native.sim cimport codes
 from ge_native.sim.core cimport lock, missing, out_of_memory, unlock
 from ge_native.sim.port cimport thread_id
-from ge_native.sim.state cimport c_bool
+from ge_native.sim.state cimport c_bool, device_number
 
 cdef extern from "runtime/base.h":
     ctypedef struct rtExceptionInfo:
@@ -74,7 +74,7 @@ cdef void announce_failure(const geTaskFailure *failure, int device) noexcept no
         if not function:
             return
         info = rtExceptionInfo(
-            failure.task_id, failure.stream_id, thread_id(), device, failure.code
+            failure.task_id, failure.stream_id, thread_id(), device_number(device), failure.code
         )
         (<rtTaskFailCallback>function)(&info)
 
@@ -83,7 +83,7 @@ cdef void announce_device(int device, bint opened) noexcept nogil:
     cdef Hook **link = &device_hooks
     cdef void *function = next_function(&link)
     while function:
-        (<rtDeviceStateCallback>function)(device, opened)
+        (<rtDeviceStateCallback>function)(device_number(device), opened)
         function = next_function(&link)
 
 

@@ -1,13 +1,11 @@
 """What the simulator says about itself, its settings, and the features that it lacks."""
 
-from libc.stdint cimport UINT32_MAX, UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, UINT64_MAX, uint64_t
 from libc.string cimport memcpy, memset, strcpy, strlen
 
-from ge_native.driver cimport geTaskFailure, rtError_t
+from ge_native.driver cimport geTaskFailure
 from ge_native.sim cimport codes, state
-from ge_native.sim.core cimport (
-    check_device, fail, last_code, lock, missing, sim, this_thread, unlock,
-)
+from ge_native.sim.core cimport check_device, fail, lock, missing, sim, this_thread, unlock
 
 cdef extern from "ge/extensions.h":
     enum:
@@ -46,8 +44,7 @@ cdef enum:
     INFO_CORE_COUNT = 3
     SOC_NAME_SIZE = 64
 
-cdef char soc_name[SOC_NAME_SIZE]
-strcpy(soc_name, "Simulator")
+cdef char soc_name[SOC_NAME_SIZE]  # empty until it is set
 
 
 cdef rtError_t answer(void *result, int64_t value, size_t size) noexcept nogil:
@@ -93,20 +90,25 @@ cdef api rtError_t rtSetTSDevice(uint32_t scheduler) noexcept nogil:
 cdef api rtError_t rtGetDeviceInfo(
     uint32_t device, int32_t module, int32_t info, int64_t *value
 ) noexcept nogil:
-    if check_device(device):
-        return last_code()
+    cdef int cores = sim.options[state.GE_OPTION_CORES]
+    return check_device(device) or device_info(module, info, cores, value)
+
+
+cdef rtError_t device_info(int32_t module, int32_t info, int cores, int64_t *value) noexcept nogil:
     if not 0 <= module <= RT_MODULE_TYPE_VECTOR_CORE or info not in (INFO_VERSION, INFO_CORE_COUNT):
         return fail(codes.PARAM_INVALID, "module %d has no information of type %d", module, info)
     if info == INFO_VERSION:
         return answer(value, RUNTIME_VERSION, 8)
-    return answer(value, sim.options[state.GE_OPTION_CORES], 8)
+    return answer(value, cores, 8)
 
 
 cdef api rtError_t rtGetDeviceCapability(
     int32_t device, int32_t module, int32_t feature, int32_t *value
 ) noexcept nogil:
-    if check_device(device):
-        return last_code()
+    return check_device(device) or capability(module, feature, value)
+
+
+cdef rtError_t capability(int32_t module, int32_t feature, int32_t *value) noexcept nogil:
     if 0 <= module <= RT_MODULE_TYPE_VECTOR_CORE:
         if feature == FEATURE_TYPE_SCHE:
             return answer(value, RT_SCHEDULE_SOFTWARE, 4)
@@ -136,12 +138,17 @@ cdef api rtError_t rtSetSocVersion(const char *name) noexcept nogil:
 
 
 cdef api rtError_t rtGetSocVersion(char *name, uint32_t capacity) noexcept nogil:
+    return chip_name(name, capacity, "Simulator")
+
+
+cdef rtError_t chip_name(char *name, uint32_t capacity, const char *own) noexcept nogil:
     if not name:
         return missing("the result")
     lock()
-    cdef size_t size = strlen(soc_name) + 1
+    cdef const char *chosen = <const char *>soc_name if soc_name[0] else own
+    cdef size_t size = strlen(chosen) + 1
     if size <= capacity:
-        memcpy(name, soc_name, size)
+        memcpy(name, chosen, size)
     unlock()
     return 0 if size <= capacity else fail(codes.PARAM_INVALID, "the name needs %lu bytes", size)
 
@@ -188,7 +195,7 @@ cdef api rtError_t geGetOption(uint32_t option, uint64_t *value) noexcept nogil:
 cdef uint64_t count_live(state.Kind kind) noexcept nogil:
     cdef uint64_t count = 0
     cdef int device
-    for device in range(<int>state.MAX_DEVICES):
+    for device in range(<int>state.DEVICE_SLOTS):
         count += sim.devices[device].live[<int>kind]
     return count
 
@@ -216,7 +223,7 @@ cdef api rtError_t geGetLiveCounts(geLiveCounts *result) noexcept nogil:
 
 
 cdef rtError_t lack(const char *feature) noexcept nogil:
-    return fail(codes.FEATURE_NOT_SUPPORT, "the simulator does not support %s", feature)
+    return fail(codes.FEATURE_NOT_SUPPORT, "this device does not support %s", feature)
 
 
 cdef api rtError_t rtFftsTaskLaunch(void *_info, void *_stream) noexcept nogil:

@@ -11,7 +11,7 @@ from ge_native.sim.core cimport (
     fail, last_code, lock, missing, out_of_memory, require, this_thread, unlock,
 )
 from ge_native.sim.memory cimport (
-    READ, allocate, check_device_range, check_host_range, is_device_address,
+    READ, allocate, card_of, check_device_range, check_host_range, is_device_address,
 )
 from ge_native.sim.registry cimport cpu_function, function_in_image, function_of_stub, super_kernel
 from ge_native.sim.state cimport Block, Function, Launch, Stream, Task, Thread
@@ -93,6 +93,8 @@ cdef rtError_t launch_function(
     cdef Task task = new_task(state.SUPER_KERNEL if function == super_kernel else state.KERNEL)
     task.subject = &function.base
     task.flags = state.DUMPED if flags & (RT_KERNEL_DUMPFLAG | RT_FUSION_KERNEL_DUMPFLAG) else 0
+    if launch.args_size and card_of(launch.args):
+        task.flags |= state.CARD_ARGS
     task.of.launch = launch
     if copy_from_host(&task, on_host):
         return last_code()

@@ -3,6 +3,7 @@
 
 from libc.stdint cimport UINT64_MAX, uint32_t
 from libc.stdlib cimport realloc
+from libc.string cimport memmove
 from posix.mman cimport MS_ASYNC, msync
 
 from ge_native.driver cimport GE_HOST_WRITABLE
@@ -11,7 +12,9 @@ from ge_native.sim.core cimport (
     current_context, fail, last_code, lock, missing, out_of_memory, sim, unlock,
 )
 from ge_native.sim.port cimport add
-from ge_native.sim.space cimport HUGE_PAGE, block_around, page_size, recycle_block, take_block
+from ge_native.sim.space cimport (
+    HUGE_PAGE, block_around, page_size, recycle_block, take_block, take_card_block,
+)
 
 cdef extern from "runtime/mem.h":
     enum:
@@ -48,9 +51,45 @@ cdef Block *block_at(const void *address) noexcept nogil:
     return block if block and <uint64_t>address - block.start < block.size else NULL
 
 
+cdef Reach reach_of(const void *address) noexcept nogil:
+    cdef Block *block = block_at(address) if sim.cards else NULL
+    return block.reach if block else state.HOST_ALONE
+
+
+cdef int card_of(const void *address) noexcept nogil:
+    """The card that alone can read an address, or 0."""
+    return block_at(address).device if reach_of(address) == state.CARD_ALONE else 0
+
+
+cdef rtError_t move_bytes(void *target, const void *source, uint64_t size) noexcept nogil:
+    """Copy between two ranges that have been checked, wherever they are."""
+    cdef int card = card_of(target) or card_of(source)
+    if card:
+        return sim.cards.copy(card, target, source, size)
+    memmove(target, source, size)
+    return 0
+
+
 cdef uint64_t available(int device) noexcept nogil:
     cdef uint64_t limit = sim.options[state.GE_OPTION_MAX_MEMORY]
     return limit - min(limit, sim.devices[device].bytes)
+
+
+cdef Block *provide(int device, uint64_t size, MemoryKind kind) noexcept nogil:
+    if device >= state.FIRST_CARD:
+        return take_card_block(
+            device, size, state.CARD_ALONE if kind == state.DEVICE_MEMORY else state.HOST_AND_CARD
+        )
+    if kind != state.PINNED_MEMORY and size > available(device):
+        fail(
+            codes.MEMORY_ALLOCATION, "%lu bytes were asked for, but device %d has %lu free",
+            size, device, available(device)
+        )
+        return NULL
+    cdef Block *block = take_block(size)
+    if not block:
+        fail(codes.MEMORY_ALLOCATION, "the host cannot provide %lu bytes", size)
+    return block
 
 
 cdef Block *allocate(uint64_t size, MemoryKind kind) noexcept nogil:
@@ -62,15 +101,8 @@ cdef Block *allocate(uint64_t size, MemoryKind kind) noexcept nogil:
     if size == 0:
         fail(codes.PARAM_INVALID, "an allocation cannot be of 0 bytes")
         return NULL
-    if kind != state.PINNED_MEMORY and size > available(device):
-        fail(
-            codes.MEMORY_ALLOCATION, "%lu bytes were asked for, but device %d has %lu free",
-            size, device, available(device)
-        )
-        return NULL
-    cdef Block *block = take_block(size)
+    cdef Block *block = provide(device, size, kind)
     if not block:
-        fail(codes.MEMORY_ALLOCATION, "the host cannot provide %lu bytes", size)
         return NULL
     block.size = size
     block.kind = kind
@@ -173,6 +205,8 @@ cdef rtError_t check_in_block(
             "%s: %lu bytes at offset %lu run past the end of the %lu-byte allocation at 0x%lx",
             what, size, offset, block.size, block.start
         )
+    if use & BY_HOST and block.reach == state.CARD_ALONE:
+        return fail(codes.PARAM_INVALID, "%s: %p is on a card, not on the host", what, address)
     if use & CAPTURE:
         block.captured = True
     return 0
@@ -211,7 +245,7 @@ cdef rtError_t check_host_range(
         return missing(what)
     cdef Block *block = block_at(address)
     if block:
-        return check_in_block(what, block, address, size, use)
+        return check_in_block(what, block, address, size, use | BY_HOST)
     if block_around(address):
         return fail(codes.PARAM_INVALID, "%s: %p is freed, or past an allocation", what, address)
     cdef uint64_t lead = <uint64_t>address % page_size
@@ -304,11 +338,14 @@ cdef api rtError_t rtMemGetInfoEx(uint32_t pool, size_t *spare, size_t *total) n
         return fail(codes.INVALID_MEMORY_TYPE, "there is no memory pool %u", pool)
     lock()
     cdef state.Context *context = current_context()
-    if context:
+    cdef rtError_t code = 0 if context else last_code()
+    if context and state.on_card(&context.base):
+        code = sim.cards.memory_info(context.base.device, spare, total)
+    elif context:
         spare[0] = available(context.base.device)
         total[0] = sim.options[state.GE_OPTION_MAX_MEMORY]
     unlock()
-    return 0 if context else last_code()
+    return code
 
 
 cdef api rtError_t rtMemGetInfo(size_t *spare, size_t *total) noexcept nogil:
@@ -327,7 +364,7 @@ cdef api rtError_t rtPointerGetAttributes(
     attributes.memoryType = attributes.locationType
     if block and block.kind == state.MANAGED_MEMORY:
         attributes.memoryType = RT_MEMORY_TYPE_SVM
-    attributes.deviceID = block.device if block else 0
+    attributes.deviceID = state.device_number(block.device) if block else 0
     attributes.pageSize = <uint64_t>HUGE_PAGE if block and block.size >= HUGE_PAGE else page_size
     unlock()
     return 0

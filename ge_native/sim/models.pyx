@@ -79,6 +79,8 @@ cdef void detach(Model *model, Stream *stream) noexcept nogil:
     model.stream_count -= 1
     store(&model.loaded, False)
     forget_dumps(stream)
+    if model.runner:
+        sim.cards.forget(model)
     for index in range(stream.count):
         drop_task(&stream.tasks[index])
     free(stream.tasks)
@@ -96,6 +98,8 @@ cdef rtError_t destroy_model(const void *handle) noexcept nogil:
         return last_code()
     while model.streams:
         detach(model, model.streams)
+    if model.runner:
+        sim.cards.forget(model)
     destroy(&model.base)
     end_edit(model)
     return 0

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-cdef extern from "port.h" nogil:
+cdef extern from "../sim/port.h" nogil:
     # Loads acquire, stores release, and the rest are sequentially consistent.
     uint32_t load "sim_load"(const uint32_t *cell)
     uint64_t load64 "sim_load"(const uint64_t *cell)

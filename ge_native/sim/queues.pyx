@@ -21,7 +21,7 @@ from ge_native.sim.port cimport (
     start_thread, store, store64, swap_if, wake,
 )
 from ge_native.sim.state cimport Core, Model, QueuedTask, StreamList
-from ge_native.sim.tasks cimport append, drop_task, perform, remove
+from ge_native.sim.tasks cimport append, drop_task, perform_on, remove
 
 cdef enum:
     DISPATCHER_ALLOWANCE = 16  # even on few cores, since a kernel may block
@@ -234,7 +234,7 @@ cdef void do_work(Stream *stream, Task *task) noexcept nogil:
         if task.kind == state.RUN_MODEL:
             code = task.of.run.replay(task.subject, task.subject.handle, task.of.run.ticket, core)
         else:
-            code = perform(task, stream.base.id, core)
+            code = perform_on(stream, task, core)
             core.failure.stream_id = stream.base.id
             core.failure.task_id = task.id
         if core.team:

@@ -6,7 +6,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, strcmp, strdup
 
 from ge_native.driver cimport rtError_t
-from ge_native.kernel_abi cimport GE_DEV_BINARY_MAGIC_HOST, geKernelDef
+from ge_native.kernel_abi cimport GE_DEV_BINARY_MAGIC_HOST, GE_KERNEL_ENQUEUES, geKernelDef
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
     create, destroy, fail, last_code, lock, missing, out_of_memory, require, sim, unlock,
@@ -114,7 +114,7 @@ cdef void destroy_image(Image *image) noexcept nogil:
     while image.functions:
         function = image.functions
         image.functions = function.next
-        function.run = NULL
+        function.run = function.enqueue = NULL
         destroy(&function.base)
     destroy(&image.base)
 
@@ -125,6 +125,21 @@ cdef rtError_t check_definition(const geKernelDef *kernel) noexcept nogil:
     if not kernel.name or not kernel.run:
         return missing("a kernel's name or its run function")
     return 0
+
+
+cdef void define(Function *function, const geKernelDef *kernel) noexcept nogil:
+    function.user_data = kernel.user_data
+    if kernel.flags & GE_KERNEL_ENQUEUES:
+        function.enqueue = kernel.run
+    else:
+        function.run = kernel.run
+
+
+cdef bint is_defined_as(const Function *function, const geKernelDef *kernel) noexcept nogil:
+    return (
+        (function.run == kernel.run or function.enqueue == kernel.run)
+        and function.user_data == kernel.user_data
+    )
 
 
 cdef rtError_t read_definitions(Image *image, const char *data, uint64_t length) noexcept nogil:
@@ -138,8 +153,7 @@ cdef rtError_t read_definitions(Image *image, const char *data, uint64_t length)
         function = NULL if check_definition(&kernel) else add_to_image(image, kernel.name)
         if not function:
             return last_code()
-        function.run = kernel.run
-        function.user_data = kernel.user_data
+        define(function, &kernel)
         offset += kernel.size
     return 0
 
@@ -319,10 +333,9 @@ cdef api rtError_t geCpuKernelRegister(
             return last_code()
         if not function.registrations:
             function.on_aicpu = True
-            function.user_data = kernel.user_data
-            function.run = kernel.run
+            define(function, kernel)
             sim.cpu_kernels += 1
-        elif function.run != kernel.run or function.user_data != kernel.user_data:
+        elif not is_defined_as(function, kernel):
             return fail(
                 codes.KERNEL_DUPLICATE, 'another kernel is registered as "%s"', function.base.name
             )
@@ -338,7 +351,7 @@ cdef api rtError_t geCpuKernelUnregister(const char *library, const char *name) 
     if function:
         function.registrations -= 1
         if not function.registrations:
-            function.run = NULL
+            function.run = function.enqueue = NULL
             sim.cpu_kernels -= 1
             if function.base.references == 1:
                 tdelete(function, &cpu_functions, order_functions)

@@ -3,6 +3,9 @@
 The calling thread takes a stream and runs it until it ends or has to wait. Other streams that are
 ready are offered to the caller's team as errands. With one core, one stream or a seed there is no
 such offer, and the caller runs the streams in turn without any locking.
+
+So it does for a model on a card, which takes note of the tasks in that order and does them together
+when the host needs a result.
 """
 
 from libc.stdint cimport uint32_t
@@ -10,10 +13,10 @@ from libc.string cimport memset
 
 from ge_native.driver cimport geTaskFailure
 from ge_native.sim cimport codes, state
-from ge_native.sim.branches cimport Destination, decide
+from ge_native.sim.branches cimport decide
 from ge_native.sim.core cimport blame, lock, next_live, sim, this_thread, unlock
 from ge_native.sim.dumps cimport write_dumps
-from ge_native.sim.memory cimport CAPTURE
+from ge_native.sim.memory cimport BY_HOST, CAPTURE
 from ge_native.sim.pool cimport Patience, disband, form_team, lend_a_hand, recruit, wait_a_little
 from ge_native.sim.port cimport (
     MILLISECOND, SECOND, add, coarse_now, load, load64, now, pthread_atfork, spin_lock, spin_unlock,
@@ -23,8 +26,10 @@ from ge_native.sim.queues cimport (
     await_news, begin_stall, describe_wait, end_stall, hostile_priority, nudge, queues,
     review_blocked, take_signal,
 )
-from ge_native.sim.state cimport Event, Function, Model, Stream, Task, geTaskTime
-from ge_native.sim.tasks cimport append, check_task, perform, remove, run_kernel
+from ge_native.sim.state cimport (
+    Destination, Event, Function, Model, Stream, Task, geTaskTime, on_card,
+)
+from ge_native.sim.tasks cimport append, check_task, perform_on, remove, run_kernel
 
 cdef enum:
     INTERRUPT_PERIOD = 100 * MILLISECOND
@@ -70,13 +75,17 @@ cdef void start_stream(Model *model, Stream *stream, uint32_t position) noexcept
         stream.restart_position = position
 
 
-cdef Flow stop_run(Model *model, Stream *stream, uint32_t task_id, Core *core) noexcept nogil:
+cdef Flow fail_run(Model *model, Core *core) noexcept nogil:
     """End the run with `core.failure`, unless it is ending already."""
     if swap_if(&model.state, state.IN_RUN, state.FAILING):
         model.failure = core.failure
-        model.failure.stream_id = stream.base.id
-        model.failure.task_id = task_id
     return HALT
+
+
+cdef Flow stop_run(Model *model, Stream *stream, uint32_t task_id, Core *core) noexcept nogil:
+    core.failure.stream_id = stream.base.id
+    core.failure.task_id = task_id
+    return fail_run(model, core)
 
 
 cdef void heed_interrupt(Model *model, Core *core) noexcept nogil:
@@ -137,7 +146,10 @@ cdef Flow wait(Model *model, Stream *stream, Event *event) noexcept nogil:
 
 cdef Flow branch(Model *model, Stream *stream, const Task *task, Core *core) noexcept nogil:
     cdef Destination destination
-    if decide(model, task, &destination, &core.failure):
+    if model.runner:
+        if sim.cards.decide(model, task, &destination, &core.failure):
+            return stop_run(model, stream, task.id, core)
+    elif decide(model, task, &destination, &core.failure):
         return stop_run(model, stream, task.id, core)
     if not destination.stream:
         return GO_ON
@@ -157,7 +169,7 @@ cdef Flow branch(Model *model, Stream *stream, const Task *task, Core *core) noe
 
 cdef Flow run_task(Model *model, Stream *stream, const Task *task, Core *core) noexcept nogil:
     if task.kind <= state.NOTHING:
-        if perform(task, stream.base.id, core):
+        if perform_on(stream, task, core):
             return stop_run(model, stream, task.id, core)
     elif task.kind == state.RECORD:
         record(model, <Event *>task.subject)
@@ -209,15 +221,31 @@ cdef Flow run_observed(Model *model, Stream *stream, const Task *task, Core *cor
     return GIVE_WAY if flow == GO_ON and model.seed else flow
 
 
+cdef Flow run_on_card(Model *model, Stream *stream, const Task *task, Core *core) noexcept nogil:
+    cdef bint dumped = task.flags & state.DUMPED and (model.dump != NULL or load(&model.has_plan))
+    if dumped or not sim.cards.defer(model, stream, task):
+        if sim.cards.flush(model, core):
+            return fail_run(model, core)
+    elif task.kind <= state.NOTHING:
+        return GO_ON
+    return run_observed(model, stream, task, core)
+
+
 cdef void run_stream(Model *model, Stream *stream, Core *core) noexcept nogil:
-    cdef bint observed = model.profiled or model.dump != NULL or model.seed or load(&model.has_plan)
+    cdef bint observed = (
+        model.profiled or model.dump != NULL or model.seed or load(&model.has_plan)
+        or model.runner != NULL
+    )
     cdef Flow flow = GO_ON
     cdef const Task *task
     while flow == GO_ON and stream.position < stream.count and load(&model.state) == state.IN_RUN:
         task = &stream.tasks[stream.position]
         stream.position += 1
         if observed:
-            flow = run_observed(model, stream, task, core)
+            if model.runner:
+                flow = run_on_card(model, stream, task, core)
+            else:
+                flow = run_observed(model, stream, task, core)
         elif task.kind != state.KERNEL:
             flow = run_task(model, stream, task, core)
         elif run_kernel(<Function *>task.subject, &task.of.launch, core):
@@ -345,12 +373,13 @@ cdef void clear_events(Model *model) noexcept nogil:
 cdef rtError_t recheck_memory(Model *model, geTaskFailure *failure) noexcept nogil:
     cdef Stream *stream = model.streams
     cdef uint32_t index
+    cdef int use = CAPTURE if on_card(&model.base) else CAPTURE | BY_HOST
     cdef rtError_t code
     lock()
     try:
         while stream:
             for index in range(stream.count):
-                code = check_task(&stream.tasks[index], CAPTURE)
+                code = check_task(&stream.tasks[index], use)
                 if code:
                     failure.stream_id = stream.base.id
                     failure.task_id = index
@@ -377,6 +406,7 @@ cdef void begin_run(Model *model, Core *core) noexcept nogil:
     while stream:
         stream.state = state.IDLE
         stream.restarts = 0
+        stream.index = index
         if model.seed:
             stream.priority = hostile_priority(model.seed, index)
         if model.profiled and stream.count:
@@ -385,7 +415,9 @@ cdef void begin_run(Model *model, Core *core) noexcept nogil:
             start_stream(model, stream, 0)
         stream = stream.sibling
         index += 1
-    if model.stream_count > 1 and core.limit > 1 and not model.seed and form_team(core):
+    if model.seed or model.runner:
+        return
+    if model.stream_count > 1 and core.limit > 1 and form_team(core):
         model.team = core.team
         model.team.errand = run_next_stream
         model.team.errand_subject = model
@@ -397,6 +429,8 @@ cdef rtError_t run(Model *model, Core *core) noexcept nogil:
         return blame(&core.failure, codes.MODEL_EXECUTE, "the model is no longer loaded")
     if model.checked_epoch != load(&sim.memory_epoch) and recheck_memory(model, &core.failure):
         return core.failure.code
+    if on_card(&model.base) and sim.cards.begin(model, core):
+        return core.failure.code
     begin_run(model, core)
     run_until_still(model, core)
     while model.blocked.first and load(&model.state) == state.IN_RUN:
@@ -404,6 +438,8 @@ cdef rtError_t run(Model *model, Core *core) noexcept nogil:
         run_until_still(model, core)
     if core.team:
         disband(core)
+    if model.runner and sim.cards.end(model, load(&model.state) == state.IN_RUN, core):
+        fail_run(model, core)
     cdef uint32_t outcome = load(&model.state)
     if outcome == state.IN_RUN:
         return 0

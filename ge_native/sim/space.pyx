@@ -12,6 +12,8 @@ from posix.mman cimport (
     PROT_READ, PROT_WRITE, madvise, mmap, munmap,
 )
 
+from ge_native.sim cimport state
+from ge_native.sim.core cimport out_of_memory, sim
 from ge_native.sim.port cimport tdelete, tfind, tsearch
 
 cdef extern from "<unistd.h>" nogil:
@@ -140,7 +142,33 @@ cdef Block *take_block(uint64_t size) noexcept nogil:
     return block
 
 
+cdef Block *take_card_block(int device, uint64_t size, Reach reach) noexcept nogil:
+    """A block of a card's memory, or of host memory pinned for it. Null means `fail` was called.
+
+    CUDA keeps its addresses apart from the host's, so one tree holds both.
+    """
+    cdef uint64_t start
+    if sim.cards.allocate(device, size, reach, &start):
+        return NULL
+    cdef Block *block = <Block *>calloc(1, sizeof(Block))
+    if block:
+        block.start = start
+        block.room = size
+        block.reach = reach
+        if tsearch(block, &tree, order_blocks):
+            return block
+    free(block)
+    sim.cards.free(device, start, reach)
+    out_of_memory()
+    return NULL
+
+
 cdef void recycle_block(Block *block) noexcept nogil:
+    if block.reach != state.HOST_ALONE:
+        tdelete(block, &tree, order_blocks)
+        sim.cards.free(block.device, block.start, block.reach)
+        free(block)
+        return
     cdef uint64_t room
     cdef int index = size_class(block.room, &room)
     if room >= LARGE:

@@ -34,7 +34,9 @@ cdef extern from "ge/driver.h" nogil:
     ctypedef void (*rtCallback_t)(void *) noexcept nogil
 
 cdef enum:
-    MAX_DEVICES = 64
+    MAX_DEVICES = 64  # of the simulator, and as many cards
+    FIRST_CARD = 64  # in these records, the cards' numbers follow those of the simulator's devices
+    DEVICE_SLOTS = 128
     MAX_CORES = 256
     OPTION_COUNT = 10
     MESSAGE_SIZE = 1024
@@ -71,6 +73,7 @@ cdef struct Context:
 cdef struct Function:
     Object base
     geKernelFn run  # null if there is nothing that the simulator could call
+    geKernelFn enqueue  # in its place, for a kernel with GE_KERNEL_ENQUEUES
     void *user_data
     Function *next  # in its image
     uint32_t registrations  # of an AI CPU kernel
@@ -96,6 +99,7 @@ cdef struct Event:
     uint32_t fired  # atomic; a notify counts its signals here
     bint shared  # used beyond one model, so another thread may be waiting or about to record
     bint recorded_by_model
+    bint awaited_by_model
     uint64_t model  # the first that captured it
     uint64_t time
     # What the host has issued on plain streams, which decides the record that a wait means.
@@ -148,6 +152,7 @@ cdef enum TaskFlag:
     OWN_SM_DESC = 4
     HOST_SOURCE = 8
     HOST_TARGET = 16
+    CARD_ARGS = 32  # the host cannot read the args in place
 
 cdef enum MemoryKind:
     DEVICE_MEMORY
@@ -155,11 +160,18 @@ cdef enum MemoryKind:
     PINNED_MEMORY
     STAGED_MEMORY
 
+# Who can read some memory.
+cdef enum Reach:
+    HOST_ALONE
+    HOST_AND_CARD
+    CARD_ALONE
+
 cdef struct Block:
     uint64_t start
     uint64_t room
     uint64_t size  # 0 once it is freed
     MemoryKind kind
+    Reach reach
     int32_t device
     uint64_t context
     bint captured  # a model may refer to it
@@ -272,6 +284,7 @@ cdef struct Stream:
     uint32_t position
     uint32_t restarts
     uint32_t restart_position
+    uint32_t index  # among the model's streams
     bint is_head
     uint64_t priority
     # Plain
@@ -305,6 +318,7 @@ cdef struct Model:
     uint32_t loaded  # atomic
     uint32_t has_plan  # atomic: a stream of it may have dumps
     bint profiled
+    void *runner  # the card's own record of a model on a card
     uint32_t cores
     uint32_t stream_count
     uint32_t checked_epoch
@@ -409,11 +423,37 @@ cdef struct Device:
     uint64_t bytes
     uint64_t live[<int>KIND_COUNT]
 
+# Where a task sends control.
+cdef struct Destination:
+    Stream *stream  # null if control goes on to the next task
+    uint32_t position
+
+# All that differs on a real card. Every argument has been checked.
+cdef struct Cards:
+    # These need not have the lock and never take it. They report through `fail`.
+    rtError_t (*allocate)(int device, uint64_t size, Reach reach, uint64_t *start) noexcept nogil
+    void (*free)(int device, uint64_t start, Reach reach) noexcept nogil
+    rtError_t (*memory_info)(int device, size_t *spare, size_t *total) noexcept nogil
+    rtError_t (*copy)(int device, void *target, const void *source, uint64_t size) noexcept nogil
+    rtError_t (*fill)(int device, void *target, uint32_t value, uint64_t size) noexcept nogil
+    void (*forget)(Model *model) noexcept nogil
+    # These are called without the lock, and report in `core.failure`.
+    rtError_t (*perform)(const Task *task, Stream *stream, Core *core) noexcept nogil
+    rtError_t (*decide)(
+        Model *model, const Task *task, Destination *destination, geTaskFailure *failure
+    ) noexcept nogil
+    rtError_t (*begin)(Model *model, Core *core) noexcept nogil
+    # Takes note of a task, if it can pass before the work that has been deferred is done.
+    bint (*defer)(Model *model, Stream *stream, const Task *task) noexcept nogil
+    rtError_t (*flush)(Model *model, Core *core) noexcept nogil
+    rtError_t (*end)(Model *model, bint complete, Core *core) noexcept nogil
+
 cdef struct Simulator:
     uint64_t options[OPTION_COUNT]
+    const Cards *cards  # null until the CUDA driver is opened
     uint32_t memory_epoch  # atomic: changes when memory that a model may refer to goes away
     char padding[128]
-    Device devices[MAX_DEVICES]
+    Device devices[DEVICE_SLOTS]
     uint64_t queued_tasks[2]  # by the era in which they were issued
     bint era
     uint64_t default_streams
@@ -422,3 +462,12 @@ cdef struct Simulator:
     uint64_t host_ranges
     uint64_t allocations
     uint64_t bytes
+
+
+cdef inline bint on_card(const Object *subject) noexcept nogil:
+    return subject.device >= FIRST_CARD
+
+
+cdef inline int device_number(int slot) noexcept nogil:
+    """The number by which callers know a device."""
+    return slot - FIRST_CARD if slot >= FIRST_CARD else slot

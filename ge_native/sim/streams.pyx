@@ -8,7 +8,7 @@ from ge_native.sim.core cimport (
     create_here, current_context, destroy, fail, find, last_code, lock, missing, noun,
     out_of_memory, require, sim, this_thread, unlock,
 )
-from ge_native.sim.memory cimport CAPTURE, READ
+from ge_native.sim.memory cimport BY_HOST, CAPTURE, READ
 from ge_native.sim.queues cimport drain, enqueue, nudge, synchronize
 from ge_native.sim.tasks cimport check_task, drop_task, new_task
 
@@ -75,11 +75,13 @@ cdef rtError_t admit(Stream *stream, const Task *task) noexcept nogil:
     if subject and subject.kind != state.FUNCTION and subject.device != stream.base.device:
         return fail(
             codes.STREAM_CONTEXT, "the %s is on device %d, but stream %u is on device %d",
-            noun(subject.kind), subject.device, id, stream.base.device
+            noun(subject.kind), state.device_number(subject.device), id,
+            state.device_number(stream.base.device)
         )
     if held >= sim.options[state.GE_OPTION_MAX_TASKS]:
         return fail(codes.STREAM_TASK_FULL, "stream %u is full: it holds %lu tasks", id, held)
-    return check_task(task, CAPTURE if stream.model else READ)
+    cdef int use = CAPTURE if stream.model else READ
+    return check_task(task, use if state.on_card(&stream.base) else use | BY_HOST)
 
 
 cdef rtError_t submit(Stream *stream, Task *task) noexcept nogil:

@@ -3,12 +3,24 @@ from libc.stdint cimport int32_t, uint32_t
 from ge_native.driver cimport rtError_t
 from ge_native.kernel_abi cimport geKernelFn
 from ge_native.sim.pool cimport share_blocks
-from ge_native.sim.state cimport Core, Function, Launch, Stream, StreamList, Task, TaskKind
+from ge_native.sim.state cimport (
+    Core, Function, Launch, Stream, StreamList, Task, TaskKind, Transfer,
+)
+
+# Runs one member of a super kernel.
+ctypedef rtError_t (*Launcher)(
+    const Function *function, const Launch *launch, void *data, Core *core
+) noexcept nogil
 
 cdef Task new_task(TaskKind kind) noexcept nogil
 cdef rtError_t check_task(const Task *task, int use) noexcept nogil
+cdef rtError_t check_transfer(const Transfer *transfer, int flags, int use) noexcept nogil
+cdef rtError_t run_members(
+    const Launch *whole, Launcher launcher, void *data, Core *core
+) noexcept nogil
 cdef void drop_task(Task *task) noexcept nogil
 cdef rtError_t perform(const Task *task, uint32_t stream_id, Core *core) noexcept nogil
+cdef rtError_t perform_on(Stream *stream, const Task *task, Core *core) noexcept nogil
 cdef rtError_t kernel_failed(const Function *function, int32_t result, Core *core) noexcept nogil
 
 

@@ -10,14 +10,14 @@ from ge_native.driver cimport (
 )
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
-    blame, explain, fail, find, lock, missing, release, this_thread, unlock,
+    blame, explain, fail, find, lock, missing, release, sim, this_thread, unlock,
 )
 from ge_native.sim.memory cimport (
-    ANY_KIND, READ, WRITE, check_device_range, check_host_range, discard_staged,
+    ANY_KIND, BY_HOST, WRITE, check_device_range, check_host_range, discard_staged,
 )
 from ge_native.sim.port cimport now
 from ge_native.sim.reduce cimport reduce
-from ge_native.sim.state cimport Branch, Transfer
+from ge_native.sim.state cimport Branch
 
 cdef extern from "ge/driver.h":
     ctypedef struct rtLabelDevInfo:
@@ -94,10 +94,13 @@ cdef rtError_t check_members(const Launch *whole, int use) noexcept nogil:
     cdef Launch launch
     if args.table_size % sizeof(geSuperKernelEntry):
         return fail(codes.PARAM_INVALID, "%lu bytes are not a table of members", args.table_size)
-    cdef rtError_t code = check_device_range("members", <void *>args.table, args.table_size, use)
+    cdef rtError_t code = check_device_range(
+        "members", <void *>args.table, args.table_size, use | BY_HOST
+    )
     if not code and args.launches:
         code = check_device_range(
-            "members' launches", <void *>args.launches, count * sizeof(geSuperKernelLaunch), use
+            "members' launches", <void *>args.launches, count * sizeof(geSuperKernelLaunch),
+            use | BY_HOST
         )
     for index in range(count):
         if code:
@@ -139,7 +142,7 @@ cdef rtError_t check_task(const Task *task, int use) noexcept nogil:
     if task.kind == state.KERNEL:
         return check_launch(&task.of.launch, task.flags, use)
     if task.kind == state.SUPER_KERNEL:
-        code = check_launch(&task.of.launch, task.flags, use)
+        code = check_launch(&task.of.launch, task.flags, use | BY_HOST)
         return code or check_members(&task.of.launch, use)
     if task.kind == state.COPY or task.kind == state.REDUCE:
         return check_transfer(transfer, task.flags, use)
@@ -162,6 +165,10 @@ cdef rtError_t kernel_failed(const Function *function, int32_t result, Core *cor
             &core.failure, codes.FEATURE_NOT_SUPPORT,
             'kernel "%s" is code for an Ascend chip, which the simulator does not execute', name
         )
+    if not result and function.enqueue:
+        return blame(
+            &core.failure, codes.FEATURE_NOT_SUPPORT, 'kernel "%s" needs a CUDA device', name
+        )
     if not result:
         return blame(&core.failure, codes.KERNEL_LOOKUP, 'kernel "%s" is not registered', name)
     core.failure.cause[GE_ERROR_TEXT_SIZE - 1] = 0
@@ -173,7 +180,15 @@ cdef rtError_t kernel_failed(const Function *function, int32_t result, Core *cor
     return core.failure.code
 
 
-cdef rtError_t run_members(const Launch *whole, Core *core) noexcept nogil:
+cdef rtError_t run_on_cores(
+    const Function *function, const Launch *launch, void *_data, Core *core
+) noexcept nogil:
+    return run_kernel(function, launch, core)
+
+
+cdef rtError_t run_members(
+    const Launch *whole, Launcher launcher, void *data, Core *core
+) noexcept nogil:
     cdef geSuperKernelArgs args = super_kernel_args(whole)
     cdef Function *function
     cdef Launch launch
@@ -182,7 +197,7 @@ cdef rtError_t run_members(const Launch *whole, Core *core) noexcept nogil:
     for index in range(args.table_size // sizeof(geSuperKernelEntry)):
         function = read_member(&args, index, whole, &launch)
         if function:
-            code = run_kernel(function, &launch, core)
+            code = launcher(function, &launch, data, core)
         else:
             code = blame(&core.failure, codes.KERNEL_LOOKUP, "member %lu is not registered", index)
         if code:
@@ -196,7 +211,7 @@ cdef rtError_t copy_indirectly(const Transfer *cells, Core *core) noexcept nogil
     memcpy(&transfer.target, cells.target, sizeof(void *))
     memcpy(&transfer.source, cells.source, sizeof(void *))
     lock()
-    cdef rtError_t code = check_transfer(&transfer, 0, READ)
+    cdef rtError_t code = check_transfer(&transfer, 0, BY_HOST)
     unlock()
     if code:
         return blame(&core.failure, code, "%s", this_thread().message)
@@ -222,7 +237,7 @@ cdef rtError_t perform(const Task *task, uint32_t stream_id, Core *core) noexcep
     if task.kind == state.KERNEL:
         return run_kernel(<Function *>task.subject, &task.of.launch, core)
     if task.kind == state.SUPER_KERNEL:
-        return run_members(&task.of.launch, core)
+        return run_members(&task.of.launch, run_on_cores, NULL, core)
     if task.kind == state.TRACE:
         add_trace_point(&task.of.mark, stream_id)
     if task.kind >= state.TRACE or transfer.size == 0:
@@ -236,6 +251,13 @@ cdef rtError_t perform(const Task *task, uint32_t stream_id, Core *core) noexcep
     else:
         reduce(transfer)
     return 0
+
+
+cdef rtError_t perform_on(Stream *stream, const Task *task, Core *core) noexcept nogil:
+    """`perform`, on whichever kind of device the stream belongs to."""
+    if state.on_card(&stream.base) and task.kind < state.TRACE:
+        return sim.cards.perform(task, stream, core)
+    return perform(task, stream.base.id, core)
 
 
 cdef api rtError_t geTakeTracePoints(

@@ -61,6 +61,8 @@ extern "C" {
 #define GE_DRIVER_ZERO_COPY 1U
 /* Kernels are geKernelDef functions. */
 #define GE_DRIVER_HOST_KERNELS 2U
+/* Kernels may have GE_KERNEL_ENQUEUES. Args may lie in memory that geHostRegister has been given. */
+#define GE_DRIVER_CUDA 4U
 
 /* In both tables no member is null: what a driver lacks answers FEATURE_NOT_SUPPORT. */
 typedef struct geDriverExtensions {

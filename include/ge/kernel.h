@@ -19,6 +19,19 @@ extern "C" {
 /* Bytes of scratch memory that each core has at least. */
 #define GE_SCRATCH_SIZE 4194304
 
+/* geKernelDef.flags: `run` launches work on a CUDA card, and does none itself. It is called once
+ * for the whole launch, with the card's context current, and only enqueues on `stream`, which may
+ * be capturing. What it enqueues may depend on nothing but the bytes of args and block_dim: while
+ * those repeat, a graph is replayed and `run` is not called. */
+#define GE_KERNEL_ENQUEUES 1U
+
+/* How device code fails its task: it writes the launch's fault_tag, and any value, here. `run` is
+ * then called again, with a null stream, to put the value into words in `error`. */
+typedef struct geFault {
+    uint64_t tag;
+    int64_t value;
+} geFault;
+
 /* What one block of a launch sees. Blocks run in any order, on any core, at the same time. */
 typedef struct geLaunchContext {
     uint32_t size;          /* of this record */
@@ -33,6 +46,10 @@ typedef struct geLaunchContext {
     void *user_data;        /* geKernelDef.user_data */
     char *error;            /* a failing block writes its cause here, NUL-terminated */
     uint32_t error_size;
+    /* Only for a kernel with GE_KERNEL_ENQUEUES */
+    void *stream;   /* a CUstream */
+    geFault *fault; /* at the same address for the host and the card */
+    uint64_t fault_tag;
 } geLaunchContext;
 
 /* Runs one block. Any result but 0 fails the task. */
@@ -90,7 +107,7 @@ typedef int32_t (*geTilingFn)(geTiling *tiling);
 
 typedef struct geKernelDef {
     uint32_t size; /* of this record, and so the stride of an array of them */
-    uint32_t flags; /* 0 */
+    uint32_t flags; /* 0 or GE_KERNEL_ENQUEUES */
     const char *name; /* the device symbol given to rtFunctionRegister */
     geKernelFn run;
     geTilingFn tile; /* null for a kernel that is only launched through rt* */

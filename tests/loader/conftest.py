@@ -1,6 +1,7 @@
 import pytest
 
 from ge.rt import open_driver
+from tests.cuda.card import find_card
 from tests.loader.support import Bench, private_driver
 
 
@@ -17,7 +18,11 @@ def bench():
     yield from _bench(open_driver())
 
 
-@pytest.fixture(params=["zero copy", "copying"])
+@pytest.fixture(params=["zero copy", "copying", "cuda"])
 def any_bench(request):
-    """Also a device that cannot use host memory in place."""
-    yield from _bench(open_driver() if request.param == "zero copy" else private_driver(False))
+    """Also devices that cannot use host memory in place."""
+    if request.param == "cuda":
+        with find_card().guarded():
+            yield from _bench(open_driver("cuda"))
+    else:
+        yield from _bench(open_driver() if request.param == "zero copy" else private_driver(False))

@@ -1,6 +1,6 @@
 import ctypes
 import re
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +8,7 @@ import pytest
 from build_support import headers
 from ge import rt
 from ge.rt import config, tables
+from tests.cuda.card import find_card
 from tests.rt.support import HERE, ROOT, Rig, build_library
 
 GENERATIONS = ("r1.5", "2025")
@@ -77,10 +78,14 @@ def sim(kernel_library):
     yield from checked_rig(rt.open_driver(), kernel_library)
 
 
-@pytest.fixture(params=["cpu", *GENERATIONS])
-def rig(request, vendors, kernel_library):
+@pytest.fixture(params=["cpu", "cuda", *GENERATIONS])
+def rig(request, kernel_library):
     """Each driver in turn."""
-    driver = rt.open_driver() if request.param == "cpu" else vendors[request.param].driver
-    for rig in checked_rig(driver, kernel_library):
-        rig.generation = request.param
-        yield rig
+    with find_card().guarded() if request.param == "cuda" else nullcontext():
+        if request.param in GENERATIONS:
+            driver = request.getfixturevalue("vendors")[request.param].driver
+        else:
+            driver = rt.open_driver(request.param)
+        for rig in checked_rig(driver, kernel_library):
+            rig.generation = request.param
+            yield rig

@@ -119,6 +119,13 @@ class Rig(ExitStack):
         self.write(address, *values)
         return address
 
+    def shared_cell(self):
+        """A zero that a kernel can watch while it runs. On a card, host kernels work on copies."""
+        address = self.driver.malloc_managed(8)
+        self.callback(self.driver.free_managed, address)
+        self.write(address, 0)
+        return address
+
     def write(self, address, *values):
         self.driver.write(address, struct.pack(f"{len(values)}q", *values))
 
@@ -157,7 +164,7 @@ class Rig(ExitStack):
 
     def hold(self, stream):
         """Keep a stream busy until the returned function is called."""
-        gate = self.cells(0)
+        gate = self.shared_cell()
         self.launch("meet", stream, gate, 2)
         return lambda: self.write(gate, 2)
 

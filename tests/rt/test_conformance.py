@@ -43,18 +43,18 @@ def test_chip_name_can_be_set(rig):
 
 
 def test_sets_are_counted_and_the_last_reset_frees(rig):
-    table = rig.driver.table
+    table, last = rig.driver.table, rig.ask("rtGetDeviceCount", ...) - 1
 
     def work():
         handle, device = ffi.new("void *[2]"), ffi.new("int32_t *")
         assert table.rtStreamCreate(handle, 0) == rt.ACL_ERROR_RT_CONTEXT_NULL
-        assert table.rtSetDevice(5) == table.rtSetDevice(5) == 0
+        assert table.rtSetDevice(last) == table.rtSetDevice(last) == 0
         assert table.rtStreamCreate(handle, 0) == table.rtMalloc(handle + 1, 64, 0) == 0
         assert table.rtMemsetAsync(handle[1], 64, 0, 64, ffi.NULL) == 0
         assert in_new_thread(lambda: table.rtGetDevice(device)) == rt.ACL_ERROR_RT_CONTEXT_NULL
-        assert table.rtDeviceReset(5) == 0
-        assert (table.rtGetDevice(device), device[0], table.rtStreamQuery(handle[0])) == (0, 5, 0)
-        assert table.rtDeviceReset(5) == 0
+        assert table.rtDeviceReset(last) == table.rtStreamQuery(handle[0]) == 0
+        assert (table.rtGetDevice(device), device[0]) == (0, last)
+        assert table.rtDeviceReset(last) == 0
         assert table.rtStreamQuery(handle[0]) == rt.ACL_ERROR_RT_INVALID_HANDLE
         assert table.rtFree(handle[1]) != 0
         assert table.rtGetDevice(device) == rt.ACL_ERROR_RT_CONTEXT_NULL
@@ -63,11 +63,11 @@ def test_sets_are_counted_and_the_last_reset_frees(rig):
 
 
 def test_a_driver_leaves_the_threads_own_context_current(rig):
-    table = rig.driver.table
+    table, last = rig.driver.table, rig.ask("rtGetDeviceCount", ...) - 1
 
     def work():
         contexts = ffi.new("void *[2]")
-        assert table.rtCtxCreateEx(contexts, rt.RT_CTX_GEN_MODE, 1) == 0
+        assert table.rtCtxCreateEx(contexts, rt.RT_CTX_GEN_MODE, last) == 0
         rig.memory(8)
         assert table.rtCtxGetCurrent(contexts + 1) == 0
         assert contexts[0] == contexts[1]
@@ -117,7 +117,9 @@ def test_kinds_of_memory(rig, allocate, extra, free, kind):
         rig.ask(allocate, ..., 2**64 - 1, *extra)
 
 
-def test_free_memory_is_accounted(rig):
+def test_free_memory_is_accounted(rig, request):
+    if rig.generation == "cuda":
+        request.applymarker(pytest.mark.xfail(reason="a card counts its memory in pages of 2 MiB"))
     free, total = rig.driver.memory_info()
     rig.memory(4096)
     assert rig.driver.memory_info() == (free - 4096, total)
@@ -162,7 +164,7 @@ def test_host_args_and_staged_copies_are_read_during_the_call(rig):
 
 @pytest.mark.parametrize("wait", ["rtDeviceSynchronize", "rtCtxSynchronize"])
 def test_streams_run_at_the_same_time(rig, wait):
-    arrived = rig.cells(0)
+    arrived = rig.shared_cell()
     for stream in (0, rig.stream(), rig.stream()):
         rig.launch("meet", stream, arrived, 3)
     rig.call(wait)

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from ge import rt
-from ge.errors import ArgumentError, UnsupportedError
+from ge.errors import ArgumentError
 from ge.rt import address_of, ffi, host, tables
 from tests.rt.support import fails_with
 
@@ -16,8 +16,6 @@ def test_device_names():
     for name in ("gpu", "cpu:", "cpu:-1", "cpu:x", "cpu:99999999999", "", None):
         with pytest.raises(ArgumentError, match="no device"):
             rt.open_driver(name)
-    with pytest.raises(UnsupportedError, match="CUDA"):
-        rt.open_driver("cuda:1")
     with fails_with("INVALID_DEVICEID"):
         rt.open_driver("cpu:64")
 

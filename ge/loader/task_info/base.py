@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from ge.errors import ArgumentError, DeviceError, GeError, ModelError, Status, describe_node
+from ge.loader.memory import Operands
 from ge.loader.streams import resolve_stream
 from ge.model.descs import OpDesc
 from ge.model.tasks import TaskDef
@@ -16,6 +17,7 @@ from ge.rt import TaskError
 from ge_native.loader.args import Args
 
 if TYPE_CHECKING:
+    from ge.loader.card_work import Stage
     from ge.loader.davinci_model import DavinciModel
 
 ADDRESS_SIZE = 8
@@ -33,6 +35,7 @@ class TaskInfo(ABC):
     _ready = False
     _cells = (0, 0)
     _reserved: Args | None = None
+    _stage: Stage | None = None
     _undo: ExitStack | None = None
 
     def calculate_args(self, task_def: TaskDef, model: DavinciModel) -> int:
@@ -60,8 +63,18 @@ class TaskInfo(ABC):
     def distribute(self) -> None:
         self._require_ready()
         self.model.super_kernel.launch()  # nothing may overtake the launches that are held back
+        self._record()
+
+    def _record(self, *, needs_ids: bool = False) -> None:
+        if self._stage:
+            self._stage.inward.launch(self.stream)
         self._distribute()
-        self.read_ids()
+        if needs_ids:
+            self.task_id, self.stream_id = self.model.driver.last_task()
+        else:
+            self.read_ids()
+        if self._stage:
+            self._stage.outward.launch(self.stream)
 
     def update_args(self) -> None:
         """For a known node: write the task's current addresses, for the model to upload."""
@@ -111,6 +124,14 @@ class TaskInfo(ABC):
     def _new_args(self, size: int) -> Args:
         reserved, self._reserved = self._reserved, None
         return reserved if reserved and reserved.size == size else self.model.pool.allocate(size)
+
+    def _use_on_host(self, operands: Operands) -> None:
+        """Declare that host code works on these operands. On a card, it gets copies of them."""
+        if self.model.card:
+            self._stage = self.model.card.stage(operands, self.stream)
+
+    def _add_addresses(self, args: Args, offset: int, first: int, count: int) -> None:
+        (self._stage or self.model.binder).add_addresses(args, offset, first, count)
 
     def _find_op(self, index: int, status: int = Status.INTERNAL_ERROR) -> OpDesc:
         self.op = self.model.op_list.get(index)

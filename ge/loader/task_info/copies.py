@@ -19,6 +19,7 @@ from ge_native.loader.copy_kernel import COPY_KERNEL
 from ge_native.loader.layout import BY_VALUE, READS, WRITES
 
 if TYPE_CHECKING:
+    from ge.loader.card_work import Copies
     from ge.loader.davinci_model import DavinciModel
 
 _PAIR_SIZE = 2 * ADDRESS_SIZE
@@ -29,6 +30,7 @@ class MemcpyAsyncTaskInfo(TaskInfo):
 
     _always_indirect = False
     _launch: int | None = None
+    _on_card: Copies | None = None
 
     def _args_size(self, task_def: TaskDef, model: DavinciModel) -> int:
         return _PAIR_SIZE
@@ -58,6 +60,9 @@ class MemcpyAsyncTaskInfo(TaskInfo):
             model.binder.add_addresses(self.args, 0, self._source, 2)
 
     def _init_kernel(self, op: OpDesc) -> None:
+        if self.model.card:
+            self._on_card = self.model.card.sized_copy(self._source)
+            return
         binder = self.model.binder
         self._stub = self.model.kernels.stub(COPY_KERNEL)
         self.args = self._new_args(_PAIR_SIZE + ADDRESS_SIZE)
@@ -69,6 +74,9 @@ class MemcpyAsyncTaskInfo(TaskInfo):
 
     def _distribute(self) -> None:
         driver, layout = self.model.driver, self.model.layout
+        if self._on_card:
+            self._on_card.launch(self.stream)
+            return
         if self._launch is not None:
             driver.kernel_launch(self._stub, 1, self.args.address, self.args.size, self.stream)
             return
@@ -82,7 +90,8 @@ class MemcpyAsyncTaskInfo(TaskInfo):
             driver.memcpy_async(target, self._count, source, self._count, kind, self.stream)
 
     def read_ids(self) -> None:
-        if self._launch is not None or self._count:  # an empty copy records nothing
+        """An empty copy records nothing."""
+        if self._on_card or self._launch is not None or self._count:
             super().read_ids()
 
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ge import rt
-from ge.errors import ModelError, Status
+from ge.errors import ModelError, Status, UnsupportedError
 from ge.loader import attrs
 from ge.loader.dump import DumpedTask
+from ge.loader.kernels import enqueues
 from ge.loader.memory import Operands, uses_on_chip_memory
 from ge.loader.task_info.base import ADDRESS_SIZE, TaskInfo
 from ge.loader.task_info.ext_info import ExtInfo
@@ -18,10 +19,11 @@ from ge.model.descs import OpDesc, TensorDesc
 from ge.model.tasks import KernelDef, KernelType, TaskDef
 from ge.rt import TaskError
 from ge_native.loader.args import Args, relocate_sm_desc
-from ge_native.loader.callbacks import token_for
+from ge_native.loader.callbacks import PLANNED_KERNEL, token_for
 from ge_native.loader.layout import FEATURE_MAP, WEIGHTS
 
 if TYPE_CHECKING:
+    from ge.loader.card_work import PlannedKernel
     from ge.loader.davinci_model import DavinciModel
 
 PYTHON_LIBRARY = "ge.ops"  # the so_name of a task that runs in Python
@@ -48,7 +50,7 @@ class KernelTaskInfo(TaskInfo):
     _block_dim = 1
     _flags = 0
     _cpu_kernel: tuple[str, str] | None = None  # library and name
-    _python: PythonKernel | None = None
+    _python: PythonKernel | PlannedKernel | None = None
     _ext_info: ExtInfo | None = None
     _dumped: DumpedTask | None = None
 
@@ -115,20 +117,42 @@ class KernelTaskInfo(TaskInfo):
             raise ModelError(cause, status=_FAILED)
         if native:
             # Its kernel trusts its args, so none of their bytes come from the definition.
-            definition = model.kernels.definition(op, tiled=True)
-            self.stub = model.kernels.stub(definition)
-            offset, args = 0, self._new_args(ADDRESS_SIZE * (operands.total + 1))
-            params = op.attrs.get("_kernel_params", ())
-            self.tiled_launch = model.binder.add_launch(definition, args, operands, params)
-            self.args = args
+            planned = model.engine == "cuda" and "_kernel_library" not in op.attrs
+            self.args = args = (self._planned_args if planned else self._tiled_args)(op, operands)
+            offset = 0
         else:
             args = self._load_args(kernel)
             if kernel.context.is_flowtable:
                 self.flowtable = model.pool.store(_flowtable(kernel))
                 args.write_address(end - ADDRESS_SIZE, self.flowtable.address)
-        model.binder.add_addresses(args, offset, operands.first, operands.total)
+        self._add_addresses(args, offset, operands.first, operands.total)
         if model.dumper:
             self._dump_through(op, operands, args.address + offset)
+
+    def _tiled_args(self, op: OpDesc, operands: Operands) -> Args:
+        model = self.model
+        definition = model.kernels.definition(op, tiled=True)
+        self.stub = model.kernels.stub(definition)
+        if model.card and enqueues(definition):
+            args = self._new_args(ADDRESS_SIZE * (operands.total + 2))
+            model.card.stamp(args, ADDRESS_SIZE * operands.total)
+        else:
+            args = self._new_args(ADDRESS_SIZE * (operands.total + 1))
+            self._use_on_host(operands)
+        params = op.attrs.get("_kernel_params", ())
+        self.tiled_launch = model.binder.add_launch(definition, args, operands, params)
+        return args
+
+    def _planned_args(self, op: OpDesc, operands: Operands) -> Args:
+        model = self.model
+        if not model.card:
+            raise UnsupportedError(
+                f"its kernel is for CUDA, which the device {model.driver.name} cannot run",
+                remedy="open the model with ge.load, which compiles it for the device",
+            )
+        self.stub, self._block_dim = model.kernels.stub(PLANNED_KERNEL), 1
+        self._python = kernel = model.card.planned_kernel(op, operands, self.stream)
+        return kernel.args
 
     def update_l2_data(self, kernel: KernelDef) -> None:
         """Put the sm_desc in managed memory, and keep its mirrors with the feature map."""
@@ -157,6 +181,7 @@ class KernelTaskInfo(TaskInfo):
         if len(offsets) < _CUSTOM_POINTERS:
             raise ModelError(f"it has {len(offsets)} args offsets, not {_CUSTOM_POINTERS}")
         operands = model.memory.operands(op, workspaces=False)
+        self._use_on_host(operands)
         arrays = self.store_input_output_tensor(operands, op.input_descs, op.output_descs)
         if "opattr" not in op.attrs:
             raise ModelError('its op lacks the attribute "opattr"', status=_FAILED)
@@ -200,7 +225,7 @@ class KernelTaskInfo(TaskInfo):
             for axis, dim in enumerate(desc.shape):
                 binder.add_size(records, start + _CUSTOM_DIMS + 4 * axis, 4, dim)
         addresses = binder.pool.allocate(ADDRESS_SIZE * len(descs))
-        binder.add_addresses(addresses, 0, first, len(descs))
+        self._add_addresses(addresses, 0, first, len(descs))
         return records.address, addresses.address
 
     # AI_CPU and CUST_AI_CPU
@@ -214,8 +239,9 @@ class KernelTaskInfo(TaskInfo):
         if kernel.so_name == PYTHON_LIBRARY:
             self._cpu_kernel = model.kernels.cpu_kernel()
             self.args = args = self._new_args(end + ADDRESS_SIZE)
-            self._python = PythonKernel(op, model.layout, operands, args, _AI_CPU_HEAD.size, custom)
-            self._python.bind(model.kernels.references)
+            python = PythonKernel(op, model.layout, operands, args, _AI_CPU_HEAD.size, custom)
+            python.bind(model.kernels.references)
+            self._python = python
             args.write(0, _AI_CPU_HEAD.pack(args.size, operands.total, 0, 0))
             args.write_address(end, token_for(self._python))
         else:
@@ -225,7 +251,8 @@ class KernelTaskInfo(TaskInfo):
             else:
                 self._cpu_kernel = model.kernels.cpu_library(kernel.so_name), kernel.kernel_name
             args = self._load_args(kernel)
-        model.binder.add_addresses(args, _AI_CPU_HEAD.size, operands.first, operands.total)
+        self._use_on_host(operands)
+        self._add_addresses(args, _AI_CPU_HEAD.size, operands.first, operands.total)
         self._flags = rt.RT_KERNEL_CUSTOM_AICPU if custom else 0
         self.init_aicpu_task_ext_info(kernel.kernel_ext_info)
         self._dump_through(op, operands, args.address + _AI_CPU_HEAD.size)
@@ -332,11 +359,8 @@ class KernelTaskInfo(TaskInfo):
     def launch(self) -> None:
         """Record the kernel as a task of its own."""
         model = self.model
-        self._distribute()
-        if self._dumped or (model.dynamic and self.tiled_launch is not None):
-            self.task_id, self.stream_id = model.driver.last_task()  # here they are essential
-        else:
-            self.read_ids()
+        retiled = model.dynamic and self.tiled_launch is not None
+        self._record(needs_ids=retiled or self._dumped is not None)
         if self.tiled_launch is not None:
             model.binder.launched_as(self.tiled_launch, self.stream, self.task_id)
         if self._dumped and model.dumper:

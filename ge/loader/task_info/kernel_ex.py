@@ -43,7 +43,8 @@ class KernelExTaskInfo(TaskInfo):
         self._store_definition(op, kernel.task_info)
         operands = model.memory.operands(op, workspaces=False)
         addresses = self._new_args(ADDRESS_SIZE * operands.total)
-        model.binder.add_addresses(addresses, 0, operands.first, operands.total)
+        self._use_on_host(operands)
+        self._add_addresses(addresses, 0, operands.first, operands.total)
         self.args.write_address(_ADDRESSES, addresses.address)
 
         self._ext_info = ExtInfo(self, op, kernel.kernel_ext_info)

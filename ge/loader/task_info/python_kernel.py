@@ -110,16 +110,20 @@ class PythonKernel:
         return array
 
     def take_failure(self) -> BaseException | None:
-        """What the latest call raised, as a GeError that names the node."""
         original, self._failure = self._failure, None
-        if not isinstance(original, Exception):
-            return original  # an interrupt is not the node's fault
-        if isinstance(original, GeError):
-            error = copy.copy(original)
-        else:
-            error = GeError(f"{type(original).__name__}: {original}")
-        error.__cause__ = original
-        return error.at(describe_node(self._op.name, self._op.type))
+        return failure_of(self._op, original)
+
+
+def failure_of(op: OpDesc, original: BaseException | None) -> BaseException | None:
+    """What an op's Python code has raised, as a GeError that names the node."""
+    if not isinstance(original, Exception):
+        return original  # an interrupt is not the node's fault
+    if isinstance(original, GeError):
+        error = copy.copy(original)
+    else:
+        error = GeError(f"{type(original).__name__}: {original}")
+    error.__cause__ = original
+    return error.at(describe_node(op.name, op.type))
 
 
 def _substitute(value: Any, of_reg: Callable[[Reg], Any]) -> Any:

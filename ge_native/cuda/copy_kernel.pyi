@@ -1,0 +1,1 @@
+COPY_KERNEL: int  # the address of a geKernelDef

@@ -1,0 +1,1 @@
+"""Only C functions live here; see ge_native.sim.functions."""
