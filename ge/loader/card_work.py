@@ -264,4 +264,3 @@ class Stage:
         for i in range(outputs):
             self.outward.args.write_address(_WORD * i, base + self._offsets[inputs + i])
             self.outward.set_size(i, self._layout.byte_count(first + inputs + i))
-

@@ -270,6 +270,9 @@ class KernelTaskInfo(TaskInfo):
         self.set_context(kernel)
         if kernel.context.is_flowtable:
             _flowtable(kernel)
+            if self.model.card:
+                cause = "nothing tells a card which memory to copy for a CCE kernel's flowtable"
+                raise UnsupportedError(cause, remedy='load the model with device="cpu"')
         self.update_cce_args(kernel)
         self.set_flowtable(kernel)
 
