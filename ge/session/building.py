@@ -18,6 +18,7 @@ from ge.errors import ArgumentError, GeError, Status
 from ge.frontend import graphs
 from ge.frontend.stored import damage_as_model_error, restore_graph
 from ge.ir.graph import ComputeGraph
+from ge.model import interface
 from ge.model.ge_model import GeModel
 from ge.model.graph_files import is_graph_file
 from ge.model.heap import collection_paused
@@ -58,7 +59,10 @@ def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     options = replace(options, half_weights=model.attrs.get("_weight_dtype") == "float16")
     with damage_as_model_error():  # an attribute of the wrong type can fail in any stage
         if not model.is_host_program:
-            return compile_from(lambda: restore_graph(model), options)
+            lowered = compile_from(lambda: restore_graph(model), options)
+            if interface.ATTRIBUTE in model.attrs:
+                lowered.attrs[interface.ATTRIBUTE] = model.attrs[interface.ATTRIBUTE]
+            return lowered
         parts = [compile_from(partial(restore_graph, x), options) for x in model.segments]
         return segments.join(model, parts)
 

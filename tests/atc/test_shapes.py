@@ -94,6 +94,16 @@ def test_mistakes_are_named(refusal, flags, message):
     assert message in refusal(onnx_file(PAIR), *flags.split())
 
 
+def test_the_record_outlives_the_tasks(convert):
+    convert("digits.onnx", "--input_shape=images:-1,1,8,8", "--dynamic_batch_size=1,2")
+    model = om.load("out.om")
+    model.attrs["_kernel_version"] = -1
+    om.save(model, "old.om")
+    ge.load("old.om").save("new.om")
+    assert om.load("new.om").attrs["_kernel_version"] != -1
+    assert interface("new.om") == interface()
+
+
 def test_a_model_without_the_record_has_the_default_one():
     ge.compile("digits.onnx").save("plain.om")
     assert interface("plain.om").inputs == (Input("NCHW"),)

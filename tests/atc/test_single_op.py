@@ -114,6 +114,9 @@ def test_mistakes_are_named_and_nothing_is_written(build, change, message):
     assert not os.path.exists("ops")
 
 
-def test_a_trailing_comma_is_named(atc):
-    Path("ops.json").write_text(f"[\n{json.dumps(ADD)},\n]")
-    assert "no comma after a last item" in atc("--singleop=ops.json", "--output=o", status=2)
+def test_comments_and_trailing_commas_pass_and_other_faults_have_a_line(atc):
+    Path("ops.json").write_text(f"// sums\n[\n{json.dumps(ADD)},\n]")
+    atc("--singleop=ops.json", "--output=o")
+    assert len(os.listdir("o")) == 1
+    Path("ops.json").write_text("[\n{'op': 1}]")
+    assert "line 2" in atc("--singleop=ops.json", "--output=o", status=2)

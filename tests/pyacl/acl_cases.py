@@ -113,6 +113,13 @@ def test_an_op_is_compiled_with_list_attributes():
     assert acl.op.set_attr_list_string(attr, "b", ["x", "y"]) == 0
 
 
+def test_a_copy_stops_at_the_end_of_its_bytes():
+    target, data = ok(acl.rt.malloc(1 << 26, 0)), np.float32([1, 2]).tobytes()
+    with pytest.warns(RuntimeWarning, match="an object of 8"):
+        assert acl.rt.memcpy(target, 1 << 26, acl.util.bytes_to_ptr(data), 1 << 26, 1) == 0
+    assert from_device(acl.create_data_buffer(target, 8)) == [1, 2]
+
+
 def test_buffers_and_their_addresses():
     assert {"bytes_to_ptr", "ptr_to_bytes"} <= set(dir(acl.util))
     array = np.arange(6, dtype=np.float32).reshape(2, 3)

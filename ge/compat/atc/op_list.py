@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ge.compat.json_files import read_json
 from ge.dtypes import DataType, to_numpy
 from ge.errors import GeError, ModelError, quote
-from ge.files import read_text
 from ge.frontend.graphs.attributes import as_array, brief
 from ge.model.descs import FORMAT_NUMBERS
 from ge.model.interface import Operand, SingleOp
@@ -24,11 +23,7 @@ _TYPE_ALIASES |= {"FLOAT64": "DOUBLE", "BFLOAT16": "BF16"}
 def read_op_list(path: str) -> dict[str, SingleOp]:
     """The ops, by the name of the file that each goes into."""
     where = f"file {quote(path)}"
-    try:
-        entries = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        remedy = "JSON has no comments, no comma after a last item, and only straight double quotes"
-        raise ModelError(f"it is not valid JSON: {error}", where=where, remedy=remedy) from None
+    entries = read_json(path, [])
     entries = entries if isinstance(entries, list) else [entries]
     entries = [x for x in entries if not (isinstance(x, dict) and x.keys() == {"compile_flag"})]
     if not entries:

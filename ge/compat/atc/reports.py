@@ -70,9 +70,9 @@ def check_report(source: Source, error: GeError | None) -> dict[str, Any]:
     return {**report, **({"error": str(error)} if error else {}), **counts, "op": ops}
 
 
-def _tensor(desc: TensorDesc) -> str:
+def _tensor(desc: TensorDesc, name: str = "") -> str:
     shape = [dim if isinstance(dim, int) else -1 for dim in desc.shape]
-    return f"{quote(desc.name)} DT_{DataType(desc.dtype).name} {shape}"
+    return f"{quote(desc.name or name)} DT_{DataType(desc.dtype).name} {shape}"
 
 
 def model_info(model: GeModel) -> Iterator[str]:
@@ -83,8 +83,8 @@ def model_info(model: GeModel) -> Iterator[str]:
         return str(max(sizes)) if all(isinstance(size, int) for size in sizes) else "dynamic"
 
     yield "============ Display Model Info start ============"
-    yield f"Original Atc command line: {interface.command_line}"
-    yield f"system   info: soc_version[{interface.soc_version}]."
+    yield f"Original Atc command line: {model.attrs.get('atc_cmdline', interface.command_line)}"
+    yield f"system   info: soc_version[{model.attrs.get('soc_version', interface.soc_version)}]."
     yield (
         f"resource info: memory_size[{most('memory_size')} B], "
         f"weight_size[{model.weights.size} B], "
@@ -93,7 +93,8 @@ def model_info(model: GeModel) -> Iterator[str]:
     for op, port in zip(model.data_ops(), interface.inputs, strict=True):
         ranges = f"ranges {json.dumps(port.ranges)}" if port.ranges else ""
         notes = " ".join(filter(None, (port.format, port.image_format, ranges)))
-        yield f"input    info: {_tensor(op.output_descs[0])} {notes}"
+        notes = op.output_descs[0].format if model.is_vendor else notes
+        yield f"input    info: {_tensor(op.output_descs[0], op.name)} {notes}"
     for desc in (desc for op in model.output_ops() for desc in op.input_descs):
         yield f"output   info: {_tensor(desc)}"
     if interface.gears:

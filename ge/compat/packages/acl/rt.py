@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import _threads
+from . import _buffers, _threads
 from ._binding import (
     OUT_I32,
     OUT_POINTER,
@@ -49,12 +49,18 @@ free_host = bind("aclrtFreeHost", pointer)
 mem_flush = bind("aclrtMemFlush", pointer, size)
 mem_invalidate = bind("aclrtMemInvalidate", pointer, size)
 get_mem_info = bind("aclrtGetMemInfo", i32, OUT_SIZE, OUT_SIZE)
-memcpy = bind("aclrtMemcpy", pointer, size, pointer, size, i32)
+_memcpy = bind("aclrtMemcpy", pointer, size, pointer, size, i32)
 memcpy_async = bind("aclrtMemcpyAsync", pointer, size, pointer, size, i32, pointer)
 memcpy2d = bind("aclrtMemcpy2d", pointer, size, pointer, size, size, size, i32)
 memcpy2d_async = bind("aclrtMemcpy2dAsync", pointer, size, pointer, size, size, size, i32, pointer)
 memset = bind("aclrtMemset", pointer, size, i32, size)
 memset_async = bind("aclrtMemsetAsync", pointer, size, i32, size, pointer)
+
+
+def memcpy(target: int, capacity: int, source: int, count: int, kind: int, /) -> Any:
+    count = _buffers.readable(source, count) if count <= capacity else count
+    return _memcpy(target, capacity, source, count, kind)
+
 
 create_stream = bind("aclrtCreateStream", OUT_POINTER)
 create_stream_with_config = bind("aclrtCreateStreamWithConfig", OUT_POINTER, u32, u32)

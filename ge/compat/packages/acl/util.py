@@ -6,25 +6,21 @@ import ctypes
 import math
 import operator
 import warnings
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _buffers
 from ._threads import start_thread as start_thread
 from ._threads import stop_thread as stop_thread
 
 _BY_NUMBER = {np.dtype(code).num: np.dtype(code) for code in "?bBhHiIlLqQefdFD"}
-# Callers must keep a buffer alive, but many pass a temporary one. That works with the vendor's
-# module, which allocates nothing that would reuse the memory before the copy that follows.
-_recent: deque[object] = deque(maxlen=8)
 
 
 def bytes_to_ptr(data: Any, /) -> int:
-    _recent.append(data)
-    return np.frombuffer(data, np.uint8).ctypes.data
+    return _buffers.keep(data, np.frombuffer(data, np.uint8).ctypes.data)
 
 
 def ptr_to_bytes(address: int, size: int, /) -> bytes:
@@ -35,8 +31,7 @@ def numpy_to_ptr(array: NDArray[Any], /) -> int:
     if not array.flags.c_contiguous:
         message = "the array is not contiguous, so its memory is not in the order of its elements"
         warnings.warn(f"{message}; use numpy_contiguous_to_ptr", RuntimeWarning, stacklevel=2)
-    _recent.append(array)
-    return array.ctypes.data
+    return _buffers.keep(array, array.ctypes.data)
 
 
 def numpy_contiguous_to_ptr(array: NDArray[Any], /) -> tuple[int, NDArray[Any]]:

@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--dymDims", help="the gear's shapes, as in a:1,8;b:1,8")
     add("--dymShape", help="the shapes for a model with ranges, as in a:1,8;b:1,8")
     add("--outputSize", default="", help="the bytes to set aside for each output, with commas")
-    add("--acl_json_path", help="a file for aclInit, which may ask for a dump or a profile")
+    add("--acl_json_path", help="an acl.json that asks for a dump or a profile")
     for name, meaning in _SWITCHES.items():
         add(f"--{name}", type=_truth, default=False, metavar="0|1", help=meaning)
     for name in _WITHOUT_EFFECT:
@@ -95,7 +95,7 @@ class _Benchmark:
         if args.output:
             name = args.output_dirname or time.strftime("%Y_%m_%d-%H_%M_%S")
             self._folder = os.path.normpath(os.path.join(args.output, name))
-        owner = InferSession(args.device, args.model, args.acl_json_path, args.debug, args.loop)
+        owner = InferSession(args.device, args.model, debug=args.debug, loop=args.loop)
         self._session, self._names = owner.session, owner.outputs_names
         print(f"[INFO] load model {args.model} success")
         self._follows_files = args.auto_set_dymshape_mode or args.auto_set_dymdims_mode

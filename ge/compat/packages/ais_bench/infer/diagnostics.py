@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import re
 import time
@@ -14,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import ge
+from ge.compat.json_files import read_json
 from ge.errors import ArgumentError, quote
-from ge.files import read_text
 
 from .data import Array, write_result
 
@@ -59,11 +58,8 @@ class Diagnostics:
 
 
 def _folders_in(path: str) -> tuple[str, str]:
-    """Where an acl.json wants its dump and its profile. AscendCL reports one that is not JSON."""
-    try:
-        config = json.loads(read_text(path))
-    except (ValueError, RecursionError):
-        return "", ""
+    """Where an acl.json wants its dump and its profile."""
+    config = read_json(path, {})
 
     def setting(section: str, key: str) -> str:
         found: Any = config.get(section) if isinstance(config, dict) else None
