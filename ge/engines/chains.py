@@ -15,6 +15,7 @@ from ge.ops.elementwise import Elementwise, FusedElementwise, Step, as_chain
 from ge.ops.structure import Const
 from ge.passes.rewrite import Rewriter, Rules, is_free, on_one_stream
 
+_FUSIBLE = Elementwise, FusedElementwise
 _REMEMBERED = 1024  # chains: layers repeat, and then share their operators
 _SCALARS = (FLOAT32, INT32, INT64, BOOL)  # the constants that a chain can hold
 
@@ -23,12 +24,11 @@ def fusion_rules(can_run: Callable[..., object]) -> Rules:
     """`can_run(chain, *input_types)` says whether the engine has a kernel for a chain."""
     rules = Rules()
 
-    @rules.on(Elementwise, FusedElementwise)
+    @rules.on(*_FUSIBLE)
     def fuse_chain(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
         """Absorb a producer that serves only this node, unless broadcasting would repeat it."""
-        for x in dict.fromkeys(inputs):
-            producer = x.producer
-            if not isinstance(producer.op, Elementwise | FusedElementwise) or not is_free(producer):
+        for x in dict.fromkeys([x for x in inputs if isinstance(x.producer.op, _FUSIBLE)]):
+            if not is_free(producer := x.producer):
                 continue
             if x.shape != b.root.output.shape or any(use.node is not b.root for use in x.uses):
                 continue
@@ -45,17 +45,19 @@ def fusion_rules(can_run: Callable[..., object]) -> Rules:
 def _join(*nodes: Node) -> tuple[FusedElementwise, list[Value]]:
     """One chain for nodes in the order that they run, with scalar constants inside it."""
     inner = [node.output for node in nodes]
-    outer = dict.fromkeys(x for node in nodes for x in node.operands if x not in inner)
-    scalars = [
-        x for x in outer if x.const is not None and x.const.size == 1 and x.dtype in _SCALARS
-    ]
+    outer = {x: x.const for node in nodes for x in node.operands if x not in inner}
+    scalars = {
+        x: const
+        for x, const in outer.items()
+        if const is not None and const.size == 1 and const.dtype in _SCALARS
+    }
     operands = [x for x in outer if x not in scalars]
     place = {x: index for index, x in enumerate([*operands, *scalars, *inner])}
     parts = []
     for node in nodes:
         assert isinstance(node.op, Op)
-        parts.append(Step(node.op, tuple(place[x] for x in node.operands)))
-    numbers = tuple((x.type, x.const.tobytes()) for x in scalars if x.const is not None)
+        parts.append(Step(node.op, tuple([place[x] for x in node.operands])))
+    numbers = tuple([(x.type, const.tobytes()) for x, const in scalars.items()])
     return _chain(len(operands), numbers, tuple(parts)), operands
 
 

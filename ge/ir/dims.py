@@ -158,10 +158,7 @@ def concrete(dims: Iterable[Dim]) -> tuple[int, ...]:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
-        result = result * dim
-    return result
+    return math.prod(dims)
 
 
 def floor_div(a: Dim, b: Dim) -> Dim:

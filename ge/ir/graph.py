@@ -228,6 +228,15 @@ class ComputeGraph:
         node.op = op
         self._classes.add(type(op))
 
+    def restate(self, node: Node, op: Operator, port_count: int) -> None:
+        """Give a node an operator that computes the same, and may have more optional ports.
+
+        It then takes the place in the order that a new node would.
+        """
+        self.set_op(node, op)
+        _connect(node, [*node.inputs, *[None] * (port_count - len(node.inputs))])
+        self._nodes[node], self._sorted = self._nodes.pop(node), False
+
     def add_guard(self, natural: Dim, where: str, cause: str) -> None:
         assert isinstance(natural, Expr), "a constant condition is decided at compile time"
         self.guards.setdefault(natural, Guard(where, cause))
@@ -300,6 +309,8 @@ class ComputeGraph:
     def clear(self) -> None:
         """Take the graph apart. Its constants are then freed at once, not by the collector."""
         for node in self._nodes:
+            for subgraph in node.subgraphs:
+                subgraph.clear()
             for value in node.outputs:
                 value.uses.clear()
             node.inputs = node.operands = node.outputs = ()

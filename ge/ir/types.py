@@ -35,7 +35,7 @@ class TensorType(NamedTuple):
 
     @property
     def nbytes(self) -> Dim:
-        return self.size * self.dtype.itemsize
+        return product(self.shape) * self.dtype.itemsize
 
     def with_shape(self, shape: Shape) -> TensorType:
         return TensorType(self.dtype, shape)

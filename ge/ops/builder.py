@@ -54,6 +54,15 @@ class Builder:
         op, types = self._infer(op, inputs)
         return self._add(op, inputs, types)
 
+    def restate(self, node: Node, op: Op) -> bool:
+        """Change a node's operator, if that keeps its types. It then counts as just added."""
+        inputs = _fill_ports(op, node.inputs)
+        op, types = self._infer(op, inputs)
+        if same := types == [value.type for value in node.outputs]:
+            self.graph.restate(node, op, len(inputs))
+            self.added.append(node)
+        return same
+
     def call(self, op: Owner, inputs: Sequence[Value], subgraphs: Sequence[ComputeGraph]) -> Node:
         """Add an operator with its finished subgraphs, which it then owns."""
         op, check = op.replace(stateful=any(map(has_effects, subgraphs))), Checks()

@@ -7,6 +7,7 @@ import numpy as np
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, Array
 from ge.ops.activations import Activation
+from ge.ops.base import Op
 from ge.ops.elementwise import Add, Div, Mul, Sub
 from ge.ops.movement import Reshape, TransposeD
 from ge.ops.products import BatchMatMulV2, FusedMatMul, WithEpilogue
@@ -23,9 +24,12 @@ rules = Rules()
 
 
 @rules.on(BatchMatMulV2, ordered=True)
-def constant_weights(b: Rewriter, op: BatchMatMulV2, x: Value, weights: Value) -> Value | None:
-    one_matrix = all(dim == 1 for dim in weights.shape[:-2])
-    if weights.const is None or weights.dtype != FLOAT32 or not one_matrix:
+def constant_weights(b: Rewriter, op: BatchMatMulV2, x: Value, weights: Value) -> Value | Op | None:
+    if weights.const is None or weights.dtype != FLOAT32:
+        return None
+    if weights.rank == 2 and not (op.adj_x1 or op.adj_x2) and x.known is None:
+        return FusedMatMul()
+    if any(dim != 1 for dim in weights.shape[:-2]):
         return None
     matrix = b.reshape(weights, weights.shape[-2:])
     x = b.transpose(x, _swap_last(x.rank)) if op.adj_x1 else x

@@ -1,8 +1,9 @@
 """Rewrite rules, and the one driver that applies them.
 
-A rule is a function `(b, op, *inputs)` that returns a value to stand for the node's output, or
-None to decline. It only builds: the driver checks the type, moves the uses, removes what has
-died and offers the new nodes to the rules in turn.
+A rule is a function `(b, op, *inputs)` that returns a value to stand for the node's output, an
+operator to take over the node with its inputs, or None to decline. It only builds: the driver
+checks the type, moves the uses, removes what has died and offers the new nodes to the rules in
+turn.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from ge.ops.builder import Builder
 from ge.ops.movement import Reshape, TransposeD
 from ge.ops.structure import Const, DimValues
 
-Rule = Callable[..., Value | None]
+Rule = Callable[..., Value | Op | None]
 SomeRule = TypeVar("SomeRule", bound=Rule)
 SomeOp = TypeVar("SomeOp", bound=Op)
 
@@ -104,6 +105,11 @@ def _try(b: Rewriter, rule: Rule, node: Node) -> bool:
     b.added.clear()
     try:
         new = rule(b, node.op, *node.inputs)
+        if new is None and not b.added:
+            return False
+        if isinstance(new, Op):
+            assert not b.added, "a rule that returns an operator builds nothing"
+            return b.restate(node, new)
     except GeError as error:
         raise error.at(str(node)) from None
     fired, (old,) = False, node.outputs
@@ -111,7 +117,7 @@ def _try(b: Rewriter, rule: Rule, node: Node) -> bool:
         fired = not node.has_control_edges or _hand_over_order(b, node)
         if fired:
             _replace(b, node, new)
-    for added in b.added[::-1]:
+    for added in reversed(b.added):
         if not added.is_used:
             b.graph.prune(added)
     return fired

@@ -67,3 +67,12 @@ def test_only_a_back_edge_may_close_a_cycle():
     graph.set_input(first, 0, second.output)
     with pytest.raises(ge.ModelError, match="its own result"):
         graph.nodes()
+
+
+def test_nodes_are_found_by_the_class_of_their_operator():
+    graph = ComputeGraph()
+    _, first, second, third = chain(graph, "first", "second", "third")
+    assert graph.nodes_of(NextIteration) == []
+    graph.set_op(second, NextIteration())
+    assert graph.nodes_of(NextIteration) == [second]
+    assert graph.nodes_of(Identity) == [first, third]

@@ -32,6 +32,8 @@ from ge.ops.products import BatchMatMulV2
 
 @composes("MatMul")
 def matmul(b: OnnxBuilder, x: Term, y: Term) -> Term:
+    if x.rank > 1 and y.rank > 1:
+        return x @ y
     left = x.unsqueeze(0) if x.rank == 1 else x
     product = left @ (y.unsqueeze(1) if y.rank == 1 else y)
     *batch, rows, columns = product.shape

@@ -27,8 +27,11 @@ class SourceNode:
     def __init__(self, proto: onnx.NodeProto) -> None:
         self.proto = proto
         self.op_type = text(proto.op_type)
-        self.inputs = [*map(text, proto.input[:])]  # an omitted one has no name
-        self.outputs = [*map(text, proto.output[:])]
+        self.inputs: list[str] = proto.input[:]  # an omitted one has no name
+        self.outputs: list[str] = proto.output[:]
+        names = self.inputs + self.outputs
+        if bytes in map(type, names):
+            self.inputs, self.outputs = [*map(text, self.inputs)], [*map(text, self.outputs)]
         self.name = text(proto.name) or next(filter(None, self.outputs), "")
         self.reads = self.inputs  # and the outer values that its subgraphs use
         # Equal for nodes that differ only in their names. None if it holds a tensor or a graph.
@@ -39,7 +42,7 @@ class SourceNode:
                 self.reads = names_read(proto)
                 return
             form.append(attr.SerializeToString())
-        self.form = *form, *map(bool, self.inputs + self.outputs)
+        self.form = *form, *map(bool, names)
 
 
 def domain_of(domain: str | bytes) -> str:

@@ -8,11 +8,12 @@ integer. Any other step leaves a tensor whose elements are not known.
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from fractions import Fraction
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 import numpy as np
 
@@ -162,7 +163,7 @@ class Ratios:
     """The float tensors of one graph that follow from dynamic dims, as arrays of `Ratio`."""
 
     def __init__(self, builder: Builder) -> None:
-        self._builder = builder
+        self._builder = cast(Builder, weakref.proxy(builder))  # which owns this
         self._followed: dict[Value, Array] = {}
 
     def follow(
