@@ -94,6 +94,12 @@ static const geAclPort *port_or_blank(const aclmdlDesc *desc, Side side, size_t 
     return port ? port : &blank;
 }
 
+/* A name that an aclmdlIODims had to cut short still finds its port. */
+static bool is_named(const char *own, const char *name) {
+    size_t length = strlen(name);
+    return strncmp(own, name, length + (length != ACL_MAX_TENSOR_NAME_LEN - 1)) == 0;
+}
+
 static aclError find_name(const aclmdlDesc *desc, Side side, const char *name, size_t *index) {
     REQUIRE(desc);
     REQUIRE(name);
@@ -101,7 +107,7 @@ static aclError find_name(const aclmdlDesc *desc, Side side, const char *name, s
     char known[1024] = "";
     for (size_t i = 0; i < count_ports(desc, side); i++) {
         const char *own = find_port(desc, side, i)->name;
-        if (strcmp(own, name) == 0) {
+        if (is_named(own, name)) {
             *index = i;
             return ACL_SUCCESS;
         }
@@ -208,14 +214,15 @@ aclError aclmdlGetInputDimsV2(const aclmdlDesc *desc, size_t index, aclmdlIODims
 /* ---- Gears ---- */
 
 aclError aclmdlGetCurOutputDims(const aclmdlDesc *desc, size_t index, aclmdlIODims *dims) {
-    CONNECT();
+    ENTER();
     const geAclPort *port = find_port(desc, OUTPUT, index);
     if (!port || !desc->interface.gear_count) {
         return write_shown(dims, port);
     }
-    TAKE_MODEL(model, desc->id);
+    size_t gear;
+    TRY(latest_gear(desc->id, &gear));
     const geAclTensor *tensor =
-        gear_tensors(&desc->interface, model->gear) + desc->interface.input_count - 1 + index;
+        gear_tensors(&desc->interface, gear) + desc->interface.input_count - 1 + index;
     return write_dims(dims, port->name, tensor->dims, tensor->rank);
 }
 

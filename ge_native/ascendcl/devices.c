@@ -2,6 +2,11 @@
 #include "core.h"
 
 static bool initialized, finalized;
+static uint64_t opened_by_context; /* a bit for each device */
+
+static uint64_t bit_of(int32_t device) {
+    return (uint32_t)device < 64 ? UINT64_C(1) << device : 0;
+}
 
 aclError aclInit(const char *configPath) {
     CONNECT();
@@ -65,9 +70,12 @@ aclError aclrtGetDevice(int32_t *device) {
     return checked(driver->rtGetDevice(device));
 }
 
+/* Creating a context opens its device too, so programs reset a device that they never set. */
 aclError aclrtResetDevice(int32_t device) {
     CONNECT();
-    return checked(driver->rtDeviceReset(device));
+    rtError_t code = driver->rtDeviceReset(device);
+    bool opened = __atomic_load_n(&opened_by_context, __ATOMIC_RELAXED) & bit_of(device);
+    return code == ACL_ERROR_RT_CONTEXT_NULL && opened ? ACL_SUCCESS : checked(code);
 }
 
 aclError aclrtSynchronizeDevice(void) {
@@ -79,6 +87,7 @@ aclError aclrtCreateContext(aclrtContext *context, int32_t device) {
     CONNECT();
     REQUIRE(context);
     TRY(checked(driver->rtCtxCreateEx(context, RT_CTX_NORMAL_MODE, device)));
+    __atomic_fetch_or(&opened_by_context, bit_of(device), __ATOMIC_RELAXED);
     remember(*context, 0);
     return ACL_SUCCESS;
 }

@@ -106,7 +106,7 @@ static aclError set_gear(uint32_t modelId, aclmdlDataset *inputs, size_t index, 
                     list_rows(known, sizeof known, rows, gears, width));
     }
     TRY(write_gear(interface, inputs->items[index].buffer, gear));
-    model->gear = gear;
+    __atomic_store_n(&model->gear, gear, __ATOMIC_RELAXED);
     return ACL_SUCCESS;
 }
 

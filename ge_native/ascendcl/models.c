@@ -13,12 +13,31 @@ static void free_model(Model *model) {
     free(model);
 }
 
-Model *take_model(uint32_t id) {
-    pthread_mutex_lock(&mutex);
+static Model *find_model(uint32_t id) {
     Model *model = models;
     while (model && model->id != id) {
         model = model->next;
     }
+    return model;
+}
+
+static aclError no_such_model(uint32_t id) {
+    return fail(ACL_ERROR_GE_EXEC_MODEL_ID_INVALID, "no model with the id %u is loaded", id);
+}
+
+aclError latest_gear(uint32_t id, size_t *gear) {
+    pthread_mutex_lock(&mutex);
+    Model *model = find_model(id);
+    if (model) {
+        *gear = __atomic_load_n(&model->gear, __ATOMIC_RELAXED);
+    }
+    pthread_mutex_unlock(&mutex);
+    return model ? ACL_SUCCESS : no_such_model(id);
+}
+
+Model *take_model(uint32_t id) {
+    pthread_mutex_lock(&mutex);
+    Model *model = find_model(id);
     if (model) {
         model->users++;
     }
@@ -30,7 +49,7 @@ Model *take_model(uint32_t id) {
         }
         give_back(&model);
     }
-    fail(ACL_ERROR_GE_EXEC_MODEL_ID_INVALID, "no model with the id %u is loaded", id);
+    no_such_model(id);
     return NULL;
 }
 

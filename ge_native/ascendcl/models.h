@@ -40,6 +40,9 @@ void give_back(Model **model);
     __attribute__((cleanup(give_back))) Model *model = take_model(id);                            \
     TRY(model ? ACL_SUCCESS : (aclError)ACL_ERROR_GE_EXEC_MODEL_ID_INVALID)
 
+/* It does not wait for the turn, so a callback may ask while a run waits for that callback. */
+aclError latest_gear(uint32_t id, size_t *gear);
+
 /* The gear that a gear input holds, or the largest if it holds none. */
 aclError read_gear(const geAclInterface *interface, aclDataBuffer *buffer, size_t *gear);
 

@@ -5,6 +5,7 @@
 #include <Python.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 
 #include "service.h"
 #include "shim.h"
@@ -14,7 +15,8 @@
     X(PyConfig_InitIsolatedConfig) X(PyConfig_SetBytesString) X(Py_InitializeFromConfig)          \
     X(PyConfig_Clear) X(PyStatus_Exception) X(PyEval_SaveThread) X(PyGILState_Ensure)             \
     X(PyGILState_Release) X(Py_BuildValue) X(PyRun_StringFlags) X(PyDict_GetItemString)           \
-    X(PyLong_AsVoidPtr) X(PyBytes_AsString) X(PyErr_Clear) X(Py_DecRef)
+    X(PyLong_AsVoidPtr) X(PyBytes_AsString) X(PyErr_Clear) X(Py_DecRef)             \
+    X(PyImport_ImportModule)
 
 static struct {
     PYTHON_FUNCTIONS(GE_TABLE_MEMBER)
@@ -52,6 +54,15 @@ static bool resolve(void *library) {
     return complete;
 }
 
+/* The first import of Python's signal module takes over SIGINT, so get it done and undo that. */
+static void keep_interrupts(void) {
+    struct sigaction action;
+    sigaction(SIGINT, NULL, &action);
+    py.Py_DecRef(py.PyImport_ImportModule("_signal"));
+    py.PyErr_Clear();
+    sigaction(SIGINT, &action, NULL);
+}
+
 /* Isolated, so that the program keeps its locale and its signals, and PYTHON* plays no part. */
 static bool start_interpreter(void) {
     PyPreConfig early;
@@ -71,6 +82,7 @@ static bool start_interpreter(void) {
         return REFUSE("%.500s did not start: %s", environment.python,
                       status.err_msg ? status.err_msg : "it exited");
     }
+    keep_interrupts();
     py.PyEval_SaveThread();
     embedded = true;
     return true;

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ge.compat.ascendcl.native import address_of
 from ge.compat.ascendcl.plans import Runner, new_runner, note_python_kernels
 from ge.compat.ascendcl.shapes import ModelShapes
 from ge.dtypes import to_numpy
-from ge.errors import ArgumentError, Status
+from ge.errors import ArgumentError, DeviceError, Status
 from ge.loader import DataBuffer, PreparedModel
 from ge.loader.memory import check_buffer
 from ge.model.ge_model import GeModel
@@ -71,6 +71,9 @@ class LoadedModel:
                     self._runner.reserve(shapes.work_size)
                     for extent in shapes.extents:
                         self._runner.plan(extent.shapes[: len(prepared.inputs)])
+                else:
+                    with suppress(DeviceError):  # smaller shapes may still fit the device
+                        self._runner.reserve(shapes.work_size)
             else:
                 self.record.segmented = True
                 self._segments = prepared.instance(None)

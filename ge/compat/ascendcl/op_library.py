@@ -62,30 +62,32 @@ class OpLibrary:
         known = self._by_type.get(call.type, [])
         if found := [model for model in known if not _difference(model.op, call)]:
             return min(found, key=lambda model: model.compiled is None)
-        reasons = [f"in one, {_difference(model.op, call)}" for model in known] or self._passed_over
-        count = "no model" if not known else f"none of the {len(known)} models"
+        nearest = sorted(filter(None, (_difference(m.op, call) for m in known)), reverse=True)
+        reasons = [f"in one, {reason}" for _, reason in nearest] or self._passed_over
+        count = f"none of the {len(known)} models" if known else "no model"
         raise error(
-            Code.OP_NOT_FOUND,
+            nearest[0][0] if nearest else Code.OP_NOT_FOUND,
             "; ".join([f"{count} of {quote(call.type)} matches the call", *reasons[:_MOST_LISTED]]),
             remedy="make one with atc --singleop and call aclopSetModelDir, or call aclopCompile",
         )
 
 
-def _difference(model: SingleOp, call: SingleOp) -> str:
-    for role, own, given in (
-        ("input", model.inputs, call.inputs),
-        ("output", model.outputs, call.outputs),
+def _difference(model: SingleOp, call: SingleOp) -> tuple[Code, str] | None:
+    """The first one. The further a match gets, the higher the code."""
+    for code, role, own, given in (
+        (Code.OP_INPUT_NOT_MATCH, "input", model.inputs, call.inputs),
+        (Code.OP_OUTPUT_NOT_MATCH, "output", model.outputs, call.outputs),
     ):
         if len(own) != len(given):
-            return f"there are {len(own)} {role}s, not {len(given)}"
+            return code, f"there are {len(own)} {role}s, not {len(given)}"
         for index, (stated, operand) in enumerate(zip(own, given, strict=True)):
             if not _admits(stated, operand):
-                return f"{role} {index} is {_describe(stated)}, not {_describe(operand)}"
+                return code, f"{role} {index} is {_describe(stated)}, not {_describe(operand)}"
     for name in sorted(model.attrs.keys() | call.attrs.keys()):
-        values = [op.attrs.get(name, "absent") for op in (model, call)]
-        if values[0] != values[1]:
-            return f"the attribute {quote(name)} is {values[0]}, not {values[1]}"
-    return ""
+        wanted, value = (op.attrs.get(name, "absent") for op in (model, call))
+        if wanted != value:
+            return Code.OP_ATTR_NOT_MATCH, f"the attribute {quote(name)} is {wanted}, not {value}"
+    return None
 
 
 def _admits(stated: Operand | None, given: Operand | None) -> bool:

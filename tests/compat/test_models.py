@@ -1,0 +1,311 @@
+"""aclmdl*: loading, describing and running models."""
+
+import ctypes
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ge
+from ge import rt
+from ge.model import om
+from tests.compat.support import (
+    ANY_INDEX,
+    DENSE,
+    AclError,
+    W,
+    build_runner,
+    convert,
+    dense,
+    fails_with,
+)
+from tests.onnx.support import parse, weights
+from tests.rt.support import run_python
+
+X = weights(2, 4)
+PARAM_INVALID, NO_SUCH_MODEL, NO_GEAR, BAD_SHAPE = 145000, 145003, 145013, 145021
+GATHER = "g (int32[3] x, int64[2] i) => (y) { d = Mod(x, x) s = Add(d, x) y = Gather(s, i) }"
+
+
+def close(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def runner(tmp_path_factory):
+    return build_runner(tmp_path_factory.mktemp("runner"))
+
+
+def test_a_description_outlives_its_model(acl, fixed_om):
+    model = acl.get("mdlLoadFromFile", "uint32_t", fixed_om)
+    desc = acl.describe(model)
+    acl.mdlUnload(model)
+    assert (acl.mdlGetNumInputs(desc), acl.mdlGetNumOutputs(desc)) == (1, 1)
+    assert (acl.mdlGetInputSizeByIndex(desc, 0), acl.mdlGetOutputSizeByIndex(desc, 0)) == (32, 24)
+    assert acl.ffi.string(acl.mdlGetOutputNameByIndex(desc, 0)) == b"y"
+    assert acl.dims("mdlGetInputDims", desc, 0) == acl.dims("mdlGetInputDimsV2", desc, 0) == [2, 4]
+    assert acl.dims("mdlGetCurOutputDims", desc, 0) == [2, 3]
+    assert acl.get("mdlGetDynamicBatch", "aclmdlBatch", desc).batchCount == 0
+    assert (acl.mdlGetOutputDataType(desc, 0), acl.mdlGetOutputDataType(desc, 1)) == (0, -1)
+    with fails_with(100000, 'no input "z", only "x"'):
+        acl.get("mdlGetInputIndexByName", "size_t", desc, "z")
+    with fails_with(NO_SUCH_MODEL, f"aclmdlUnload.* id {model}"):
+        acl.mdlUnload(model)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_an_image_may_be_freed_once_it_is_loaded(acl, fixed_om, on_device):
+    data = np.fromfile(fixed_om, np.uint8)
+    image = acl.GetDataBufferAddr(acl.buffer(data)) if on_device else data
+    model = acl.get("mdlLoadFromMem", "uint32_t", image, data.size)
+    acl.callback(acl.mdlUnload, model)
+    acl.rtMemset(image, data.size, 0, data.size)
+    close(acl.run(model, X), dense(X))
+
+
+def query_size(acl, path):
+    sizes = acl.ffi.new("size_t[2]")
+    acl.mdlQuerySize(path, sizes, sizes + 1)
+    return list(sizes)
+
+
+def test_the_sizes_of_a_query_are_enough_and_are_never_0(acl, tmp_path, geared_om):
+    assert min(query_size(acl, convert(tmp_path, "g (float[1] x) => (y) { y = Relu(x) }"))) > 0
+    work, weight = query_size(acl, geared_om)
+    assert work == query_size(acl, convert(tmp_path, DENSE, "--input_shape=x:1~64,4"))[0] >= 1792
+    memory = [acl.malloc(work), work, acl.malloc(weight), weight]
+    before = rt.open_driver().live_counts()["bytes"]
+    model = acl.get("mdlLoadFromFileWithMem", "uint32_t", geared_om, after=memory)
+    acl.callback(acl.mdlUnload, model)
+    assert rt.open_driver().live_counts()["bytes"] == before
+    x = weights(64, 4)
+    close(acl.run(model, x, np.array([64])), dense(x))
+    memory[1] -= 1
+    with fails_with(PARAM_INVALID, "(?s)work memory.*aclmdlQuerySize"):
+        acl.get("mdlLoadFromFileWithMem", "uint32_t", geared_om, after=memory)
+
+
+def test_bad_files_are_errors_with_their_cause(acl, fixed_om, tmp_path):
+    with fails_with(145002, "(?s)aclmdlLoadFromFile.*absent.om.*No such file"):
+        acl.load(tmp_path / "absent.om")
+    (tmp_path / "cut.om").write_bytes(fixed_om.read_bytes()[:-9])
+    with pytest.raises(AclError, match=r"aclmdlQuerySize failed with \d45\d+.*cut\.om"):
+        query_size(acl, tmp_path / "cut.om")
+
+
+def test_unloading_frees_everything(acl, geared_om):
+    before = rt.open_driver().live_counts()
+    acl.mdlUnload(acl.get("mdlLoadFromFile", "uint32_t", geared_om))
+    assert rt.open_driver().live_counts() == before
+
+
+def test_files_of_ge_compile_and_of_other_kernel_versions_load(acl, geared_om, tmp_path):
+    with ge.compile(parse("g (float[n] x) => (y) { y = Neg(x) }")) as model:
+        model.save(tmp_path / "plain.om")
+    assert_array_equal(acl.run(acl.load(tmp_path / "plain.om"), X[0]), -X[0])
+    old = om.load(geared_om)
+    old.attrs["_kernel_version"] = -1
+    om.save(old, tmp_path / "old.om")
+    close(acl.run(acl.load(tmp_path / "old.om"), X, np.array([2])), dense(X))
+
+
+def test_unfit_buffers_are_refused(acl, fixed_om):
+    model, inputs = acl.load(fixed_om), acl.shaped(X)
+    host = np.zeros(6, np.float32)
+    for buffers, cause in [
+        ([], "1 inputs and 1 outputs, but got buffers for 1 and 0"),
+        ([acl.buffer(20)], 'output "y" is too small.* 20 bytes.* needs 24'),
+        ([acl.wrap(None, 0)], "is null"),
+        ([acl.wrap(host, 24)], "not from aclrtMalloc"),
+        ([acl.wrap(acl.malloc(32) + 48, 24)], "past the end"),
+    ]:
+        with fails_with(PARAM_INVALID, cause):
+            acl.mdlExecute(model, inputs, acl.dataset(*buffers))
+
+
+@pytest.mark.parametrize("offset", [0, 4, 33], ids=["in place", "overlapping", "misaligned"])
+def test_an_output_may_lie_anywhere(acl, fixed_om, offset):
+    memory = acl.malloc(64)
+    acl.rtMemcpy(memory, 64, X, X.nbytes, 1)
+    outputs = acl.dataset(acl.wrap(memory + offset, 24))
+    acl.mdlExecute(acl.load(fixed_om), acl.dataset(acl.wrap(memory, 32)), outputs)
+    close(acl.result(outputs), dense(X))
+
+
+def test_outputs_that_are_inputs_constants_or_each_other(acl, tmp_path):
+    text = """g (float[2, 4] x) => (a, b, c, d) {
+        a = Identity(x) b = Identity(w) c = Neg(x) d = Identity(c)
+    }"""
+    outputs = acl.dataset(*(acl.buffer(64) for _ in range(4)))
+    acl.mdlExecute(acl.load(convert(tmp_path, text)), acl.shaped(X), outputs)
+    for index, expected in enumerate([X, W, -X, -X]):
+        assert_array_equal(acl.result(outputs, index), expected)
+
+
+def test_batch_gears(acl, geared_om):
+    model = acl.load(geared_om)
+    desc = acl.describe(model)
+    gears = acl.get("mdlGetDynamicBatch", "aclmdlBatch", desc)
+    assert sorted(gears.batch[0 : gears.batchCount]) == [1, 2, 64]
+    assert acl.get("mdlGetInputIndexByName", "size_t", desc, "ascend_mbatch_shape_data") == 1
+    assert [acl.mdlGetInputSizeByIndex(desc, i) for i in (0, 1)] == [64 * 16, 8]
+    assert acl.dims("mdlGetInputDims", desc, 0) == [-1, 4]
+    assert acl.dims("mdlGetOutputDims", desc, 0) == acl.dims("mdlGetCurOutputDims", desc, 0)
+    assert acl.dims("mdlGetOutputDims", desc, 0) == [64, 3]
+
+    x = weights(64, 4)
+    close(acl.run(model, x, np.array([0])), dense(x))  # no gear is set, so it is the largest
+    for dtype in np.int64, np.int32:
+        gear = acl.buffer(np.dtype(dtype).itemsize)
+        inputs, outputs = acl.dataset(acl.buffer(x), gear), acl.dataset(acl.buffer(64 * 12))
+        acl.mdlSetDynamicBatchSize(model, inputs, 1, 2)
+        assert acl.read(gear, (), dtype) == 2
+        acl.mdlExecute(model, inputs, outputs)
+        close(acl.result(outputs), dense(x[:2]))
+    assert acl.dims("mdlGetCurOutputDims", desc, 0) == [2, 3]
+    with fails_with(NO_GEAR, "3 is none of the model's gears: 1; "):
+        acl.mdlSetDynamicBatchSize(model, inputs, 1, 3)
+    with fails_with(100000, "is input 1, but the index is 0"):
+        acl.mdlSetDynamicBatchSize(model, inputs, 0, 2)
+    with fails_with(100019, "--dynamic_image_size"):
+        acl.mdlSetDynamicHWSize(model, inputs, 1, 2, 2)
+
+
+def test_image_size_gears(acl, tmp_path):
+    flags = "--input_shape=x:1,1,-1,-1", "--dynamic_image_size=2,3;4,2", "--input_format=NCHW"
+    model = acl.load(convert(tmp_path, "g (float[1, 1, h, v] x) => (y) { y = Neg(x) }", *flags))
+    desc, x = acl.describe(model), weights(1, 1, 2, 3)
+    for index in ANY_INDEX, 1:
+        sizes = acl.get("mdlGetDynamicHW", "aclmdlHW", desc, index)
+        assert [list(pair) for pair in sizes.hw[0 : sizes.hwCount]] == [[2, 3], [4, 2]]
+    assert acl.mdlGetInputFormat(desc, 0) == acl.lib.ACL_FORMAT_NCHW
+    inputs, outputs = acl.dataset(acl.buffer(x), acl.buffer(16)), acl.dataset(acl.buffer(32))
+    acl.mdlSetDynamicHWSize(model, inputs, 1, 2, 3)
+    acl.mdlExecute(model, inputs, outputs)
+    assert_array_equal(acl.result(outputs), -x)
+
+
+def test_dims_gears_list_the_fixed_dims_too(acl, tmp_path):
+    text = "g (float[a, 4] x, float[b, 4] z) => (y) { y = Concat<axis = 0>(x, z) }"
+    flags = "--input_shape=z:-1,4;x:-1,4", "--dynamic_dims=1,2;5,3", "--input_format=ND"
+    model = acl.load(convert(tmp_path, text, *flags))
+    desc, gears = acl.describe(model), acl.ffi.new("aclmdlIODims[2]")
+    assert acl.get("mdlGetInputDynamicGearCount", "size_t", desc, ANY_INDEX) == 2
+    acl.mdlGetInputDynamicDims(desc, ANY_INDEX, gears, 2)
+    assert [list(gear.dims[0 : gear.dimCount]) for gear in gears] == [[1, 4, 2, 4], [5, 4, 3, 4]]
+    arrays = {b"x": X, b"z": X[:1] + 1}
+    names = [acl.ffi.string(acl.mdlGetInputNameByIndex(desc, i)) for i in (0, 1)]
+    inputs = acl.dataset(*(acl.buffer(arrays[name]) for name in names), acl.buffer(16))
+    outputs = acl.dataset(acl.buffer(128))
+    acl.mdlSetInputDynamicDims(model, inputs, 2, gears)
+    acl.mdlExecute(model, inputs, outputs)
+    assert_array_equal(acl.result(outputs), np.concatenate([*arrays.values()]))
+    with fails_with(100000, "must be -1"):
+        acl.get("mdlGetInputDynamicGearCount", "size_t", desc, 0)
+
+
+def test_shape_ranges(acl, tmp_path):
+    model = acl.load(convert(tmp_path, DENSE, "--input_shape=x:2~40,4"))
+    desc, stream, x = acl.describe(model), acl.stream(), weights(41, 4)
+    assert (acl.mdlGetInputSizeByIndex(desc, 0), acl.mdlGetOutputSizeByIndex(desc, 0)) == (640, 480)
+    assert acl.dims("mdlGetOutputDims", desc, 0) == [-1, 3]
+    runs = [(rows, acl.dataset(acl.buffer(480))) for rows in [*range(2, 41), *range(40, 1, -1)]]
+    for rows, outputs in runs:  # more shapes than are kept, and all of them in flight
+        acl.mdlExecuteAsync(model, acl.shaped(x[:rows]), outputs, stream)
+    acl.rtSynchronizeStream(stream)
+    for rows, outputs in runs:
+        close(acl.result(outputs), dense(x[:rows]))
+    for wrong, cause in (x, "outside its range, 2~40"), (x[:2, :3], "outside|expected shape"):
+        with fails_with(BAD_SHAPE, cause):
+            acl.run(model, wrong)
+    with fails_with(PARAM_INVALID, "aclmdlSetDatasetTensorDesc"):
+        acl.mdlExecute(model, acl.dataset(acl.buffer(X)), outputs)
+    close(acl.run(model, X), dense(X))
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_an_output_whose_size_depends_on_the_data(acl, tmp_path, queued):
+    text = "g (float[2, 4] x) => (y) { r = Relu(x) y = NonZero(r) }"
+    model, buffer = acl.load(convert(tmp_path, text)), acl.wrap(None, 0)
+    assert acl.mdlGetOutputSizeByIndex(acl.describe(model), 0) == 0
+    outputs = acl.dataset(buffer)
+    run = acl.mdlExecuteAsync if queued else acl.mdlExecute
+    run(model, acl.dataset(acl.buffer(X)), outputs, *[None] * queued)
+    acl.callback(acl.rtFree, acl.GetDataBufferAddr(buffer))
+    assert_array_equal(acl.result(outputs), np.nonzero(X > 0))
+    with fails_with(PARAM_INVALID, "too small"):
+        acl.run(model, X, room=8)
+
+
+def test_a_failed_task_names_its_node(acl, tmp_path):
+    model, x, heard = acl.load(convert(tmp_path, GATHER)), np.array([5, 6, 7], np.int32), []
+    assert acl.run(model, x, np.array([2, 0])).tolist() == [7, 5]
+    hook = acl.ffi.callback(
+        "aclrtExceptionInfoCallback",
+        lambda info: heard.append(acl.rtGetDeviceIdFromExceptionInfo(info)),
+    )
+    acl.rtSetExceptionInfoCallback(hook)
+    acl.callback(acl.rtSetExceptionInfoCallback, None)
+    inputs, outputs = acl.shaped(x, np.array([9, 0])), acl.dataset(acl.buffer(8))
+    with pytest.raises(AclError, match=r"aclmdlExecute failed with 50701\d.*node .*Gather"):
+        acl.mdlExecute(model, inputs, outputs)
+    acl.mdlExecuteAsync(model, inputs, outputs, None)
+    with pytest.raises(AclError, match=r"aclrtSynchronizeStream failed.*node .*Gather"):
+        acl.rtSynchronizeStream(None)
+    assert heard == [0, 0]
+
+
+def test_threads_and_streams_may_share_a_model(acl, fixed_om):
+    model, context = acl.load(fixed_om), acl.get("rtGetCurrentContext", "void *")
+
+    def work(seed):
+        with type(acl)() as own:
+            own.rtSetCurrentContext(context)
+            stream, xs = own.stream(), [X * (seed + turn) for turn in range(20)]
+            runs = [(own.shaped(x), own.dataset(own.buffer(24))) for x in xs]
+            for turn, datasets in enumerate(runs):
+                if turn % 3:
+                    own.mdlExecuteAsync(model, *datasets, stream)
+                else:
+                    own.mdlExecute(model, *datasets)
+            own.rtSynchronizeStream(stream)
+            assert_allclose([own.result(y) for _, y in runs], [*map(dense, xs)], 1e-5, 1e-4)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert len(list(pool.map(work, range(3)))) == 3
+
+
+def test_a_thread_needs_a_context(acl, fixed_om):
+    call, codes = (acl.load(fixed_om), acl.shaped(X), acl.dataset(acl.buffer(24))), []
+    thread = threading.Thread(target=lambda: codes.append(acl.lib.aclmdlExecute(*call)))
+    thread.start()
+    thread.join()
+    assert codes == [rt.ACL_ERROR_RT_CONTEXT_NULL]
+
+
+def call_with_the_gil(acl, runner, function, model, *datasets):
+    pointers = [ctypes.c_void_p(int(acl.ffi.cast("uintptr_t", x))) for x in datasets]
+    return getattr(ctypes.PyDLL(str(runner)), function)(model, *pointers)
+
+
+def test_runs_take_no_gil(runner, geared_om):
+    script = f"""
+from tests.compat.support import Acl
+from tests.compat.test_models import call_with_the_gil
+acl = Acl()
+acl.rtSetDevice(0)
+datasets = acl.dataset(acl.buffer(1024), acl.buffer(8)), acl.dataset(acl.buffer(768))
+model = acl.load({str(geared_om)!r})
+print(call_with_the_gil(acl, {str(runner)!r}, "run_on_another_thread", model, *datasets))
+"""
+    assert run_python("-c", script) == "0\n"
+
+
+def test_a_caller_with_the_gil_can_wait_for_a_python_kernel(acl, runner, tmp_path):
+    model = acl.load(convert(tmp_path, GATHER))
+    inputs = acl.shaped(np.array([5, 6, 7], np.int32), np.array([1, 1]))
+    outputs = acl.dataset(acl.buffer(8))
+    assert call_with_the_gil(acl, runner, "run_queued", model, inputs, outputs) == 0
+    assert acl.result(outputs).tolist() == [6, 6]
