@@ -31,7 +31,7 @@ _SUGGESTIONS = 6
 class Batch(NamedTuple):
     """Several products at once, on operands that may be stored the other way round."""
 
-    count: int = 1
+    size: int = 1
     x_stride: int = 0
     weights_stride: int = 0
     x_is_transposed: bool = False
@@ -90,8 +90,8 @@ class _Product:
     def _matrix(self, rows: int, columns: int, stride: int, transposed: bool) -> int:
         rows, columns = (columns, rows) if transposed else (rows, columns)
         matrix = self._create("MatrixLayout", _DATA_TYPES[self.problem.dtype], rows, columns, rows)
-        if self.batch.count > 1:
-            self._set("MatrixLayout", matrix, _BATCH_COUNT, self.batch.count)
+        if self.batch.size > 1:
+            self._set("MatrixLayout", matrix, _BATCH_COUNT, self.batch.size)
             self._set("MatrixLayout", matrix, _BATCH_STRIDE, stride, 8)
         return matrix
 

@@ -42,10 +42,10 @@ def merge_projections(b: Rewriter, op: FusedAttention, *inputs: Value | None) ->
         views.append((offset + sum(widths[:i]), batch, head, row))
 
     def joined(port: int) -> Value:
-        values = (part.producer.inputs[port] for part in parts)
-        arrays = [
-            v.const if v else np.zeros(n, x.dtype) for v, n in zip(values, widths, strict=True)
-        ]
+        arrays = []
+        for part, width in zip(parts, widths, strict=True):
+            value = part.producer.inputs[port]
+            arrays.append(np.asarray(value.const) if value else np.zeros(width, x.dtype))
         return b.const(np.concatenate(arrays, -1))
 
     has_bias = any(part.producer.inputs[2] for part in parts)

@@ -18,7 +18,8 @@ KERNEL(THREADS) {
     await_inputs();
     const Line line(a.lines);
     const auto better = [](Entry x, Entry y) {
-        const bool second = beats(y.value, x.value) || (!beats(x.value, y.value) && y.position < x.position);
+        const bool second =
+            beats(y.value, x.value) || (!beats(x.value, y.value) && y.position < x.position);
         return second ? y : x;
     };
     Entry best = {};

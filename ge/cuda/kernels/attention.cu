@@ -14,11 +14,13 @@ KERNEL(32 * WARPS) {
     await_inputs();
     Shared &shared = *(Shared *)shared_memory();
     const Head head(a, ROWS);
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, keys = a.kv_length, last = a.q_length - 1;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, keys = a.kv_length,
+              last = a.q_length - 1;
     const T *q = head.in(a.q, a.q_view), *k = head.in(a.k, a.k_view), *v = head.in(a.v, a.v_view);
     const Mask *mask = head.in(a.mask, a.mask_view);
     for (int i = threadIdx.x; i < ROWS * HEAD_SIZE; i += 32 * WARPS)
-        ((float *)shared.q)[i] = q[minimum(head.first + i / HEAD_SIZE, last) * a.q_view.row + i % HEAD_SIZE];
+        ((float *)shared.q)[i] =
+            q[minimum(head.first + i / HEAD_SIZE, last) * a.q_view.row + i % HEAD_SIZE];
     __syncthreads();
 
 #define FOR_ROWS _Pragma("unroll") for (int r = 0; r < ROWS; r++)
@@ -38,9 +40,11 @@ KERNEL(32 * WARPS) {
         }
         FOR_ROWS {
             float score = scores.at[r] * (float)a.scale;
-            if (a.mask) score += mask[minimum(head.first + r, last) * a.mask_view.row + key * a.mask_step];
+            if (a.mask)
+                score += mask[minimum(head.first + r, last) * a.mask_view.row + key * a.mask_step];
             if (start + lane >= keys) score = -INF;
-            const float peak = fmaxf(peaks[r], max_of_lanes(score)), decay = expf(peaks[r] - shift_for(peak));
+            const float peak = fmaxf(peaks[r], max_of_lanes(score)),
+                        decay = expf(peaks[r] - shift_for(peak));
             scores.at[r] = expf(score - shift_for(peak));
             peaks[r] = peak, totals[r] = totals[r] * decay + scores.at[r];
             FOR_COLUMNS sums[r][c] *= decay;
@@ -53,7 +57,8 @@ KERNEL(32 * WARPS) {
             const auto weights = shared.weights[warp][i];
             FOR_COLUMNS {
                 const bool valid = start + i < keys && 32 * c + lane < VALUE_SIZE;
-                const float value = valid ? (float)v[(start + i) * a.v_view.row + 32 * c + lane] : 0;
+                const float value =
+                    valid ? (float)v[(start + i) * a.v_view.row + 32 * c + lane] : 0;
                 FOR_ROWS sums[r][c] += weights.at[r] * value;
             }
         }
@@ -73,6 +78,7 @@ KERNEL(32 * WARPS) {
             const float factor = expf(shared.peaks[w][r] - shift_for(peak));
             total += shared.totals[w][r] * factor, sum += shared.sums[w][r][column] * factor;
         }
-        if (head.first + r <= last) head.result(a, head.first + r)[column] = T(normalised(a, sum, total));
+        if (head.first + r <= last)
+            head.result(a, head.first + r)[column] = T(normalised(a, sum, total));
     }
 }

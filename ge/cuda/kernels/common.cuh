@@ -6,7 +6,7 @@
 using i64 = long long;
 using u64 = unsigned long long;
 
-constexpr int THREADS = 256;  // of a block, unless its kernel says otherwise
+constexpr int THREADS = 256; // of a block, unless its kernel says otherwise
 constexpr unsigned ALL_LANES = 0xffffffffu;
 #define INF __int_as_float(0x7f800000)
 
@@ -18,8 +18,12 @@ struct half {
 };
 
 // The type in which an element is computed.
-template <class Stored> struct Widen { using type = Stored; };
-template <> struct Widen<half> { using type = float; };
+template <class Stored> struct Widen {
+    using type = Stored;
+};
+template <> struct Widen<half> {
+    using type = float;
+};
 template <class Stored> using Wide = typename Widen<Stored>::type;
 
 // Elements that move in one instruction, or in a few of 16 bytes.

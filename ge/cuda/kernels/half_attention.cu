@@ -3,7 +3,7 @@
 #include "attention.cuh"
 
 constexpr int BLOCK = 32 * WARPS;
-constexpr int DEPTH = (HEAD_SIZE + 15) / 16, WIDTH = (VALUE_SIZE + 15) / 16;  // in parts of 16
+constexpr int DEPTH = (HEAD_SIZE + 15) / 16, WIDTH = (VALUE_SIZE + 15) / 16; // in parts of 16
 
 // Rows are padded so that 8 of them meet every bank once.
 template <int rows, int parts> using Tile = half[rows][16 * parts + 8];
@@ -23,14 +23,16 @@ DEVICE void copy_rows(half (&tile)[rows][pitch], const half *from, i64 stride, i
     for (int i = threadIdx.x; i < rows * chunks; i += BLOCK) {
         const int row = i / chunks, column = i % chunks * 8;
         const bool valid = first + row < end && column < size;
-        start_copy<false>(&tile[row][column], from + (valid ? (first + row) * stride + column : 0), valid);
+        start_copy<false>(&tile[row][column], from + (valid ? (first + row) * stride + column : 0),
+                          valid);
     }
 }
 
 KERNEL(BLOCK) {
     Shared &shared = *(Shared *)shared_memory();
     const Head head(a, 16 * WARPS);
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, keys = a.kv_length, queries = a.q_length;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, keys = a.kv_length,
+              queries = a.q_length;
     const int first_row = head.first + 16 * warp + lane / 4, mask_step = a.mask_step;
     const float scale = a.scale;
     const auto copy_stage = [&](int start) {
@@ -48,11 +50,15 @@ KERNEL(BLOCK) {
     for (int start = 0; start < keys; start += KEYS) {
         float masks[KEYS / 8][4], scores[KEYS / 8][4] = {};
         EACH(r, 2) {
-            const Mask *mask = head.in(a.mask, a.mask_view) + minimum(first_row + 8 * r, queries - 1) * a.mask_view.row;
-            EACH(j, KEYS / 8) EACH(i, 2) {
-                const int key = start + 8 * j + lane % 4 * 2 + i;
-                masks[j][2 * r + i] = key >= keys ? -INF : a.mask ? (float)mask[key * mask_step] : 0;
-            }
+            const Mask *mask = head.in(a.mask, a.mask_view) +
+                               minimum(first_row + 8 * r, queries - 1) * a.mask_view.row;
+            EACH(j, KEYS / 8)
+                EACH(i, 2) {
+                    const int key = start + 8 * j + lane % 4 * 2 + i;
+                    masks[j][2 * r + i] = key >= keys ? -INF
+                                          : a.mask    ? (float)mask[key * mask_step]
+                                                      : 0;
+                }
         }
         await_copies<0>();
         __syncthreads();
@@ -63,26 +69,32 @@ KERNEL(BLOCK) {
         EACH(d, DEPTH) {
             load_matrices<false>(left, &shared.q[16 * warp + lane % 16][16 * d + lane / 16 * 8]);
             EACH(j, KEYS / 16) {
-                load_matrices<false>(right, &stage.k[16 * j + lane / 16 * 8 + lane % 8][16 * d + (lane & 8)]);
+                load_matrices<false>(
+                    right, &stage.k[16 * j + lane / 16 * 8 + lane % 8][16 * d + (lane & 8)]);
                 multiply_matrices(scores[2 * j], left, right[0], right[1]);
                 multiply_matrices(scores[2 * j + 1], left, right[2], right[3]);
             }
         }
         EACH(r, 2) {
             float peak = peaks[r];
-            EACH(j, KEYS / 8) EACH(i, 2) {
-                float &score = scores[j][2 * r + i];
-                score = score * scale + masks[j][2 * r + i];
-                peak = fmaxf(peak, score);
-            }
+            EACH(j, KEYS / 8)
+                EACH(i, 2) {
+                    float &score = scores[j][2 * r + i];
+                    score = score * scale + masks[j][2 * r + i];
+                    peak = fmaxf(peak, score);
+                }
             peak = max_of_lanes<4>(peak);
             const float shift = shift_for(peak), decay = __expf(peaks[r] - shift);
             peaks[r] = peak, totals[r] *= decay;
-            EACH(j, KEYS / 8) EACH(i, 2) totals[r] += scores[j][2 * r + i] = __expf(scores[j][2 * r + i] - shift);
-            EACH(j, 2 * WIDTH) EACH(i, 2) sums[j][2 * r + i] *= decay;
+            EACH(j, KEYS / 8)
+                EACH(i, 2) totals[r] += scores[j][2 * r + i] = __expf(scores[j][2 * r + i] - shift);
+            EACH(j, 2 * WIDTH)
+                EACH(i, 2) sums[j][2 * r + i] *= decay;
         }
         EACH(j, KEYS / 16) {
-            EACH(i, 4) left[i] = two_halves(scores[2 * j + i / 2][i % 2 * 2], scores[2 * j + i / 2][i % 2 * 2 + 1]);
+            EACH(i, 4)
+                left[i] = two_halves(scores[2 * j + i / 2][i % 2 * 2],
+                                     scores[2 * j + i / 2][i % 2 * 2 + 1]);
             EACH(c, WIDTH) {
                 load_matrices<true>(right, &stage.v[16 * j + lane % 16][16 * c + lane / 16 * 8]);
                 multiply_matrices(sums[2 * c], left, right[0], right[1]);
@@ -95,6 +107,7 @@ KERNEL(BLOCK) {
         if (first_row + 8 * r >= queries) continue;
         unsigned *y = (unsigned *)head.result(a, first_row + 8 * r) + lane % 4;
         EACH(j, VALUE_SIZE / 8)
-            y[4 * j] = two_halves(normalised(a, sums[j][2 * r], total), normalised(a, sums[j][2 * r + 1], total));
+            y[4 * j] = two_halves(normalised(a, sums[j][2 * r], total),
+                                  normalised(a, sums[j][2 * r + 1], total));
     }
 }

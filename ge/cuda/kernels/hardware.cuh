@@ -38,17 +38,21 @@ DEVICE void await_inputs() {
 #endif
 }
 
-DEVICE void prefetch(const void *address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+DEVICE void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 // Starts to copy 16 bytes to shared memory, or zeros if they are not `valid`. Bytes that the
 // block will read again are `cached` on its multiprocessor.
 template <bool cached> DEVICE void start_copy(void *to, const void *from, bool valid) {
     if (cached)
         asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(SHARED_ADDRESS(to)),
-                     "l"(from), "r"(valid ? 16 : 0) : "memory");
+                     "l"(from), "r"(valid ? 16 : 0)
+                     : "memory");
     else
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SHARED_ADDRESS(to)),
-                     "l"(from), "r"(valid ? 16 : 0) : "memory");
+                     "l"(from), "r"(valid ? 16 : 0)
+                     : "memory");
 }
 
 DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -64,11 +68,13 @@ template <bool transposed> DEVICE void load_matrices(unsigned (&m)[4], const voi
     if (transposed)
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
-                     : "r"(SHARED_ADDRESS(row)) : "memory");
+                     : "r"(SHARED_ADDRESS(row))
+                     : "memory");
     else
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
-                     : "r"(SHARED_ADDRESS(row)) : "memory");
+                     : "r"(SHARED_ADDRESS(row))
+                     : "memory");
 }
 
 // sums[16x8] += a[16x16] * b[16x8] on the tensor cores, by a whole warp. Lane i holds the sums of

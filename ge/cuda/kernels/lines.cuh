@@ -7,14 +7,15 @@ struct Lines {
 };
 
 struct Line {
-    i64 number, start, step, end;  // `end` is 0 where a block has fewer lines than it could take
+    i64 number, start, step, end; // `end` is 0 where a block has fewer lines than it could take
     int lane, lanes, spacing;
 
     DEVICE explicit Line(const Lines &all) : step(all.inner), lanes(all.lanes) {
         const int lines = THREADS / lanes;
         spacing = all.inner == 1 ? 1 : lines;
         lane = threadIdx.x / spacing % lanes;
-        number = (i64)blockIdx.x * lines + (all.inner == 1 ? threadIdx.x / lanes : threadIdx.x % lines);
+        number =
+            (i64)blockIdx.x * lines + (all.inner == 1 ? threadIdx.x / lanes : threadIdx.x % lines);
         start = number / all.inner * all.length * all.inner + number % all.inner;
         end = number < all.count ? all.length : 0;
     }

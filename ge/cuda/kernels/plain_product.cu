@@ -8,7 +8,7 @@ constexpr int TILE = 32, ROWS = TILE * TILE / THREADS;
 struct Args {
     Product product;
     i64 m, n, k;
-    i64 x_row, x_step, weights_row, weights_step, y_row;  // a step goes along k
+    i64 x_row, x_step, weights_row, weights_step, y_row; // a step goes along k
     struct {
         i64 size, x, weights, y;
     } batch[RANK];
@@ -19,7 +19,8 @@ DEVICE Wide<T> left(const Args &a, const T *x, i64 row, i64 k) {
     if (row >= a.m || k >= a.k) return 0;
     if (!CONVOLUTION) return x[row * a.x_row + k * a.x_step];
     const i64 channel = take_digit(k, a.k / (a.window.size[0] * a.window.size[1]));
-    const i64 j = take_digit(k, a.window.size[1]), pixel = Corner(a.window, row).pixel(a.window, k, j);
+    const i64 j = take_digit(k, a.window.size[1]),
+              pixel = Corner(a.window, row).pixel(a.window, k, j);
     return pixel < 0 ? 0 : (Wide<T>)x[pixel * a.x_row + channel];
 }
 
@@ -31,14 +32,16 @@ KERNEL(THREADS) {
     const i64 m0 = take_digit(block, (a.m + TILE - 1) / TILE) * TILE;
     for (int axis = RANK - 1; axis >= 0; axis--) {
         const i64 digit = take_digit(block, a.batch[axis].size);
-        x_at += digit * a.batch[axis].x, weights_at += digit * a.batch[axis].weights, y_at += digit * a.batch[axis].y;
+        x_at += digit * a.batch[axis].x, weights_at += digit * a.batch[axis].weights,
+            y_at += digit * a.batch[axis].y;
     }
-    auto xs = (X(*)[TILE + 1])shared_memory(), ws = xs + TILE;
+    auto xs = (X(*)[TILE + 1]) shared_memory(), ws = xs + TILE;
     const int column = threadIdx.x % TILE, first = threadIdx.x / TILE * ROWS;
     X sums[ROWS] = {};
     for (i64 k0 = 0; k0 < a.k; k0 += TILE) {
         for (int row = first; row < first + ROWS; row++) {
-            const i64 n = n0 + row, k = k0 + column, at = weights_at + n * a.weights_row + k * a.weights_step;
+            const i64 n = n0 + row, k = k0 + column,
+                      at = weights_at + n * a.weights_row + k * a.weights_step;
             xs[row][column] = left(a, a.product.x + x_at, m0 + row, k);
             ws[row][column] = n < a.n && k < a.k ? (X)a.product.weights[at] : 0;
         }

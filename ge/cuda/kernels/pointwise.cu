@@ -10,7 +10,9 @@ struct Args {
 template <class X> DEVICE bool is_minus_one(X x) { return x < 0 && x == X(-1); }
 template <class X> DEVICE X quotient(X x, X y) { return !y ? 0 : is_minus_one(y) ? 0 - x : x / y; }
 template <class X> DEVICE X rest(X x, X y) { return !y || is_minus_one(y) ? 0 : x % y; }
-template <class X> DEVICE X floored(X rest, X y) { return rest && (rest < 0) != (y < 0) ? rest + y : rest; }
+template <class X> DEVICE X floored(X rest, X y) {
+    return rest && (rest < 0) != (y < 0) ? rest + y : rest;
+}
 
 template <class X> DEVICE X power(X x, X y) {
     if (y < 0) return x == 1 || is_minus_one(x) ? (y & 1 ? x : 1) : 0;

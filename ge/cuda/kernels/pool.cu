@@ -11,9 +11,11 @@ struct Args {
 // How many cells along an axis count in a mean. The padding may, but never what lies beyond it.
 DEVICE int cells(const Args &a, int axis, int start) {
     const Window &w = a.window;
-    const i64 low = a.exclusive ? 0 : -w.before[axis], end = w.image[axis] + (a.exclusive ? 0 : w.after[axis]);
+    const i64 low = a.exclusive ? 0 : -w.before[axis],
+              end = w.image[axis] + (a.exclusive ? 0 : w.after[axis]);
     int count = 0;
-    for (int i = 0, at = start; i < w.size[axis]; i++, at += w.dilation[axis]) count += low <= at && at < end;
+    for (int i = 0, at = start; i < w.size[axis]; i++, at += w.dilation[axis])
+        count += low <= at && at < end;
     return count;
 }
 
@@ -32,7 +34,8 @@ KERNEL(THREADS) {
             const i64 pixel = corner.pixel(a.window, i, j);
             if (pixel < 0) continue;
             const auto x = load<V>(a.x + pixel * a.channels + channel);
-            for (int c = 0; c < V; c++) sums[c] = MAXIMUM ? maximum<X>(sums[c], x.at[c]) : sums[c] + x.at[c];
+            for (int c = 0; c < V; c++)
+                sums[c] = MAXIMUM ? maximum<X>(sums[c], x.at[c]) : sums[c] + x.at[c];
         }
     const X divisor = MAXIMUM ? 1 : (X)cells(a, 0, corner.top) * cells(a, 1, corner.left);
     Pack<T, V> y;

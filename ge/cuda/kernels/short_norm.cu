@@ -11,7 +11,8 @@ KERNEL(32 * WARPS) {
     const i64 row = (i64)blockIdx.x * WARPS + threadIdx.x / 32;
     if (row >= a.rows) return;
     const int length = a.length, first = threadIdx.x % 32 * V;
-#define FOR_PACKS _Pragma("unroll") for (int p = 0, at = first; p < PACKS; p++, at += 32 * V) if (at < length)
+#define FOR_PACKS                                                                                  \
+    _Pragma("unroll") for (int p = 0, at = first; p < PACKS; p++, at += 32 * V) if (at < length)
 #define FOR_ITEMS _Pragma("unroll") for (int i = 0; i < V; i++)
     Pack<T, V> x[PACKS], gamma[PACKS], beta[PACKS];
     FOR_PACKS {

@@ -8,16 +8,16 @@
 
 constexpr int BLOCK = 32 * WARPS_M * WARPS_N;
 constexpr int V = 16 / sizeof(T), TILE_K = 8 * V;
-constexpr int PITCH = 144;  // bytes of a row of TILE_K, padded so that 8 rows meet every bank once
+constexpr int PITCH = 144; // bytes of a row of TILE_K, padded so that 8 rows meet every bank once
 constexpr int STAGE = (TILE_M + TILE_N) * PITCH;
-constexpr int SWEEP = BLOCK / 8;  // rows that the block copies at once
+constexpr int SWEEP = BLOCK / 8; // rows that the block copies at once
 constexpr int PARTS_M = TILE_M / WARPS_M / 16, PARTS_N = TILE_N / WARPS_N / 8;
 constexpr int SUMS_PITCH = TILE_N + 8;
 
 struct Args {
     Product product;
     i64 m, n, k, channels;
-    u64 by_channels, by_width;  // reciprocals, scaled by 2^32
+    u64 by_channels, by_width; // reciprocals, scaled by 2^32
     Window window;
 };
 
@@ -32,7 +32,8 @@ DEVICE void multiply(Sums &sums, const char *xs, const char *ws, int lane, half)
             load_matrices<false>(x[i], xs + (16 * i + lane % 16) * PITCH + k + lane / 16 * 16);
 #pragma unroll
         for (int j = 0; j < PARTS_N; j += 2) {
-            load_matrices<false>(w, ws + (8 * j + lane / 16 * 8 + lane % 8) * PITCH + k + (lane & 8) * 2);
+            load_matrices<false>(w, ws + (8 * j + lane / 16 * 8 + lane % 8) * PITCH + k +
+                                        (lane & 8) * 2);
 #pragma unroll
             for (int i = 0; i < PARTS_M; i++) {
                 multiply_matrices(sums[i][j], x[i], w[0], w[1]);
@@ -48,14 +49,17 @@ DEVICE void multiply(Sums &sums, const char *xs, const char *ws, int lane, float
     for (int k = 0; k < 128; k += 16) {
         Pack<float, 4> x[2 * PARTS_M];
 #pragma unroll
-        for (int i = 0; i < 2 * PARTS_M; i++) x[i] = load<4>((const float *)(xs + (8 * i + lane / 4) * PITCH + k));
+        for (int i = 0; i < 2 * PARTS_M; i++)
+            x[i] = load<4>((const float *)(xs + (8 * i + lane / 4) * PITCH + k));
 #pragma unroll
         for (int j = 0; j < 2 * PARTS_N; j++) {
-            const auto w = load<4>((const float *)(ws + (j / 2 * 8 + lane % 4 * 2 + j % 2) * PITCH + k));
+            const auto w =
+                load<4>((const float *)(ws + (j / 2 * 8 + lane % 4 * 2 + j % 2) * PITCH + k));
 #pragma unroll
             for (int step = 0; step < 4; step++)
 #pragma unroll
-                for (int i = 0; i < 2 * PARTS_M; i++) sums[i / 2][j / 2][i % 2 * 2 + j % 2] += x[i].at[step] * w.at[step];
+                for (int i = 0; i < 2 * PARTS_M; i++)
+                    sums[i / 2][j / 2][i % 2 * 2 + j % 2] += x[i].at[step] * w.at[step];
         }
     }
 }
@@ -68,7 +72,8 @@ DEVICE void finish(const Args &a, const float *tile, int m0, int n0) {
         if (m >= a.m || n >= a.n) continue;
         const float *own = tile + at / TILE_N * SUMS_PITCH + at % TILE_N;
         Pack<float, V> sums = {};
-        if (gridDim.z == 1) sums = load<V>(own);
+        if (gridDim.z == 1)
+            sums = load<V>(own);
         else
 #pragma unroll
             for (unsigned z = 0; z < 8; z++) {
@@ -76,7 +81,8 @@ DEVICE void finish(const Args &a, const float *tile, int m0, int n0) {
                 if (z < gridDim.z) part = load<V>(in_block(own, z));
                 for (int i = 0; i < V; i++) sums.at[i] += part.at[i];
             }
-        if (a.n % V == 0) a.product.finish<V>(sums.at, n, m * a.n + n);
+        if (a.n % V == 0)
+            a.product.finish<V>(sums.at, n, m * a.n + n);
         else
 #pragma unroll
             for (int i = 0; i < V; i++)
@@ -87,15 +93,18 @@ DEVICE void finish(const Args &a, const float *tile, int m0, int n0) {
 KERNEL(BLOCK) {
     const int rows = a.m, columns = a.n, depth = a.k, across = (columns + TILE_N - 1) / TILE_N;
     const int m0 = blockIdx.x / across * TILE_M, n0 = blockIdx.x % across * TILE_N;
-    const int all_steps = (depth + TILE_K - 1) / TILE_K, first_step = all_steps * blockIdx.z / gridDim.z;
+    const int all_steps = (depth + TILE_K - 1) / TILE_K,
+              first_step = all_steps * blockIdx.z / gridDim.z;
     const int steps = all_steps * (blockIdx.z + 1) / gridDim.z - first_step;
-    const int row = threadIdx.x / 8, chunk = threadIdx.x % 8, first_k = first_step * TILE_K + chunk * V;
+    const int row = threadIdx.x / 8, chunk = threadIdx.x % 8,
+              first_k = first_step * TILE_K + chunk * V;
     char *const stages = shared_memory(), *const mine = stages + row * PITCH + chunk * 16;
 
     Corner corners[TILE_M / SWEEP];
     if (CONVOLUTION)
 #pragma unroll
-        for (int i = 0; i < TILE_M / SWEEP; i++) corners[i] = Corner(a.window, (unsigned)(m0 + row + i * SWEEP));
+        for (int i = 0; i < TILE_M / SWEEP; i++)
+            corners[i] = Corner(a.window, (unsigned)(m0 + row + i * SWEEP));
 
     const auto copy_weights = [&](int step) {
         const int k = first_k + step * TILE_K;
@@ -109,14 +118,18 @@ KERNEL(BLOCK) {
     };
     const auto copy_x = [&](int step) {
         const int k = first_k + step * TILE_K, channels = a.channels;
-        const int cell = CONVOLUTION ? (unsigned)k * a.by_channels >> 32 : 0, down = (unsigned)cell * a.by_width >> 32;
+        const int cell = CONVOLUTION ? (unsigned)k * a.by_channels >> 32 : 0,
+                  down = (unsigned)cell * a.by_width >> 32;
 #pragma unroll
         for (int i = 0; i < TILE_M / SWEEP; i++) {
             const int m = m0 + row + i * SWEEP;
-            const i64 pixel = CONVOLUTION ? corners[i].pixel(a.window, down, cell - down * (int)a.window.size[1]) : m;
+            const i64 pixel =
+                CONVOLUTION ? corners[i].pixel(a.window, down, cell - down * (int)a.window.size[1])
+                            : m;
             const bool valid = m < rows && k < depth && pixel >= 0;
-            start_copy<CONVOLUTION>(mine + step % STAGES * STAGE + i * SWEEP * PITCH,
-                                    a.product.x + (valid ? pixel * channels + (k - cell * channels) : 0), valid);
+            start_copy<CONVOLUTION>(
+                mine + step % STAGES * STAGE + i * SWEEP * PITCH,
+                a.product.x + (valid ? pixel * channels + (k - cell * channels) : 0), valid);
         }
     };
 
@@ -151,8 +164,10 @@ KERNEL(BLOCK) {
         for (int j = 0; j < PARTS_N; j++)
             store(tile + (warp_m + 8 * i + lane / 4) * SUMS_PITCH + warp_n + 8 * j + lane % 4 * 2,
                   Pack<float, 2>{{sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]}});
-    if (gridDim.z > 1) sync_cluster();
-    else __syncthreads();
+    if (gridDim.z > 1)
+        sync_cluster();
+    else
+        __syncthreads();
     finish(a, tile, m0, n0);
-    if (gridDim.z > 1) sync_cluster();  // the others may still be reading this block's sums
+    if (gridDim.z > 1) sync_cluster(); // the others may still be reading this block's sums
 }

@@ -8,7 +8,7 @@ struct Window {
 // Where the window lies for one pixel of the result.
 struct Corner {
     int top, left;
-    i64 first_pixel;  // of its image
+    i64 first_pixel; // of its image
 
     Corner() = default;
 
@@ -21,7 +21,8 @@ struct Corner {
     // The pixel under a cell of the window, or -1 in the padding.
     DEVICE i64 pixel(const Window &w, int i, int j) const {
         const int row = top + i * (int)w.dilation[0], column = left + j * (int)w.dilation[1];
-        const bool inside = (unsigned)row < (unsigned)w.image[0] && (unsigned)column < (unsigned)w.image[1];
+        const bool inside =
+            (unsigned)row < (unsigned)w.image[0] && (unsigned)column < (unsigned)w.image[1];
         return inside ? first_pixel + row * (int)w.image[1] + column : -1;
     }
 };

@@ -7,6 +7,7 @@ from math import gcd
 import numpy as np
 
 from ge.cuda.plans import FLOAT, HALF, VECTOR_BYTES, ceil_div
+from ge.ir.dims import Shape
 from ge.ir.graph import Value
 from ge.ops.movement import PadV3D
 from ge.ops.windows import FusedConv2D
@@ -38,7 +39,8 @@ def widen_pixels(
     filters = filters.reshape(outputs, depth, height, reach // joined, joined)
     filters = filters.transpose(0, 4, 1, 2, 3).reshape(outputs, joined * depth, height, -1)
 
-    columns, sides = x.shape[2], (0, 0)
+    columns = x.shape[2]
+    sides: Shape = (0, 0)
     if joined > 1:
         columns = b.root.output.shape[2] - 1 + reach // joined
         sides = op.pads[2], columns * joined - x.shape[2] - op.pads[2]

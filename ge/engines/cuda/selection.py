@@ -35,7 +35,8 @@ def select(node: Node) -> Choice:
         return Launch(kernel.symbol, op.kernel_params(), library=kernel.image)
     if isinstance(op, Reshape) or (isinstance(op, Bitcast) and y.dtype != BOOL):
         return View()
-    if len(node.outputs) > 1 or not cuda.supports(op, y.type, [x and x.type for x in node.inputs]):
+    types = [x.type if x else None for x in node.inputs]
+    if len(node.outputs) > 1 or not cuda.supports(op, y.type, types):
         return Reference()
     operands = [Operand(x) if x else None for x in node.inputs]
     if isinstance(op, WithEpilogue):

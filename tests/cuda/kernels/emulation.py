@@ -10,9 +10,7 @@ import pytest
 from ge.cuda import cublas, cudnn, nvrtc
 
 # An alignment that a card would fault on traps here too.
-_FLAGS = (
-    "-std=c++17 -O1 -w -fwrapv -fno-strict-aliasing -fPIC -shared -pipe -fvisibility-inlines-hidden"
-)
+_FLAGS = "-std=c++17 -O1 -w -fwrapv -fno-strict-aliasing -fPIC -shared -pipe"
 _CHECKS = "-fsanitize=alignment -fsanitize-undefined-trap-on-error"
 
 

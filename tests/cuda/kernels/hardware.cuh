@@ -125,8 +125,8 @@ template <class To, class From> To bits_as(From from) {
     return to;
 }
 
-}  // namespace
-}  // namespace emulation
+} // namespace
+} // namespace emulation
 
 #define __int_as_float(bits) emulation::bits_as<float>(bits)
 #define __longlong_as_double(bits) emulation::bits_as<double>(bits)
@@ -143,8 +143,12 @@ static float __shfl_xor_sync(unsigned, float x, int mask) {
 }
 
 static float half_to_float(unsigned short bits) { return emulation::bits_as<_Float16>(bits); }
-static unsigned short float_to_half(float x) { return emulation::bits_as<unsigned short>((_Float16)x); }
-static unsigned two_halves(float low, float high) { return float_to_half(low) | float_to_half(high) << 16; }
+static unsigned short float_to_half(float x) {
+    return emulation::bits_as<unsigned short>((_Float16)x);
+}
+static unsigned two_halves(float low, float high) {
+    return float_to_half(low) | float_to_half(high) << 16;
+}
 static char *shared_memory() { return emulation::blocks[blockIdx.z].shared; }
 static void await_inputs() {}
 static void prefetch(const void *) {}
@@ -164,8 +168,10 @@ template <int latest> static void await_copies() {
     emulation::Fiber &f = *emulation::fiber;
     unsigned kept = 0;
     for (unsigned i = 0; i < f.copy_count; i++)
-        if (f.copies[i].group + latest < f.groups) memcpy(f.copies[i].to, f.copies[i].from, 16);
-        else f.copies[kept++] = f.copies[i];
+        if (f.copies[i].group + latest < f.groups)
+            memcpy(f.copies[i].to, f.copies[i].from, 16);
+        else
+            f.copies[kept++] = f.copies[i];
     f.copy_count = kept;
 }
 
@@ -175,7 +181,8 @@ template <bool transposed> static void load_matrices(unsigned (&m)[4], const voi
     const int down = threadIdx.x % 32 / 4, across = threadIdx.x % 4 * 2;
     for (int i = 0; i < 4; i++) {
         const auto at = [&](int r, int c) { return rows[8 * i + r][c / 2] >> c % 2 * 16 & 0xffff; };
-        m[i] = transposed ? at(across, down) | at(across + 1, down) << 16 : rows[8 * i + down][across / 2];
+        m[i] = transposed ? at(across, down) | at(across + 1, down) << 16
+                          : rows[8 * i + down][across / 2];
     }
 }
 
@@ -191,7 +198,9 @@ static void multiply_matrices(float (&sums)[4], const unsigned (&a)[4], unsigned
         }
 }
 
-static void sync_cluster() { emulation::wait(emulation::cluster, emulation::block_size * gridDim.z); }
+static void sync_cluster() {
+    emulation::wait(emulation::cluster, emulation::block_size * gridDim.z);
+}
 
 template <class T> static const T *in_block(const T *shared, unsigned z) {
     return (const T *)(emulation::blocks[z].shared + ((const char *)shared - shared_memory()));

@@ -13,7 +13,7 @@ from ge.ops.base import _registry, run_reference
 from ge.ops.elementwise import FusedElementwise, Step
 from ge.ops.structure import Const
 from tests.cuda.kernels.bench import as_stored, assert_matches, numbers
-from tests.cuda.kernels.cases import OTHERS, PRODUCTS
+from tests.cuda.kernels.cases import OTHERS, PRODUCTS, matmul
 
 ATTRIBUTES = {
     act.ClipByValueD: {"clip_value_min": -0.5, "clip_value_max": np.inf},
@@ -79,11 +79,9 @@ def test_every_way_of_a_product(bench, name):
     tensors = (x if x is None else Tensor(x.dtype, x.shape) for x in (wanted, *inputs))
     site, problem = Site(bench.card, aligned=True, fixed=True), products.problem_of(op, *tensors)
     ways = {way.name: way for way in (*products.ways_of(site, problem), *tiles.ways(site, problem))}
-    if bench.cuda.is_mock:  # where each tile takes a second to compile
-        every_tile = name == "half"
-        ways = {
-            k: way for k, way in ways.items() if every_tile or k.startswith(("plain", "tiled 32"))
-        }
+    if bench.cuda.is_mock:  # where every tile and split would take half a minute
+        sampled = ("32x32/1", "32x32/8", "plain", *(("64x64/2", "128x128/1") * (name == "half")))
+        ways = {key: way for key, way in ways.items() if key.endswith(sampled)}
     ran = set()
     for way in ways.values():
         try:
@@ -101,6 +99,7 @@ def test_every_way_of_a_product(bench, name):
 def test_a_fixed_shape_is_timed_once(bench, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(tiles, "TILES", tiles.TILES[:1])
-    bench.check(*PRODUCTS["float"], fixed=True)
+    case = matmul(np.float32, 3, 40, 5)
+    bench.check(*case, fixed=True)
     monkeypatch.delattr(products.tuning, "timings")
-    bench.check(*PRODUCTS["float"], fixed=True)
+    bench.check(*case, fixed=True)

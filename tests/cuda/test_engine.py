@@ -1,0 +1,125 @@
+"""The CUDA engine's passes and choices, which need no card."""
+
+import pytest
+
+import ge
+from ge.compiler import compile_graph
+from ge.cuda import plan
+from ge.engines.cuda import ENGINE, HALF_ENGINE
+from ge.errors import ModelError
+from ge.frontend.stored import restore_graph
+from ge.ops.activations import Relu
+from ge.ops.elementwise import Mul
+from ge.ops.movement import StridedSliceD
+from ge.ops.products import BatchMatMulV2
+from ge.ops.windows import FusedConv2D
+from ge.passes import PIPELINE, PassOptions, run_passes
+from ge.session import pass_options
+from tests.cuda.networks import encoder, residual_network
+from tests.passes.support import SIZES, nodes_of, optimise
+from tests.support.graphs import GraphBuilder, assert_same, interpret, op_counts
+
+PASSES = (*PIPELINE, *ENGINE.passes)
+
+
+def in_half(b, *outputs):
+    graph, feeds = b.finish(*outputs), b.feeds(**SIZES)
+    wanted = interpret(graph, feeds)
+    run_passes(graph, (*PIPELINE, *HALF_ENGINE.passes), PassOptions())
+    assert_same(interpret(graph, feeds), wanted, 5e-3)
+    return graph
+
+
+def test_every_pass_can_be_disabled():
+    names = {name for name, _ in HALF_ENGINE.passes}
+    assert pass_options.from_keywords(names).disabled == names
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (3, 1), ("n", "s")])
+def test_queries_keys_and_values_are_one_product(shape):
+    b = GraphBuilder()
+    graph = optimise(b, encoder(b, *shape), passes=PASSES)
+    (attention,) = nodes_of(graph, "FusedAttention")
+    assert len(set(attention.operands[:3])) == 1
+
+
+def test_a_projection_with_another_use_stays():
+    b = GraphBuilder()
+    y = encoder(b, 1, 5)
+    query = nodes_of(b.graph, "BatchMatMulV2")[0].output
+    (attention,) = nodes_of(optimise(b, y, query, passes=PASSES), "FusedAttention")
+    assert len(set(attention.operands[:3])) == 3
+
+
+@pytest.mark.parametrize(
+    ("channels", "width", "attrs", "wanted"),
+    [
+        (3, 19, {"strides": (2, 2), "pads": (1, 1, 3, 2)}, 4),
+        (3, 19, {"strides": (4, 4)}, 12),
+        (1, 22, {"strides": (1, 2), "pads": (0, 0, 1, 0)}, 4),
+        (1, 22, {"strides": (1, 2), "dilations": (1, 2)}, 4),
+        (3, "s", {"strides": (4, 4), "pads": (0, 0, 2, 2)}, 4),
+        (8, 9, {"strides": (2, 2)}, 8),
+    ],
+)
+def test_pixels_become_whole_vectors(channels, width, attrs, wanted):
+    b = GraphBuilder()
+    y = b(FusedConv2D(**attrs), b.input(2, 6, width, channels), b.weights(5, channels, 3, 7))
+    (conv,) = nodes_of(optimise(b, y, passes=PASSES), "FusedConv2D")
+    assert conv.operands[0].shape[3] == wanted
+
+
+def test_half_precision_casts_only_at_the_edges():
+    b = GraphBuilder()
+    graph = in_half(b, residual_network(b, "n"))
+    assert op_counts(graph)["Cast"] == 2
+    assert {node.output.dtype.name for node in nodes_of(graph, "FusedConv2D")} == {"float16"}
+
+
+def test_a_mask_stays_float32():
+    b = GraphBuilder()
+    (attention,) = nodes_of(in_half(b, encoder(b, "n", "s")), "FusedAttention")
+    assert [x.dtype.name for x in attention.operands] == ["float16"] * 3 + ["float32"]
+
+
+def test_large_weights_and_large_values_between_products_stay_float32():
+    b = GraphBuilder()
+    x = b.input(3, 8)
+    large = b(BatchMatMulV2(), x, b.weights(8, 8, scale=1e6))
+    scaled = b(Mul(), b(Relu(), b(BatchMatMulV2(), x, b.weights(8, 8))), b.number(1e9))
+    products = nodes_of(in_half(b, large, scaled), "FusedMatMul")
+    assert sorted(node.output.dtype.name for node in products) == ["float16", "float32"]
+
+
+@pytest.mark.parametrize("network", [residual_network, encoder])
+@pytest.mark.parametrize("engine", [ENGINE, HALF_ENGINE], ids=["fp32", "fp16"])
+def test_nothing_runs_on_the_host_and_the_graph_can_be_restored(network, engine):
+    b = GraphBuilder()
+    graph, feeds = b.finish(network(b, "n")), b.feeds(**SIZES)
+    wanted, model = interpret(graph, feeds), compile_graph(graph, engine)
+    assert not [task for task in model.tasks if task.kernel and task.kernel.so_name]
+    assert_same(interpret(restore_graph(model), feeds), wanted, 5e-3)
+
+
+@pytest.mark.parametrize(
+    ("attrs", "shape", "cause"),
+    [
+        ({"begin": [7], "end": [11]}, (4,), "reads elements 7 to 10 of an input that has 8"),
+        ({}, (9,), "the model has room for"),
+        ({"strides": "text"}, (4,), "is invalid"),
+    ],
+)
+def test_a_task_from_a_file_is_not_trusted(cuda, attrs, shape, cause):
+    b = GraphBuilder()
+    y = b(StridedSliceD(begin=(7,), end=(3,), strides=(-1,)), b.input(8))
+    (op,) = (op for op in compile_graph(b.finish(y), ENGINE).graphs[0].ops if "begin" in op.attrs)
+    op.attrs |= {"strides": [1], "begin": [0], "end": [4]} | attrs
+    with cuda.current(), pytest.raises(ModelError, match=cause):
+        plan(0, op, [(0, (8,)), (0, shape)], [])
+
+
+def test_float16_weights_alone_are_refused():
+    with pytest.raises(ge.UnsupportedError, match='precision="fp16"'):
+        ge.compile(b"", device="cuda", weight_dtype="float16")
+    with pytest.raises(ge.UnsupportedError, match='device="cuda"'):
+        ge.compile(b"", precision="fp16")
