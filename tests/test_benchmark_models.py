@@ -3,6 +3,8 @@
 Those that are not built here are read from $GE_MODELS, or else from benchmarks/models.
 """
 
+import importlib.util
+import json
 import os
 import runpy
 from contextlib import closing
@@ -14,7 +16,7 @@ import pytest
 import ge
 from benchmarks import make_models
 from benchmarks.compare import report, turns
-from benchmarks.compare.__main__ import ai_cpu_tasks
+from benchmarks.compare.__main__ import ai_cpu_tasks, main
 from tests.onnx.support import peer
 
 MODELS = Path(os.environ.get("GE_MODELS") or turns.ROOT / "benchmarks" / "models")
@@ -88,6 +90,20 @@ def test_the_comparison_rejects_a_wrong_output(wrong):
     right = np.float32([1, 4])
     assert turns.largest_error([right, right], [right, right]) == 0
     assert not turns.largest_error([right, np.float32(wrong)], [right, right]) <= turns.TOLERANCE
+
+
+def test_the_comparison_reports_every_part(tmp_path, capsys):
+    if not importlib.util.find_spec("openvino"):  # importing it here would start its telemetry
+        pytest.skip("openvino is not installed")
+    make_models.build(tmp_path, "mlp")
+    options = "--threads", "1", "--turns", "2", "--starts", "1", "--json", tmp_path / "all.json"
+    assert main([*map(str, (tmp_path, "mlp", *options))]) == 0
+    record = json.loads((tmp_path / "all.json").read_text())
+    (speed,), (startup,) = record["speed"], record["startup"]
+    assert speed["flops"] == 3 * 2 * 64 * 64
+    assert all(len(times) == 2 for times in speed["turn_seconds"].values())
+    assert min(startup["peak_bytes"].values()) > 1 << 20
+    assert capsys.readouterr().out.count("| mlp |") == 3
 
 
 def test_pairing_cancels_drift():

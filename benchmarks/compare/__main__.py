@@ -1,4 +1,4 @@
-"""The command line: the table goes to standard output, progress to standard error."""
+"""The command line: the tables go to standard output, progress to standard error."""
 
 from __future__ import annotations
 
@@ -9,19 +9,28 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import ge
 from benchmarks import make_models
-from benchmarks.compare import report, turns
-from benchmarks.compare.worker import ENGINES, Feeds
+from benchmarks.compare import peak, report, startup, turns
+from benchmarks.compare.engines import GE, HALF, PEERS, Feeds
 from ge.model import om
 from ge.model.tasks import KernelType
 
 MIXED = "minilm-mixed"  # every call has another length than the one before
 MIXED_LENGTHS = (93, 8, 110, 24, 128, 41, 67, 13)
 DECODING = "distilgpt2_cached"  # a call is one token, and the cache grows from call to call
-CACHE_LENGTHS = range(48, 64)
+CACHE_LENGTHS = range(56, 64)
 ROWS = (*make_models.BUILDERS, MIXED)
+PARTS = "speed", "startup"
+PRODUCTS = (
+    "FusedMatMul",
+    "BatchMatMulV2",
+    "FusedConv2D",
+    "ExpandedDepthwiseConv2D",
+    "FusedAttention",
+)
 
 
 def ai_cpu_tasks(path: Path) -> int:
@@ -48,18 +57,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="N,N",
         help="thread counts (default: 1,2)",
     )
-    length = parser.add_mutually_exclusive_group()
-    length.add_argument("--turns", type=_positive, help="turns that each engine takes in a row")
-    length.add_argument(
-        "--seconds",
-        type=_positive,
-        default=12,
-        help=f"or the time for a row, within {turns.FEWEST_TURNS} to {turns.MOST_TURNS} turns"
-        " (default: 12)",
-    )
+    parser.add_argument("--only", choices=PARTS, help="startup includes memory and idle CPU")
+    parser.add_argument("--turns", type=_positive, default=30, help="for speed (default: 30)")
+    parser.add_argument("--starts", type=_positive, default=9, help="for start-up (default: 9)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every turn's time")
     args = parser.parse_intermixed_args(argv)
-    args.names = args.names or ROWS
+    args.names, args.parts = args.names or ROWS, [args.only] if args.only else PARTS
     for name in args.names:
         if not make_models.is_built(args.models_dir, _model_of(name)):
             parser.error(f"{args.models_dir} lacks {_model_of(name)}; run `make models`")
@@ -82,47 +85,65 @@ def _samples(name: str, source: Path) -> list[Feeds]:
     return [{key: array[:, :n].copy() for key, array in feeds.items()} for n in MIXED_LENGTHS]
 
 
-def _compare(name: str, args: argparse.Namespace, versions: dict[str, str]) -> list[report.Row]:
-    source, rows = args.models_dir / f"{_model_of(name)}.onnx", []
-    with tempfile.TemporaryDirectory() as folder:
-        saved = Path(folder) / "model.om"
-        models = dict.fromkeys(ENGINES, source) | {"GE": saved}
-        for threads in args.threads:
-            print(f"{name}, threads={threads}", file=sys.stderr)
-            with ge.compile(source, threads=threads) as model:
-                model.save(saved)
-            measured = turns.measure(
-                models,
-                _samples(name, source),
-                threads,
-                Path(folder),
-                turns=args.turns,
-                seconds=args.seconds,
-            )
-            versions.update(measured.versions)
-            row = report.summarise(name, threads, ai_cpu_tasks(saved), measured)
-            if name == DECODING:
-                row["tokens_per_second"] = {e: 1 / s for e, s in row["median_seconds"].items()}
-            rows.append(row)
-    return rows
+def _flops(saved: Path, samples: list[Feeds]) -> float:
+    """Of the products and convolutions in a mean call."""
+    with ge.load(saved) as model:
+        ops = (op for feeds in samples for op in ge.profile(model, feeds, runs=1).op_types)
+        return sum(op.flops for op in ops if op.type in PRODUCTS) / len(samples)
+
+
+def _save(source: Path, saved: Path, **options: Any) -> Path:
+    with ge.compile(source, **options) as model:
+        model.save(saved)
+    return saved
+
+
+def _compare(name: str, args: argparse.Namespace, scratch: Path, record: dict[str, Any]) -> None:
+    source = args.models_dir / f"{_model_of(name)}.onnx"
+    samples = _samples(name, source)
+    samples_file = turns.write_samples(samples, scratch)
+    saved = _save(source, scratch / "model.om", threads=max(args.threads))
+    models = {GE: saved} | dict.fromkeys(PEERS, source)
+    if "startup" in args.parts and name != MIXED:
+        print(f"{name}, start-up", file=sys.stderr)
+        threads, first = max(args.threads), scratch / "first"
+        first.mkdir()
+        one_sample = turns.write_samples(samples[:1], first)
+        starts = startup.measure(models, one_sample, threads, first, args.starts)
+        record["startup"].append(report.startup_row(name, threads, starts))
+    if "speed" not in args.parts:
+        return
+    flops, rows = _flops(saved, samples), {name: GE}
+    models[peak.PEAK] = peak.build(scratch)
+    if name == DECODING:
+        models[HALF] = _save(source, scratch / "half.om", weight_dtype="float16")
+        rows[f"{name}, float16 weights"] = HALF
+    for threads in args.threads:
+        print(f"{name}, threads={threads}", file=sys.stderr)
+        measured = turns.measure(models, samples_file, threads, scratch, args.turns)
+        record["versions"] |= measured.versions
+        record["speed"] += (
+            report.speed_row(title, threads, flops, ai_cpu_tasks(models[own]), measured, own)
+            for title, own in rows.items()
+        )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parse(argv)
-    rows, failures, versions = [], {}, {"Python": platform.python_version()}
+    versions = {"Python": platform.python_version()}
+    record: dict[str, Any] = {"versions": versions, "speed": [], "startup": [], "failures": {}}
     for name in args.names:
         try:
-            rows += _compare(name, args, versions)
+            with tempfile.TemporaryDirectory() as folder:
+                _compare(name, args, Path(folder), record)
         except (ge.GeError, turns.ComparisonError) as error:
-            failures[name] = str(error)
-    if rows:
-        print(report.markdown(rows, versions))
-    for name, cause in failures.items():
+            record["failures"][name] = str(error)
+    print(report.markdown(record["speed"], record["startup"], versions))
+    for name, cause in record["failures"].items():
         print(f"\n{name} failed: {cause}")
     if args.json:
-        record = {"hardware": report.hardware(), "versions": versions, "rows": rows}
-        args.json.write_text(json.dumps(record | {"failures": failures}, indent=1))
-    return 1 if failures else 0
+        args.json.write_text(json.dumps({"hardware": report.hardware()} | record, indent=1))
+    return 1 if record["failures"] else 0
 
 
 if __name__ == "__main__":

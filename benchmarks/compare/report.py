@@ -1,21 +1,37 @@
-"""Turns the times of the turns into ratios, and the ratios into a Markdown table."""
+"""Turns the times of the turns into ratios, and the ratios into Markdown tables."""
 
 from __future__ import annotations
 
 import os
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.compare import peak
+from benchmarks.compare.engines import GE, PEERS
+from benchmarks.compare.startup import Starts
 from benchmarks.compare.turns import Measurement
 
 RESAMPLES = 10_000
 
 Row = dict[str, Any]
+
+SPEED_NOTES = """\
+A time is the median of a whole Python call. A speed-up is the median of the turns' paired ratios,
+with its 95% bootstrap interval. The share of peak sets the model's multiply-adds, as its operators
+define them, against a loop of nothing else that took the same turns; Winograd and skipped zeros can
+take it beyond 100%. The error is the worst difference from ONNX Runtime, as a share of the largest
+output. The peers always have float32 weights."""
+STARTUP_NOTES = """\
+From the start of a new Python process to its first result, with the files in the page cache. GE
+loads a saved .om and verifies it. A peer starts from its own cache, unless it is quicker without.
+The ratio is GE's time over the faster peer's: the median of the turns, with its 95% bootstrap
+interval. Memory is the peak resident size after four runs, mapped files included, and for a peer
+the lower of its two ways to start. Idle is the CPU time in the second after those runs."""
 
 
 def speedup(own: Sequence[float], peer: Sequence[float]) -> dict[str, Any]:
@@ -23,24 +39,45 @@ def speedup(own: Sequence[float], peer: Sequence[float]) -> dict[str, Any]:
     ratios = np.divide(peer, own)
     resampled = np.random.default_rng(0).choice(ratios, (RESAMPLES, len(ratios)))
     return {
-        "ratio_of_medians": float(np.median(peer) / np.median(own)),
         "paired_median": float(np.median(ratios)),
         "paired_interval": np.percentile(np.median(resampled, axis=1), [2.5, 97.5]).tolist(),
     }
 
 
-def summarise(name: str, threads: int, ai_cpu_tasks: int, measured: Measurement) -> Row:
-    seconds = measured.seconds
+def _medians(seconds: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    return {engine: float(np.median(times)) for engine, times in seconds.items()}
+
+
+def speed_row(
+    name: str, threads: int, flops: float, ai_cpu_tasks: int, measured: Measurement, own: str = GE
+) -> Row:
+    seconds = {GE: measured.seconds[own]} | {peer: measured.seconds[peer] for peer in PEERS}
+    peaks = threads * peak.FLOPS / np.array(measured.seconds[peak.PEAK])
     return {
         "model": name,
         "threads": threads,
+        "flops": flops,
         "ai_cpu_tasks": ai_cpu_tasks,
-        "median_seconds": {engine: float(np.median(times)) for engine, times in seconds.items()},
-        "speedup": {
-            peer: speedup(seconds["GE"], times) for peer, times in seconds.items() if peer != "GE"
-        },
-        "errors": measured.errors,
+        "median_seconds": _medians(seconds),
+        "speedup": {peer: speedup(seconds[GE], seconds[peer]) for peer in PEERS},
+        "peak_flops_per_second": float(np.median(peaks)),
+        "share_of_peak": float(np.median(flops / np.array(seconds[GE]) / peaks)),
+        "error": measured.errors[own],
         "turn_seconds": seconds,
+    }
+
+
+def startup_row(name: str, threads: int, starts: Starts) -> Row:
+    medians = _medians(starts.seconds)
+    faster = min(PEERS, key=lambda peer: medians[peer])
+    return {
+        "model": name,
+        "threads": threads,
+        "median_seconds": medians,
+        "ratio": speedup(starts.seconds[faster], starts.seconds[GE]),
+        "peak_bytes": starts.peak_bytes,
+        "idle_seconds": starts.idle_seconds,
+        "turn_seconds": starts.seconds,
     }
 
 
@@ -52,44 +89,54 @@ def hardware() -> str:
     return ", ".join([name[1] if name else platform.machine(), cpus, *features])
 
 
-def markdown(rows: Sequence[Row], versions: Mapping[str, str]) -> str:
-    header = ["Model", "Threads"]
-    header += [f"{engine}, ms" for engine in rows[0]["median_seconds"]]
-    header += [f"Speed-up over {peer}" for peer in rows[0]["speedup"]]
-    header += ["Turns", "GE's error", "AI_CPU tasks"]
-    table = [header, ["---"] + ["---:"] * (len(header) - 1), *map(_cells, rows)]
+def markdown(speed: Sequence[Row], startup: Sequence[Row], versions: Mapping[str, str]) -> str:
     software = ", ".join(f"{name} {version}" for name, version in versions.items())
-    return "\n".join(
-        [
-            f"{hardware()}. {software}. fp32.",
-            "",
-            *(f"| {' | '.join(cells)} |" for cells in table),
-            "",
-            "Times are medians of one call. A speed-up is the ratio of those medians, then in",
-            "brackets the median of the turns' paired ratios and its 95% bootstrap interval. The",
-            "error is the worst difference from ONNX Runtime, as a share of the largest output.",
-            *(_token_rates(row) for row in rows if "tokens_per_second" in row),
-        ]
-    )
+    parts = [f"{hardware()}. {software}."]
+    if speed:
+        parts += _table(map(_speed_cells, speed)), SPEED_NOTES
+    if startup:
+        parts += _table(map(_startup_cells, startup)), _table(map(_memory_cells, startup))
+        parts.append(STARTUP_NOTES)
+    return "\n\n".join(parts)
 
 
-def _token_rates(row: Row) -> str:
-    rates = ", ".join(f"{engine} {rate:.1f}" for engine, rate in row["tokens_per_second"].items())
-    return f"\nTokens a second for {row['model']}, threads={row['threads']}: {rates}."
+def _table(rows: Iterable[dict[str, object]]) -> str:
+    first, *rest = rows
+    lines = first, ["---"] + ["--:"] * (len(first) - 1), *(row.values() for row in (first, *rest))
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
 
 
-def _cells(row: Row) -> list[str]:
-    return [
-        row["model"],
-        str(row["threads"]),
-        *(f"{1e3 * seconds:.4g}" for seconds in row["median_seconds"].values()),
-        *(
-            "{:.2f} ({:.2f}, {:.2f}-{:.2f})".format(
-                ratio["ratio_of_medians"], ratio["paired_median"], *ratio["paired_interval"]
-            )
-            for ratio in row["speedup"].values()
-        ),
-        str(len(row["turn_seconds"]["GE"])),
-        f"{row['errors']['GE']:.0e}",
-        str(row["ai_cpu_tasks"]),
-    ]
+def _ratio(ratio: Mapping[str, Any]) -> str:
+    return "{:.2f} ({:.2f}-{:.2f})".format(ratio["paired_median"], *ratio["paired_interval"])
+
+
+def _timed_cells(row: Row) -> dict[str, object]:
+    times = {f"{engine}, ms": f"{1e3 * s:.4g}" for engine, s in row["median_seconds"].items()}
+    return {"Model": row["model"], "Threads": row["threads"], **times}
+
+
+def _speed_cells(row: Row) -> dict[str, object]:
+    return _timed_cells(row) | {
+        **{f"Over {peer}": _ratio(ratio) for peer, ratio in row["speedup"].items()},
+        "GFLOP": f"{row['flops'] / 1e9:.3g}",
+        "Peak, GFLOP/s": f"{row['peak_flops_per_second'] / 1e9:.0f}",
+        "GE's share of peak": f"{row['share_of_peak']:.0%}",
+        "GE's error": f"{row['error']:.0e}",
+        "AI_CPU tasks": row["ai_cpu_tasks"],
+        "Turns": len(row["turn_seconds"][GE]),
+    }
+
+
+def _startup_cells(row: Row) -> dict[str, object]:
+    turns = len(row["turn_seconds"][GE])
+    return _timed_cells(row) | {"Start-up ratio": _ratio(row["ratio"]), "Turns": turns}
+
+
+def _memory_cells(row: Row) -> dict[str, object]:
+    peaks = row["peak_bytes"]
+    return {
+        "Model": row["model"],
+        **{f"{engine}, MB": f"{size / 1e6:.0f}" for engine, size in peaks.items()},
+        "Of the lower peer's": f"{peaks[GE] / min(peaks[peer] for peer in PEERS):.2f}",
+        **{f"{engine} idle, ms": f"{1e3 * s:.1f}" for engine, s in row["idle_seconds"].items()},
+    }

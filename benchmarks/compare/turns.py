@@ -8,21 +8,25 @@ import pickle
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.compare.worker import Feeds
+from benchmarks.compare.engines import GE, HALF, ONNX_RUNTIME, PEERS, Feeds
+from benchmarks.compare.peak import PEAK
 
 ROOT = Path(__file__).resolve().parents[2]
 TOLERANCE = 1e-4
-REFERENCE = "ONNX Runtime"
-FEWEST_TURNS, MOST_TURNS = 6, 60
+HALF_TOLERANCE = 1e-2  # for weights that were rounded to float16
+REFERENCE = ONNX_RUNTIME
+ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+LONG_CALL_SECONDS = 0.08  # a warm-up would leave such a call nothing in the caches
+
+Item = TypeVar("Item")
 
 
 class ComparisonError(Exception):
@@ -47,7 +51,7 @@ class Worker:
             stdout=subprocess.PIPE,
             text=True,
             cwd=ROOT,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            env=ENVIRONMENT,
             process_group=0,  # if we die, the kernel hangs up on the stopped, orphaned group
         )
 
@@ -86,39 +90,37 @@ def largest_error(found: Sequence[NDArray[Any]], wanted: Sequence[NDArray[Any]])
     return float(np.max([np.abs(a - b).max() / (np.abs(b).max() or 1) for a, b in pairs]))
 
 
+def rotated(items: list[Item], turn: int) -> list[Item]:
+    """Each goes first equally often."""
+    first = turn % len(items)
+    return items[first:] + items[:first]
+
+
 def measure(
-    models: Mapping[str, Path],
-    samples: list[Feeds],
-    threads: int,
-    scratch: Path,
-    *,
-    turns: int | None = None,
-    seconds: float = 0.0,
+    models: Mapping[str, Path], samples: Path, threads: int, scratch: Path, turns: int
 ) -> Measurement:
-    """Check and time each engine on its file, for `turns` turns or else for about `seconds`."""
-    samples_file = write_samples(samples, scratch)
+    """Check and time each engine on its file."""
     with ExitStack() as stack:
         workers = [
-            stack.enter_context(closing(Worker(engine, path, threads, samples_file)))
+            stack.enter_context(closing(Worker(engine, path, threads, samples)))
             for engine, path in models.items()
         ]
         versions = {worker.engine: worker.reply() for worker in workers}
-        errors = _check({worker.engine: worker.outputs(scratch) for worker in workers})
+        engines = [worker for worker in workers if worker.engine != PEAK]
+        errors = _check({worker.engine: worker.outputs(scratch) for worker in engines})
+        shortest = min(worker.ask("turn") for worker in engines)
+        request = ["turn"] + ["warm up"] * (shortest < LONG_CALL_SECONDS)
         times: dict[str, list[float]] = {engine: [] for engine in models}
-        deadline = time.monotonic() + seconds
-        for turn in range(turns or MOST_TURNS):
-            first = turn % len(workers)
-            if not turns and not first and turn >= FEWEST_TURNS and time.monotonic() > deadline:
-                break
-            for worker in workers[first:] + workers[:first]:
-                times[worker.engine].append(worker.ask("turn"))
-    return Measurement(versions, errors, times)
+        for turn in range(turns):
+            for worker in rotated(workers, turn):
+                times[worker.engine].append(worker.ask(*request))
+    return Measurement({engine: versions[engine] for engine in (GE, *PEERS)}, errors, times)
 
 
 def _check(outputs: Mapping[str, list[NDArray[Any]]]) -> dict[str, float]:
     errors = {engine: largest_error(found, outputs[REFERENCE]) for engine, found in outputs.items()}
     for engine, error in errors.items():
-        if not error <= TOLERANCE:
+        if not error <= (HALF_TOLERANCE if engine == HALF else TOLERANCE):
             raise ComparisonError(
                 f"{engine} differs from {REFERENCE} by {error:.1e} of the largest output"
             )
