@@ -45,7 +45,7 @@ def models(tmp_path_factory):
 @pytest.fixture
 def python(toolkit, models):  # noqa: F811
     """Runs Python in strict mode, among the models, after `eval "$(ge env)"`."""
-    env = toolkit | {"GE_STRICT": "1", "PYTHONPATH": f"{toolkit['PYTHONPATH']}:{ROOT}"}
+    env = toolkit | {"GE_STRICT": "1"}
 
     def run(*arguments):
         command = [sys.executable, *map(str, arguments)]
