@@ -159,6 +159,7 @@ typedef struct geAclBridge {
     /* Filled by C. */
     int (*fail)(int code, const char *text);
     int (*mistake)(int code, const char *text); /* a failure that strict mode also reports */
+    int (*copy)(void *target, const void *source, size_t size, int kind); /* as aclrtMemcpy */
     int (*check_buffer)(const geAclRunner *runner, const char *label, bool is_output,
                         struct aclDataBuffer *buffer, size_t size);
     int (*replay)(geAclRunner *runner, geAclPlan *plan, struct aclDataBuffer **buffers,

@@ -22,6 +22,11 @@ static int mistake_with_text(int code, const char *text) {
     return as_mistake(fail_with_text(code, text));
 }
 
+static int copy_now(void *target, const void *source, size_t size, int kind) {
+    rtMemcpyKind_t direction = direction_of(target, source, kind);
+    return checked(driver->rtMemcpy(target, size, source, size, direction));
+}
+
 static aclError start(void) {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     const char *problem;
@@ -33,6 +38,7 @@ static aclError start(void) {
     if (!bridge) {
         opened->fail = fail_with_text;
         opened->mistake = mistake_with_text;
+        opened->copy = copy_now;
         opened->check_buffer = check_buffer;
         opened->replay = replay;
         driver = opened->driver;

@@ -28,7 +28,7 @@ void end_call(Call *call);
 const char *current_call(void);
 
 /* Has messages and reports name this function, until it returns. */
-#define ENTER_AS(name) __attribute__((cleanup(end_call))) Call call_ = begin_call(name)
+#define ENTER_AS(name) __attribute__((cleanup(end_call), unused)) Call call_ = begin_call(name)
 #define ENTER() ENTER_AS(__func__)
 
 /* The same for a function that uses the device. The first of these starts the runtime. */
@@ -76,6 +76,10 @@ bool is_dynamic(const geAclTensor *tensor);
 aclTensorDesc *describe(aclTensorDesc *reused, const geAclTensor *tensor);
 
 aclError allocate_on_device(void **address, size_t size);
+bool is_on_device(const void *address);
+
+/* The two addresses decide a copy's direction, except that strict mode keeps the stated one. */
+rtMemcpyKind_t direction_of(const void *target, const void *source, aclrtMemcpyKind stated);
 
 aclError check_buffer(const geAclRunner *runner, const char *label, bool is_output,
                       aclDataBuffer *buffer, size_t size);

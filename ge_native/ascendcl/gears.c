@@ -39,12 +39,12 @@ static size_t find_row(const int64_t *rows, size_t count, const int64_t *row, si
 }
 
 aclError read_gear(const geAclInterface *interface, aclDataBuffer *buffer, size_t *gear) {
-    Values held;
+    Values held = {0};
     int64_t values[ACL_MAX_DIM_CNT];
     size_t width, count = interface->value_count;
     TRY(measure(interface, buffer, &width));
-    TRY(checked(driver->rtMemcpy(&held, sizeof held, buffer->data, count * width,
-                                 RT_MEMCPY_DEVICE_TO_HOST)));
+    rtMemcpyKind_t kind = direction_of(&held, buffer->data, ACL_MEMCPY_DEVICE_TO_HOST);
+    TRY(checked(driver->rtMemcpy(&held, sizeof held, buffer->data, count * width, kind)));
     for (size_t i = 0; i < count; i++) {
         values[i] = width == sizeof(int64_t) ? held.wide[i] : held.narrow[i];
     }
@@ -54,7 +54,7 @@ aclError read_gear(const geAclInterface *interface, aclDataBuffer *buffer, size_
 }
 
 static aclError write_gear(const geAclInterface *interface, aclDataBuffer *buffer, size_t gear) {
-    Values held;
+    Values held = {0};
     size_t width, count = interface->value_count;
     TRY(measure(interface, buffer, &width));
     for (size_t i = 0; i < count; i++) {
@@ -64,8 +64,8 @@ static aclError write_gear(const geAclInterface *interface, aclDataBuffer *buffe
             held.narrow[i] = (int32_t)interface->values[gear * count + i];
         }
     }
-    return checked(driver->rtMemcpy(buffer->data, buffer->size, &held, count * width,
-                                    RT_MEMCPY_HOST_TO_DEVICE));
+    rtMemcpyKind_t kind = direction_of(buffer->data, &held, ACL_MEMCPY_HOST_TO_DEVICE);
+    return checked(driver->rtMemcpy(buffer->data, buffer->size, &held, count * width, kind));
 }
 
 /* As atc's flags write them: commas within a row, and semicolons between rows. */

@@ -72,13 +72,22 @@ aclError aclrtGetMemInfo(aclrtMemAttr pool, size_t *available, size_t *total) {
     return checked(driver->rtMemGetInfoEx((rtMemInfoType_t)pool, available, total));
 }
 
-static bool is_on_device(const void *address) {
+bool is_on_device(const void *address) {
     rtPointerAttributes_t attributes;
     return !driver->rtPointerGetAttributes(&attributes, address) &&
            attributes.locationType == RT_MEMORY_TYPE_DEVICE;
 }
 
-/* The two addresses decide the direction, except that strict mode holds a program to its word. */
+rtMemcpyKind_t direction_of(const void *target, const void *source, aclrtMemcpyKind stated) {
+    if (strict && stated != ACL_MEMCPY_DEFAULT) {
+        return (rtMemcpyKind_t)stated;
+    }
+    if (is_on_device(source)) {
+        return is_on_device(target) ? RT_MEMCPY_DEVICE_TO_DEVICE : RT_MEMCPY_DEVICE_TO_HOST;
+    }
+    return is_on_device(target) ? RT_MEMCPY_HOST_TO_DEVICE : RT_MEMCPY_HOST_TO_HOST;
+}
+
 static aclError direct(rtMemcpyKind_t *direction, const void *target, const void *source,
                        aclrtMemcpyKind kind) {
     REQUIRE(target);
@@ -86,13 +95,7 @@ static aclError direct(rtMemcpyKind_t *direction, const void *target, const void
     if ((unsigned)kind > ACL_MEMCPY_DEFAULT) {
         return fail(ACL_ERROR_INVALID_PARAM, "there is no kind of copy %d", kind);
     }
-    if (strict && kind != ACL_MEMCPY_DEFAULT) {
-        *direction = (rtMemcpyKind_t)kind;
-    } else if (is_on_device(source)) {
-        *direction = is_on_device(target) ? RT_MEMCPY_DEVICE_TO_DEVICE : RT_MEMCPY_DEVICE_TO_HOST;
-    } else {
-        *direction = is_on_device(target) ? RT_MEMCPY_HOST_TO_DEVICE : RT_MEMCPY_HOST_TO_HOST;
-    }
+    *direction = direction_of(target, source, kind);
     return ACL_SUCCESS;
 }
 

@@ -63,8 +63,9 @@ aclError aclopCast(const aclTensorDesc *sourceDesc, const aclDataBuffer *source,
     (void)truncate;
     int64_t type = aclGetTensorDescType(targetDesc);
     geAclAttr attribute = {"dst_type", GE_ACL_INTS, false, (char *)&type, sizeof type, NULL};
-    geAclOpCall call = {"Cast", operands(1, &sourceDesc, &source), operands(1, &targetDesc, &target),
-                        &(aclopAttr){&attribute}, stream, .compiles = true};
+    geAclOpCall call = {"Cast", operands(1, &sourceDesc, &source),
+                        operands(1, &targetDesc, &target), &(aclopAttr){&attribute}, stream,
+                        .compiles = true};
     return geAclRunOp(__func__, &call);
 }
 

@@ -46,8 +46,12 @@ static aclError bind(const geAclRunner *runner, geAclPlan *plan, aclDataBuffer *
         geAclBinding *binding = &plan->bindings[i];
         bool is_output = i >= runner->input_count;
         TRY(check_buffer(runner, binding->label, is_output, buffers[i], binding->size));
-        TRY(check_range(binding->label, buffers[i]->data, binding->size));
-        binding->staged = binding->copied || (uintptr_t)buffers[i]->data % binding->alignment ||
+        bool on_host = !strict && !is_on_device(buffers[i]->data); /* as a board's may be */
+        if (!on_host) {
+            TRY(check_range(binding->label, buffers[i]->data, binding->size));
+        }
+        binding->staged = binding->copied || on_host ||
+                          (uintptr_t)buffers[i]->data % binding->alignment ||
                           (is_output && overlaps_earlier(plan, buffers, i));
     }
     const aclDataBuffer *work = &runner->lent_work;
@@ -73,11 +77,11 @@ static aclError patch(const geAclPlan *plan, aclDataBuffer **buffers, rtStream_t
 
 static aclError stage(const geAclBinding *binding, void *target, const void *source,
                       rtStream_t *queue) {
-    const rtMemcpyKind_t kind = RT_MEMCPY_DEVICE_TO_DEVICE;
     size_t size = binding->size;
     if (!binding->staged || !size) {
         return ACL_SUCCESS;
     }
+    rtMemcpyKind_t kind = direction_of(target, source, ACL_MEMCPY_DEVICE_TO_DEVICE);
     rtError_t code = queue ? driver->rtMemcpyAsync(target, size, source, size, kind, *queue)
                            : driver->rtMemcpy(target, size, source, size, kind);
     return code ? fail(code, "%s: %s", binding->label, driver->ext->geGetLastError()) : ACL_SUCCESS;

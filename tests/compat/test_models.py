@@ -113,16 +113,27 @@ def test_files_of_ge_compile_and_of_other_kernel_versions_load(acl, geared_om, t
 
 def test_unfit_buffers_are_refused(acl, fixed_om):
     model, inputs = acl.load(fixed_om), acl.shaped(X)
-    host = np.zeros(6, np.float32)
     for buffers, cause in [
         ([], "1 inputs and 1 outputs, but got buffers for 1 and 0"),
         ([acl.buffer(20)], 'output "y" is too small.* 20 bytes.* needs 24'),
         ([acl.wrap(None, 0)], "is null"),
-        ([acl.wrap(host, 24)], "not from aclrtMalloc"),
         ([acl.wrap(acl.malloc(32) + 48, 24)], "past the end"),
     ]:
         with fails_with(PARAM_INVALID, cause):
             acl.mdlExecute(model, inputs, acl.dataset(*buffers))
+    freed = acl.get("rtMalloc", "void *", after=(24, 0))
+    acl.rtFree(freed)
+    with fails_with(107000, 'output "y".* is freed'):
+        acl.mdlExecute(model, inputs, acl.dataset(acl.wrap(freed, 24)))
+
+
+def test_buffers_may_be_on_the_host(acl, geared_om):
+    model, arrays = acl.load(geared_om), (X, np.zeros(1, np.int64), np.zeros((2, 3), np.float32))
+    x, gear, y = (acl.wrap(array, array.nbytes) for array in arrays)
+    inputs = acl.dataset(x, gear)
+    acl.mdlSetDynamicBatchSize(model, inputs, 1, 2)
+    acl.mdlExecute(model, inputs, acl.dataset(y))
+    close(arrays[2], dense(X))
 
 
 @pytest.mark.parametrize("offset", [0, 4, 33], ids=["in place", "overlapping", "misaligned"])

@@ -173,3 +173,16 @@ def test_every_kind_of_attribute_arrives(acl):
     op = op_calls.read_op(bridge_ffi.new("geAclOpCall *", {"type": name, "attr": record}))
     expected = [True, -7, "é", 3, [False, True], [], [1.5], ["a", ""], [[1, 2], [], [3]]]
     assert op.attrs == dict(zip("abcdefghi", expected, strict=True))
+
+
+def test_a_host_input_is_taken_at_the_call_and_used_in_stream_order(acl):
+    desc, result, gate, host = acl.tensor((2, 3)), acl.tensor((2, 3)), acl.event(), X.copy()
+    acl.SetTensorPlaceMent(desc, acl.lib.ACL_MEMTYPE_HOST)
+    inputs, outputs = [acl.wrap(host, host.nbytes)], [acl.buffer(24), acl.buffer(24)]
+    acl.rtStreamWaitEvent(None, gate)
+    for y in outputs:
+        acl.opCompileAndExecute("Neg", 1, [desc], inputs, 1, [result], [y], None, 0, 0, None, None)
+        host += 1
+    acl.rtRecordEvent(gate, acl.stream())
+    acl.rtSynchronizeStream(None)
+    assert_array_equal([acl.read(y, (2, 3)) for y in outputs], [-X, -(X + 1)])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ge import rt
 from ge.compat.ascendcl import native
 from ge.compat.ascendcl.native import address_of
 from ge.compat.ascendcl.plans import Runner, new_runner, note_python_kernels
@@ -16,7 +17,6 @@ from ge.errors import ArgumentError, DeviceError, Status
 from ge.loader import DataBuffer, PreparedModel
 from ge.loader.memory import check_buffer
 from ge.model.ge_model import GeModel
-from ge.model.interface import ATTRIBUTE
 from ge.rt import Driver
 from ge.session.api import fit_to_device
 from ge.session.model import prepare
@@ -26,11 +26,7 @@ _SHAPES_KEPT = 16  # of a model with ranges
 
 
 def open_model(source: Any, driver: Driver) -> GeModel:
-    stored = native.read_model(source)
-    model = fit_to_device(stored, driver, None)
-    if ATTRIBUTE in stored.attrs:
-        model.attrs[ATTRIBUTE] = stored.attrs[ATTRIBUTE]
-    return model
+    return fit_to_device(native.read_model(source), driver, None)
 
 
 def _lent(driver: Driver, given: Any, size: int, purpose: str) -> DataBuffer | None:
@@ -52,7 +48,7 @@ class LoadedModel:
     """Its `record` is a geAclModel. Every gear is planned now, so that no run needs Python."""
 
     def __init__(self, source: Any, work: Any, weights: Any) -> None:
-        self._driver = driver = native.current_driver()
+        driver = native.current_driver()
         with ExitStack() as undo:
             prepared = prepare(open_model(source, driver), driver)
             undo.callback(prepared.release)
@@ -108,10 +104,10 @@ class LoadedModel:
             port = ports.inputs[index]
             source = address(index, port.where, native.byte_count(port.desc.dtype, shape))
             inputs[port.name] = array = np.empty(shape, to_numpy(port.desc.dtype))
-            self._driver.read_into(array.reshape(-1).view(np.uint8), source)
+            native.copy(array.ctypes.data, source, array.nbytes, rt.RT_MEMCPY_DEVICE_TO_HOST)
         results = self._segments.run(inputs)
         for index, port in enumerate(ports.outputs, len(ports.inputs)):
-            array = results[port.name]
+            array = np.asarray(results[port.name], order="C")
             target = address(index, port.where, array.nbytes)
-            self._driver.write(target, array.ravel().view(np.uint8))
+            native.copy(target, array.ctypes.data, array.nbytes, rt.RT_MEMCPY_HOST_TO_DEVICE)
             tensors[index][0] = native.tensor(port.desc.dtype, array.shape)

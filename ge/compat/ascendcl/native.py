@@ -27,6 +27,7 @@ _KIND = tables.parse_device(os.environ.get("GE_DEVICE") or "cpu")[0]
 table = tables.driver_table(_KIND)
 is_strict = os.environ.get("GE_STRICT", "") not in ("", "0")
 _PAGE = 4096
+_EITHER_WAY = 4  # ACL_MEMCPY_DEFAULT
 
 
 class Code(IntEnum):
@@ -118,16 +119,16 @@ def dims_of(record: Any) -> Dims:
     return tuple(record.dims[0 : record.rank])
 
 
+def copy(target: int, source: int, size: int, kind: int = _EITHER_WAY) -> None:
+    succeed(bridge.copy(pointer(target), pointer(source), size, kind))
+
+
 def read_memory(address: int, size: int) -> memoryview:
     """A copy of the caller's bytes, on the host or the device. Weights in it stay aligned."""
-    attributes = rt.ffi.new("rtPointerAttributes_t *")
-    known = not table.rtPointerGetAttributes(attributes, rt.pointer(address))
-    on_device = known and attributes.locationType == rt.RT_MEMORY_TYPE_DEVICE
-    kind = rt.RT_MEMCPY_DEVICE_TO_HOST if on_device else rt.RT_MEMCPY_HOST_TO_HOST
     room = np.empty(min(size, 1 << 62) + _PAGE, np.uint8)
-    copy = room[-room.ctypes.data % _PAGE :][:size]
-    any_driver().memcpy(copy.ctypes.data, size, address, size, kind)
-    return copy.data.toreadonly()
+    data = room[-room.ctypes.data % _PAGE :][:size]
+    copy(data.ctypes.data, address, size)
+    return data.data.toreadonly()
 
 
 def read_model(source: Any) -> GeModel:

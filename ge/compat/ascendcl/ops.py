@@ -86,10 +86,12 @@ class _LoadedOp:
             stand_in = [native.pointer(address), size]
             self._stand_ins[index] = ffi.new("struct aclDataBuffer *", stand_in)
         if operand.constant is None:
-            target, kind = address_of(self._stand_ins[index].data), rt.RT_MEMCPY_HOST_TO_DEVICE_EX
-            driver.memcpy_async(
-                target, size, _source(buffer, index, size), size, kind, self._stream
-            )
+            # Not through `driver`, in whose own context a null stream is another one.
+            target = rt.pointer(address_of(self._stand_ins[index].data))
+            source, stream = rt.pointer(_source(buffer, index, size)), rt.pointer(self._stream)
+            kind = rt.RT_MEMCPY_HOST_TO_DEVICE_EX
+            if code := native.table.rtMemcpyAsync(target, size, source, size, kind, stream):
+                raise driver.error(code, "rtMemcpyAsync")
         return self._stand_ins[index]
 
 
