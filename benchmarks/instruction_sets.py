@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from benchmarks.compare.report import hardware
 from ge.dtypes import from_numpy
+from ge.engines.cpu.selection import WINOGRAD_MAX_STORED
 from ge_native import kernels
 from ge_native.kernels import Activation
 from tests.kernels.harness import encode
@@ -55,7 +56,7 @@ def convolution(
 ) -> Layer:
     depth, side, pad = taps * taps * channels, size // stride, taps // 2 * dilation
     weights: list[Shape] = [(1, panels(outputs), depth, 16)]
-    if kernel == "conv2d_winograd":
+    if kernel == "conv2d_winograd" and channels * outputs <= WINOGRAD_MAX_STORED:
         weights.append((36, panels(outputs), channels, 16))
     elif kernel == "depthwise_conv2d":
         depth, weights = taps * taps, [(taps, taps, channels)]
@@ -93,7 +94,7 @@ def layers() -> Iterator[Layer]:
     yield convolution("conv2d", 224, 3, 32, 3, 2)
     yield convolution("conv2d", 56, 128, 128, 3, 2)
     yield convolution("conv2d", 7, 512, 512, 3, 1)
-    for size, channels in (56, 64), (28, 128), (14, 256), (7, 512):
+    for size, channels in (56, 64), (28, 128), (14, 256), (28, 512), (56, 256):
         yield convolution("conv2d_winograd", size, channels, channels, 3, 1)
     for size, channels, *window in (112, 96, 3, 2), (56, 144, 3, 1), (14, 384, 3, 1):
         yield convolution("depthwise_conv2d", size, channels, channels, *window)

@@ -14,7 +14,7 @@ from typing import Any
 import ge
 from benchmarks import make_models
 from benchmarks.compare import peak, report, startup, turns
-from benchmarks.compare.engines import GE, HALF, PEERS, Feeds
+from benchmarks.compare.engines import GE, HALF, MAPPED, PEERS, Feeds
 from ge.model import om
 from ge.model.tasks import KernelType
 
@@ -109,7 +109,7 @@ def _compare(name: str, args: argparse.Namespace, scratch: Path, record: dict[st
         threads, first = max(args.threads), scratch / "first"
         first.mkdir()
         one_sample = turns.write_samples(samples[:1], first)
-        starts = startup.measure(models, one_sample, threads, first, args.starts)
+        starts = startup.measure(models | {MAPPED: source}, one_sample, threads, first, args.starts)
         record["startup"].append(report.startup_row(name, threads, starts))
     if "speed" not in args.parts:
         return

@@ -12,6 +12,7 @@ Call = Callable[[Feeds], Any]
 Engine = tuple[str, Call, Callable[[Any], Iterable[Any]]]  # version, call, its result's arrays
 
 GE, HALF, ONNX_RUNTIME, OPENVINO = "GE", "GE, float16 weights", "ONNX Runtime", "OpenVINO"
+MAPPED = "ONNX Runtime, mapped"
 PEERS = ONNX_RUNTIME, OPENVINO
 
 
@@ -23,8 +24,8 @@ def open_ge(path: str, threads: int, cache: str = "") -> Engine:
     return ge.__version__, lambda feeds: model.run(feeds), dict.values
 
 
-def open_onnxruntime(path: str, threads: int, cache: str = "") -> Engine:
-    """Its cache is the optimised model, with packed weights in a file that it can map."""
+def open_onnxruntime(path: str, threads: int, cache: str = "", mapped: bool = False) -> Engine:
+    """Its cache is the optimised model. If `mapped`, packed weights go in a file beside it."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -37,11 +38,10 @@ def open_onnxruntime(path: str, threads: int, cache: str = "") -> Engine:
     elif cache:
         options.log_severity_level = 3  # it warns that the file suits only this CPU
         options.optimized_model_filepath = optimised
-        for key, value in (
-            ("session.optimized_model_external_initializers_file_name", "optimised.data"),
-            ("session.save_external_prepacked_constant_initializers", "1"),
-        ):
-            options.add_session_config_entry(key, value)
+        if mapped:
+            add = options.add_session_config_entry
+            add("session.optimized_model_external_initializers_file_name", "optimised.data")
+            add("session.save_external_prepacked_constant_initializers", "1")
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     return onnxruntime.__version__, lambda feeds: session.run(None, feeds), list
 
@@ -67,3 +67,4 @@ def open_openvino(path: str, threads: int, cache: str = "") -> Engine:
 
 
 ENGINES = {GE: open_ge, HALF: open_ge, ONNX_RUNTIME: open_onnxruntime, OPENVINO: open_openvino}
+ENGINES[MAPPED] = lambda path, threads, cache: open_onnxruntime(path, threads, cache, mapped=True)

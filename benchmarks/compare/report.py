@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.compare import peak
-from benchmarks.compare.engines import GE, PEERS
+from benchmarks.compare.engines import GE, MAPPED, PEERS
 from benchmarks.compare.startup import Starts
 from benchmarks.compare.turns import Measurement
 
@@ -28,10 +28,12 @@ take it beyond 100%. The error is the worst difference from ONNX Runtime, as a s
 output. The peers always have float32 weights."""
 STARTUP_NOTES = """\
 From the start of a new Python process to its first result, with the files in the page cache. GE
-loads a saved .om and verifies it. A peer starts from its own cache, unless it is quicker without.
-The ratio is GE's time over the faster peer's: the median of the turns, with its 95% bootstrap
-interval. Memory is the peak resident size after four runs, mapped files included, and for a peer
-the lower of its two ways to start. Idle is the CPU time in the second after those runs."""
+loads a saved .om and verifies it. A peer starts from its own cache, unless it is quicker without:
+ONNX Runtime from its saved optimised model, OpenVINO from CACHE_DIR. "Mapped" is ONNX Runtime with
+two more session options, which save its packed weights in a file that it maps and does not check.
+A ratio is the median of the turns, with its 95% bootstrap interval. Memory is the peak resident
+size after four runs, mapped files included, and for a peer the lower of its two ways to start.
+Idle is the CPU time in the second after those runs."""
 
 
 def speedup(own: Sequence[float], peer: Sequence[float]) -> dict[str, Any]:
@@ -70,11 +72,13 @@ def speed_row(
 def startup_row(name: str, threads: int, starts: Starts) -> Row:
     medians = _medians(starts.seconds)
     faster = min(PEERS, key=lambda peer: medians[peer])
+    fastest = min(faster, MAPPED, key=lambda peer: medians[peer])
     return {
         "model": name,
         "threads": threads,
         "median_seconds": medians,
         "ratio": speedup(starts.seconds[faster], starts.seconds[GE]),
+        "ratio_with_mapped": speedup(starts.seconds[fastest], starts.seconds[GE]),
         "peak_bytes": starts.peak_bytes,
         "idle_seconds": starts.idle_seconds,
         "turn_seconds": starts.seconds,
@@ -128,8 +132,11 @@ def _speed_cells(row: Row) -> dict[str, object]:
 
 
 def _startup_cells(row: Row) -> dict[str, object]:
-    turns = len(row["turn_seconds"][GE])
-    return _timed_cells(row) | {"Start-up ratio": _ratio(row["ratio"]), "Turns": turns}
+    return _timed_cells(row) | {
+        "Of the faster peer's": _ratio(row["ratio"]),
+        "Counting mapped": _ratio(row["ratio_with_mapped"]),
+        "Turns": len(row["turn_seconds"][GE]),
+    }
 
 
 def _memory_cells(row: Row) -> dict[str, object]:
@@ -137,6 +144,6 @@ def _memory_cells(row: Row) -> dict[str, object]:
     return {
         "Model": row["model"],
         **{f"{engine}, MB": f"{size / 1e6:.0f}" for engine, size in peaks.items()},
-        "Of the lower peer's": f"{peaks[GE] / min(peaks[peer] for peer in PEERS):.2f}",
-        **{f"{engine} idle, ms": f"{1e3 * s:.1f}" for engine, s in row["idle_seconds"].items()},
+        "Of the lowest": f"{peaks[GE] / min(peaks[peer] for peer in (*PEERS, MAPPED)):.2f}",
+        **{f"{e} idle, ms": f"{1e3 * row['idle_seconds'][e]:.1f}" for e in (GE, *PEERS)},
     }

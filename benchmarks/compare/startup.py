@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.compare.engines import GE, PEERS
+from benchmarks.compare.engines import PEERS
 from benchmarks.compare.turns import ENVIRONMENT, ROOT, ComparisonError, rotated
 
 
@@ -45,12 +45,12 @@ def measure(
 ) -> Starts:
     """A peer is credited with the better of its ways to start: with its cache, or without."""
     caches, peaks, idle = {}, {}, {}
-    for engine in (GE, *PEERS):
+    for engine in models:
         request = engine, models[engine], threads, samples
         cache = str(scratch / engine)
         Path(cache).mkdir()
         start(*request, cache, stay=False)  # fills it, and the page cache
-        ways = {way: start(*request, way, stay=True) for way in (cache, "")[: 1 + (engine != GE)]}
+        ways = {way: start(*request, way, stay=True) for way in [cache] + [""] * (engine in PEERS)}
         caches[engine] = min(ways, key=lambda way: ways[way].seconds)
         peaks[engine] = min(each.peak_bytes for each in ways.values())
         idle[engine] = ways[cache].idle_seconds

@@ -120,6 +120,9 @@ typedef struct {
     void (*dots)(const float *matrix, int64_t stride, int64_t rows, int64_t depth,
                  const float *vector, float *y);
 
+    /* One row of points, u[point * stride + i], from w[tap * tap_stride + i], for whole panels. */
+    void (*winograd_filter)(const float *w, int64_t tap_stride, int64_t count, int row, float *u,
+                            int64_t stride);
     /* v[point * stride + channel] from the 6x6 pixels of one tile. */
     void (*winograd_input)(const float *const *pixels, int64_t channels, float *v, int64_t stride);
     /* The reverse, from m[point * stride + channel], which is readable to a whole panel. */

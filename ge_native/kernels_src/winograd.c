@@ -1,8 +1,9 @@
-/* conv2d_winograd: x, w, u[36, ceil(O / 16), C, 16], bias?, residual? -> y. Params as for conv2d,
- * with a 3x3 kernel, one group, and strides and dilations of 1.
+/* conv2d_winograd: x, w, u?[36, ceil(O / 16), C, 16], bias?, residual? -> y. Params as for conv2d,
+ * with a 3x3 kernel, one group, and strides and dilations of 1. w is float32.
  *
  * F(4x4, 3x3). A batch of tiles is transformed into scratch, multiplied by u at each of the 36
- * points, and transformed back. Shapes that gain nothing take the direct path with w. */
+ * points, and transformed back. Shapes that gain nothing take the direct path with w.
+ * u is four times as large as w. Where the count of inputs leaves it out, it is made on the way. */
 #include "conv.h"
 
 enum {
@@ -14,31 +15,39 @@ enum {
     U_CACHED = 256 * 1024,    /* floats of filters that are cheap to read again for each batch */
     CHANNEL_STEP = 2 * PANEL, /* output channels that are multiplied at a time */
     M_SIZE = WINOGRAD_POINTS * (MAX_BATCH * CHANNEL_STEP + PANEL),
+    FILTER_DEPTH = 128, /* input channels whose filters are transformed at a time */
+    U_SIZE = WINOGRAD_IN * (FILTER_DEPTH * CHANNEL_STEP + PANEL),
 };
-_Static_assert((MAX_CHANNELS + M_SIZE + V_LIMIT + WINOGRAD_POINTS * PANEL) * sizeof(float) <=
+_Static_assert((MAX_CHANNELS + M_SIZE + U_SIZE + V_LIMIT + WINOGRAD_POINTS * PANEL) *
+                       sizeof(float) <=
                    GE_SCRATCH_SIZE,
-               "zeros, products and transformed tiles share the scratch");
+               "zeros, products, filters and transformed tiles share the scratch");
 
 typedef struct {
     ConvPlan conv;
+    bool has_u;
     int64_t tiles; /* 0 selects the direct path */
     int64_t tile_rows, tile_cols, batch;
     uint32_t tile_parts, channel_parts;
 } WinogradPlan;
 
 /* Compares costs in multiplications. Reading a filter value from memory costs about as much as
- * multiplying it by 12 tiles, and transforming a channel as much as 12 more channels would. */
-static bool winograd_pays(const ConvPlan *conv, int64_t tiles) {
+ * multiplying it by 12 tiles, and transforming a channel as much as 12 more channels would.
+ * Transforming a filter value costs as much as 8 more tiles in each batch. */
+static bool winograd_pays(const WinogradPlan *plan, int64_t tiles) {
+    const ConvPlan *conv = &plan->conv;
     double in = (double)conv->window.channels, out = (double)round_up(conv->grid.cols, PANEL);
     double direct = 9 * (double)max64(conv->grid.rows, 12) * in * out;
-    double products = (double)max64(tiles, 12) * in * out;
+    double products =
+        in * out *
+        (double)(plan->has_u ? max64(tiles, 12) : tiles + 8 * ceil_div(tiles, MAX_BATCH));
     return WINOGRAD_POINTS * (products + 12 * (double)tiles * (in + out)) < direct;
 }
 
 static void plan_blocks(geTiling *t, WinogradPlan *plan) {
     int64_t in = round_up(plan->conv.window.channels, PANEL), out = plan->conv.grid.cols;
     int64_t tile_size = WINOGRAD_POINTS * in;
-    bool large_filters = tile_size * out > U_CACHED;
+    bool large_filters = !plan->has_u || tile_size * out > U_CACHED;
     plan->batch = large_filters ? MAX_BATCH : V_CACHED / tile_size / ROW_GRAIN * ROW_GRAIN;
     plan->batch = min64(clamp64(plan->batch, MIN_BATCH, MAX_BATCH), V_LIMIT / tile_size);
 
@@ -46,7 +55,8 @@ static void plan_blocks(geTiling *t, WinogradPlan *plan) {
     int64_t wanted = count_blocks(t, products / PRODUCTS_PER_NANOSECOND, MAX_ELEMENTS);
     /* Blocks that share tiles each transform them, so channels are split only to fill the cores. */
     int64_t cores = clamp64(t->cores, 1, wanted);
-    int64_t tile_parts = clamp64(plan->tiles / (large_filters ? 24 : MIN_BATCH), 1, wanted);
+    int64_t fewest_tiles = !plan->has_u ? 48 : large_filters ? 24 : MIN_BATCH;
+    int64_t tile_parts = clamp64(plan->tiles / fewest_tiles, 1, wanted);
     if (tile_parts > cores) tile_parts -= tile_parts % cores;
     plan->tile_parts = tile_parts;
     plan->channel_parts = min64(ceil_div(cores, tile_parts), ceil_div(out, CHANNEL_STEP));
@@ -54,7 +64,8 @@ static void plan_blocks(geTiling *t, WinogradPlan *plan) {
 }
 
 int32_t tile_conv2d_winograd(geTiling *t) {
-    TRY(begin_product_tiling(t, 3 + epilogue_inputs(t), CONV_PARAMS, sizeof(WinogradPlan)));
+    bool has_u = t->input_count > 2 + epilogue_inputs(t);
+    TRY(begin_product_tiling(t, 2 + has_u + epilogue_inputs(t), CONV_PARAMS, sizeof(WinogradPlan)));
     WinogradPlan *plan = t->flowtable;
     const Window *window = &plan->conv.window;
     const WindowAxis *h = &window->h, *w = &window->w;
@@ -64,14 +75,16 @@ int32_t tile_conv2d_winograd(geTiling *t) {
             "strides and dilations must be 1");
     REQUIRE(t, t->operands[1].dims[0] == 1, "there must be one group");
     int64_t panels = ceil_div(window->out_channels, PANEL);
-    TRY(check_shape(t, "u", &t->operands[2], 4,
-                    (int64_t[]){WINOGRAD_POINTS, panels, window->channels, PANEL}));
+    REQUIRE(t, !plan->conv.weights.half, "w must be float32");
+    plan->has_u = has_u;
+    if (has_u)
+        TRY(check_shape(t, "u", &t->operands[2], 4,
+                        (int64_t[]){WINOGRAD_POINTS, panels, window->channels, PANEL}));
 
     plan->tile_rows = ceil_div(h->out_size, WINOGRAD_OUT);
     plan->tile_cols = ceil_div(w->out_size, WINOGRAD_OUT);
     int64_t tiles = window->batch * plan->tile_rows * plan->tile_cols;
-    if (plan->conv.grid.count && window->channels <= MAX_CHANNELS &&
-        winograd_pays(&plan->conv, tiles)) {
+    if (plan->conv.grid.count && window->channels <= MAX_CHANNELS && winograd_pays(plan, tiles)) {
         plan->tiles = tiles;
         plan_blocks(t, plan);
     }
@@ -121,50 +134,99 @@ static void transform_output(const Window *window, const float *m, int64_t strid
     current_isa()->winograd_output(m, stride, &tile);
 }
 
+/* A batch of transformed tiles, and the room for their products. */
+typedef struct {
+    Product product; /* at the first point, without its b */
+    int64_t v_stride, m_stride;
+} Batch;
+
+static void multiply_at(const Batch *batch, Product *product, int point, int64_t k) {
+    product->a = batch->product.a + point * batch->v_stride + k;
+    product->c = batch->product.c + point * batch->m_stride;
+    current_isa()->product(product);
+}
+
+static void multiply_by_stored(const Batch *batch, const float *u, int64_t out_channels,
+                               int64_t channel, int64_t next_channel) {
+    Product product = batch->product;
+    int64_t depth = product.depth, u_stride = round_up(out_channels, PANEL) * depth;
+    product.panel_stride = depth * PANEL;
+    for (int point = 0; point < WINOGRAD_POINTS; point++) {
+        product.b = u + point * u_stride + channel * depth;
+        product.next_panel =
+            point + 1 < WINOGRAD_POINTS ? product.b + u_stride : u + next_channel * depth;
+        multiply_at(batch, &product, point, 0);
+    }
+}
+
+/* Transforms the filters as it goes, a row of points at a time, so that they stay in cache. */
+static void multiply_by_taps(const Batch *batch, const float *w, int64_t channel,
+                             int64_t next_channel, float *u) {
+    Product product = batch->product;
+    int64_t depth = product.depth, tap_stride = depth * PANEL, panels = product.cols / PANEL;
+    int64_t step = even_step(depth, FILTER_DEPTH, 1);
+    for (int64_t k = 0; k < depth; k += step) {
+        product.depth = min64(step, depth - k);
+        product.accumulate = k > 0;
+        product.panel_stride = product.depth * PANEL;
+        int64_t u_stride = (panels * product.panel_stride) | PANEL;
+        const float *taps = w + 9 * channel * depth + k * PANEL;
+        const float *next = k + step < depth ? taps + step * PANEL : w + 9 * next_channel * depth;
+        for (int point = 0; point < WINOGRAD_POINTS; point++) {
+            for (int64_t panel = 0; point % WINOGRAD_IN == 0 && panel < panels; panel++)
+                current_isa()->winograd_filter(taps + 9 * panel * tap_stride, tap_stride,
+                                               product.panel_stride, point / WINOGRAD_IN,
+                                               u + panel * product.panel_stride, u_stride);
+            product.b = u + point % WINOGRAD_IN * u_stride;
+            /* The last products each fetch one tap of one of the next panels. */
+            int64_t piece = point - (WINOGRAD_POINTS - 9 * panels);
+            product.next_panel = piece < 0 ? NULL : next + piece * tap_stride;
+            multiply_at(batch, &product, point, k);
+        }
+    }
+}
+
 static void convolve_tiles(const geLaunchContext *ctx, const WinogradPlan *plan, Span tiles,
                            Span channels, const Epilogue *epilogue) {
     const Window *window = &plan->conv.window;
-    const float *u = geArg(ctx, 2);
-    float *zeros = ctx->scratch, *m = zeros + MAX_CHANNELS, *v = m + M_SIZE;
+    float *zeros = ctx->scratch, *m = zeros + MAX_CHANNELS, *u = m + M_SIZE, *v = u + U_SIZE;
     int64_t count = span_size(tiles), depth = window->channels, v_row = round_up(depth, PANEL);
-    /* An odd number of cache lines between points spreads them over the cache's sets. */
-    int64_t v_stride = (count * v_row) | PANEL, m_stride = (count * CHANNEL_STEP) | PANEL;
-    int64_t u_stride = round_up(window->out_channels, PANEL) * depth;
+    Batch batch = {
+        .product = {.a = v,
+                    .c = m,
+                    .rows = count,
+                    .depth = depth,
+                    .a_stride = v_row,
+                    .b_stride = PANEL,
+                    .c_stride = CHANNEL_STEP},
+        /* An odd number of cache lines between points spreads them over the cache's sets. */
+        .v_stride = (count * v_row) | PANEL,
+        .m_stride = (count * CHANNEL_STEP) | PANEL,
+    };
 
     Corner corners[MAX_BATCH];
     memset(zeros, 0, depth * sizeof *zeros);
     for (int64_t i = 0; i < count; i++) {
         corners[i] = corner_of(plan, tiles.begin + i);
-        transform_input(window, geArg(ctx, 0), zeros, corners[i], v + i * v_row, v_stride);
+        transform_input(window, geArg(ctx, 0), zeros, corners[i], v + i * v_row, batch.v_stride);
     }
     for (int64_t channel = channels.begin; channel < channels.end; channel += CHANNEL_STEP) {
-        Span step = {channel, min64(channel + CHANNEL_STEP, channels.end)};
-        const float *next_step = u + (step.end < channels.end ? step.end : channels.begin) * depth;
-        Product product = {
-            .rows = count,
-            .cols = round_up(span_size(step), PANEL),
-            .depth = depth,
-            .a_stride = v_row,
-            .b_stride = PANEL,
-            .panel_stride = depth * PANEL,
-            .c_stride = CHANNEL_STEP,
-        };
-        for (int point = 0; point < WINOGRAD_POINTS; point++) {
-            product.a = v + point * v_stride;
-            product.b = u + point * u_stride + channel * depth;
-            product.c = m + point * m_stride;
-            product.next_panel = point + 1 < WINOGRAD_POINTS ? product.b + u_stride : next_step;
-            current_isa()->product(&product);
-        }
+        Span step = step_from(channel, CHANNEL_STEP, channels.end);
+        int64_t next = step.end < channels.end ? step.end : channels.begin;
+        batch.product.cols = round_up(span_size(step), PANEL);
+        if (plan->has_u)
+            multiply_by_stored(&batch, geArg(ctx, 2), window->out_channels, channel, next);
+        else
+            multiply_by_taps(&batch, geArg(ctx, 1), channel, next, u);
         for (int64_t i = 0; i < count; i++)
-            transform_output(window, m + i * CHANNEL_STEP, m_stride, corners[i], step, epilogue,
-                             output_arg(ctx));
+            transform_output(window, m + i * CHANNEL_STEP, batch.m_stride, corners[i], step,
+                             epilogue, output_arg(ctx));
     }
 }
 
 int32_t run_conv2d_winograd(const geLaunchContext *ctx) {
     const WinogradPlan *plan = geFlowtable(ctx);
-    Epilogue epilogue = bind_epilogue(ctx, &plan->conv.epilogue, 3);
+    Epilogue epilogue = bind_epilogue(ctx, &plan->conv.epilogue, 2 + plan->has_u);
     if (!plan->tiles) {
         convolve(ctx, &plan->conv, &epilogue);
         return 0;

@@ -32,10 +32,10 @@ def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5,
     sums = np.concatenate([np.tensordot(a, b, [(3, 4, 5), (1, 2, 3)]) for a, b in parts], 3)
     extras, params, expected = random_epilogue(rng, sums)
     weights = [w[:, 0].transpose(1, 2, 0) if "depthwise" in name else pack_filter(w, groups)]
-    if "winograd" in name:
-        weights.append(kernels.winograd_filter(w))
     params += [*kernel, *strides, *dilations, *pads[:2]]
-    assert_close(run(name, [x, *weights, *extras], expected.shape, params), expected, tolerance)
+    for stored in [[], [kernels.winograd_filter(w)]] if "winograd" in name else [[]]:
+        y = run(name, [x, *weights, *stored, *extras], expected.shape, params)
+        assert_close(y, expected, tolerance)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

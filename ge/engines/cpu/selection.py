@@ -30,6 +30,9 @@ _NUMBERS = (FLOAT32, INT32, INT64)
 
 # Winograd's transforms cost more than they save on narrow layers and on tiny images.
 WINOGRAD_MIN_CHANNELS, WINOGRAD_MIN_PIXELS = 16, 64
+# Transformed filters are four times as large. With more pairs of channels than this, reading them
+# takes about as long as transforming them again.
+WINOGRAD_MAX_STORED = 128 * 128
 
 
 def select(node: Node) -> Choice:
@@ -275,7 +278,10 @@ def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | 
     dense_3x3 = (*size, *op.strides, *op.dilations, op.groups) == (3, 3, 1, 1, 1, 1, 1)
     tiny = dims.provably_le(dims.product(y.shape[:3]), WINOGRAD_MIN_PIXELS - 1)
     if dense_3x3 and min(outputs, group_inputs) >= WINOGRAD_MIN_CHANNELS and not tiny:
-        return _product("conv2d_winograd", op, inputs, [panels, layouts.WinogradFilter()], params)
+        stored: list[layouts.Layout] = [panels]
+        if outputs * group_inputs <= WINOGRAD_MAX_STORED:
+            stored.append(layouts.WinogradFilter())
+        return _product("conv2d_winograd", op, inputs, stored, params)
     return _product("conv2d", op, inputs, [panels], params)
 
 

@@ -20,6 +20,7 @@ const Isa ISA_TABLE = {
     .sparse_product = sparse_product,
     .sparse_density = SPARSE_DENSITY,
     .dots = dots,
+    .winograd_filter = winograd_filter,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
     .depthwise_row = depthwise_row,

@@ -1,4 +1,4 @@
-/* The input and output transforms of F(4x4, 3x3), a vector of channels at a time. */
+/* The transforms of F(4x4, 3x3), a vector of channels at a time. */
 
 #define NEAR2 (WINOGRAD_NEAR * WINOGRAD_NEAR)
 #define FAR2 (WINOGRAD_FAR * WINOGRAD_FAR)
@@ -25,6 +25,44 @@ INLINE void from_points(const vec m[WINOGRAD_IN], vec out[WINOGRAD_OUT]) {
     out[2] = add_scaled(near_even * NEAR2, FAR2, far_even);
     out[3] =
         add_scaled(add_scaled(m[5], NEAR2 * WINOGRAD_NEAR, near_odd), FAR2 * WINOGRAD_FAR, far_odd);
+}
+
+/* What a point takes of a filter's first tap. Each further tap has one more factor of the point. */
+#define ZERO_WEIGHT (1 / (NEAR2 * FAR2))
+#define NEAR_WEIGHT (1 / (2 * NEAR2 * (NEAR2 - FAR2)))
+#define FAR_WEIGHT (1 / (2 * FAR2 * (FAR2 - NEAR2)))
+
+INLINE void taps_to_points(const vec g[3], vec out[WINOGRAD_IN]) {
+    vec near_even = add_scaled(g[0] * NEAR_WEIGHT, NEAR_WEIGHT * NEAR2, g[2]);
+    vec far_even = add_scaled(g[0] * FAR_WEIGHT, FAR_WEIGHT * FAR2, g[2]);
+    out[0] = g[0] * ZERO_WEIGHT;
+    out[1] = add_scaled(near_even, NEAR_WEIGHT * WINOGRAD_NEAR, g[1]);
+    out[2] = add_scaled(near_even, -NEAR_WEIGHT * WINOGRAD_NEAR, g[1]);
+    out[3] = add_scaled(far_even, FAR_WEIGHT * WINOGRAD_FAR, g[1]);
+    out[4] = add_scaled(far_even, -FAR_WEIGHT * WINOGRAD_FAR, g[1]);
+    out[5] = g[2];
+}
+
+/* With a constant row, only the taps and the arithmetic that it needs are left. */
+INLINE void transform_filter_row(const float *w, int64_t tap_stride, int64_t count, const int row,
+                                 float *u, int64_t stride) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec line[3], out[WINOGRAD_IN];
+        EACH(col, 3) {
+            vec taps[3];
+            EACH(tap, 3) taps[tap] = vec_load(w + (3 * tap + col) * tap_stride + i);
+            taps_to_points(taps, out);
+            line[col] = out[row];
+        }
+        taps_to_points(line, out);
+        EACH(col, WINOGRAD_IN) vec_store(u + col * stride + i, out[col]);
+    }
+}
+
+static void winograd_filter(const float *w, int64_t tap_stride, int64_t count, int row, float *u,
+                            int64_t stride) {
+    EACH(each, WINOGRAD_IN)
+        if (row == each) transform_filter_row(w, tap_stride, count, each, u, stride);
 }
 
 INLINE void transform_input_lanes(const float *const *pixels, int64_t channel, int64_t lanes,
