@@ -1,0 +1,76 @@
+"""Whole models on CUDA, against the references, the simulator and ONNX Runtime."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ge
+from ge.compiler import compile_graph
+from ge.cuda import tiles
+from ge.engines.cuda import ENGINE, HALF_ENGINE
+from ge.loader import PreparedModel
+from ge.session.model import Model
+from tests.cuda.networks import encoder, residual_network
+from tests.onnx.random_graphs import checking
+from tests.onnx.support import assert_close
+from tests.support.graphs import GraphBuilder, assert_same, interpret
+
+DEMO = Path(ge.__file__).parent / "tools" / "demo_data" / "digits.onnx"
+IMAGES = np.random.default_rng(0).random((5, 1, 8, 8), np.float32)
+
+
+@pytest.fixture(autouse=True)
+def few_tiles(kernels, monkeypatch):
+    if kernels.is_mock:
+        monkeypatch.setattr(tiles, "TILES", tiles.TILES[:1])
+
+
+def loaded(cuda, graph, engine=ENGINE):
+    return Model(PreparedModel(compile_graph(graph, engine), cuda.driver), None)
+
+
+@pytest.mark.parametrize("network", [residual_network, encoder])
+@pytest.mark.parametrize(("engine", "tolerance"), [(ENGINE, 1e-5), (HALF_ENGINE, 1e-2)])
+def test_one_compile_serves_every_shape(cuda, network, engine, tolerance):
+    b = GraphBuilder()
+    graph = b.finish(network(b, "n"))
+    feeds = [b.feeds(n=n, s=s) for n, s in ((2, 5), (2, 5), (1, 9), (2, 5), (0, 3), (2, 5))]
+    wanted = [interpret(graph, feed) for feed in feeds]
+    with loaded(cuda, graph, engine) as model:
+        for feed, outputs in zip(feeds, wanted, strict=True):
+            assert_same(model.run(feed), outputs, tolerance)
+
+
+def test_a_bad_index_names_its_op_and_the_model_goes_on(cuda):
+    b = GraphBuilder()
+    graph, feeds = b.finish(encoder(b, "n")), b.feeds(n=2, s=5)
+    wanted = interpret(graph, feeds)
+    with loaded(cuda, graph) as model:
+        for _ in range(3):
+            with pytest.raises(ge.GeError, match=r"(?s)GatherV2D.*index 77 is out of range"):
+                model.run(feeds | {"x0": np.full((2, 5), 77)})
+            assert_same(model.run(feeds), wanted)
+
+
+@pytest.mark.parametrize(
+    ("saved_on", "precision", "loaded_on"),
+    [("cpu", "fp32", "cuda"), ("cuda", "fp32", "cuda"), ("cuda", "fp16", "cpu")],
+)
+def test_a_saved_model_loads_on_either_device(tmp_path, saved_on, precision, loaded_on):
+    with ge.compile(DEMO) as model:
+        wanted = model.run({"images": IMAGES})
+    with ge.compile(DEMO, device=saved_on, precision=precision) as model:
+        model.save(tmp_path / "model.om")
+    with ge.load(tmp_path / "model.om", device=loaded_on) as model:
+        assert_same(model.run({"images": IMAGES}), wanted, 1e-4 if precision == "fp32" else 2e-2)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graphs(cuda, seed):
+    if cuda.is_mock and seed >= 3:
+        pytest.skip("emulated kernels take long to compile")
+    source, runs = checking.grow(seed).finish()
+    with ge.compile(source, device="cuda") as model:
+        for feeds, wanted in runs * 3:  # one by one, captured, and replayed
+            assert_close(model.run(feeds), wanted, checking.TOLERANCE)
