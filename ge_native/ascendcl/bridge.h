@@ -170,6 +170,7 @@ typedef struct geAclBridge {
     char soc_name[128];
     bool strict;
     bool has_python_kernels;
+    int (*python_is_running)(void);
     void *(*release_gil)(void); /* null if this thread does not hold it */
     void (*restore_gil)(void *state);
     int (*read_config)(const char *path);

@@ -66,6 +66,13 @@ aclError connect_call(Call *call) {
     return ACL_SUCCESS;
 }
 
+aclError require_python(void) {
+    if (!bridge->python_is_running()) {
+        return fail(ACL_ERROR_UNINITIALIZE, "the process's Python has shut down, and GE with it");
+    }
+    return ACL_SUCCESS;
+}
+
 void end_call(Call *call) {
     call_name = call->outer;
     if (call->python_thread) {
@@ -109,7 +116,7 @@ aclError checked(rtError_t code) {
 }
 
 aclError awaited(rtError_t code) {
-    return code ? bridge->explain(code) : ACL_SUCCESS;
+    return code && bridge->python_is_running() ? bridge->explain(code) : checked(code);
 }
 
 aclError as_mistake(aclError code) {

@@ -37,6 +37,13 @@ const char *current_call(void);
     TRY(connect_call(&call_))
 #define CONNECT() CONNECT_AS(__func__)
 
+/* The same for one that needs the Python half or its records. In a Python program, an extension
+ * module's destructors can call after both have gone. */
+aclError require_python(void);
+#define CONNECT_TO_PYTHON()                                                                       \
+    CONNECT();                                                                                    \
+    TRY(require_python())
+
 #define TRY(expression)                                                                           \
     do {                                                                                          \
         aclError code_ = (expression);                                                            \

@@ -57,7 +57,7 @@ aclError aclmdlDestroyDesc(aclmdlDesc *desc) {
 }
 
 aclError aclmdlGetDesc(aclmdlDesc *desc, uint32_t modelId) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(desc);
     TAKE_MODEL(model, modelId);
     clear(desc);

@@ -9,7 +9,7 @@ static uint64_t bit_of(int32_t device) {
 }
 
 aclError aclInit(const char *configPath) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     if (!__atomic_load_n(&initialized, __ATOMIC_RELAXED) && configPath && *configPath) {
         TRY(bridge->read_config(configPath));
     }
@@ -25,7 +25,7 @@ aclError aclFinalize(void) {
     if (__atomic_exchange_n(&finalized, true, __ATOMIC_RELAXED)) {
         return fail(ACL_ERROR_REPEAT_FINALIZE, "it can be called only once in a process");
     }
-    TRY(bridge->release_ops());
+    TRY(bridge->python_is_running() ? bridge->release_ops() : ACL_SUCCESS);
     return report_leaks();
 }
 

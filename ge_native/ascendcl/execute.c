@@ -92,12 +92,12 @@ static aclError execute(uint32_t modelId, const aclmdlDataset *inputs, aclmdlDat
 }
 
 aclError aclmdlExecute(uint32_t modelId, const aclmdlDataset *inputs, aclmdlDataset *outputs) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     return execute(modelId, inputs, outputs, NULL);
 }
 
 aclError aclmdlExecuteAsync(uint32_t modelId, const aclmdlDataset *inputs, aclmdlDataset *outputs,
                             aclrtStream stream) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     return execute(modelId, inputs, outputs, &stream);
 }

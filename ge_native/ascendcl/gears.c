@@ -112,19 +112,19 @@ static aclError set_gear(uint32_t modelId, aclmdlDataset *inputs, size_t index, 
 
 aclError aclmdlSetDynamicBatchSize(uint32_t modelId, aclmdlDataset *inputs, size_t index,
                                    uint64_t batch) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     return set_gear(modelId, inputs, index, GE_ACL_BATCH, (int64_t[]){batch}, 1);
 }
 
 aclError aclmdlSetDynamicHWSize(uint32_t modelId, aclmdlDataset *inputs, size_t index,
                                 uint64_t height, uint64_t width) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     return set_gear(modelId, inputs, index, GE_ACL_IMAGE_SIZE, (int64_t[]){height, width}, 2);
 }
 
 aclError aclmdlSetInputDynamicDims(uint32_t modelId, aclmdlDataset *inputs, size_t index,
                                    const aclmdlIODims *dims) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(dims);
     if (dims->dimCount > ACL_MAX_DIM_CNT) {
         return fail(ACL_ERROR_INVALID_PARAM, "dimCount cannot be %zu", dims->dimCount);

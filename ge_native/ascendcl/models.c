@@ -112,20 +112,20 @@ static aclError load(geAclSource source, uint32_t *modelId, aclDataBuffer work,
 }
 
 aclError aclmdlLoadFromFile(const char *path, uint32_t *modelId) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(path);
     return load((geAclSource){.path = path}, modelId, (aclDataBuffer){0}, (aclDataBuffer){0});
 }
 
 aclError aclmdlLoadFromMem(const void *image, size_t size, uint32_t *modelId) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(image);
     return load((geAclSource){NULL, image, size}, modelId, (aclDataBuffer){0}, (aclDataBuffer){0});
 }
 
 aclError aclmdlLoadFromFileWithMem(const char *path, uint32_t *modelId, void *work, size_t workSize,
                                    void *weights, size_t weightSize) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(path);
     return load((geAclSource){.path = path}, modelId, (aclDataBuffer){work, workSize},
                 (aclDataBuffer){weights, weightSize});
@@ -133,7 +133,7 @@ aclError aclmdlLoadFromFileWithMem(const char *path, uint32_t *modelId, void *wo
 
 aclError aclmdlLoadFromMemWithMem(const void *image, size_t size, uint32_t *modelId, void *work,
                                   size_t workSize, void *weights, size_t weightSize) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(image);
     return load((geAclSource){NULL, image, size}, modelId, (aclDataBuffer){work, workSize},
                 (aclDataBuffer){weights, weightSize});
@@ -145,7 +145,7 @@ aclError aclmdlUnload(uint32_t modelId) {
     geAclModel *record = model->record;
     model->record = NULL;
     forget(model);
-    return bridge->unload(record);
+    return bridge->python_is_running() ? bridge->unload(record) : ACL_SUCCESS;
 }
 
 static aclError query_size(geAclSource source, size_t *workSize, size_t *weightSize) {
@@ -155,14 +155,14 @@ static aclError query_size(geAclSource source, size_t *workSize, size_t *weightS
 }
 
 aclError aclmdlQuerySize(const char *path, size_t *workSize, size_t *weightSize) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(path);
     return query_size((geAclSource){.path = path}, workSize, weightSize);
 }
 
 aclError aclmdlQuerySizeFromMem(const void *image, size_t size, size_t *workSize,
                                 size_t *weightSize) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(image);
     return query_size((geAclSource){NULL, image, size}, workSize, weightSize);
 }

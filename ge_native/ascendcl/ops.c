@@ -9,22 +9,24 @@ struct aclopHandle {
 
 aclError geAclCompileOp(const char *caller, const geAclOpCall *call) {
     CONNECT_AS(caller);
+    TRY(require_python());
     return bridge->compile_op(call);
 }
 
 aclError geAclRunOp(const char *caller, const geAclOpCall *call) {
     CONNECT_AS(caller);
+    TRY(require_python());
     return bridge->run_op(call);
 }
 
 aclError aclopSetModelDir(const char *folder) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(folder);
     return bridge->load_ops(&(geAclSource){.path = folder});
 }
 
 aclError aclopLoad(const void *image, size_t size) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(image);
     return bridge->load_ops(&(geAclSource){NULL, image, size});
 }
@@ -50,7 +52,7 @@ aclError aclopExecuteV2(const char *type, int inputCount, aclTensorDesc *inputDe
 aclError aclopInferShape(const char *type, int inputCount, aclTensorDesc *inputDescs[],
                          aclDataBuffer *inputs[], int outputCount, aclTensorDesc *outputDescs[],
                          aclopAttr *attr) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     geAclOpCall call = {type, operands(inputCount, inputDescs, inputs),
                         operands(outputCount, outputDescs, NULL), .attr = attr};
     return bridge->infer_op(&call);
@@ -73,7 +75,7 @@ aclError aclopCreateHandle(const char *type, int inputCount,
                            const aclTensorDesc *const inputDescs[], int outputCount,
                            const aclTensorDesc *const outputDescs[], const aclopAttr *attr,
                            aclopHandle **handle) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(handle);
     geAclOpCall call = {type, operands(inputCount, inputDescs, NULL),
                         operands(outputCount, outputDescs, NULL), .attr = attr};
@@ -91,7 +93,7 @@ aclError aclopCreateHandle(const char *type, int inputCount,
 aclError aclopExecWithHandle(aclopHandle *handle, int inputCount,
                              const aclDataBuffer *const inputs[], int outputCount,
                              aclDataBuffer *const outputs[], aclrtStream stream) {
-    CONNECT();
+    CONNECT_TO_PYTHON();
     REQUIRE(handle);
     geAclOpCall call = {.inputs = operands(inputCount, NULL, inputs),
                         .outputs = operands(outputCount, NULL, outputs), .stream = stream};
@@ -100,8 +102,8 @@ aclError aclopExecWithHandle(aclopHandle *handle, int inputCount,
 
 void aclopDestroyHandle(aclopHandle *handle) {
     ENTER();
-    if (handle) {
+    if (handle && bridge->python_is_running()) {
         bridge->close_handle(handle->number);
-        free(handle);
     }
+    free(handle);
 }

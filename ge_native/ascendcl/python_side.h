@@ -11,4 +11,8 @@ static void restore_gil(void *state) {
     PyEval_RestoreThread(state);
 }
 
-static geAclBridge bridge = {.release_gil = release_gil, .restore_gil = restore_gil};
+static geAclBridge bridge = {
+    .python_is_running = Py_IsInitialized,
+    .release_gil = release_gil,
+    .restore_gil = restore_gil,
+};

@@ -1,5 +1,7 @@
 /* Runs a loaded model from C, for the tests and the benchmarks. A result of 0 is success. */
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "acl/acl.h"
 
@@ -39,6 +41,21 @@ int run_on_another_thread(uint32_t model, aclmdlDataset *inputs, aclmdlDataset *
 int run_queued(uint32_t model, aclmdlDataset *inputs, aclmdlDataset *outputs) {
     return aclmdlExecuteAsync(model, inputs, outputs, NULL) ||
            aclrtSynchronizeStreamWithTimeout(NULL, 20000);
+}
+
+static Job left_over;
+
+static void clean_up(void) {
+    printf("%d ", aclmdlExecute(left_over.model, left_over.inputs, left_over.outputs));
+    printf("%d ", aclmdlUnload(left_over.model));
+    printf("%d ", aclrtResetDevice(0));
+    printf("%d\n", aclFinalize());
+}
+
+/* As the destructor of an extension module's static object does, after Python has shut down. */
+int clean_up_at_exit(uint32_t model, aclmdlDataset *inputs, aclmdlDataset *outputs) {
+    left_over = (Job){model, inputs, outputs, NULL};
+    return atexit(clean_up);
 }
 
 int run_repeatedly(uint32_t model, aclmdlDataset *inputs, aclmdlDataset *outputs, uint32_t times) {

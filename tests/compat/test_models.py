@@ -301,7 +301,7 @@ def call_with_the_gil(acl, runner, function, model, *datasets):
     return getattr(ctypes.PyDLL(str(runner)), function)(model, *pointers)
 
 
-def test_runs_take_no_gil(runner, geared_om):
+def call_in_a_new_process(runner, function, geared_om):
     script = f"""
 from tests.compat.support import Acl
 from tests.compat.test_models import call_with_the_gil
@@ -309,9 +309,18 @@ acl = Acl()
 acl.rtSetDevice(0)
 datasets = acl.dataset(acl.buffer(1024), acl.buffer(8)), acl.dataset(acl.buffer(768))
 model = acl.load({str(geared_om)!r})
-print(call_with_the_gil(acl, {str(runner)!r}, "run_on_another_thread", model, *datasets))
+print(call_with_the_gil(acl, {str(runner)!r}, {function!r}, model, *datasets))
 """
-    assert run_python("-c", script) == "0\n"
+    return run_python("-c", script).split()
+
+
+def test_runs_take_no_gil(runner, geared_om):
+    assert call_in_a_new_process(runner, "run_on_another_thread", geared_om) == ["0"]
+
+
+def test_destructors_may_call_after_python_has_shut_down(runner, geared_om):
+    codes = call_in_a_new_process(runner, "clean_up_at_exit", geared_om)
+    assert codes == ["0", "100001", "0", "0", "0"]
 
 
 def test_a_caller_with_the_gil_can_wait_for_a_python_kernel(acl, runner, tmp_path):

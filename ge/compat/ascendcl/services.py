@@ -88,8 +88,7 @@ def load(source: Any, work: Any, weights: Any, result: Any) -> None:
 
 @_service
 def unload(record: Any) -> None:
-    if not sys.is_finalizing():  # when a destructor calls, the modules may be half gone
-        _models.pop(address_of(record)).release()
+    _models.pop(address_of(record)).release()
 
 
 @_service
@@ -150,7 +149,7 @@ def close_handle(number: int) -> None:
 
 @_service
 def release_ops() -> None:
-    if "ge.compat.ascendcl.ops" in sys.modules and not sys.is_finalizing():
+    if "ge.compat.ascendcl.ops" in sys.modules:
         _ops().release()
 
 
