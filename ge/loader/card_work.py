@@ -189,6 +189,8 @@ class PlannedKernel:
 
     def __call__(self, stream: int, fault: int, tag: int, value: int) -> str | None:
         """The cause of the task's failure, if it has one. Without a stream it has had a fault."""
+        if not isinstance(self._failure, Exception | None):
+            return "it was interrupted"  # under capture, which the driver follows with an eager try
         self._failure = None
         try:
             if not stream:

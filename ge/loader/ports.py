@@ -20,6 +20,7 @@ from ge.model.shapes import Opcode, Reg, ShapeProgram
 # The kinds of Python number that each kind of dtype takes without loss. "V" is from ml_dtypes.
 _ACCEPTS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "V": "biuf", "c": "biufc"}
 _PYTHON_VALUES = (bool, int, float, complex, list, tuple, range)
+_DLPACK_CUDA = 2
 
 
 class Port:
@@ -48,7 +49,7 @@ class Port:
         if self.dtype is None:
             raise self.no_dtype_error()
         try:
-            array = np.asarray(memoryview(value) if isinstance(value, bytes) else _viewed(value))
+            array = np.asarray(memoryview(value) if isinstance(value, bytes) else on_host(value))
         except MemoryError:
             raise
         except Exception as error:
@@ -154,7 +155,8 @@ class Ports:
         if port.dtype is None:
             raise port.no_dtype_error()
         try:
-            array = _viewed(array, writable=True)
+            if not isinstance(array, np.ndarray) and hasattr(array, "__dlpack__"):
+                array = np.from_dlpack(array)
         except Exception as error:
             cause = f"the {type(array).__name__} in out cannot be shared by DLPack: {error}"
             raise ArgumentError(cause, where=port.where) from error
@@ -184,11 +186,13 @@ class Ports:
         )
 
 
-def _viewed(value: Any, writable: bool = False) -> Any:
-    """A NumPy view of an array that only DLPack can share, and any other value as it is."""
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+def on_host(value: Any) -> Any:
+    """The value, in a form that `np.asarray` reads. An array on a card is copied."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
         return value
-    return np.from_dlpack(value) if writable or not hasattr(value, "__array__") else value
+    if value.__dlpack_device__()[0] == _DLPACK_CUDA:
+        return np.from_dlpack(value, device="cpu")
+    return value if hasattr(value, "__array__") else np.from_dlpack(value)
 
 
 def _input(op: OpDesc, program: ShapeProgram) -> Port:

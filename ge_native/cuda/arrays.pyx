@@ -193,7 +193,7 @@ cdef class DeviceArray:
         if copy:
             shared = empty(self.device, self.dtype, self.rank, self.dims)
             self.copy_now(shared.data, self.data)
-        if stream not in (None, 0, pool.DEFAULT_STREAM):  # which may be gone by then
+        if stream and stream != pool.DEFAULT_STREAM:  # which may be gone by then
             shared.user = pool.ANY_STREAM
         elif shared.user == pool.NOBODY:
             shared.user = pool.DEFAULT_STREAM

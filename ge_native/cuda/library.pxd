@@ -11,6 +11,7 @@ ctypedef void *CUgraphExec
 
 cdef enum:
     OUT_OF_MEMORY = 2
+    CAPTURE_UNSUPPORTED = 900
     STREAM_NON_BLOCKING = 1
     EVENT_DISABLE_TIMING = 2
     EVENT_RECORD_EXTERNAL = 1
@@ -38,6 +39,7 @@ cdef struct Api:
     CUresult (*MemcpyAsync)(void *target, const void *source, size_t size, CUstream) noexcept nogil
     CUresult (*MemsetD8Async)(void *target, unsigned char, size_t size, CUstream) noexcept nogil
     CUresult (*StreamCreate)(CUstream *stream, unsigned flags) noexcept nogil
+    CUresult (*StreamQuery)(CUstream stream) noexcept nogil
     CUresult (*StreamSynchronize)(CUstream stream) noexcept nogil
     CUresult (*StreamWaitEvent)(CUstream stream, CUevent event, unsigned flags) noexcept nogil
     CUresult (*StreamBeginCapture)(CUstream stream, int mode) noexcept nogil

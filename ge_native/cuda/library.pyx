@@ -49,6 +49,7 @@ def open_library(bytes path not None):
     find(library, &cu.MemcpyAsync, "cuMemcpyAsync")
     find(library, &cu.MemsetD8Async, "cuMemsetD8Async")
     find(library, &cu.StreamCreate, "cuStreamCreate")
+    find(library, &cu.StreamQuery, "cuStreamQuery")
     find(library, &cu.StreamSynchronize, "cuStreamSynchronize")
     find(library, &cu.StreamWaitEvent, "cuStreamWaitEvent")
     find(library, &cu.StreamBeginCapture, "cuStreamBeginCapture_v2")

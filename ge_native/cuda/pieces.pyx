@@ -24,7 +24,6 @@ from ge_native.sim.tasks cimport kernel_failed
 
 cdef enum:
     MAX_GRAPHS = 128  # of one model
-    MAX_FAILED_CAPTURES = 3
 
 cdef enum Mode:
     CAREFUL  # eager, and each step is waited for, so that a fault is known to be its own
@@ -315,11 +314,12 @@ cdef void remember(Runner *runner) noexcept nogil:
 
 cdef rtError_t launch(Runner *runner, Core *core) noexcept nogil:
     """A capture can fail through no fault of the piece, as when another thread waits for the whole
-    card. Nothing has run then, so the piece runs eagerly."""
+    card. Nothing has run then, so the piece runs eagerly, and is tried again ever more rarely."""
     cdef Graph *graph = recall(runner)
-    if graph and not graph.launchable and graph.failed_captures < MAX_FAILED_CAPTURES:
+    if graph and not graph.launchable and graph.eager_runs >= graph.patience:
         if capture(runner, graph, core):
-            graph.failed_captures += 1
+            graph.patience = 2 * graph.patience + 1
+            graph.eager_runs = 0
             counts.failed_captures += 1
             strcpy(capture_failure, core.failure.cause)
         else:
@@ -330,9 +330,11 @@ cdef rtError_t launch(Runner *runner, Core *core) noexcept nogil:
             return call_failed(NULL, core)
         return 0
     counts.eager += 1
+    if graph:
+        graph.eager_runs += 1
     if enqueue_piece(runner, EAGER if runner.has_run else CAREFUL, core):
         return core.failure.code
-    if runner.keeps_graphs and not graph and not runner.fault.tag:
+    if runner.keeps_graphs and not graph:
         remember(runner)
     return 0
 

@@ -3,16 +3,18 @@
 
 from libc.stdint cimport uint64_t
 
-from ge_native.cuda.library cimport CUstream, check, cu, raise_for
+from ge_native.cuda.library cimport CAPTURE_UNSUPPORTED, CUresult, CUstream, check, cu, raise_for
 from ge_native.cuda.runners cimport allocate, hand_over, release
 from ge_native.driver cimport rtError_t
 from ge_native.sim cimport codes
+from ge_native.sim.port cimport usleep
 from ge_native.sim.state cimport CARD_ALONE
 
 cdef enum:
     UNIT = 512
     STEPS = 8  # a block's room is up to this many times a power of two
     MAX_IDLE = 512 * 1024 * 1024  # bytes
+    PATIENCE = 10000  # milliseconds
 
 cdef dict idle = {}  # by device and room, lists of an address and its user
 cdef size_t idle_size = 0
@@ -25,13 +27,24 @@ cdef size_t room_for(size_t size) noexcept:
     return max((size + unit - 1) // unit, <size_t>1) * unit
 
 
+cdef rtError_t wait_for_card() noexcept nogil:
+    """CUDA refuses this for as long as another thread is capturing."""
+    cdef CUresult result = cu.CtxSynchronize()
+    cdef int waited = 0
+    while result == CAPTURE_UNSUPPORTED and waited < PATIENCE:
+        usleep(1000)
+        waited += 1
+        result = cu.CtxSynchronize()
+    return check(result, "cuCtxSynchronize")
+
+
 cdef int follow(Runner *runner, uintptr_t user) except -1:
-    """Have the runner's next work wait for a user's."""
+    """Have the runner's next work wait for a user's. Asking whether there is any is cheaper."""
     cdef rtError_t code = 0
     if user == ANY_STREAM:
         with nogil:
-            code = check(cu.CtxSynchronize(), "cuCtxSynchronize")
-    elif user != NOBODY:
+            code = wait_for_card()
+    elif user != NOBODY and cu.StreamQuery(<CUstream>user):
         runner.busy = True
         code = hand_over(runner, <CUstream>user, runner.lanes[0])
     return raise_for(code)

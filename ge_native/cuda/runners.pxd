@@ -16,7 +16,8 @@ cdef struct Events:
 cdef struct Graph:
     Graph *next  # in the order of use, the latest first
     CUgraphExec launchable  # null until it is captured
-    uint32_t failed_captures
+    uint32_t patience  # the eager runs between two captures that fail
+    uint32_t eager_runs  # since the latest
     bint profiled
     size_t size
     char *steps

@@ -1,3 +1,4 @@
+# cython: cdivision=True
 """The work that only the host can do, on copies of a card's memory."""
 
 from libc.stdlib cimport free, malloc
@@ -22,14 +23,16 @@ cdef enum:
     ARG_ALIGNMENT = 4  # an AI CPU kernel's addresses follow a head of 20 bytes
     WORD = 8
     STRIDE = 256
+    LARGEST_TABLE = 65536  # bytes of an allocation that is searched for further addresses
 
-# The host's copy of an allocation that a kernel's args point into.
+# The host's copy of an allocation that a kernel can reach from its args.
 cdef struct Mirror:
     Mirror *next
     uint64_t start
     uint64_t size
     char *data
     char *before
+    bint searched
 
 
 cdef rtError_t move(void *target, const void *source, uint64_t size) noexcept nogil:
@@ -112,7 +115,7 @@ cdef rtError_t redirect(uint64_t *address, Mirror **mirrors) noexcept nogil:
         if not mirror:
             return out_of_memory()
         mirror[0] = Mirror(
-            mirrors[0], start, size, <char *>fetch(<void *>start, size), <char *>(mirror + 1)
+            mirrors[0], start, size, <char *>fetch(<void *>start, size), <char *>(mirror + 1), False
         )
         mirrors[0] = mirror
         if not mirror.data:
@@ -137,6 +140,38 @@ cdef rtError_t redirect_args(char *args, uint64_t size, Mirror **mirrors) noexce
     return 0
 
 
+cdef inline size_t table_length(const Mirror *mirror) noexcept nogil:
+    return mirror.size // WORD if mirror.size <= LARGEST_TABLE else 0
+
+
+cdef rtError_t redirect_tables(Mirror **mirrors) noexcept nogil:
+    cdef Mirror *mirror = mirrors[0]
+    cdef size_t index
+    while mirror:
+        if mirror.searched:
+            mirror = mirror.next
+            continue
+        mirror.searched = True
+        for index in range(table_length(mirror)):
+            if redirect(<uint64_t *>mirror.data + index, mirrors):
+                return last_code()
+        mirror = mirrors[0]
+    return 0
+
+
+cdef void restore_table(const Mirror *table, const Mirror *mirrors) noexcept nogil:
+    """Make the addresses in a mirror the card's again."""
+    cdef uint64_t *words = <uint64_t *>table.data
+    cdef const Mirror *mirror
+    cdef size_t index
+    for index in range(table_length(table)):
+        mirror = mirrors
+        while mirror and words[index] - <uint64_t>mirror.data >= mirror.size:
+            mirror = mirror.next
+        if mirror:
+            words[index] += mirror.start - <uint64_t>mirror.data
+
+
 cdef rtError_t write_changes(const Mirror *mirror) noexcept nogil:
     """Only what has changed goes back, since other streams may be writing the rest."""
     cdef uint64_t at = 0
@@ -159,21 +194,25 @@ cdef rtError_t write_changes(const Mirror *mirror) noexcept nogil:
 
 cdef rtError_t run_on_host(const Function *function, Launch launch, Core *core) noexcept nogil:
     """Run a host kernel. Nothing says which words of its args are addresses, or how far it reaches
-    from them, so it gets a copy of every allocation that one of them points into."""
+    from them, so it gets a copy of every allocation that one of them leads to."""
     cdef Mirror *mirrors = NULL
     cdef Mirror *mirror
     cdef char *args = <char *>fetch(launch.args, launch.args_size)
     cdef rtError_t code
-    if not args or (function.run and redirect_args(args, launch.args_size, &mirrors)):
+    if not args or redirect_args(args, launch.args_size, &mirrors) or redirect_tables(&mirrors):
         code = blame_latest(&core.failure)
     else:
         launch.args = args
         code = run_kernel(function, &launch, core)
+        mirror = mirrors
+        while mirror:
+            restore_table(mirror, mirrors)
+            if write_changes(mirror):
+                code = code or blame_latest(&core.failure)
+            mirror = mirror.next
     while mirrors:
         mirror = mirrors
         mirrors = mirror.next
-        if mirror.data and write_changes(mirror) and not code:
-            code = blame_latest(&core.failure)
         free(mirror.data)
         free(mirror)
     free(args)

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "mock_work.h"
 
@@ -304,6 +305,14 @@ int cuStreamSynchronize(void *handle) {
     Stream *stream = find_stream(handle);
     REQUIRE(stream, INVALID_HANDLE);
     return stream->capture ? invalidate(stream->capture, CAPTURE_UNSUPPORTED) : finish(stream->last);
+}
+
+int cuStreamQuery(void *handle) {
+    IN_CONTEXT;
+    Stream *stream = find_stream(handle);
+    REQUIRE(stream, INVALID_HANDLE);
+    REQUIRE(!stream->capture, invalidate(stream->capture, CAPTURE_UNSUPPORTED));
+    return is_done(stream->last) ? 0 : NOT_READY;
 }
 
 int cuEventCreate(Event **result, unsigned flags) {

@@ -154,10 +154,16 @@ static bool is_joined(Graph *graph) {
 
 static void run_wanted(Graph *graph, bool latest_first);
 
+/* Whole pages of zeros are given back and not written, which keeps a large scratch cheap. */
+static void fill(char *target, int value, size_t size) {
+    bool is_paged = !value && ((uintptr_t)target | size) % (size_t)getpagesize() == 0;
+    if (size && (!is_paged || madvise(target, size, MADV_DONTNEED))) memset(target, value, size);
+}
+
 static void perform(Node *node) {
     struct timespec now;
     if (node->kind == COPY) memmove(node->target, node->source, node->size);
-    if (node->kind == FILL && node->size) memset(node->target, node->value, node->size);
+    if (node->kind == FILL) fill(node->target, node->value, node->size);
     if (node->kind == KERNEL) node->kernel(node->dims, node->params);
     if (node->kind == FAULT) sticky_error = ILLEGAL_ADDRESS;
     if (node->kind == STAMP) {

@@ -72,7 +72,7 @@ def test_a_kernel_that_enqueues_on_a_plain_stream(rig, filler):
 
 
 def test_copies_and_fills_are_captured(rig):
-    model, cells, counts = rig.model(), rig.cells(0, 0, 0), Counts()
+    model, cells, counts = rig.model(), rig.cells(0, 0), Counts()
     (stream,) = model.streams
     rig.driver.memcpy_async(cells + 8, 8, cells, 8, D2D, stream)
     rig.call("rtMemsetAsync", cells, 8, 1, 1, stream)
@@ -89,6 +89,25 @@ def test_copies_may_overlap(rig):
     rig.driver.memcpy_async(cells + 8, 24, cells, 24, D2D, model.streams[0])
     model.load().run(2)
     assert rig.read(cells, 4) == [1, 1, 1, 2]
+
+
+def test_a_host_kernel_follows_tables_of_addresses(rig):
+    @ffi.callback("geKernelFn")
+    def follow(context):
+        table = ffi.cast("int64_t ***", context.args)[0]
+        table[0][1] += 1
+        table[1] = table[0] + 1
+        return 0
+
+    name = ffi.new("char[]", b"follow")
+    kernel = ffi.new("geKernelDef *", [ffi.sizeof("geKernelDef"), 0, name, follow])
+    rig.driver.cpu_kernel_register("test", address_of(kernel))
+    rig.callback(rig.driver.cpu_kernel_unregister, "test", "follow")
+    stream, data = rig.stream(), rig.cells(1, 2)
+    table = rig.cells(data, 0)
+    rig.driver.aicpu_kernel_launch("test", "follow", "op", rig.cells(table), 8, stream)
+    rig.driver.stream_synchronize(stream)
+    assert (rig.read(data, 2), rig.read(table, 2)) == ([1, 3], [data, data + 8])
 
 
 def test_the_simulator_refuses_what_needs_a_card(rig, filler):

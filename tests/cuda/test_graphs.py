@@ -156,6 +156,19 @@ def test_what_enqueue_raises_reaches_the_caller(card, plans, good_runs):
         check_rolls(model, 4)
 
 
+def test_an_interrupt_under_capture_is_not_lost(card, plans):
+    def interrupt(stream):
+        plans.before_enqueue = harmless
+        raise KeyboardInterrupt
+
+    model, harmless = card.load(rolls(4)), plans.before_enqueue
+    check_rolls(model, 4)
+    plans.before_enqueue = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        check_rolls(model, 4)
+    check_rolls(model, 4)
+
+
 def test_a_spoiled_capture_is_tried_again(card, cuda, plans):
     model = card.load(branches(2))
     x = np.arange(32)
@@ -237,7 +250,7 @@ def test_profiles_are_timed_on_the_card(card, plans):
     for run in range(3):
         check_rolls(model, 100_000)
         times = card.driver.model_profile(model.streams.model)
-        assert [(time.task_id, time.count) for time in times] == [(0, 1), (1, 1), (2, 1)]
+        assert [(time.task_id, time.runs) for time in times] == [(0, 1), (1, 1), (2, 1)]
         assert all(time.total == time.end - time.start > 0 for time in times), (run, times)
         assert times[0].start < times[1].start < times[2].start, (run, times)
     counts.expect(eager=1, captured=1, replayed=2)

@@ -1,0 +1,97 @@
+"""Compiled models whose work is the host's: custom ops, variables, control flow and segments."""
+
+import numpy as np
+import onnx.parser
+import pytest
+
+import ge
+from ge import op
+from ge_native.cuda.arrays import upload
+from tests.cuda.test_arrays import Foreign
+from tests.rt.support import ROOT, build_library
+
+
+@pytest.fixture(autouse=True)
+def no_kernels(card, monkeypatch):
+    """Every op is staged, and nothing has to be compiled."""
+    monkeypatch.setattr("ge.cuda.supports", lambda *arguments: False)
+
+
+def compiled(text):
+    header = '<ir_version: 8, opset_import: ["": 17, "test": 1]>'
+    return ge.compile(onnx.parser.parse_model(header + text), device="cuda")
+
+
+def floats(values):
+    return np.array(values, np.float32)
+
+
+def test_custom_ops_in_c_and_in_python(tmp_path):
+    library = build_library(ROOT / "examples" / "custom_op.c", tmp_path / "custom.so")
+    attributes = {"scale": 1.0, "shift": 0.0}
+    ge.register_op("StagedInC", library=library, kernel="scale_shift", attributes=attributes)
+    ge.register_op("StagedInPython", lambda x: x[::-1], infer=lambda x: (x.dtype, x.shape))
+    with compiled(
+        """g (float[n] x) => (float[n] y) {
+            scaled = test.StagedInC <scale = 2.0, shift = 1.0> (x)
+            y = test.StagedInPython (scaled)
+        }"""
+    ) as model:
+        for length in (3, 50_000, 3, 3):
+            x = np.random.default_rng().integers(100, size=length).astype(np.float32)
+            np.testing.assert_array_equal(model.run({"x": x})["y"], (2 * x + 1)[::-1])
+
+
+def test_a_loop_decides_on_the_cards_values():
+    with compiled(
+        """g (float[2] x, int64 n) => (float[2] y) {
+            y = Loop (n, "", x) <body = b (int64 i, bool go, float[2] a) => (bool on, float[2] s) {
+                on = Identity (go)
+                s = Add (a, a)
+            }>
+        }"""
+    ) as model:
+        for turns in (0, 3, 5):
+            y = model.run({"x": floats([1, 3]), "n": np.int64(turns)})["y"]
+            assert y.tolist() == [2**turns, 3 * 2**turns]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("g (int64[4] x) => (int64[1, m] y) { a = Neg (x) b = NonZero (a) y = Neg (b) }", [[0, -2]]),
+        (
+            """g (int64[n] x) => (int64[] y) <int64[1] zero = {0}, int64[1] one = {1}> {
+                axes = Slice (x, zero, one)
+                y = Unsqueeze (x, axes)
+            }""",
+            [[1], [0], [1], [0]],
+        ),
+    ],
+    ids=["segments", "compiled lazily"],
+)
+def test_a_host_program_takes_and_gives_device_arrays(text, expected):
+    x = np.array([1, 0, 1, 0])
+    with compiled(text) as model:
+        assert model.run({"x": x})["y"].tolist() == expected
+        assert model.run({"x": Foreign(upload(x, 0))})["y"].numpy().tolist() == expected
+        out = Foreign(upload(np.zeros_like(expected), 0))
+        assert model.run({"x": x}, {"y": out})["y"] is out
+        assert out.array.numpy().tolist() == expected
+        with pytest.raises(ge.ShapeError, match="must have shape"):
+            model.run({"x": x}, {"y": upload(x, 0)})
+
+
+def test_a_session_keeps_its_variables_on_the_card():
+    def total():
+        return op.Variable(name="total", shape=(2,))
+
+    x = op.Data(name="x", shape=(2,))
+    with ge.Session(device="cuda") as session:
+        session.add_graph(0, ge.Graph(targets=[op.AssignAdd(total(), x)]))
+        session.add_graph(1, ge.Graph(outputs={"y": op.Neg(total())}))
+        session.set_variables({"total": floats([10, 20])})
+        for value in (floats([1, 2]), Foreign(upload(floats([1, 2]), 0)), floats([1, 2])):
+            session.run_graph(0, [value])
+        assert session.run_graph(1)[0].tolist() == [-13, -26]
+        assert session.get_variables()["total"].tolist() == [13, 26]
