@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from ge.errors import ModelError, Status, UnsupportedError, quote
-from ge.rt import ffi
+from ge.rt import GE_KERNEL_ENQUEUES, ffi
 
 _LARGEST_KERNEL_DEF = 1024  # the record may grow, but another kind of symbol rarely starts small
 
@@ -37,7 +37,8 @@ def find_kernel(name: str, image: bytes, symbol: str, *, allow_code: bool) -> in
         raise ModelError(cause, status=Status.GE_PLGMGR_SO_NOT_EXIST) from error
     kernel = ffi.cast("geKernelDef *", address)
     sized = ffi.sizeof("geKernelDef") <= kernel.size <= _LARGEST_KERNEL_DEF
-    if not (sized and not kernel.flags and kernel.name and kernel.run):
+    unknown_flags = kernel.flags & ~GE_KERNEL_ENQUEUES
+    if not (sized and not unknown_flags and kernel.name and kernel.run):
         raise ModelError(f"{quote(symbol)} in the library {quote(name)} is not a geKernelDef")
     return address
 

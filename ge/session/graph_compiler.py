@@ -15,6 +15,7 @@ from ge.frontend.graphs.inputs import input_types, lower_typed
 from ge.ir.graph import ComputeGraph
 from ge.ir.types import DType
 from ge.loader import DataBuffer
+from ge.loader.ports import on_host
 from ge.ops.structure import Const
 from ge.ops.variables import Constant
 from ge.rt import Driver
@@ -78,9 +79,9 @@ def _describe(name: str, given: Any) -> tuple[tuple[int, ...] | None, DType | No
     if isinstance(given, DataBuffer):
         return given.shape, None
     try:
-        array = np.asarray(given)
+        array = np.asarray(on_host(given))
         own = to_numpy(from_numpy(array.dtype))
-    except (KeyError, ValueError):
+    except (BufferError, KeyError, RuntimeError, TypeError, ValueError):
         raise ArgumentError("it is not an array of numbers", where=f"input {quote(name)}") from None
     return array.shape, own if hasattr(given, "dtype") or own.kind != "f" else None
 

@@ -18,6 +18,7 @@ from ge.errors import ArgumentError, GeError, ModelError, Status, UnsupportedErr
 from ge.frontend.graphs import Graph
 from ge.ir.types import Array
 from ge.loader import DataBuffer
+from ge.loader.ports import on_host
 from ge.rt import address_of, ffi, open_driver, tables
 from ge.session.arguments import thread_cap
 from ge.session.executor import Executor
@@ -392,4 +393,5 @@ def _in_order(node: GraphNode, inputs: Inputs) -> list[Any]:
 
 def _copied(item: Any) -> Any:
     """Python's numbers stay as they are, since they take the dtype of their input."""
+    item = on_host(item)
     return np.array(item) if hasattr(item, "__array__") else deepcopy(item)

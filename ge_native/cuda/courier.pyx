@@ -10,10 +10,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
-from ge_native.cuda cimport pool
+from ge_native.cuda cimport borrowing, pool
 from ge_native.cuda.library cimport enter, leave, raise_for
 from ge_native.cuda.arrays cimport DeviceArray, new_array
-from ge_native.cuda.borrowing cimport borrow, check_target
 from ge_native.cuda.runners cimport (
     Copy, Runner, allocate, enqueue_copy, release, runner_of, wait_for,
 )
@@ -74,11 +73,12 @@ cdef class CardCourier(Courier):
         leave()
 
     cdef object borrow(self, value, port, tuple shape, Buffer *buffer):
-        cdef DeviceArray array = borrow(value, port, self.card, <uintptr_t>self.runner.lanes[0])
+        cdef uintptr_t stream = <uintptr_t>self.runner.lanes[0]
+        cdef DeviceArray array = borrowing.borrow(value, port, self.card, stream)
         if array is None:
             return None
         if shape is not None:
-            check_target(array, port, shape)
+            borrowing.check_target(array, port, shape)
         if array.user != self.followed:
             pool.follow(self.runner, array.user)
             self.followed = array.user

@@ -193,9 +193,8 @@ cdef rtError_t stamp(Runner *runner, size_t index, CUstream lane, Mode mode) noe
     cdef CUevent event = runner.stamps.items[index]
     if mode != CAPTURING:
         return check(cu.EventRecord(event, lane), "cuEventRecord")
-    return check(
-        cu.EventRecordWithFlags(event, lane, library.EVENT_RECORD_EXTERNAL), "cuEventRecordWithFlags"
-    )
+    cdef unsigned flags = library.EVENT_RECORD_EXTERNAL
+    return check(cu.EventRecordWithFlags(event, lane, flags), "cuEventRecordWithFlags")
 
 
 cdef inline uint32_t lane_of(const Step *step) noexcept nogil:

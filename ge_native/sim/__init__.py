@@ -3,6 +3,8 @@
 Each module implements some of the rt* functions, under their own names. From the bottom up:
 `state` and `core` hold the records, `space`, `memory` and `pool` the resources, `tasks` does the
 work, `queues` and `replay` schedule it, and the rest check and carry out calls.
+
+The CUDA driver is these same functions. They reach a card through `state.Cards`.
 """
 
 from importlib import import_module

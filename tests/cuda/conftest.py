@@ -1,5 +1,6 @@
 import pytest
 
+from ge.rt import open_driver
 from tests.cuda.card import find_card
 from tests.cuda.plans import Plans
 from tests.loader.support import Bench
@@ -14,10 +15,11 @@ def cuda():
 @pytest.fixture
 def card(cuda):
     """The loader's bench on the card. A test that leaves anything on it fails."""
-    before = cuda.driver.live_counts()
-    with cuda.guarded(), Bench(cuda.driver) as bench:
+    on_cpu, driver = open_driver(), cuda.driver  # each keeps a context for good
+    before = on_cpu.live_counts()
+    with cuda.guarded(), Bench(driver) as bench:
         yield bench
-    assert cuda.driver.live_counts() == before
+    assert on_cpu.live_counts() == before
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import ctypes
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -146,6 +147,40 @@ def test_a_run_follows_the_work_queued_on_its_input(model, cuda):
     with cuda.current():
         cuda.call("cuMemsetD8Async", address, 0xFF, 8, 0)
     assert model.run({"x": x})["y"].numpy().tolist() == [0, -1]
+
+
+def test_a_run_follows_the_stream_that_the_c_protocol_names(model, cuda):
+    api, out = ctypes.pythonapi, ctypes.POINTER(ctypes.c_void_p)
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, out)
+    def export(value, result):
+        capsule = value.array.__dlpack__(max_version=(1, 0))
+        result[0] = _pointer_in(capsule, b"dltensor_versioned")
+        return api.PyCapsule_SetName(ctypes.py_object(capsule), b"used")
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int32, ctypes.c_int32, out)
+    def current_stream(device_type, number, result):
+        result[0] = stream
+        return 0
+
+    table = (ctypes.c_void_p * 7)(1)
+    table[3], table[6] = (ctypes.cast(f, ctypes.c_void_p) for f in (export, current_stream))
+    new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
+        ("PyCapsule_New", api)
+    )
+
+    class Quick:
+        __dlpack_c_exchange_api__ = new_capsule(table, b"dlpack_exchange_api", None)
+        array = on_card([0, 0])
+
+    references = sys.getrefcount(Quick.array)
+    with cuda.current():
+        stream = cuda.ask("cuStreamCreate", 1)
+        cuda.call("cuMemsetD8Async", address_of(Quick.array), 0xFF, 8, stream)
+        y = model.run({"x": Quick()})["y"]
+        cuda.call("cuStreamDestroy_v2", stream)
+    left = sys.getrefcount(Quick.array)
+    assert (y.numpy().tolist(), left) == ([0, -1], references)
 
 
 @pytest.mark.parametrize("own_stream", [False, True])

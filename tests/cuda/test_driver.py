@@ -1,16 +1,28 @@
 """What the CUDA driver does beyond the conformance suite, through the rt* calls."""
 
+import ctypes
 import os
 import textwrap
+from pathlib import Path
 
 import pytest
 
 from ge import rt
-from ge.errors import DeviceError
+from ge.errors import DeviceError, UnsupportedError
 from ge.rt import address_of, ffi
-from tests.cuda.plans import Counts, rolls
+from tests.cuda.plans import Builder, Counts, rolls
+from tests.loader.support import Bench
 from tests.rt.conftest import checked_rig, kernel_library  # noqa: F401
-from tests.rt.support import ROOT, Rig, build_program, fails_with, needs_libpython, run, run_python
+from tests.rt.support import (
+    ROOT,
+    Rig,
+    build_library,
+    build_program,
+    fails_with,
+    needs_libpython,
+    run,
+    run_python,
+)
 
 D2D = rt.RT_MEMCPY_DEVICE_TO_DEVICE
 
@@ -69,6 +81,23 @@ def test_a_kernel_that_enqueues_on_a_plain_stream(rig, filler):
     rig.append(stream, cell, 1)
     rig.driver.stream_synchronize(stream)
     assert rig.read(cell) == [71]
+
+
+def test_a_custom_op_that_enqueues_gets_a_graph_for_each_shape(card, cuda, tmp_path):
+    source = Path(__file__).with_name("enqueuing.c")
+    image = build_library(source, tmp_path / "op.so").read_bytes()
+    builder = Builder()
+    builder.model.libraries["test"] = image
+    x = builder.longs("x", "n")
+    copy = ctypes.cast(cuda.library.cuMemcpyAsync, ctypes.c_void_p).value
+    builder.output("y", builder.apply("duplicate", x, params=[copy], _kernel_library="test"))
+    model, counts = card.load(builder), Counts()
+    for round_, length in enumerate((9, 2, 2, 2, 9, 9)):
+        values = [round_ + i for i in range(length)]
+        assert model.run({"x": values})["y"].tolist() == values
+    counts.expect(eager=2, captured=2, replayed=4)
+    with Bench(rt.open_driver()) as bench, pytest.raises(UnsupportedError, match="a card"):
+        bench.load(builder.model)
 
 
 def test_copies_and_fills_are_captured(rig):

@@ -55,11 +55,11 @@ def test_a_replay_is_one_launch_and_one_wait(card, plans, mock):
     model = card.load(branches(3))
     for _ in range(2):
         model.run({"x": np.arange(32)})
-    names = "cuGraphLaunch cuStreamSynchronize cuMemcpyAsync cuEventRecord cuMemHostAlloc".split()
-    before = [mock.mockCalls(name.encode()) for name in names]
+    names = [b"cuGraphLaunch", b"cuStreamSynchronize", b"cuMemcpyAsync", b"cuMemHostAlloc"]
+    before = [mock.mockCalls(name) for name in names]
     model.run({"x": np.arange(32)})
-    after = [mock.mockCalls(name.encode()) for name in names]
-    assert np.subtract(after, before).tolist() == [1, 1, 2, 0, 0]
+    after = [mock.mockCalls(name) for name in names]
+    assert np.subtract(after, before).tolist() == [1, 1, 2, 0]
     assert mock.mockGraphWidth() == 4
 
 

@@ -59,7 +59,10 @@ def test_a_loop_decides_on_the_cards_values():
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("g (int64[4] x) => (int64[1, m] y) { a = Neg (x) b = NonZero (a) y = Neg (b) }", [[0, -2]]),
+        (
+            "g (int64[4] x) => (int64[1, m] y) { a = Neg (x) b = NonZero (a) y = Neg (b) }",
+            [[0, -2]],
+        ),
         (
             """g (int64[n] x) => (int64[] y) <int64[1] zero = {0}, int64[1] one = {1}> {
                 axes = Slice (x, zero, one)
@@ -91,7 +94,11 @@ def test_a_session_keeps_its_variables_on_the_card():
         session.add_graph(0, ge.Graph(targets=[op.AssignAdd(total(), x)]))
         session.add_graph(1, ge.Graph(outputs={"y": op.Neg(total())}))
         session.set_variables({"total": floats([10, 20])})
-        for value in (floats([1, 2]), Foreign(upload(floats([1, 2]), 0)), floats([1, 2])):
+        for value in (
+            Foreign(upload(floats([1, 2]), 0)),
+            floats([1, 2]),
+            upload(floats([1, 2]), 0),
+        ):
             session.run_graph(0, [value])
         assert session.run_graph(1)[0].tolist() == [-13, -26]
         assert session.get_variables()["total"].tolist() == [13, 26]
