@@ -7,13 +7,17 @@ NATIVE := $(shell find ge_native include build_support -type f \
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint bench models clean
+.PHONY: demo test sanitize lint bench models clean
 
 demo: .venv/built
 	$(BIN)/ge demo
 
 test: .venv/with-test
 	$(BIN)/python -m pytest
+
+# It builds under build/sanitize, and so needs the build's own requirements.
+sanitize: .venv/with-test .venv/with-sanitize
+	$(BIN)/python -m build_support.sanitize
 
 lint: .venv/with-lint
 	$(BIN)/ruff check

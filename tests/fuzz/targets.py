@@ -8,8 +8,11 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import onnx
 
 import ge
+from ge.compat.atc import modes
+from ge.compat.atc.flags import Flags
 from ge.model import graph_files, om
 from ge.tools.shape_syntax import parse_shapes
 from ge.verifier import verify
@@ -103,6 +106,51 @@ def _text(path):
     return path.read_bytes().decode(errors="surrogateescape")
 
 
+def _convert_and_run(path, *flags):
+    """`atc` on a model with one dynamic image."""
+    source, output = path.with_name("source.onnx"), path.with_name("converted")
+    if not source.exists():
+        text = "g (float[n, 3, h, w] x) => (float[] y) { y = Neg(x) }"
+        onnx.save(
+            onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}'), source
+        )
+    fixed = [f"--model={source}", f"--output={output}", "--framework=5", "--soc_version=Ascend310"]
+    modes.run(Flags([*fixed, *flags]), "atc")
+    with ge.load(output.with_suffix(".om"), threads=1) as model:
+        _run(model)
+
+
+def _with_aipp(path):
+    _convert_and_run(path, "--input_shape=x:1,3,8,8", f"--insert_op_conf={path}")
+
+
+def _with_shape_flags(path):
+    """Each line is the value of one flag, so that no input can name a file."""
+    values = zip(SHAPE_FLAGS, _text(path).split("\n"), strict=False)
+    _convert_and_run(path, *(f"--{flag}={value}" for flag, value in values if value))
+
+
+SHAPE_FLAGS = [
+    *("input_shape", "input_shape_range"),
+    *("dynamic_batch_size", "dynamic_image_size", "dynamic_dims"),
+]
+SHAPE_VALUES = [
+    b"x:1~8,3,-1,16",
+    b"\n[1~8,3,4~-1,16]",
+    b"x:-1,3,8,8\n\n1,2,4",
+    b"x:1,3,-1,-1\n\n\n8,8;16,32",
+    b"x:-1,3,-1,8\n\n\n\n1,8;2,16",
+]
+AIPP_FILES = [
+    b"""aipp_op { aipp_mode: static input_format: YUV420SP_U8 related_input_rank: 0
+        src_image_size_w: 16 src_image_size_h: 12 crop: true load_start_pos_w: 2
+        load_start_pos_h: 2 crop_size_w: 8 crop_size_h: 8 csc_switch: true rbuv_swap_switch: false
+        matrix_r0c0: 256 matrix_r1c1: -88 input_bias_1: 128 var_reci_chn_0: 0.5 }""",
+    b"""aipp_op { aipp_mode: static input_format: XRGB8888_U8  # a comment
+        src_image_size_w: 6 src_image_size_h: 6 padding: true left_padding_size: 2
+        top_padding_size: 1 bottom_padding_size: 1 ax_swap_switch: true mean_chn_1: 7
+        min_chn_2: 1.5 }""",
+]
 _OUR_FILES = _files("released/*/*.om", "segments/*.om")
 
 TARGETS = {
@@ -121,6 +169,8 @@ TARGETS = {
         mutators.mutate_text,
         lambda path: parse_shapes([_text(path)]),
     ),
+    "atc-shapes": Target(lambda: SHAPE_VALUES, mutators.mutate_text, _with_shape_flags),
+    "aipp": Target(lambda: AIPP_FILES, mutators.mutate_text, _with_aipp, ".cfg"),
 }
 
 

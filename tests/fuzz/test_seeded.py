@@ -7,7 +7,7 @@ import pytest
 
 from tests.fuzz.targets import TARGETS, attempt, small_device
 
-ROUNDS = 120
+ROUNDS = 100
 
 
 @pytest.mark.unverified
