@@ -4,13 +4,11 @@ import gc
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import ge
+from tests.support.released import NAMES, saved_again
 
-RELEASED = Path(__file__).parents[1] / "tests/released/v1"
-MODELS = ["vision", "text", "control"]
 FLAT_BYTES = 1 << 20
 
 
@@ -32,11 +30,9 @@ def assert_flat(benchmark, work, times):
     assert growth < FLAT_BYTES
 
 
-@pytest.fixture(params=MODELS)
-def case(request):
-    path = RELEASED / f"{request.param}.om"
-    with ge.load(path) as model, np.load(path.with_suffix(".npz")) as arrays:
-        return path, {info.name: arrays[info.name] for info in model.inputs}
+@pytest.fixture(params=NAMES)
+def case(request, tmp_path):
+    return saved_again(request.param, tmp_path)
 
 
 def test_100000_runs(benchmark, case):

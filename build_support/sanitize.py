@@ -37,7 +37,7 @@ SANITIZERS = {
         ),
     ),
     "thread": Sanitizer(
-        "-fsanitize=thread -Wno-tsan",
+        "-fsanitize=thread",
         "libtsan.so",
         ("tests/rt/test_scheduler.py", "tests/rt/test_simulator.py", "tests/loader/test_run.py"),
     ),
@@ -52,13 +52,16 @@ OPTIONS = {
 # Flags that come last win over setup.py's. The sanitizers refuse to work with RTLD_DEEPBIND.
 COMPILER = """#!/bin/sh
 case "$*" in *ge_native/vendor.c*) set -- "$@" -include "{folder}/shallow.h";; esac
-exec gcc "$@" -O1 -g1 -fno-omit-frame-pointer -fno-wrapv {flags}
+exec gcc "$@" -w -O1 -g1 -fno-omit-frame-pointer -fno-wrapv {flags}
 """
 SHALLOW_BINDING = """#define _GNU_SOURCE 1
 #include <dlfcn.h>
 #undef RTLD_DEEPBIND
 #define RTLD_DEEPBIND 0
 """
+
+# glibc frees an ended thread's variables from another thread, under a lock that TSan cannot see.
+SUPPRESSIONS = "race:_dl_deallocate_tls\n"
 
 
 def build(folder: Path, sanitizer: Sanitizer) -> None:
@@ -70,6 +73,8 @@ def build(folder: Path, sanitizer: Sanitizer) -> None:
             shutil.copytree(ROOT / name, folder / name, ignore=products, dirs_exist_ok=True)
         else:
             shutil.copy2(ROOT / name, folder)
+    if (generated := ROOT / "build/cython").is_dir() and not (folder / "build/cython").exists():
+        shutil.copytree(generated, folder / "build/cython")
     (folder / "shallow.h").write_text(SHALLOW_BINDING)
     (compiler := folder / "gcc").write_text(COMPILER.format(folder=folder, flags=sanitizer.flags))
     compiler.chmod(0o755)
@@ -80,6 +85,8 @@ def build(folder: Path, sanitizer: Sanitizer) -> None:
 def test(folder: Path, sanitizer: Sanitizer) -> int:
     library = subprocess.check_output(["gcc", f"-print-file-name={sanitizer.library}"], text=True)
     env = os.environ | OPTIONS | {"LD_PRELOAD": library.strip(), "PYTHONPATH": str(folder)}
+    (folder / "suppressions").write_text(SUPPRESSIONS)
+    env["TSAN_OPTIONS"] += f":suppressions='{folder}/suppressions'"
     # A report ends the process, and would be lost in a captured file descriptor.
     command = [sys.executable, "-m", "pytest", "-q", "--capture=sys", *sanitizer.tests]
     return subprocess.run(command, cwd=folder, env=env, check=False).returncode

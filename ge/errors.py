@@ -40,6 +40,13 @@ class Status(IntEnum):
     ACL_ERROR_GE_LOAD_MODEL = 545001
 
 
+# What code raises when it meets records from a damaged file, which may hold anything anywhere.
+DAMAGE = (
+    *(ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError),
+    *(StopIteration, TypeError, UnboundLocalError, ValueError),
+)
+
+
 def quote(name: object) -> str:
     """A user's name, quoted for a message, with control characters escaped."""
     if not (text := str(name)).isprintable():

@@ -11,7 +11,7 @@ from typing import Any
 
 from ge.dtypes import to_numpy
 from ge.engines.layouts import find_layout
-from ge.errors import GeError, ModelError, describe_node
+from ge.errors import DAMAGE, GeError, ModelError, describe_node
 from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import Alias, ComputeGraph, Node
@@ -36,8 +36,6 @@ _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
 }
 # The compiler adds these, and adds them again.
 _STREAM_OPS = ("Send", "Recv", "StreamActive", "LabelSet", "LabelGotoEx", "LabelSwitchByIndex")
-# What a damaged file can make the records, or an operator, raise.
-_DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def restore_graph(model: GeModel) -> ComputeGraph:
@@ -49,7 +47,7 @@ def restore_graph(model: GeModel) -> ComputeGraph:
 def damage_as_model_error() -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ModelError(f"the stored graph is damaged ({error!r})") from error
 
 

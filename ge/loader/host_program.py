@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ge.dtypes import to_numpy
-from ge.errors import GeError, ModelError, ShapeError, describe_node
+from ge.errors import DAMAGE, GeError, ModelError, ShapeError, describe_node
 from ge.model.descs import Edge, GraphDesc, OpDesc, byte_count
 from ge.model.ge_model import GeModel
 from ge.ops import reference_kernel
@@ -20,8 +20,6 @@ Segments: TypeAlias = Sequence[Callable[[list[Array]], list[Array]]]
 Action: TypeAlias = Callable[[Segments, list[Any]], list[Array]]
 Wrap: TypeAlias = Callable[[OpDesc, Action], Action]
 
-# What records that do not fit together can raise, when they are read or when they run.
-_DAMAGE = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _ABSENT = 0  # the slot that unconnected ports read
 
 
@@ -52,7 +50,7 @@ class Routine(NamedTuple):
                     slots[slot] = array
             except GeError as error:
                 raise (error.at(where) if where else error) from error.__cause__
-            except _DAMAGE as error:
+            except DAMAGE as error:
                 raise _damaged(error) from error
             for slot in frees:
                 slots[slot] = None
@@ -64,7 +62,7 @@ def read_host_program(model: GeModel, wrap: Wrap = lambda op, action: action) ->
     try:
         reader = _Reader(model, wrap)
         return reader.routine(model.graphs[0], len(model.data_ops()))
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise _damaged(error) from error
 
 

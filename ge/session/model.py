@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from ge.dtypes import to_numpy
-from ge.errors import ArgumentError, GeError, Status, UnsupportedError, quote
+from ge.errors import ArgumentError, GeError, ModelError, Status, UnsupportedError, quote
 from ge.loader import DavinciModel, PreparedModel
 from ge.model import om
 from ge.model.descs import UNKNOWN_DIM
@@ -40,7 +40,13 @@ def _describe(desc: TensorDesc, program: ShapeProgram) -> TensorInfo:
         opcode, index, _ = program.instructions[size.index]
         return program.symbols[index] if opcode == Opcode.SYMBOL else None
 
-    return TensorInfo(desc.name, to_numpy(desc.dtype), tuple(map(dim, desc.shape)))
+    where = f"tensor {quote(desc.name)}"
+    try:
+        return TensorInfo(desc.name, to_numpy(desc.dtype), tuple(map(dim, desc.shape)))
+    except KeyError:
+        raise UnsupportedError(f"NumPy has no dtype for {desc.dtype!r}", where=where) from None
+    except IndexError:
+        raise ModelError("it has a dim that the shape program lacks", where=where) from None
 
 
 def prepare(

@@ -107,6 +107,6 @@ class Origins:
                     desc.attrs.get("_parent_node_index", index)
                     for index, desc in enumerate(op.input_descs)
                 )
-                edges += [edge for edge, own in zip(op.inputs, ports, strict=True) if own == port]
+                edges += [edge for edge, own in zip(op.inputs, ports, strict=False) if own == port]
                 edges.append(Edge(op.id, NO_PORT))
         return edges

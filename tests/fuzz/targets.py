@@ -1,6 +1,7 @@
 """For each reader: valid inputs, a way to change them, and all that a user would do with one."""
 
 import signal
+import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from ge.tools.shape_syntax import parse_shapes
 from ge.verifier import verify
 from ge_native import kernels
 from tests.fuzz import mutators
+from tests.support import released
 from tests.vendor import support as vendor
 
 TESTS = Path(__file__).parents[1]
@@ -93,8 +95,16 @@ def _read_compile_and_run(path):
         _run(model)
 
 
-def _files(*patterns):
-    return lambda: [path.read_bytes() for x in patterns for path in sorted(TESTS.glob(x))]
+def _air_files():
+    return [path.read_bytes() for path in sorted(TESTS.glob("**/*.air"))]
+
+
+def _our_files():
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [released.saved_again(name, folder)[0] for name in released.NAMES]
+        with ge.load(TESTS / "segments/version_1.om") as model:
+            model.save(segmented := Path(folder, "segmented.om"))
+        return [path.read_bytes() for path in (*paths, segmented)]
 
 
 def _vendor_files():
@@ -151,13 +161,12 @@ AIPP_FILES = [
         top_padding_size: 1 bottom_padding_size: 1 ax_swap_switch: true mean_chn_1: 7
         min_chn_2: 1.5 }""",
 ]
-_OUR_FILES = _files("released/*/*.om", "segments/*.om")
 
 TARGETS = {
-    "om": Target(_OUR_FILES, mutators.mutate_om, _check_load_and_run, ".om"),
-    "stored-graph": Target(_OUR_FILES, mutators.mutate_om, _lower_again_and_run, ".om"),
+    "om": Target(_our_files, mutators.mutate_om, _check_load_and_run, ".om"),
+    "stored-graph": Target(_our_files, mutators.mutate_om, _lower_again_and_run, ".om"),
     "vendor-om": Target(_vendor_files, mutators.mutate_vendor_om, _check_and_load_tasks, ".om"),
-    "air": Target(_files("graphs/*.air"), mutators.mutate_air, _read_compile_and_run, ".air"),
+    "air": Target(_air_files, mutators.mutate_air, _read_compile_and_run, ".air"),
     "text-dump": Target(
         lambda: [vendor.DUMP.replace("\\377", "b").encode()],
         mutators.mutate_text,

@@ -5,19 +5,16 @@ import os
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import ge
-
-RELEASED = Path(__file__).parents[1] / "released/v1"
-MODELS = ["vision", "text", "control"]
+from tests.support.released import NAMES, saved_again
 
 
 def counts():
     gc.collect()
     sys._clear_type_cache()  # it keeps the names that it was last asked for
-    mappings = Path("/proc/self/maps").read_text().count(str(RELEASED))
+    mappings = Path("/proc/self/maps").read_text().count(".om\n")
     files = len(os.listdir("/proc/self/fd"))
     return ge.rt.open_driver().live_counts(), mappings, files, sys.getallocatedblocks()
 
@@ -34,24 +31,19 @@ def assert_flat(work, times):
     assert more_blocks - blocks < times // 2
 
 
-def inputs_of(name, model):
-    with np.load(RELEASED / f"{name}.npz") as arrays:
-        return {info.name: arrays[info.name] for info in model.inputs}
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_runs(name):
-    with ge.load(RELEASED / f"{name}.om", threads=1) as model:
-        inputs = inputs_of(name, model)
+@pytest.mark.parametrize("name", NAMES)
+def test_runs(name, tmp_path):
+    path, inputs = saved_again(name, tmp_path)
+    with ge.load(path, threads=1) as model:
         assert_flat(lambda: model.run(inputs), 400)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_load_close_cycles(name):
+@pytest.mark.parametrize("name", NAMES)
+def test_load_close_cycles(name, tmp_path):
+    path, inputs = saved_again(name, tmp_path)
+
     def cycle():
-        with ge.load(RELEASED / f"{name}.om", threads=1) as model:
+        with ge.load(path, threads=1) as model:
             model.run(inputs)
 
-    with ge.load(RELEASED / f"{name}.om") as model:
-        inputs = inputs_of(name, model)
     assert_flat(cycle, 100)

@@ -103,6 +103,8 @@ def _take_private(given: dict[str, Any]) -> dict[str, Any]:
             private[key] = as_private(given.pop(key))
         except TypeError as error:
             raise ArgumentError(f"the attribute {quote(key)} is invalid: {error}") from None
+    if isinstance(label := private.get("_stream_label"), list):
+        raise ArgumentError(f"its _stream_label must be one name, not {brief(label)}")
     return private
 
 

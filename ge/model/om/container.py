@@ -8,23 +8,13 @@ from enum import IntEnum
 
 from google.protobuf.message import Error as ProtobufError
 
-from ge.errors import FileError, Status, UnsupportedError
+from ge.errors import DAMAGE, FileError, Status, UnsupportedError
 from ge_native.crc32c import crc32c
 
 FORMAT_VERSION = 1
 WEIGHT_ALIGNMENT = 4096
 MAGIC = b"IMOD"
-# What the codecs raise for a record or a message that breaks the format's rules.
-MALFORMED = (
-    ProtobufError,
-    struct.error,
-    AttributeError,
-    LookupError,
-    OverflowError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
+MALFORMED = (*DAMAGE, ProtobufError, struct.error)
 
 _PRODUCER = b"ge-sdk\0\0"
 _CONTAINER_VERSION = 0x20000000
