@@ -84,8 +84,9 @@ def check_buffer(
         )
         raise ArgumentError(cause, where=where, status=status)
     try:
-        driver.read(buffer.address, 1)
-        if driver.zero_copy:  # which checks that the whole range lies in one allocation
+        if not driver.is_cuda:  # where a read costs a wait
+            driver.read(buffer.address, 1)
+        if driver.zero_copy or driver.is_cuda:  # which check the whole range, and whose it is
             driver.call("rtFlushCache", rt.pointer(buffer.address), size)
         else:
             driver.read(buffer.address + size - 1, 1)

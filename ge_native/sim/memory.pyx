@@ -9,7 +9,7 @@ from posix.mman cimport MS_ASYNC, msync
 from ge_native.driver cimport GE_HOST_WRITABLE
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
-    current_context, fail, last_code, lock, missing, out_of_memory, sim, unlock,
+    current_context, fail, find, last_code, lock, missing, out_of_memory, sim, this_thread, unlock,
 )
 from ge_native.sim.port cimport add
 from ge_native.sim.space cimport (
@@ -319,10 +319,21 @@ cdef api rtError_t rtMemFreeManaged(void *address) noexcept nogil:
     return free_for_caller(address, state.MANAGED_MEMORY)
 
 
+cdef rtError_t check_owner(const void *address) noexcept nogil:
+    """Whether the kernels of this thread's device can reach an address."""
+    cdef state.Object *context = find(this_thread().context, state.CONTEXT)
+    cdef int card = context.device if context and state.on_card(context) else 0
+    if context and card_of(address) != card and reach_of(address) != state.HOST_AND_CARD:
+        return fail(codes.PARAM_INVALID, "%p is in the memory of another device", address)
+    return 0
+
+
 cdef api rtError_t rtFlushCache(void *address, size_t size) noexcept nogil:
     """The host's caches are coherent, which leaves only the range to check."""
     lock()
     cdef rtError_t code = check_device_range("the range", address, size, ANY_KIND)
+    if size and not code:
+        code = check_owner(address)
     unlock()
     return code
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from ge import rt
-from ge.errors import DeviceError, UnsupportedError
+from ge.errors import ArgumentError, DeviceError, UnsupportedError
 from ge.rt import address_of, ffi
 from tests.cuda.plans import Builder, Counts, rolls
-from tests.loader.support import Bench
+from tests.loader.support import Bench, chain
 from tests.rt.conftest import checked_rig, kernel_library  # noqa: F401
 from tests.rt.support import (
     ROOT,
@@ -150,6 +150,13 @@ def test_the_simulator_refuses_what_needs_a_card(rig, filler):
     cpu.kernel_launch(filler[0], 1, 0, 0, stream)
     with fails_with("FEATURE_NOT_SUPPORT", "needs a CUDA device"):
         cpu.stream_synchronize(stream)
+
+
+def test_a_model_refuses_another_devices_memory(card):
+    with Bench(rt.open_driver()) as cpu:
+        for bench, other in ((card, cpu), (cpu, card)):
+            with pytest.raises(ArgumentError, match="memory of another device"):
+                bench.load(chain(), feature_map=other.buffer(1 << 16))
 
 
 def test_no_memory_says_how_much_there_is(rig):
