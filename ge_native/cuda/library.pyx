@@ -10,9 +10,12 @@ from ge_native.sim.state cimport FIRST_CARD, MAX_DEVICES, device_number
 from ge.errors import DeviceError
 from ge.rt.records import error_name
 
-cdef enum:
-    FIRST_KERNEL_FAULT = 700  # CUDA_ERROR_ILLEGAL_ADDRESS
-    LAST_KERNEL_FAULT = 719  # CUDA_ERROR_LAUNCH_FAILED
+cdef enum:  # the results that a kernel's fault causes, with all between the last two
+    ILLEGAL_ADDRESS = 700
+    LAUNCH_TIMEOUT = 702
+    ASSERT = 710
+    HARDWARE_STACK_ERROR = 714
+    LAUNCH_FAILED = 719
 
 cdef CUcontext contexts[MAX_DEVICES]
 cdef bint forked = False
@@ -84,7 +87,10 @@ cdef rtError_t check(CUresult result, const char *function) noexcept nogil:
     cdef const char *text = NULL
     if cu.GetErrorName(result, &name) or cu.GetErrorString(result, &text):
         return fail(codes.DRV_INTERNAL_ERROR, "%s returned %d", function, result)
-    if FIRST_KERNEL_FAULT <= result <= LAST_KERNEL_FAULT:
+    if (
+        result in (ILLEGAL_ADDRESS, LAUNCH_TIMEOUT, ASSERT)
+        or HARDWARE_STACK_ERROR <= result <= LAUNCH_FAILED
+    ):
         return fail(
             codes.AICORE_EXCEPTION, "a kernel faulted on the card: %s returned %s (%s)",
             function, name, text
