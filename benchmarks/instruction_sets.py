@@ -67,6 +67,16 @@ def convolution(
     return Layer(title, kernel, shapes, params, side * side * outputs * depth)
 
 
+def expansion(size: int, channels: int, wide: int, stride: int) -> Layer:
+    side = size // stride
+    weights = (1, panels(wide), channels, 16), (wide,), (3, 3, wide), (wide,)
+    shapes = (1, size, size, channels), *weights, (1, side, side, wide)
+    params = *RELU, 3, 3, stride, stride, 1, 1, 1, 1, 1, *RELU[2:]
+    title = f"expansion {size}x{size}x{channels} to {wide}, then depthwise 3x3/{stride}"
+    products = (size * size * channels + side * side * 9) * wide
+    return Layer(title, "expanded_depthwise_conv2d", shapes, params, products)
+
+
 def attention(length: int, depth: int, heads: int = 12) -> Layer:
     width = heads * depth
     params = 1, heads, heads, length, length, depth, depth, 0.125, 0, 0, *[0, 0, depth, width] * 4
@@ -98,8 +108,14 @@ def layers() -> Iterator[Layer]:
         yield convolution("conv2d_winograd", size, channels, channels, 3, 1)
     for size, channels, *window in (112, 96, 3, 2), (56, 144, 3, 1), (14, 384, 3, 1):
         yield convolution("depthwise_conv2d", size, channels, channels, *window)
-    for size, channels, *window in (28, 240, 5, 1), (28, 192, 7, 1), (33, 576, 3, 1, 2):
+    for size, channels, *window in (
+        (28, 240, 5, 1),
+        (28, 192, 7, 1),
+        (33, 576, 3, 1, 2),
+        (64, 256, 3, 1, 4),
+    ):
         yield convolution("depthwise_conv2d", size, channels, channels, *window)
+    yield from (expansion(112, 16, 96, 2), expansion(56, 24, 144, 1), expansion(14, 96, 576, 1))
     yield from (attention(128, 32), attention(197, 64), pool(0, 112, 64, 2), pool(1, 35, 256, 1))
     yield Layer("softmax 16x16", "softmax", [(16, 16)] * 2, (1, 2, 0))
     shapes = (128, 384), (384,), (384,), (128, 384)

@@ -47,6 +47,17 @@ INLINE int64_t even_step(int64_t total, int64_t limit, int64_t grain) {
     return round_up(ceil_div(total, ceil_div(total, limit)), grain);
 }
 
+/* The i in [0, count) for which origin + i * step lies in [low, high). */
+INLINE Span steps_within(int64_t origin, int64_t step, int64_t count, int64_t low, int64_t high) {
+    int64_t begin = max64(low - origin, 0), end = max64(high - origin, 0);
+    if (step != 1) {
+        begin = ceil_div(begin, step);
+        end = ceil_div(end, step);
+    }
+    begin = min64(begin, count);
+    return (Span){begin, clamp64(end, begin, count)};
+}
+
 /* An offset into an operand that may be absent. */
 INLINE const float *offset_or_null(const float *base, int64_t offset) {
     return base ? base + offset : NULL;

@@ -2,6 +2,8 @@
  * Params as for conv2d. */
 #include "conv.h"
 
+enum { PAGE_FLOATS = 1024 };
+
 typedef struct {
     Window window;
     EpiloguePlan epilogue;
@@ -46,7 +48,10 @@ static void convolve_phases(const DepthwiseRow *row) {
 }
 
 void convolve_depthwise_row(const DepthwiseRow *row) {
-    if (row->dilation > 1 && row->stride == 1)
+    /* Taps that lie whole pages apart all compete for one set of the cache. */
+    if (row->dilation * row->x_stride % PAGE_FLOATS == 0 && row->filter_width <= 5)
+        current_isa()->depthwise_pixels(row);
+    else if (row->dilation > 1 && row->stride == 1)
         convolve_phases(row);
     else
         current_isa()->depthwise_row(row);
@@ -59,30 +64,34 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     const float *x = geArg(ctx, 0), *filter = geArg(ctx, 1);
     Epilogue epilogue = bind_epilogue(ctx, &plan->epilogue, 2);
     Span lines = block_share(ctx, plan->lines, 1);
-    for (int64_t line = lines.begin; line < lines.end; line++) {
-        int64_t image = line / h->out_size, out_row = line % h->out_size;
-        int64_t offset = line * w->out_size * window->channels;
-        Span taps = taps_inside(h, out_row);
-        int64_t top = span_size(taps) ? window_origin(h, out_row) + taps.begin * h->dilation : 0;
-        DepthwiseRow row = {
-            .x = x + pixel_offset(window, image, top, 0),
-            .w = filter + taps.begin * w->taps * window->channels,
-            .y = (float *)output_arg(ctx) + offset,
-            .filter_rows = span_size(taps),
-            .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
-            .x_stride = window->channels,
-            .w_stride = window->channels,
-            .y_stride = window->channels,
-            .width = w->size,
-            .out_width = w->out_size,
-            .channels = window->channels,
-            .filter_width = w->taps,
-            .stride = w->stride,
-            .dilation = w->dilation,
-            .pad = w->pad,
-            .epilogue = epilogue_at(&epilogue, offset, 0),
-        };
-        convolve_depthwise_row(&row);
-    }
+    /* Lines that are a dilation apart read the same image rows, so they follow each other. */
+    int64_t step = h->stride == 1 ? min64(h->dilation, span_size(lines)) : 1;
+    for (int64_t phase = 0; phase < step; phase++)
+        for (int64_t line = lines.begin + phase; line < lines.end; line += step) {
+            int64_t image = line / h->out_size, out_row = line % h->out_size;
+            int64_t offset = line * w->out_size * window->channels;
+            Span taps = taps_inside(h, out_row);
+            int64_t top =
+                span_size(taps) ? window_origin(h, out_row) + taps.begin * h->dilation : 0;
+            DepthwiseRow row = {
+                .x = x + pixel_offset(window, image, top, 0),
+                .w = filter + taps.begin * w->taps * window->channels,
+                .y = (float *)output_arg(ctx) + offset,
+                .filter_rows = span_size(taps),
+                .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
+                .x_stride = window->channels,
+                .w_stride = window->channels,
+                .y_stride = window->channels,
+                .width = w->size,
+                .out_width = w->out_size,
+                .channels = window->channels,
+                .filter_width = w->taps,
+                .stride = w->stride,
+                .dilation = w->dilation,
+                .pad = w->pad,
+                .epilogue = epilogue_at(&epilogue, offset, 0),
+            };
+            convolve_depthwise_row(&row);
+        }
     return 0;
 }

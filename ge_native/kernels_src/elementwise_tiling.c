@@ -16,7 +16,7 @@ enum {
     BOOLS = 1 << DT_BOOL,
     NUMBERS = FLOATS | 1 << DT_INT32 | 1 << DT_INT64,
     VALUES = NUMBERS | BOOLS,
-    STORED = VALUES | 1 << DT_UINT8,
+    STORED = VALUES | 1 << DT_UINT8 | 1 << DT_FLOAT16,
 };
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 
 static const Signature signatures[OP_COUNT] = {
     [OP_INPUT] = {0, STORED, 0, 2},        [OP_CONST] = {0, VALUES, 0, 0},
-    [OP_INDEX] = {0, 1 << DT_INT64, 0, 2}, [OP_CAST] = {1, VALUES, STORED, 2},
+    [OP_INDEX] = {0, 1 << DT_INT64, 0, 2}, [OP_CAST] = {1, STORED, STORED, 2},
     [OP_ADD] = {2, NUMBERS, 0, 1},         [OP_SUB] = {2, NUMBERS, 0, 1},
     [OP_MUL] = {2, NUMBERS, 0, 1},         [OP_DIV] = {2, NUMBERS, 0, 3},
     [OP_POW] = {2, FLOATS, 0, 32},         [OP_MIN] = {2, NUMBERS, 0, 1},
@@ -48,6 +48,12 @@ static const Signature signatures[OP_COUNT] = {
 
 static bool is_among(int64_t dtype, unsigned set) {
     return dtype >= 0 && dtype <= DT_BOOL && (set >> dtype & 1);
+}
+
+/* float16 meets only float32, and only that becomes uint8. */
+static bool can_cast(int32_t from, int32_t to) {
+    if (from == DT_FLOAT16) return to == DT_FLOAT;
+    return from == DT_FLOAT || is_among(to, VALUES);
 }
 
 static void set_constant(Instruction *step, int64_t value) {
@@ -78,6 +84,7 @@ static int32_t check_arguments(geTiling *t, Instruction *program, uint32_t index
         else if (signature->operands)
             fits = is_among(source->dtype, signature->operands) &&
                    source->dtype == program[arguments[0]].dtype;
+        if (step->op == OP_CAST) fits = can_cast(source->dtype, step->dtype);
         REQUIRE(t, fits, "instruction %u cannot take dtype %d as argument %u", index, source->dtype,
                 i);
         source->is_read = true;

@@ -82,11 +82,12 @@ typedef struct {
     Epilogue epilogue;
 } DepthwiseRow;
 
-/* A grid of pixels, to be reduced to one pixel. */
+/* A grid of pixels, to be reduced to one pixel, and `more` like it for the pixels after that. */
 typedef struct {
     const float *x;
     int64_t rows, cols, channels;
     int64_t row_stride, col_stride;
+    int64_t more, patch_stride;
 } Patch;
 
 /* The state of a softmax whose row arrives in pieces. */
@@ -128,6 +129,7 @@ typedef struct {
     /* The reverse, from m[point * stride + channel], which is readable to a whole panel. */
     void (*winograd_output)(const float *m, int64_t stride, const OutputTile *tile);
     void (*depthwise_row)(const DepthwiseRow *row);
+    void (*depthwise_pixels)(const DepthwiseRow *row); /* gives the same */
 
     /* A mean is a sum here: sums are divided by `divisor`. */
     void (*reduce_patch)(Reduction op, const Patch *patch, float divisor, float *y);

@@ -51,9 +51,15 @@ static void pool_line(const PoolPlan *plan, const float *x, int64_t line, Span o
     Patch patch = {
         .channels = window->channels,
         .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
+        .patch_stride = min64(w->stride, w->size) * window->channels,
         .col_stride = min64(w->dilation, w->size) * window->channels,
     };
-    for (int64_t col = out_cols.begin; col < out_cols.end; col++, y += window->channels) {
+    /* The windows that lie wholly inside the image's width are all alike. */
+    int64_t width = min64(w->size, w->size + plan->pad_right);
+    Span alike =
+        steps_within(-w->pad, w->stride, out_cols.end, max64(0, -w->pad), width - reach(w, 1) + 1);
+    for (int64_t col = out_cols.begin; col < out_cols.end; col += patch.more + 1) {
+        patch.more = col >= alike.begin && col < alike.end ? alike.end - col - 1 : 0;
         Span cols = taps_inside(w, col);
         patch.cols = span_size(cols);
         patch.rows = patch.cols ? span_size(rows) : 0; /* an empty image can be very tall */
@@ -67,7 +73,7 @@ static void pool_line(const PoolPlan *plan, const float *x, int64_t line, Span o
             count =
                 padded_taps(h, out_row, plan->pad_bottom) * padded_taps(w, col, plan->pad_right);
         current_isa()->reduce_patch(plan->mode == POOL_MAX ? REDUCE_MAX : REDUCE_SUM, &patch,
-                                    (float)count, y);
+                                    (float)count, y + (col - out_cols.begin) * window->channels);
     }
 }
 

@@ -40,17 +40,6 @@ INLINE int64_t outputs_within(const WindowAxis *axis, int64_t length) {
     return (length - reach(axis, 1)) / axis->stride + 1;
 }
 
-/* The i in [0, count) for which origin + i * step lies in [low, high). */
-INLINE Span steps_within(int64_t origin, int64_t step, int64_t count, int64_t low, int64_t high) {
-    int64_t begin = max64(low - origin, 0), end = max64(high - origin, 0);
-    if (step != 1) {
-        begin = ceil_div(begin, step);
-        end = ceil_div(end, step);
-    }
-    begin = min64(begin, count);
-    return (Span){begin, clamp64(end, begin, count)};
-}
-
 /* The taps of an output position that fall inside the image. */
 INLINE Span taps_inside(const WindowAxis *axis, int64_t out) {
     return steps_within(window_origin(axis, out), axis->dilation, axis->taps, 0, axis->size);

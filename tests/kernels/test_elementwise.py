@@ -119,6 +119,24 @@ def test_cast_and_select(rng, target):
     np.testing.assert_array_equal(apply(ElementOp.SELECT, inputs, target), np.where(*inputs))
 
 
+def test_casts_between_float32_and_float16_are_exact():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)[:-3]
+    floats = apply(ElementOp.CAST, [halves], np.float32)
+    np.testing.assert_array_equal(floats, halves.astype(np.float32))
+    ties = np.append((floats[:-1] + floats[1:]) / 2, np.float32(65520))
+    x = np.concatenate([floats, ties, np.nextafter(ties, 0 * ties), np.nextafter(ties, 2 * ties), SWEEP])
+    y, numbers = apply(ElementOp.CAST, [x], np.float16), ~np.isnan(x)
+    np.testing.assert_array_equal(np.isnan(y), ~numbers)
+    assert y[numbers].tobytes() == x[numbers].astype(np.float16).tobytes()
+
+
+def test_a_cast_to_uint8_truncates_and_wraps():
+    x = np.float32([0, 0.9, 1, 254.9, 255, 256, 300.5, -0.9, -1, np.nan] * 5)
+    assert (
+        apply(ElementOp.CAST, [x], np.uint8).tolist() == [0, 0, 1, 254, 255, 0, 44, 0, 255, 0] * 5
+    )
+
+
 def test_broadcasting(rng):
     for _ in range(200):
         shape = rng.choice([0, 1, 1, 2, 2, 3, 3, 5, 17], rng.integers(5)).tolist()

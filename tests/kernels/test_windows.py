@@ -91,6 +91,15 @@ def test_depthwise_conv2d(rng):
         check_conv(rng, "depthwise_conv2d", shape, channels, channels, window)
 
 
+@pytest.mark.parametrize(("channels", "dilation"), [(1024, 1), (256, 4), (68, 256), (1, 1024)])
+def test_depthwise_taps_that_lie_whole_pages_apart(rng, channels, dilation):
+    for kernel, stride, pad in [(3, 1, dilation), (2, 2, 0), (3, 3, 2 * dilation + 1)]:
+        window = (2, kernel), (1, stride), (2, dilation), (1, pad, 2, pad)
+        check_conv(
+            rng, "depthwise_conv2d", (1, 3, dilation + 4, channels), channels, channels, window
+        )
+
+
 @pytest.mark.parametrize(("kernel", "stride", "groups"), [(1, 1, 1), (1, 2, 2), (3, 2, 1)])
 def test_conv2d_that_skips_zeros(rng, kernel, stride, groups):
     x = np.maximum(normal(rng, 2, 9, 11, 40 * groups) - 0.7, 0)
@@ -129,6 +138,7 @@ def test_expanded_depthwise_conv2d_with_random_windows(rng):
     [
         ((1, 30, 40, 4), 72, 3, 1, 1),
         ((1, 9, 170, 2), 16, 3, 2, 1),
+        ((1, 40, 20, 2), 21, 2, 1, 16),
         pytest.param((2, 61, 90, 5), 400, 3, 2, 1, marks=pytest.mark.large),
         pytest.param((1, 50, 333, 3), 70, 5, 1, 3, marks=pytest.mark.large),
         pytest.param((1, 70, 200, 3), 20, 2, 5, 1, marks=pytest.mark.large),

@@ -24,10 +24,12 @@ _REMEMBERED = 1024  # programs: layers repeat, and then share their operators
 
 _FLOAT, _NUMBERS = (FLOAT32,), (FLOAT32, INT32, INT64)
 _ALL = (*_NUMBERS, BOOL)
+_HALF, _BYTE = np.dtype(np.float16), np.dtype(np.uint8)
+_NARROW_CASTS = (FLOAT32, _HALF), (_HALF, FLOAT32), (FLOAT32, _BYTE)
 
 # The opcode of an operator, and the dtypes that its last operand may have.
 _OPCODES: dict[type[Op], tuple[ElementOp, tuple[DType, ...]]] = {
-    ew.Cast: (ElementOp.CAST, (*_ALL, np.dtype(np.uint8))),
+    ew.Cast: (ElementOp.CAST, (*_ALL, _BYTE)),
     ew.Add: (ElementOp.ADD, _NUMBERS),
     ew.Sub: (ElementOp.SUB, _NUMBERS),
     ew.Mul: (ElementOp.MUL, _NUMBERS),
@@ -102,7 +104,10 @@ def assemble(chain: FusedElementwise, inputs: Sequence[TensorType]) -> Program |
     program = Program()
     registers = [program.add(ElementOp.INPUT, from_numpy(x.dtype), i) for i, x in enumerate(inputs)]
     for (op, args), result in zip(chain.steps, types[len(inputs) :], strict=True):
-        if result.dtype not in _ALL:
+        is_narrow_cast = (
+            isinstance(op, ew.Cast) and (types[args[0]].dtype, result.dtype) in _NARROW_CASTS
+        )
+        if result.dtype not in _ALL and not is_narrow_cast:
             return None
         dtype, operands = from_numpy(result.dtype), [registers[arg] for arg in args]
         opcode, allowed = _OPCODES.get(type(op), (None, ()))
@@ -112,7 +117,7 @@ def assemble(chain: FusedElementwise, inputs: Sequence[TensorType]) -> Program |
             kind, *constants = activation_params(op)
             alpha, _ = [program.add(ElementOp.CONST, dtype, value) for value in constants]
             registers.append(program.add(ElementOp.ACTIVATION, dtype, *operands, alpha, kind))
-        elif opcode is not None and types[args[-1]].dtype in allowed:
+        elif opcode is not None and (is_narrow_cast or types[args[-1]].dtype in allowed):
             registers.append(program.add(opcode, dtype, *operands))
         else:
             return None

@@ -1,6 +1,6 @@
 /* Depthwise convolution: a run of neighbouring output pixels, a vector of channels at a time. */
 
-enum { RUN = 7, MAX_UNROLLED_TAPS = 7 };
+enum { RUN = 7, MAX_UNROLLED_TAPS = 7, PIXEL_VECS = 8 };
 
 typedef struct {
     int64_t first, count; /* output columns */
@@ -110,6 +110,52 @@ INLINE void convolve_row(const DepthwiseRow *row, const int taps, const int stri
     if (activates_later(&row->epilogue.activation))
         activate(&row->epilogue.activation, row->y, row->y, row->out_width, channels,
                  row->y_stride);
+}
+
+INLINE void convolve_pixel(const DepthwiseRow *row, int64_t col, Span taps, int64_t channel,
+                           const int vecs, int64_t lanes) {
+    const Epilogue *epilogue = &row->epilogue;
+    int64_t left = col * row->stride - row->pad + taps.begin * row->dilation;
+    vec sums[PIXEL_VECS];
+    EACH(v, vecs)
+        sums[v] =
+            epilogue->bias ? load_first(epilogue->bias + channel + v * LANES, lanes) : vec_zero();
+    const float *line = row->x + channel, *filter = row->w + taps.begin * row->w_stride + channel;
+    for (int64_t rows = row->filter_rows; rows; rows--) {
+        const float *x = line + left * row->x_stride, *w = filter;
+        for (int64_t count = span_size(taps); count; count--) {
+            EACH(v, vecs)
+                sums[v] = vec_fma(load_first(x + v * LANES, lanes),
+                                  load_first(w + v * LANES, lanes), sums[v]);
+            x += row->dilation * row->x_stride;
+            w += row->w_stride;
+        }
+        line += row->row_stride;
+        if (line >= row->ring.end) line -= row->ring.size;
+        filter += row->filter_width * row->w_stride;
+    }
+    vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
+    EACH(v, vecs) {
+        int64_t offset = col * row->y_stride + channel + v * LANES;
+        if (epilogue->residual) sums[v] += load_first(epilogue->residual + offset, lanes);
+        store_first(row->y + offset, vec_clip(sums[v], low, high), lanes);
+    }
+}
+
+/* One pixel at a time. That loads more, but it uses up each cache line at once. */
+static void depthwise_pixels(const DepthwiseRow *shared) {
+    const DepthwiseRow row = *shared;
+    for (int64_t col = 0; col < row.out_width; col++) {
+        Span taps =
+            steps_within(col * row.stride - row.pad, row.dilation, row.filter_width, 0, row.width);
+        int64_t channel = 0;
+        for (; channel + PIXEL_VECS * LANES <= row.channels; channel += PIXEL_VECS * LANES)
+            convolve_pixel(&row, col, taps, channel, PIXEL_VECS, LANES);
+        for (; channel < row.channels; channel += LANES)
+            convolve_pixel(&row, col, taps, channel, 1, row.channels - channel);
+    }
+    if (activates_later(&row.epilogue.activation))
+        activate(&row.epilogue.activation, row.y, row.y, row.out_width, row.channels, row.y_stride);
 }
 
 static void depthwise_row(const DepthwiseRow *row) {

@@ -98,15 +98,19 @@ INLINE vec vec_erf(vec x) {
     return with_sign_of(vec_select(t < 1, vec_fma(near, t, t), 1 - exp_in_range(log_erfc)), x);
 }
 
+/* g / (g + 2) for g = e^(2 |x|) - 1, which is found without subtracting nearly equal numbers. */
 INLINE void tanh_batch(vec *x, const int count) {
-    vec growth[BATCH];
-    EACH(i, count) growth[i] = 2 * vec_min(vec_set(10), vec_abs(x[i]));
-    exp2_batch(growth, count, LOG2_E);
+    static const float coefficients[] = {0.000153952526f, 0.00133907003f, 0.00961826276f,
+                                         0.055503577f,    0.240226492f,   0.693147182f};
+    vec fraction[BATCH], series[BATCH], rounded[BATCH];
+    EACH(i, count) fraction[i] = vec_min(vec_set(10), vec_abs(x[i]));
+    EACH(i, count) rounded[i] = fraction[i] * (2 * LOG2_E) + ROUNDER;
+    EACH(i, count) series[i] = fraction[i] = fraction[i] * (2 * LOG2_E) + (ROUNDER - rounded[i]);
+    horner_batch(series, count, coefficients, 6); /* (2^f - 1) / f */
     EACH(i, count) {
-        vec t = vec_abs(x[i]), square = t * t, far = 1 - 2 / (growth[i] + 1);
-        vec near = POLYNOMIAL(square, -0.00571703678f, 0.0206505787f, -0.0537434965f, 0.133314908f,
-                              -0.333332837f);
-        x[i] = with_sign_of(vec_select(t < 0.625f, vec_fma(near * square, t, t), far), x[i]);
+        vec power = power_of_two(rounded[i]);
+        vec growth = vec_fma(fraction[i] * power, series[i], power - 1);
+        x[i] = with_sign_of(growth / (growth + 2), x[i]);
     }
 }
 

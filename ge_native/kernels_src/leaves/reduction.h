@@ -17,13 +17,31 @@ INLINE void reduce_pixels(const Reduction op, const Patch *patch, int64_t channe
                     lanes);
 }
 
-INLINE void reduce_patch_as(const Reduction op, const Patch *patch, float divisor, float *y) {
+INLINE void reduce_one_patch(const Reduction op, const Patch *patch, float divisor, float *y) {
     int64_t channel = 0, channels = patch->channels;
     for (; channel + 4 * LANES <= channels; channel += 4 * LANES)
         reduce_pixels(op, patch, channel, 4, LANES, divisor, y);
     for (; channel + LANES <= channels; channel += LANES)
         reduce_pixels(op, patch, channel, 1, LANES, divisor, y);
     if (channel < channels) reduce_pixels(op, patch, channel, 1, channels % LANES, divisor, y);
+}
+
+/* Patches that have `side` rows and columns, if that is not 0, get their loops unrolled. */
+INLINE void reduce_patches(const Reduction op, Patch patch, const int side, float divisor,
+                           float *y) {
+    if (side) patch.rows = patch.cols = side;
+    for (int64_t i = 0; i <= patch.more; i++, patch.x += patch.patch_stride, y += patch.channels)
+        reduce_one_patch(op, &patch, divisor, y);
+}
+
+INLINE void reduce_patch_as(const Reduction op, const Patch *patch, float divisor, float *y) {
+    int64_t side = op != REDUCE_MIN && patch->rows == patch->cols ? patch->rows : 0;
+    if (side == 2)
+        reduce_patches(op, *patch, 2, divisor, y);
+    else if (side == 3)
+        reduce_patches(op, *patch, 3, divisor, y);
+    else
+        reduce_patches(op, *patch, 0, divisor, y);
 }
 
 static void reduce_patch(Reduction op, const Patch *patch, float divisor, float *y) {

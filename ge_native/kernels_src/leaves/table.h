@@ -24,6 +24,7 @@ const Isa ISA_TABLE = {
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
     .depthwise_row = depthwise_row,
+    .depthwise_pixels = depthwise_pixels,
     .reduce_patch = reduce_patch,
     .reduce_rows = reduce_rows,
     .layer_norm = layer_norm,
