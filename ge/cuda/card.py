@@ -39,6 +39,7 @@ def _describe(library: ctypes.CDLL, status: int) -> bytes | None:
 class Card:
     def __init__(self, ordinal: int) -> None:
         self.call = Library(library_path(), _describe)
+        self.call("cuInit", 0)
         self._device = self.call.create("cuDeviceGet", ordinal)
         # Modules and library handles last as long as the process, and so must their context.
         self.context = self.call.create("cuDevicePrimaryCtxRetain", self._device)

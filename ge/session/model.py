@@ -92,7 +92,8 @@ class Model:
     ) -> dict[str, NDArray[Any]]:
         """Compute the outputs, by name and in the graph's order.
 
-        They are new arrays that the caller owns, except for those that `out` supplies.
+        They are new arrays that the caller owns, except for those that `out` supplies. On CUDA,
+        any array may be on the card, by DLPack. If an input is, the new ones are DeviceArrays.
         """
         idle = self._idle  # a list's pop and append are atomic, so this path needs no lock
         try:

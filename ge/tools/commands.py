@@ -28,7 +28,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME:DIMS",
         help='replace declared shapes, as in "ids:batch,128;mask:batch,128"; -1 is dynamic',
     )
-    parser.add_argument("--precision", default="fp32", help="compute type (default: fp32)")
+    parser.add_argument("--precision", default="fp32", help="fp32, or on CUDA fp16")
     parser.add_argument("--weight-dtype", metavar="TYPE", help="float32 (default) or float16")
 
 

@@ -89,7 +89,7 @@ DEVICE void multiply_matrices(float (&sums)[4], const unsigned (&a)[4], unsigned
 // The blocks that differ only in z form a cluster, and can read each other's shared memory.
 DEVICE void sync_cluster() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
+    asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
 #endif
 }
 

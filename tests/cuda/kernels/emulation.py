@@ -1,5 +1,6 @@
 """Builds kernels for the host, where the mock driver runs them in place of a card."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -8,27 +9,45 @@ from pathlib import Path
 import pytest
 
 from ge.cuda import cublas, cudnn, nvrtc
+from ge.cuda.card import Card
 
+_FLAGS = "-std=c++17 -O1 -w -fwrapv -fno-strict-aliasing -fPIC -pipe"
 # An alignment that a card would fault on traps here too.
-_FLAGS = "-std=c++17 -O1 -w -fwrapv -fno-strict-aliasing -fPIC -shared -pipe"
 _CHECKS = "-fsanitize=alignment -fsanitize-undefined-trap-on-error"
 
 
 def emulate(patch, folder):
-    compiler = os.environ.get("CXX") or shutil.which("g++") or shutil.which("clang++")
+    compiler = shutil.which("g++")
     if compiler is None:
-        pytest.skip("there is neither a card nor a C++ compiler")
+        pytest.skip("there is neither a card nor g++")
     sources = shutil.copytree(nvrtc.SOURCES, folder / "sources")
     shutil.copy(Path(__file__).with_name("hardware.cuh"), sources)
+    paths, sizes, load, launch = {}, {}, Card.function, Card.launch
 
-    def compile_image(source, architecture):
-        path = folder / f"{len(os.listdir(folder))}.so"
-        command = [compiler, *_FLAGS.split(), *_CHECKS.split(), "-xc++", "-", "-o", path]
+    def build(*args, source=None):
+        command = [compiler, *_FLAGS.split(), *_CHECKS.split(), *args]
         done = subprocess.run(command, input=source, cwd=sources, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
+
+    def compile_image(source, architecture):
+        paths[source] = path = folder / f"{len(os.listdir(folder))}.so"
+        build("-shared", "-include", "hardware.cuh", "-xc++", "-", "-o", path, source=source)
         return bytes(path)
 
+    def function(card, source):
+        handle = load(card, source)
+        if handle not in sizes:
+            sizes[handle] = ctypes.CDLL(paths[source]).args_size()
+        return handle
+
+    def checked_launch(card, function, grid, stream, args):
+        assert len(args) == sizes[function], "a card takes exactly the kernel's own args"
+        launch(card, function, grid, stream, args)
+
+    build("-xc++-header", "hardware.cuh")  # precompiled, since it takes most of a kernel's time
     patch.setattr(nvrtc, "compile_image", compile_image)
+    patch.setattr(Card, "function", function)
+    patch.setattr(Card, "launch", checked_launch)
     patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
     for module in (cublas, cudnn):
         patch.setattr(module, "library", lambda: None)

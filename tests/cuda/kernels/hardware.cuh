@@ -1,6 +1,7 @@
 // The kernels' hardware, on the host. Each thread of a cluster is a fiber that yields at barriers.
 // Shared memory starts as NaN and copies arrive as late as they may, so a missing wait shows.
-#pragma once
+#ifndef EMULATED_HARDWARE
+#define EMULATED_HARDWARE
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #define DEVICE inline
 #define KERNEL(threads)                                                                            \
     static void kernel(const Args a);                                                              \
+    extern "C" int args_size() { return sizeof(Args); }                                            \
     extern "C" void run(const unsigned *dims, const void *args) {                                  \
         static const void *current;                                                                \
         current = args;                                                                            \
@@ -205,3 +207,5 @@ static void sync_cluster() {
 template <class T> static const T *in_block(const T *shared, unsigned z) {
     return (const T *)(emulation::blocks[z].shared + ((const char *)shared - shared_memory()));
 }
+
+#endif
