@@ -100,6 +100,17 @@ class KernelDef(_Record):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class KernelDefWithHandle(_Record):
+    """The launch of one of several kernels in a vendor's binary. It can be checked, not loaded."""
+
+    context: KernelContext = field(default_factory=KernelContext)
+    dev_func: str = ""
+    block_dim: int = 0
+    args_size: int = 0
+    args: bytes = b""
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class KernelExDef(_Record):
     """The launch of a framework's AI CPU op."""
 
@@ -207,3 +218,4 @@ class TaskDef(_Record):
     label_goto_ex: LabelDef | None = None
     label_switch_by_index: LabelSwitchByIndexDef | None = None
     private_def: bytes = b""
+    kernel_with_handle: KernelDefWithHandle | None = None

@@ -33,7 +33,8 @@ _WITHOUT_EFFECT = {
     *(TaskType.PROFILER_TRACE, TaskType.PROFILER_TRACE_EX),
 }
 COPIES = {TaskType.MEMCPY_ASYNC, TaskType.MEMCPY_ADDR_ASYNC}
-COMPUTATIONS = {TaskType.KERNEL, TaskType.KERNEL_EX, TaskType.HCCL}
+_KERNELS = {TaskType.KERNEL, TaskType.ALL_KERNEL}
+COMPUTATIONS = {*_KERNELS, TaskType.KERNEL_EX, TaskType.HCCL}
 _TYPE_NAMES = {member.value: member.name for member in TaskType}
 
 
@@ -132,7 +133,7 @@ class Program:
                 self._findings.add(Kind.MALFORMED, f"{self.describe(index)}: {error.cause}", index)
 
     def _decode(self, index: int, task: TaskDef) -> Step:
-        if task.type == TaskType.KERNEL or task.type in _RECORDS:
+        if task.type in _KERNELS or task.type in _RECORDS:
             if (op := self.task_ops[index]) is None:
                 raise ModelError("it names no op of the model")
             if task.type in COMPUTATIONS or task.type in COPIES:
@@ -203,8 +204,9 @@ class Program:
 
 
 def _op_index(task: TaskDef) -> int:
-    if task.type == TaskType.KERNEL:
-        return task.kernel.context.op_index if task.kernel else -1
+    if task.type in _KERNELS:
+        kernel = task.kernel if task.type == TaskType.KERNEL else task.kernel_with_handle
+        return kernel.context.op_index if kernel else -1
     record = getattr(task, _RECORDS[TaskType(task.type)]) if task.type in _RECORDS else None
     return record.op_index if record else -1
 

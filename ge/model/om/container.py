@@ -142,7 +142,7 @@ def check_length(file: memoryview, body_length: int) -> None:
 
 
 def read_tables(body: memoryview, count: int, *, is_wide: bool = True) -> list[dict[int, slice]]:
-    """For each model, where its partitions lie in the body."""
+    """For each model, where its partitions lie in the body. Their sizes alone decide that."""
     head, entry = (_COUNT, _ENTRY) if is_wide else (_NARROW_COUNT, _NARROW_ENTRY)
     models, end = [], 0
     for _ in range(count):
@@ -151,8 +151,8 @@ def read_tables(body: memoryview, count: int, *, is_wide: bool = True) -> list[d
         if start > len(body):
             raise damaged(_BAD_TABLE)
         spans: dict[int, slice] = {}
-        for kind, offset, size in entry.iter_unpack(body[entries:start]):
-            if kind in spans or start + offset != end:
+        for kind, _, size in entry.iter_unpack(body[entries:start]):
+            if kind in spans:
                 raise damaged(_BAD_TABLE)
             spans[kind] = slice(end, end + size)
             end += size

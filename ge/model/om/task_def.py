@@ -13,6 +13,7 @@ from ge.model.tasks import TaskDef
 _RECORDS: dict[str, type] = {
     "context": tasks.KernelContext,
     "kernel": tasks.KernelDef,
+    "kernel_with_handle": tasks.KernelDefWithHandle,
     "kernel_ex": tasks.KernelExDef,
     "kernel_hccl": tasks.KernelHcclDef,
     "log_timestamp": tasks.LogTimeStampDef,
