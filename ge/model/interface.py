@@ -71,6 +71,8 @@ class Interface:
     single_op: SingleOp | None = None
     soc_version: str = ""
     command_line: str = ""
+    # The most bytes of each output, or 0, for a graph with sizes that only a run can tell.
+    output_sizes: tuple[int, ...] = ()
 
 
 def write_interface(model: GeModel, interface: Interface) -> None:

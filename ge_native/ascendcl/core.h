@@ -82,6 +82,8 @@ void copy_tensor(geAclTensor *target, const geAclTensor *source);
 bool is_dynamic(const geAclTensor *tensor);
 aclTensorDesc *describe(aclTensorDesc *reused, const geAclTensor *tensor);
 
+enum { PADDING = 32 }; /* an allocation is rounded up to this, and has as much again */
+
 aclError allocate_on_device(void **address, size_t size);
 bool is_on_device(const void *address);
 

@@ -100,6 +100,17 @@ static bool is_named(const char *own, const char *name) {
     return strncmp(own, name, length + (length != ACL_MAX_TENSOR_NAME_LEN - 1)) == 0;
 }
 
+/* The vendor's atc calls an ONNX model's output node:index:tensor. */
+static const char *without_node(const char *name) {
+    for (const char *colon = strchr(name, ':'); colon; colon = strchr(colon + 1, ':')) {
+        size_t digits = strspn(colon + 1, "0123456789");
+        if (digits && colon[digits + 1] == ':') {
+            return colon + digits + 2;
+        }
+    }
+    return NULL;
+}
+
 static aclError find_name(const aclmdlDesc *desc, Side side, const char *name, size_t *index) {
     REQUIRE(desc);
     REQUIRE(name);
@@ -113,6 +124,9 @@ static aclError find_name(const aclmdlDesc *desc, Side side, const char *name, s
         }
         size_t length = strlen(known);
         snprintf(known + length, sizeof known - length, "%s\"%s\"", i ? ", " : ", only ", own);
+    }
+    if (side == OUTPUT && without_node(name)) {
+        return find_name(desc, side, without_node(name), index);
     }
     return fail(ACL_ERROR_INVALID_PARAM, "the model has no %s \"%s\"%s", side_names[side], name,
                 known);

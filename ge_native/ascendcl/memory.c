@@ -1,8 +1,6 @@
 /* Allocations, copies and fills. */
 #include "core.h"
 
-enum { PADDING = 32 };
-
 aclError allocate_on_device(void **address, size_t size) {
     if (size == 0 || size > SIZE_MAX - 2 * PADDING) {
         return fail(ACL_ERROR_INVALID_PARAM, "an allocation cannot be of %zu bytes", size);

@@ -1,16 +1,26 @@
 /* One run of a plan: point its args at the caller's buffers, and execute its rtModel. */
 #include "core.h"
 
+/* A card does not hold a dynamic model to the stated size of an output, and programs rely on that
+ * with part of a larger allocation. The padding of one that is no larger does not count. */
+static bool has_room_behind(const aclDataBuffer *buffer, size_t size) {
+    size_t past_padding = buffer->size + 2 * PADDING;
+    return !strict && driver->ext->capabilities & GE_DRIVER_ZERO_COPY &&
+           is_on_device(buffer->data) &&
+           !driver->rtFlushCache(buffer->data, size > past_padding ? size : past_padding);
+}
+
 aclError check_buffer(const geAclRunner *runner, const char *label, bool is_output,
                       aclDataBuffer *buffer, size_t size) {
-    if (size && is_output && runner->allocates_outputs && !buffer->data && !buffer->size) {
+    bool is_open = is_output && runner->allocates_outputs;
+    if (size && is_open && !buffer->data && !buffer->size) {
         TRY(allocate_on_device(&buffer->data, size));
         buffer->size = size;
     }
     if (size && !buffer->data) {
         return fail(ACL_ERROR_GE_PARAM_INVALID, "the address of %s is null", label);
     }
-    if (buffer->size < size) {
+    if (buffer->size < size && !(is_open && has_room_behind(buffer, size))) {
         return as_mistake(fail(ACL_ERROR_GE_PARAM_INVALID,
                                "the buffer of %s is too small: aclCreateDataBuffer gave it %zu "
                                "bytes, but the model needs %zu", label, buffer->size, size));

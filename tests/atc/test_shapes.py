@@ -64,6 +64,44 @@ def test_ranged_dims_may_differ_though_the_model_gives_them_one_name(convert):
     assert run(x=ones(2), z=ones(3))["y"].shape == (5,)
 
 
+@pytest.mark.parametrize(
+    ("other", "shapes", "joined"),
+    [("n", "x:-1;z:-1", True), ("m", "x:-1;z:-1", False), ("n", "x:1~8;z:1~4", False)],
+)
+def test_dims_that_share_a_name_and_are_broadcast_become_one(convert, other, shapes, joined):
+    path = onnx_file(f"g (float[n] x, float[{other}] z) => (float[k] y) {{ y = Add(x, z) }}")
+    convert(path, f"--input_shape={shapes}")
+    x, z = ge.load("out.om").inputs
+    assert (x.shape == z.shape) == joined
+    assert run(x=ones(3), z=ones(3))["y"].tolist() == [2] * 3
+
+
+SEARCH = "g (float[n, 6] x) => (y) { at = NonZero(x) %s }"
+DETECT = """g (float[n, 20, 4] boxes, float[n, 3, 20] scores) => (y) {
+    most = Constant<value = int64[1] {%d}>() y = NonMaxSuppression(boxes, scores, most) }"""
+FIRST_FIVE = """a = Constant<value_ints = [0]>() b = Constant<value_ints = [5]>()
+    c = Constant<value_ints = [1]>() y = Slice(at, a, b, c)"""
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "elements"),
+    [
+        (SEARCH % "y = Neg(at)", "--input_shape=x:2,6", 2 * 12),
+        (SEARCH % "y = Concat<axis = 1>(at, at)", "--input_shape=x:1~5,6", 2 * 60),
+        (SEARCH % "y = Neg(at)", "--input_shape=x:-1,6 --dynamic_batch_size=4,1", 2 * 24),
+        (SEARCH % "y = Neg(at)", "--input_shape=x:-1,6", 0),
+        (SEARCH % "y = Neg(at)", "--input_shape=x:1~100000000,6", 0),
+        (SEARCH % FIRST_FIVE, "--input_shape=x:-1,6", 2 * 5),
+        (SEARCH % "y = Unique(at)", "--input_shape=x:1,6", 12),
+        (DETECT % 7, "--input_shape=boxes:2,20,4", 2 * 3 * 7 * 3),
+        (DETECT % (2**63 - 1), "--input_shape=boxes:1,20,4", 3 * 20 * 3),
+    ],
+)
+def test_outputs_that_depend_on_the_data_have_a_limit(convert, text, flags, elements):
+    convert(onnx_file(text), *flags.split())
+    assert interface().output_sizes == (elements * 8,)
+
+
 def test_an_input_that_stays_dynamic_is_reported(convert):
     assert '"images" stays dynamic' in convert("digits.onnx")
     assert interface().inputs[0].ranges == ((0, -1), (1, 1), (8, 8), (8, 8))

@@ -240,7 +240,7 @@ def test_shape_ranges(acl, tmp_path):
 def test_an_output_whose_size_depends_on_the_data(acl, tmp_path, queued):
     text = "g (float[2, 4] x) => (y) { r = Relu(x) y = NonZero(r) }"
     model, buffer = acl.load(convert(tmp_path, text)), acl.wrap(None, 0)
-    assert acl.mdlGetOutputSizeByIndex(acl.describe(model), 0) == 0
+    assert acl.mdlGetOutputSizeByIndex(acl.describe(model), 0) == 2 * 8 * 8
     outputs = acl.dataset(buffer)
     run = acl.mdlExecuteAsync if queued else acl.mdlExecute
     run(model, acl.dataset(acl.buffer(X)), outputs, *[None] * queued)
@@ -248,6 +248,30 @@ def test_an_output_whose_size_depends_on_the_data(acl, tmp_path, queued):
     assert_array_equal(acl.result(outputs), np.nonzero(X > 0))
     with fails_with(PARAM_INVALID, "too small"):
         acl.run(model, X, room=8)
+
+
+def test_a_dynamic_output_may_use_the_rest_of_its_allocation(acl, tmp_path, fixed_om):
+    model, x = acl.load(convert(tmp_path, DENSE, "--input_shape=x:-1,4")), weights(20, 4)
+    outputs = acl.dataset(acl.wrap(acl.malloc(240), 120))
+    acl.mdlExecute(model, acl.shaped(x), outputs)
+    close(acl.result(outputs), dense(x))
+    for allocated, stated in (160, 120), (239, 239):
+        with fails_with(PARAM_INVALID, "too small"):
+            acl.mdlExecute(
+                model, acl.shaped(x), acl.dataset(acl.wrap(acl.malloc(allocated), stated))
+            )
+    with fails_with(PARAM_INVALID, "too small"):
+        acl.mdlExecute(acl.load(fixed_om), acl.shaped(X), acl.dataset(acl.wrap(acl.malloc(240), 8)))
+
+
+def test_an_output_is_found_by_the_name_that_it_has_on_a_card(acl, tmp_path):
+    text = "g (float[2] x) => (y, z) { y = Neg(x) z = Abs(x) }"
+    desc = acl.describe(acl.load(convert(tmp_path, text)))
+    for name in "z", "/head/Abs:0:z", "onnx::Abs_7:12:z":
+        assert acl.get("mdlGetOutputIndexByName", "size_t", desc, name) == 1
+    for name in "Abs:z", "Abs:0:", "z:0":
+        with fails_with(100000, 'only "y", "z"'):
+            acl.get("mdlGetOutputIndexByName", "size_t", desc, name)
 
 
 def test_a_failed_task_names_its_node(acl, tmp_path):

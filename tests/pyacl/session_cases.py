@@ -55,6 +55,16 @@ def test_the_feeds_choose_the_shape(model, mode, runs):
         np.testing.assert_array_equal(result, wanted, strict=True)
 
 
+def test_a_shape_that_was_set_holds_for_later_runs():
+    session, images = InferSession(0, "batch.om"), counting(4, 1, 8, 8) / 256
+    wanted = ge.load("batch.om").run({"images": images})["probabilities"]
+    session.set_dynamic_batchsize(4)
+    outputs = session.run([session.create_tensor_from_arrays_to_device(images)])
+    assert outputs[0].device == 0
+    np.testing.assert_array_equal(session.convert_tensors_to_arrays(outputs), [wanted])
+    np.testing.assert_array_equal(session.infer([images]), [wanted])
+
+
 def test_aipp_takes_bytes():
     (y,) = InferSession(0, "nv12.om").infer([np.uint8([1, 2, 3, 4, 5, 6])])
     assert (-y).reshape(3, 4).tolist() == [[1, 2, 3, 4], [5] * 4, [6] * 4]

@@ -128,6 +128,7 @@ class ModelShapes:
             for extent in self.extents
         ]
         largest = max(range(len(sizes)), key=lambda gear: sum(sizes[gear][:count]))
+        limits = dict(enumerate(self.interface.output_sizes, count))
         described = []
         for index, port in enumerate(ports):
             size, dtype = max(row[index] for row in sizes), port.desc.dtype
@@ -138,6 +139,7 @@ class ModelShapes:
             else:
                 shape = self.extents[largest].shapes[index] if gears else _declared(port)
                 tensor = shown = native.tensor(dtype, shape)
+                size = size or byte_count(DataType.UINT8, [limits.get(index, 0)])
             described.append((native.c_text(port.name), size, tensor, shown))
         if gears:
             tensor = native.tensor(DataType.INT64, [self._value_count])

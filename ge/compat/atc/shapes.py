@@ -5,16 +5,18 @@ Every geared or ranged dim becomes a symbol, so the model is compiled once for a
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Literal
 
 from ge.compat.atc import syntax
 from ge.compat.atc.flags import Flags, warn
 from ge.compat.atc.sources import Declared
 from ge.compat.atc.syntax import ANY_SIZE, Span
-from ge.errors import ArgumentError, quote
-from ge.ir.dims import MAX_SYMBOL, Dim, Shape, symbol
+from ge.errors import ArgumentError, GeError, quote
+from ge.ir.dims import MAX_SYMBOL, Dim, Expr, Kind, Shape, symbol
+from ge.ir.graph import ComputeGraph
 
 GearKind = Literal["", "batch", "image_size", "dims"]
 Spans = dict[str, tuple[Span, ...]]
@@ -97,7 +99,7 @@ def _add_unmentioned(shapes: dict[str, Shape], declared: Mapping[str, Declared])
 
 
 def _with_ranges(spans: Spans, declared: Mapping[str, Declared]) -> InputShapes:
-    """Each ranged axis is free of the others, as on a card, whatever the model calls it."""
+    """Each ranged axis starts free of the others, as on a card, whatever the model calls it."""
     shapes = {
         name: tuple(s.low if s.is_fixed else symbol(f"{name}.{a}") for a, s in enumerate(given))
         for name, given in spans.items()
@@ -110,6 +112,39 @@ def _with_ranges(spans: Spans, declared: Mapping[str, Declared]) -> InputShapes:
         for name, shape in shapes.items()
     }
     return InputShapes(shapes, {n: s for n, s in every.items() if not all(x.is_fixed for x in s)})
+
+
+def join_dims(
+    inputs: InputShapes,
+    declared: Mapping[str, Declared],
+    lower: Callable[[Mapping[str, Shape]], ComputeGraph],
+) -> None:
+    """Make ranged dims one where they share a name and a range, and the model broadcasts them.
+
+    That lets attention be fused. The name alone proves nothing, as exporters reuse names.
+    """
+    labels = {
+        dim: (_name_of(entry), span)
+        for name, spans in inputs.spans.items()
+        for dim, entry, span in zip(inputs.shapes[name], declared[name] or (), spans, strict=False)
+        if isinstance(dim, Expr) and _name_of(entry)
+    }
+    if len(set(labels.values())) == len(labels):
+        return
+    try:
+        graph = lower(inputs.shapes)
+    except GeError:  # the compilation meets it again, and reports it
+        return
+    used = dict.fromkeys(dim for node in graph.nodes() for y in node.outputs for dim in y.shape)
+    graph.clear()
+    joined: dict[Dim, Dim] = {dim: dim for dim in labels}
+    for atom in (dim.atom for dim in used if isinstance(dim, Expr)):
+        if atom and atom.kind is Kind.BROADCAST:
+            for a, b in combinations((x for x in labels if x in atom.args), 2):
+                if labels[a] == labels[b]:
+                    joined |= {dim: joined[a] for dim in joined if joined[dim] == joined[b]}
+    for name, shape in inputs.shapes.items():
+        inputs.shapes[name] = tuple(joined.get(dim, dim) for dim in shape)
 
 
 def _with_gears(

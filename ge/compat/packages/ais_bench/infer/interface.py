@@ -31,8 +31,33 @@ class InferSession:
         self.summary = self.sumary = session.summary
         self.reset_summaryinfo = self.reset_sumaryinfo = session.reset_summaryinfo
         self.free_resource = session.free_resource
+        self.set_staticbatch, self.set_dynamic_hw = session.set_staticbatch, session.set_dynamic_hw
+        self.set_dynamic_batchsize = session.set_dynamic_batchsize
+        self.set_dynamic_dims = session.set_dynamic_dims
+        self.set_dynamic_shape = session.set_dynamic_shape
+        self.set_custom_outsize = session.set_custom_outsize
 
     finalize = staticmethod(aclruntime.InferenceSession.finalize)
+
+    def create_tensor_from_arrays_to_device(self, array: Any) -> Tensor:
+        tensor = Tensor(array)
+        tensor.to_device(self.device_id)
+        return tensor
+
+    @staticmethod
+    def convert_tensors_to_host(tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
+            tensor.to_host()
+
+    @staticmethod
+    def convert_tensors_to_arrays(tensors: Sequence[Tensor]) -> list[Any]:
+        InferSession.convert_tensors_to_host(tensors)
+        return list(map(np.asarray, tensors))
+
+    def run(self, feeds: Sequence[Any], out_array: bool = False) -> list[Any]:
+        """At the shape that was set last."""
+        outputs = self.session.run(self.outputs_names, _as_tensors(feeds))
+        return self.convert_tensors_to_arrays(outputs) if out_array else list(outputs)
 
     def infer(
         self,
@@ -44,9 +69,9 @@ class InferSession:
         """`custom_sizes` are the bytes set aside for each dynamic output in the mode dymshape."""
         tensors = _as_tensors(feeds)
         with self.session.lock:
-            self._set_shape(mode, [tensor.shape for tensor in tensors], custom_sizes)
-            outputs = self.session.run(self.outputs_names, tensors)
-        return _as_arrays(outputs) if out_array else list(outputs)
+            if mode != "static":
+                self._set_shape(mode, [tensor.shape for tensor in tensors], custom_sizes)
+            return self.run(tensors, out_array)
 
     def infer_pipeline(
         self,
@@ -76,7 +101,7 @@ class InferSession:
         for _ in range(iteration_times):
             outputs = self.infer(tensors, mode, custom_sizes, out_array=False)
             tensors = [x if i < 0 else outputs[i] for x, i in zip(tensors, sources, strict=True)]
-        return _as_arrays(outputs)
+        return self.convert_tensors_to_arrays(outputs)
 
     def _set_shape(self, mode: str, shapes: list[list[int]], sizes: Any) -> None:
         if mode not in _MODES:
@@ -90,10 +115,8 @@ class InferSession:
             session.set_dynamic_hw(*self._geared_dims(shapes, 2))
         elif mode == "dymdims":
             session.set_dynamic_dims(shapes)
-        elif mode == "dymshape":
-            session.set_dynamic_shape(shapes)
         else:
-            session.set_staticbatch()
+            session.set_dynamic_shape(shapes)
 
     def _geared_dims(self, shapes: list[list[int]], count: int) -> list[int]:
         """Of the first feed whose input has so many."""
@@ -109,12 +132,6 @@ def _as_tensors(feeds: Sequence[Any]) -> list[Tensor]:
     if not isinstance(feeds, list | tuple | np.ndarray):
         raise InferenceError(f"feeds must be a list of arrays, not a {type(feeds).__name__}")
     return [feed if isinstance(feed, Tensor) else Tensor(feed) for feed in feeds]
-
-
-def _as_arrays(tensors: Sequence[Tensor]) -> list[Any]:
-    for tensor in tensors:
-        tensor.to_host()
-    return list(map(np.asarray, tensors))
 
 
 class MemorySummary:
