@@ -176,6 +176,17 @@ def floor_div(a: Dim, b: Dim) -> Dim:
     return _atom(Kind.FLOOR_DIV, (a, b), 0 if low >= 0 and b.low >= 0 else -limit, limit)
 
 
+def missing_factor(whole: Sequence[Dim], part: Iterable[Dim]) -> Dim:
+    """The dim that completes a shape. Common dims cancel first, so an empty one leaves it alone."""
+    old, new = list(whole), []
+    for dim in part:
+        if dim in old:
+            old.remove(dim)
+        else:
+            new.append(dim)
+    return floor_div(product(old), product(new))
+
+
 def ceil_div(a: Dim, b: Dim) -> Dim:
     """For a positive divisor."""
     return floor_div(a + b - 1, b)

@@ -25,6 +25,7 @@ from ge.ops.control import (
     While,
 )
 from ge.ops.movement import GatherV2D
+from ge.ops.random import Random
 from ge.ops.structure import Identity, NetOutput
 from ge.passes.surgery import outer_values, outline, remove_nodes
 
@@ -128,6 +129,7 @@ def _replace_conditional(graph: ComputeGraph, found: _Conditional) -> None:
         if all(user in gone for user in _downstream(node)):
             gone[node] = None
             continue
+        _refuse_second_draw(node, "two conditionals")
         for after in node.control_outputs:
             if after in gone:
                 graph.remove_control_edge(node, after)
@@ -135,6 +137,18 @@ def _replace_conditional(graph: ComputeGraph, found: _Conditional) -> None:
             if before not in inside:
                 graph.add_control_edge(before, owner)
     remove_nodes(graph, list(reversed(gone)), owner)
+
+
+def _refuse_second_draw(node: Node, sharers: str) -> None:
+    """Each subgraph gets its own copy of a shared node, and copies must give the same result."""
+    if isinstance(node.op, Random):
+        raise UnsupportedError(
+            f"{sharers} share its random numbers",
+            where=str(node),
+            remedy="draw them outside, and pass them in",
+        )
+    for inner in (inner for subgraph in node.subgraphs for inner in subgraph.nodes()):
+        _refuse_second_draw(inner, sharers)
 
 
 def _choose(b: Builder, merge: Node, ports: Sequence[int]) -> list[Value]:
@@ -246,6 +260,8 @@ def _replace_frame(graph: ComputeGraph, frame: list[Node]) -> None:
     effects = [node for node in inner if not node.op.pure]
     condition = _slice(inner, tests[0].operands, [n for n in effects if n not in repeated])
     body = _slice(inner, updates, [n for n in effects if n in repeated])
+    for node in filter(set(body).__contains__, condition):
+        _refuse_second_draw(node, "the condition and the body of a loop")
 
     for value in outer_values([*condition, *body], [*tests[0].operands, *updates]):
         if value not in index:  # the same in every iteration

@@ -7,6 +7,7 @@ import ge
 from ge.ir.types import INT32
 from ge.ops.control import Enter, Exit, LoopCond, Merge, NextIteration, Switch
 from ge.ops.elementwise import Add, Less, Mul, Neg
+from ge.ops.random import RandomUniformD
 from ge.ops.structure import Identity
 from tests.compiler.support import build, check_runs, task_counts
 from tests.support.graphs import GraphBuilder
@@ -96,6 +97,33 @@ def test_two_conditionals_in_a_row_may_share_their_branches():
         off, on = switch(b, y, pred)
         y, _ = merge(b, b(Add(), off, ten), b(Add(), on, square))
     check(b.finish(y), ([X, False], [X + 30]), ([X, True], [X + 3 * X * X]))
+
+
+def draw(b, after):
+    noise = b(RandomUniformD(shape=(), dtype=0))
+    b.graph.add_control_edge(b(Identity(), after).producer, noise.producer)
+    return noise
+
+
+def test_one_draw_is_never_made_twice():
+    b = GraphBuilder()
+    y, pred = b.input(3), b.input(dtype=np.bool_)
+    noise = draw(b, switch(b, pred, pred)[1])
+    for _ in range(2):
+        off, on = switch(b, y, pred)
+        y, _ = merge(b, off, b(Add(), on, noise))
+    with pytest.raises(ge.UnsupportedError, match="two conditionals share"):
+        build(b.finish(y))
+
+    b, drawn = GraphBuilder(), []
+
+    def test(x):
+        drawn.append(draw(b, x))
+        return b(Less(), x, drawn[0])
+
+    (y,) = loop(b, "loop", [b.input()], [], test, lambda x: [b(Add(), x, drawn[0])])
+    with pytest.raises(ge.UnsupportedError, match="the body of a loop share"):
+        build(b.finish(y))
 
 
 def test_conditionals_on_different_predicates_may_interleave():

@@ -189,3 +189,17 @@ def test_a_registered_op_is_built_saved_and_run(tmp_path):
     ge.register_op("GraphTestShift", lambda x, by: x + by, attributes={"by": 1.0})
     graph = reloaded(ge.Graph(op.GraphTestShift(data(X), by=2.5)), tmp_path)
     assert_close(run(graph, X), [X + 2.5])
+
+
+@pytest.mark.parametrize(
+    ("shape", "target", "wanted"),
+    [((0, 3), [0, -1], (0, 3)), ((2, 0, 3), [0, -1], (2, 0)), ((0, 3), [0, 0, 1], (0, 3, 1))],
+)
+def test_a_zero_keeps_a_dim_however_early_the_input_is_known_to_be_empty(shape, target, wanted):
+    for declared in (shape, [dim or "n" for dim in shape]):
+        graph = ge.Graph({"y": op.Reshape(op.Data(shape=declared, name="x"), target)})
+        assert ge.compile(graph).run({"x": floats(*shape)})["y"].shape == wanted
+
+
+def test_a_zero_is_a_size_where_keeping_the_dim_cannot_fit():
+    assert op.Reshape(op.Data(shape=(0, 3)), [3, 0]).shape == (3, 0)

@@ -72,13 +72,7 @@ def _flag(dim: Dim) -> Dim:
 
 
 def _rest(x: Value, target: Sequence[Dim]) -> Dim:
-    """What -1 stands for. Dims on both sides cancel first, so an empty batch leaves it alone."""
+    """What -1 stands for."""
     if target.count(-1) > 1 or 0 in target:
         raise ShapeError(f"the shape {target} is ambiguous")
-    old, new = list(x.shape), []
-    for dim in target:
-        if dim in old:
-            old.remove(dim)
-        elif dim != -1:
-            new.append(dim)
-    return dims.floor_div(dims.product(old), dims.product(new))
+    return dims.missing_factor(x.shape, (dim for dim in target if dim != -1))

@@ -33,18 +33,17 @@ def _fill_in(sizes: Sequence[Dim], rest: Dim) -> list[Dim]:
 
 @defines("Reshape", "x #shape")
 def reshape(b: OpBuilder, x: Value, shape: Value, *, axis: int = 0, num_axes: int = -1) -> Value:
-    """The shape replaces `num_axes` axes from `axis`. A 0 keeps a dim, unless x is empty."""
+    """The shape replaces `num_axes` axes from `axis`. A 0 keeps a dim, if x then still fits."""
     first = axis + x.rank + 1 if axis < 0 else axis
     end = x.rank if num_axes == -1 else first + num_axes
     if not 0 <= first <= end <= x.rank:
         raise ShapeError(f"{x.type} does not have {num_axes} axes from axis {axis}")
-    target = known_dims(shape, "shape")
-    if x.type.size != 0:
-        target = [
-            x.shape[i] if dim == 0 and i < x.rank else dim for i, dim in enumerate(target, first)
-        ]
-    target = [*x.shape[:first], *target, *x.shape[end:]]
-    rest = dims.floor_div(x.type.size, dims.product(dim for dim in target if dim != -1))
+    given = known_dims(shape, "shape")
+    kept = [x.shape[i] if dim == 0 and i < x.rank else dim for i, dim in enumerate(given, first)]
+    target = [*x.shape[:first], *kept, *x.shape[end:]]
+    if x.type.size == 0 and 0 not in target and -1 not in target:
+        target = [*x.shape[:first], *given, *x.shape[end:]]
+    rest = dims.missing_factor(x.shape, (dim for dim in target if dim != -1))
     return b.reshape(x, _fill_in(target, rest))
 
 
