@@ -9,7 +9,6 @@ not held to the checksum.
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +30,7 @@ FORMAT_VERSION = 1
 VERSION_KEY = "_air_format_version"
 
 _PROMISE = "ge-sdk"
+_HEAD = bytes(ModelDef(custom_version=_PROMISE).SerializeToString())
 _TEXT_SUFFIXES = (".txt", ".pbtxt")
 _SNIFFED_BYTES = 4096
 # After any comments, a top-level field of a ModelDef or a GraphDef.
@@ -45,8 +45,14 @@ def is_graph_file(path: Path) -> bool:
     if name.lower().endswith((".air", *_TEXT_SUFFIXES)):
         return True
     with suppress(GeError):
-        return _is_text(map_file(name))
+        data = map_file(name)
+        return _is_text(data) or data[: len(_HEAD)] == _HEAD
     return False
+
+
+def is_text_dump(path: Path) -> bool:
+    name = file_name(path)
+    return name.lower().endswith(_TEXT_SUFFIXES) or _is_text(map_file(name))
 
 
 def read_graphs(path: Path) -> GeModel:
@@ -65,8 +71,7 @@ def opened(path: Path) -> Iterator[Any]:
     try:
         try:
             with collection_paused():
-                is_text = _is_text(data) or os.path.splitext(name)[1].lower() in _TEXT_SUFFIXES
-                yield _parse(data, is_text)
+                yield _parse(data, is_text_dump(name))
         except MALFORMED as error:
             raise _damaged(f"it is damaged, or not a GraphEngine graph ({error})") from error
     except GeError as error:
@@ -76,8 +81,7 @@ def opened(path: Path) -> Iterator[Any]:
 
 def sealed(body: bytes) -> tuple[bytes, ...]:
     """The pieces of an `.air` file around a serialised ModelDef."""
-    head = ModelDef(custom_version=_PROMISE).SerializeToString()
-    return head, body, _trailer(crc32c(body, crc32c(head)))
+    return _HEAD, body, _trailer(crc32c(body, crc32c(_HEAD)))
 
 
 def _trailer(checksum: int) -> bytes:

@@ -6,7 +6,6 @@ import argparse
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ge
@@ -18,7 +17,7 @@ from ge.tools.text import typed
 if TYPE_CHECKING:
     from ge.model.ge_model import GeModel
     from ge.tools.array_files import Arrays
-    from ge.tools.commands import Subparsers
+    from ge.tools.commands import ModelPath, Subparsers
     from ge.tools.inspection.summary import Facts
 
 DEPARTS = 1
@@ -26,7 +25,7 @@ DEPARTS = 1
 
 def add_inspect(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("inspect", help="show a model's ops, fusions, streams, memory")
-    parser.add_argument("model", metavar="MODEL", help="an .onnx, .air or .om file, or a text dump")
+    commands.add_model(parser, "an .onnx, .air or .om file, or a text dump")
     parser.add_argument("--json", action="store_true", help="print everything, as JSON")
     parser.add_argument("--html", metavar="FILE", help="also write a page with charts")
     parser.add_argument("--all", action="store_true", help="do not shorten long lists")
@@ -40,14 +39,13 @@ def _inspect(args: argparse.Namespace) -> None:
     import json
 
     from ge.files import write_atomically
-    from ge.model import om
     from ge.tools.inspection import page, report, sizing, summary
 
     _refuse_overwrites([args.html], [args.model])
     model: GeModel | None
     if commands.is_compiled(args.model):
         commands.refuse_compile_options(args, takes_shapes=True)
-        model = om.load(args.model)
+        model = _stored(args)
         parts = sizing.sized_parts(model, parse_shapes(args.input_shapes))
         kind = "vendor om" if model.is_vendor else "om"
         facts = {"kind": kind, **summary.compiled_facts(model, parts)}
@@ -62,7 +60,7 @@ def _inspect(args: argparse.Namespace) -> None:
                 parts = sizing.sized_parts(model, {})
                 facts["compiled"] = summary.compiled_facts(model, parts)
     facts = {"file": args.model, **facts}
-    if args.html:
+    if args.html is not None:
         shared = facts | {"file": os.path.basename(args.model)}  # a page gets passed around
         write_atomically(args.html, [page.render_page(shared, model, parts)])
     if args.json:
@@ -71,18 +69,33 @@ def _inspect(args: argparse.Namespace) -> None:
         print(report.report(facts, everything=args.all, tensors=args.tensors))
 
 
-def _read_source(path: str) -> tuple[Facts, GeModel | None]:
+def _stored(args: argparse.Namespace) -> GeModel:
+    """As it was saved, whatever for, or as a device that was asked for would run it."""
+    from ge.model import om
+
+    model = om.load(args.model)
+    if args.device == "cpu":
+        return model
+
+    from ge.rt import open_driver
+    from ge.session.api import fit_to_device
+    from ge.session.arguments import thread_cap
+
+    return fit_to_device(model, open_driver(args.device), thread_cap(args.threads))
+
+
+def _read_source(path: ModelPath) -> tuple[Facts, GeModel | None]:
     from ge.model import graph_files
     from ge.tools.inspection.summary import graph_facts
 
     if graph_files.is_graph_file(path):
         model = graph_files.read_graphs(path)
-        kind = "air" if Path(path).suffix.lower() == ".air" else "text dump"
+        kind = "text dump" if graph_files.is_text_dump(path) else "air"
         return {"kind": kind, **graph_facts(model)}, model
 
     from ge.tools.inspection.onnx_summary import onnx_facts
 
-    return {"kind": "onnx", **onnx_facts(Path(path))}, None
+    return {"kind": "onnx", **onnx_facts(path, path.source)}, None
 
 
 def _compiled(args: argparse.Namespace) -> GeModel:
@@ -106,9 +119,9 @@ def _profile(args: argparse.Namespace) -> None:
     with commands.open_model(args, takes_shapes=not args.input) as model:
         inputs = _inputs(args, model, written=[args.trace, args.csv])
         profile = ge.profile(model, inputs, runs=args.runs)
-    if args.trace:
+    if args.trace is not None:
         profile.save_trace(args.trace)
-    if args.csv:
+    if args.csv is not None:
         profile.save_csv(args.csv)
     print(profile.report(None) if args.all else profile)
 
@@ -118,6 +131,7 @@ def add_compare(subparsers: Subparsers) -> None:
     commands.add_run_options(parser)
     parser.add_argument(
         "--against",
+        type=commands.ModelPath,
         metavar="FILE",
         help="a source, a .om file or an .npz of tensors (default: MODEL, unoptimised)",
     )
@@ -146,7 +160,7 @@ def _compare(args: argparse.Namespace) -> int:
 def _reference(args: argparse.Namespace, models: ExitStack) -> Any:
     from ge.tools.array_files import read_npz
 
-    path: str = args.against or args.model
+    path: ModelPath = args.model if args.against is None else args.against
     is_variant = args.against_device or args.against_precision or args.against_weight_dtype
     if path.lower().endswith(".npz"):
         if is_variant:
@@ -154,12 +168,14 @@ def _reference(args: argparse.Namespace, models: ExitStack) -> Any:
         return read_npz(path)
     is_compiled = commands.is_compiled(path)
     if not (is_variant or (is_compiled and args.against)):
-        return None if is_compiled else path
-    options = vars(args) | {
+        return None if is_compiled else path.source
+    options: dict[str, Any] = vars(args) | {
         "model": path,
         "device": args.against_device or "cpu",
         "precision": args.against_precision or "fp32",
         "weight_dtype": args.against_weight_dtype,
+        "disabled_passes": [],
+        "dump_graphs": None,
     }
     return models.enter_context(
         commands.open_model(argparse.Namespace(**options), takes_shapes=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ge.errors import quote
 from ge.tools import commands
 from ge.tools.shape_syntax import parse_shapes
-from ge.tools.text import counted
+from ge.tools.text import counted, plain
 
 if TYPE_CHECKING:
     from ge.model.ge_model import GeModel
@@ -20,14 +20,9 @@ FOUND_FAULTS = 1
 
 def add_command(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("check", help="look for races, deadlocks and bad addresses")
-    parser.add_argument("model", metavar="MODEL", help="a .om file, or a model to compile")
-    parser.add_argument(
-        "--input-shapes",
-        "--input-shape",
-        action="append",
-        default=[],
-        metavar="NAME:DIMS",
-        help='check at these shapes, as in "ids:1,128;mask:1,128" (default: at a spread of shapes)',
+    commands.add_model(parser, "a .om file, or a model to compile")
+    commands.add_input_shapes(
+        parser, 'check at these shapes, as in "ids:1,128;mask:1,128" (default: at several)'
     )
     parser.set_defaults(run=_run)
 
@@ -49,7 +44,7 @@ def _run(args: argparse.Namespace) -> int:
         from ge.rt import open_driver
         from ge.session.building import build, device_options
 
-        model = build(args.model, shapes, device_options(open_driver("cpu"), threads=None))
+        model = build(args.model.source, shapes, device_options(open_driver("cpu"), threads=None))
         report = verify(model)
     print(f"{quote(args.model)}: {_summary(model)}")
     for dims in filter(None, report.checked):
@@ -69,4 +64,4 @@ def _summary(model: GeModel) -> str:
 
 
 def _listed(dims: Mapping[str, int]) -> str:
-    return ", ".join(f"{quote(name)[1:-1]}={value}" for name, value in sorted(dims.items()))
+    return ", ".join(f"{plain(name)}={value}" for name, value in sorted(dims.items()))

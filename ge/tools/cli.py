@@ -42,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int | None = args.run(args)
         print(end="", flush=True)
     except GeError as error:
-        print(f"ge: {type(error).__name__} {error}", file=sys.stderr)
+        public = next(cls for cls in type(error).__mro__ if cls.__module__ == GeError.__module__)
+        print(f"ge: {public.__name__} {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ge
@@ -17,29 +20,58 @@ if TYPE_CHECKING:
     Subparsers = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
+class ModelPath(str):
+    """A model as the command line names it."""
+
+    @cached_property
+    def source(self) -> str | bytes:
+        """The path, or the content of a pipe, which cannot be read a second time."""
+        with suppress(OSError, ValueError):
+            if stat.S_ISFIFO(os.stat(self).st_mode):
+                from ge.frontend.onnx.reader import read_file
+
+                return read_file(Path(self))
+        return str(self)
+
+
+def add_model(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument("model", type=ModelPath, metavar="MODEL", help=text)
+
+
+def add_input_shapes(parser: argparse.ArgumentParser, text: str) -> None:
+    flags = "--input-shapes", "--input-shape"
+    parser.add_argument(*flags, action="append", default=[], metavar="NAME:DIMS", help=text)
+
+
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="where the model runs (default: cpu)")
     parser.add_argument("--threads", type=int, metavar="N", help="most cores that a run uses")
-    parser.add_argument(
-        "--input-shapes",
-        "--input-shape",
-        action="append",
-        default=[],
-        metavar="NAME:DIMS",
-        help='replace declared shapes, as in "ids:batch,128;mask:batch,128"; -1 is dynamic',
+    add_input_shapes(
+        parser, 'replace declared shapes, as in "ids:batch,128;mask:batch,128"; -1 is dynamic'
     )
-    parser.add_argument("--precision", default="fp32", help="fp32, or on CUDA fp16")
+    parser.add_argument("--precision", default="fp32", help="fp32 (default), or fp16 on CUDA")
     parser.add_argument("--weight-dtype", metavar="TYPE", help="float32 (default) or float16")
+    parser.add_argument(
+        "--disabled-passes",
+        action="extend",
+        type=lambda names: [name.strip() for name in names.split(",") if name.strip()],
+        default=[],
+        metavar="NAMES",
+        help="passes to leave out, with commas between them",
+    )
+    parser.add_argument("--dump-graphs", metavar="DIR", help="write the graph after each pass")
 
 
 def compile_model(args: argparse.Namespace) -> ge.Model:
     return ge.compile(
-        args.model,
+        args.model.source,
         device=args.device,
         threads=args.threads,
         input_shapes=parse_shapes(args.input_shapes),
         precision=args.precision,
         weight_dtype=args.weight_dtype,
+        disabled_passes=args.disabled_passes,
+        dump_graphs=args.dump_graphs,
     )
 
 
@@ -55,8 +87,8 @@ def _describe(name: str, dtype: object, shape: Iterable[Any]) -> str:
 
 
 def add_compile(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser("compile", help="compile an ONNX model to a .om file")
-    parser.add_argument("model", metavar="MODEL", help="an .onnx file")
+    parser = subparsers.add_parser("compile", help="compile a model to a .om file")
+    add_model(parser, "an .onnx or .air file")
     parser.add_argument("-o", "--output", required=True, metavar="OUT.om")
     add_model_options(parser)
     parser.set_defaults(run=_run_compile)
@@ -74,7 +106,7 @@ def _run_compile(args: argparse.Namespace) -> None:
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     """The model of a command that runs one, and its inputs."""
-    parser.add_argument("model", metavar="MODEL", help="a .om file, or an .onnx file to compile")
+    add_model(parser, "a .om file, or an .onnx or .air file to compile")
     parser.add_argument(
         "-i",
         "--input",
@@ -115,9 +147,11 @@ def is_compiled(path: str) -> bool:
 
 
 def refuse_compile_options(args: argparse.Namespace, *, takes_shapes: bool) -> None:
-    if (args.input_shapes and not takes_shapes) or args.weight_dtype or args.precision != "fp32":
+    has_types = args.weight_dtype or args.precision != "fp32"
+    has_passes = args.disabled_passes or args.dump_graphs is not None
+    if (args.input_shapes and not takes_shapes) or has_types or has_passes:
         raise ArgumentError(
-            "shapes, precision and weight type were fixed when this model was compiled",
+            "shapes, passes, precision and weight type were fixed when this model was compiled",
             remedy="give these options to `ge compile`",
         )
 
@@ -151,7 +185,7 @@ def _run_model(args: argparse.Namespace) -> None:
             outputs = ge.intermediates(model, inputs, None if args.all_tensors else names)
         else:
             outputs = model.run(inputs)
-    if args.output:
+    if args.output is not None:
         array_files.write_npz(args.output, outputs)
     for name, array in outputs.items():
         print(_describe(name, array.dtype, array.shape))

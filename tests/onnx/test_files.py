@@ -165,7 +165,7 @@ def test_every_unsupported_node_is_listed_by_its_name():
         'input "text": the element type string is not supported',
         'node "first" (Magic): the domain "vendor" is not supported',
         'node "second" (Cast): the element type string is not supported',
-        'node "third" (Squeeze): the axes is only known at run time, from the values of "shape"',
+        'node "third" (Squeeze): the axes are only known at run time, from the values of "shape"',
         'node "call/inner" (ImageDecoder): image files are not decoded',
         'node "fourth" (Magic): the domain "vendor" is not supported',
         'node "s" (StringNormalizer): text is not supported',

@@ -164,3 +164,36 @@ def test_no_standard_output_causes_a_traceback(redirection, status):
     command = ["sh", "-c", f'"$0" -m ge run named.onnx -i in.npz {redirection}', sys.executable]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, check=False)
     assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
+
+
+@pytest.mark.parametrize("name", ["inspect", "check", "profile", "compare"])
+def test_a_model_may_come_from_a_pipe(command, name):
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb") as pipe:
+            pipe.write(dense().SerializeToString())
+        assert "truncated" not in command(name, f"/dev/fd/{reading}")
+
+
+def test_passes_can_be_switched_off_and_dumped(command, inspect):
+    passes = "--disabled-passes", "fuse_epilogues, fuse_elementwise"
+    assert inspect("dense.onnx")["compiled"]["fused"]
+    command("compile", "dense.onnx", "-o", "plain.om", *passes, "--dump-graphs", "dumps")
+    assert not inspect("plain.om")["fused"]
+    assert any(Path("dumps").glob("*-simplify.txt"))
+    assert "were fixed" in command("run", "plain.om", "-i", "in.npz", *passes, status=2)
+    assert "no pass" in command("inspect", "dense.onnx", "--disabled-passes", "typo", status=2)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["run -i in.npz -o", "profile --trace", "profile --csv", "inspect --html"]
+)
+def test_an_empty_path_is_not_taken_for_no_path(command, arguments):
+    name, *options = arguments.split()
+    assert "FileError" in command(name, "dense.onnx", *options, "", status=2)
+
+
+def test_errors_go_by_their_public_names(command):
+    text = "g (float[2] x, int64[1] axes) => (float[?, ?] y) { y = Unsqueeze(x, axes) }"
+    onnx.save(parse(text), "lazy.onnx")
+    assert command("check", "lazy.onnx", status=2).startswith("ge: UnsupportedError ")

@@ -158,3 +158,29 @@ def test_buffers_share_bytes_only_one_after_the_other(inspect):
     ]
     assert sharing
     assert all(a.last < b.first or b.writer in a.readers for a, b in sharing)
+
+
+def test_an_air_file_is_known_without_its_suffix(inspect):
+    ge.Graph({"y": ge.op.Relu(ge.op.Data(shape=(2,)))}).save("net")
+    assert (inspect("net")["kind"], inspect("net")["compiled"]["tasks"]) == ("air", {"KERNEL": 1})
+
+
+def test_an_unknown_rank_is_not_a_dim(inspect):
+    ge.Graph({"y": ge.op.Relu(ge.op.Data(name="x"))}).save("net.air")
+    assert inspect("net.air")["inputs"][0]["shape"] is None
+
+
+def test_long_lines_are_shortened(command):
+    y = ge.op.Data(shape=(2,))
+    for index in range(6):
+        y = ge.op.Sin(y, name=f"sin{index}")
+    ge.Graph({"y": y}).save("net.air")
+    assert '"sin3" and 2 more\n' in command("inspect", "net.air")
+    assert '"sin4", "sin5"\n' in command("inspect", "net.air", "--all")
+    ge.compile(everything()).save("split.om")
+    assert "of 1 from the data" in command("inspect", "split.om")
+
+
+def test_a_saved_model_is_shown_for_the_device_that_is_named(command):
+    ge.compile(models.cnn()).save("cnn.om")
+    assert "bogus" in command("inspect", "cnn.om", "--device", "bogus", status=2)

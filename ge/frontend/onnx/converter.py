@@ -87,7 +87,8 @@ class UnknownValueError(UnsupportedError):
     """A tensor decides a shape, but the compiler does not know its elements."""
 
     def __init__(self, what: str, value: Value) -> None:
-        super().__init__(f"{what} is only known at run time")
+        verb = "are" if what.endswith("s") and not what.endswith("axis") else "is"
+        super().__init__(f"{what} {verb} only known at run time")
         self.value = value
 
 

@@ -13,9 +13,10 @@ from ge.frontend.onnx.reader import text
 from ge.tools.inspection.summary import Facts, tally
 
 
-def onnx_facts(path: Path) -> Facts:
-    where = f"file {quote(path)}"
-    model = reader.parse_model(reader.read_file(path), where)
+def onnx_facts(name: str, source: str | bytes) -> Facts:
+    where = f"file {quote(name)}"
+    data = source if isinstance(source, bytes) else reader.read_file(Path(source))
+    model = reader.parse_model(data, where)
     if not model.HasField("graph") or not model.opset_import:
         raise ModelError("it is truncated, or not an ONNX model", where=where)
     graph = model.graph

@@ -11,6 +11,8 @@ from ge.tools.text import counted, plain, typed
 
 _MARGIN, _WIDTH = 9, 100
 _LISTED = 12  # entries of a list, unless all are asked for
+_LISTED_SOURCES = 4
+_FROM_DATA = "size#"
 
 
 def report(facts: Facts, *, everything: bool = False, tensors: bool = False) -> str:
@@ -31,9 +33,7 @@ def report(facts: Facts, *, everything: bool = False, tensors: bool = False) -> 
         lines += _entry("ops", _tally(plan["op_types"]))
     if "tasks" in plan:
         lines += _plan(plan, limit)
-    fused = [
-        f"{_node(op)} from {', '.join(map(quote, op['sources']))}" for op in plan.get("fused", ())
-    ]
+    fused = [_fusion(op, None if everything else _LISTED_SOURCES) for op in plan.get("fused", ())]
     lines += _entry("fused", fused, limit)
     for title, names in plan.get("tensors", {}).items() if tensors else ():
         lines += _entry(title, [*map(quote, names)])
@@ -76,6 +76,17 @@ def _node(op: Facts) -> str:
     return describe_node(op["name"], op["type"]).removeprefix("node ")
 
 
+def _fusion(op: Facts, limit: int | None) -> str:
+    shown = op["sources"][:limit]
+    rest = len(op["sources"]) - len(shown)
+    return f"{_node(op)} from {', '.join(map(quote, shown))}{f' and {rest} more' if rest else ''}"
+
+
 def _memory(plan: Facts) -> str:
-    dims = ", ".join(f"{plain(name)}={size}" for name, size in plan["dims"].items())
-    return counted(plan["memory_size"], "byte") + (f" at {dims}" if dims else "")
+    """The sizes that depend on the data can be dozens, and their names mean nothing to a reader."""
+    sizes = plan["dims"]
+    from_data = [name for name in sizes if name.startswith(_FROM_DATA) and sizes[name] == 1]
+    dims = [f"{plain(name)}={size}" for name, size in sizes.items() if name not in from_data]
+    if from_data:
+        dims.append(f"{counted(len(from_data), 'size')} of 1 from the data")
+    return counted(plan["memory_size"], "byte") + (f" at {', '.join(dims)}" if dims else "")

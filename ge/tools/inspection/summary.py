@@ -16,6 +16,8 @@ from ge.tools.tensors import kept_tensors, removed_tensors
 
 Facts = dict[str, Any]
 
+_UNKNOWN_RANK = [-2]
+
 
 def tally(names: Iterable[str]) -> dict[str, int]:
     return dict(Counter(names).most_common())
@@ -47,7 +49,8 @@ def graph_facts(model: GeModel) -> Facts:
             for dim in desc.shape
         ]
         types = {"dtype": dtype_name(desc.dtype), "data_type": _type_name(desc.dtype)}
-        return {"name": name, **types, "shape": shape, "format": desc.format}
+        known = None if shape == _UNKNOWN_RANK else shape
+        return {"name": name, **types, "shape": known, "format": desc.format}
 
     return {
         "name": model.name,

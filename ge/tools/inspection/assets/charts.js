@@ -126,7 +126,7 @@ function bufferBlock(buffer) {
     y,
     height: buffer.size * scale,
     colour,
-    label: name,
+    label: name.replace(/_output_0$/, ""), // the end is what shows, and PyTorch ends all names so
     dimmed: isDimmed(writer),
   };
 }
