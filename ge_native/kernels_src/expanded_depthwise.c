@@ -17,6 +17,8 @@ enum {
     RINGS = 64 * 1024, /* that stay in L2 together */
     /* A share of the rows is this much higher than what it has in common with the next. */
     SHARE_RATIO = 14,
+    /* Or has this many lines, if that gives each core its own: the next task splits by rows too. */
+    CORE_LINES = 7,
 };
 _Static_assert(GEMM_SCRATCH_SIZE + MAX_REACH * MAX_STRIP * SLICE * sizeof(float) <= GE_SCRATCH_SIZE,
                "the rings follow the scratch of the products");
@@ -57,7 +59,8 @@ static void plan_blocks(geTiling *t, ExpandedPlan *plan) {
     int64_t slices = ceil_div(window->channels, SLICE), most_lines = plan->lines;
     if (common_rows > 0) {
         int64_t cheap = max64(window->batch, plan->lines * h->stride / (SHARE_RATIO * common_rows));
-        most_lines = min64(max64(cheap, ceil_div(cores, slices)), plan->lines);
+        int64_t local = min64(cores, plan->lines / max64(CORE_LINES, 3 * common_rows));
+        most_lines = min64(max64(max64(cheap, local), ceil_div(cores, slices)), plan->lines);
     }
     plan->line_parts = count_parts(wanted, most_lines, cores);
     plan->channel_parts =
