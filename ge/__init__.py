@@ -17,7 +17,7 @@ from ge.errors import (
 )
 
 if TYPE_CHECKING:
-    from ge import anf, onnx_backend, op, rt
+    from ge import anf, collectives, onnx_backend, op, rt
     from ge.compiler.stream_allocator import StreamAllocator
     from ge.frontend.graphs import Graph, Tensor
     from ge.loader import DavinciModel, KernelTaskInfo, TaskInfoFactory
@@ -57,6 +57,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "anf",
+    "collectives",
     "compare",
     "compile",
     "initialize",

@@ -28,6 +28,7 @@ from ge.model.shapes import Size
 from ge.model.source_names import write_source_names
 from ge.model.tasks import KernelContext, KernelDef, KernelType
 from ge.ops.base import Op
+from ge.ops.collectives import Hcom
 from ge.ops.control import Owner
 from ge.ops.structure import Data, NetOutput
 
@@ -128,6 +129,8 @@ class _Emitter:
             self._link_graphs(op, step)
         elif isinstance(choice, Launch):
             self.kernels[id(op)] = self._native_kernel(op, choice)
+        elif isinstance(node.op, Hcom):
+            pass  # its task names only the op
         elif isinstance(choice, Reference):
             context = KernelContext(KernelType.CUST_AI_CPU if choice.custom else KernelType.AI_CPU)
             self.kernels[id(op)] = KernelDef(

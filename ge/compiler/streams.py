@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import count, pairwise
 
+from ge.compiler import collectives
 from ge.compiler.options import CompileOptions
 from ge.compiler.schedule import Block, Schedule, Step
 from ge.compiler.storage import Buffer, Place
@@ -68,6 +69,7 @@ def _find_dependencies(block: Block) -> list[Access]:
             finishers[step.node] = [step] if step.does_work else before
         if step.does_work:
             step.after = [other.end for other in before]
+    collectives.chain(block.steps)
     return list(outer)
 
 
@@ -81,6 +83,8 @@ class _Assigner:
         """Give streams to a block whose owner runs on `home`, and has `room` ops to spare there."""
         work = [step for step in block.steps if step.does_work]
         lanes = self._lanes(work)
+        if not self.options.single_stream:
+            lanes = collectives.set_apart(work, lanes)
         # A stream cannot be cut between a jump and its label, so a long body gets one of its own.
         sizes = (1 + step.end - step.position + 2 * len(step.after) for step in work)
         main = next(self.ids) if room is not None and sum(sizes) > room else home

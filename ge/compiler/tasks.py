@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ge.collectives import calls
 from ge.compiler.options import Limits
 from ge.errors import UnsupportedError
 from ge.model.descs import OpDesc
 from ge.model.tasks import (
     KernelDef,
+    KernelHcclDef,
     LabelDef,
     LabelSwitchByIndexDef,
     StreamActiveDef,
@@ -26,6 +28,8 @@ def tasks_of(op: OpDesc, kernel: KernelDef | None) -> Iterator[TaskDef]:
     elif op.type in ("Send", "Recv"):
         type = TaskType.EVENT_RECORD if op.type == "Send" else TaskType.EVENT_WAIT
         yield TaskDef(type, stream, attrs["event_id"])
+    elif op.type in calls.TYPES:
+        yield TaskDef(TaskType.HCCL, stream, kernel_hccl=KernelHcclDef(op.id, op.type))
     elif op.type == "StreamActive":
         for target in attrs["active_stream_list"]:
             yield TaskDef(

@@ -19,6 +19,7 @@ from ge.ir.types import Array, DType, TensorType
 from ge.ops.base import Dims, Ints, Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks
+from ge.ops.collectives import HcomAllReduce, HcomBroadcast
 from ge.ops.elementwise import Elementwise
 from ge.ops.structure import Identity
 
@@ -229,7 +230,7 @@ def _conversion_before(x: Value, format: str) -> TransData | None:
         if isinstance(node.op, TransData):
             if node.op.dst_format == format:
                 return node.op
-        elif isinstance(node.op, Elementwise | Identity):
+        elif isinstance(node.op, Elementwise | Identity | HcomAllReduce | HcomBroadcast):
             alike = [v for v in node.operands if v.shape == x.shape and v not in seen]
             seen.update(alike)
             pending += alike

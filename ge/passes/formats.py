@@ -7,6 +7,7 @@ from itertools import islice
 
 from ge.ir.dims import provably_le
 from ge.ir.graph import Node, Value
+from ge.ops.collectives import HcomAllReduce
 from ge.ops.elementwise import Cast
 from ge.ops.formats import Move, TransData, block_size
 from ge.ops.movement import PadV3D, StridedSliceD
@@ -26,6 +27,24 @@ def merge_conversions(b: Rewriter, op: TransData, x: Value) -> Value | None:
     if any(first.attrs[key] != op.attrs[key] for key in _ORIGIN):
         return None
     return b(op.replace(src_format=first.src_format), source(x))
+
+
+@cancellations.on(TransData)
+def reduce_unconverted(b: Rewriter, op: TransData, x: Value) -> Value | None:
+    """Around an AllReduce. That node is changed in place, to keep its turn among collectives."""
+    if not isinstance(x.producer.op, HcomAllReduce) or len(x.uses) != 1:
+        return None
+    converted = source(x)
+    first = made_by(converted, TransData)
+    if not first or (first.src_format, first.dst_format) != (op.dst_format, op.src_format):
+        return None
+    original = source(converted)
+    if original.type != b.root.output.type or any(first.attrs[k] != op.attrs[k] for k in _ORIGIN):
+        return None
+    b.graph.set_input(x.producer, 0, original)
+    b.graph.prune(converted.producer)
+    x.type, x.name, x.aliases = original.type, "", None
+    return x
 
 
 @cancellations.on(TransData)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ge.verifier.addresses import Operand, Region, address, describe_bytes
+from ge.verifier.collectives import groups_of
 from ge.verifier.findings import Findings, Kind
 from ge.verifier.operands import Operands
 from ge.verifier.origins import Loops, Origins
@@ -17,6 +18,7 @@ class History:
     def __init__(self, program: Program, operands: Operands, findings: Findings) -> None:
         self._program, self._operands, self._findings = program, operands, findings
         self._origins = Origins(program, operands.writers)
+        self._groups = groups_of(program)
         self._tick = 0
         self._iteration_ticks: dict[int, int] = {}  # by loop: when its latest iteration began
 
@@ -28,6 +30,8 @@ class History:
         return memory
 
     def execute(self, path: Path, stream: int, task: int) -> None:
+        if task in self._groups:
+            self._take_turn(path, stream, task)
         reads, writes = self._operands.of_task.get(task, ((), ()))
         if not (reads or writes):
             return
@@ -49,6 +53,22 @@ class History:
                 for other in _unordered(path, stream, cell.writes):
                     self._race(access, "writes", other, "writes", start, stop)
             memory.put(operand.start, operand.stop, Cell.written_by(access))
+
+    def _take_turn(self, path: Path, stream: int, task: int) -> None:
+        """The latest collective of a group is kept in a cell of its own, beyond the events."""
+        start = address(Region.EVENTS, self._program.event_count + self._groups[task])
+        for *_, cell in path.memory.get(start, start + 1):
+            for other in _unordered(path, stream, cell.writes):
+                self._findings.add(
+                    Kind.DEADLOCK,
+                    f"nothing orders the collectives {self._program.describe(other.task)} and "
+                    f"{self._program.describe(task)}, so ranks may start them in different orders",
+                    task,
+                    other.task,
+                )
+        self._tick = path.last_ticks[stream] = self._tick + 1
+        access = Access(task, stream, self._tick, Operand(start, start + 1, "group"))
+        path.memory.put(start, start + 1, Cell.written_by(access))
 
     def pass_label(self, task: int) -> None:
         if (loop := self._origins.loop_heads.get(task)) is not None:

@@ -22,6 +22,7 @@ from ge.verifier.addresses import (
     byte_count,
     describe_bytes,
 )
+from ge.verifier.collectives import check_collective
 from ge.verifier.findings import Findings, Kind
 from ge.verifier.program import COMPUTATIONS, COPIES, Program, integer
 from ge_native import kernels
@@ -89,6 +90,8 @@ class Operands:
     def _add_task(self, index: int, task: TaskDef, op: OpDesc) -> None:
         kernel = self._native_kernel(task, op)
         writes: Placed = []
+        if task.type == TaskType.HCCL:
+            check_collective(op, self._at)
         if task.type in COMPUTATIONS:
             reads, writes = self._computation(op, kernel)
         elif task.type in COPIES:

@@ -77,7 +77,7 @@ def dead_branch(x):
         (
             "TransOpNearbyAllreduceFusion",
             lambda x: back(op.HcomAllReduce(there(x), reduction="sum", group="world")),
-            "",
+            "HcomAllReduce",
         ),
         (
             "TransposeTransData",

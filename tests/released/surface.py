@@ -35,7 +35,7 @@ def _python():
     for name in ge.__all__:
         value = getattr(ge, name)
         yield from _callable(f"ge.{name}", value)
-        if inspect.isclass(value) or name in ("anf", "onnx_backend"):
+        if inspect.isclass(value) or name in ("anf", "collectives", "onnx_backend"):
             text = "".join(page for page in pages if f"ge.{name}" in page)
             documented = set(re.findall(r"`(?:\w+\.)*(\w+)[`(]", text))
             for member in sorted(documented.intersection(getattr(value, "__all__", vars(value)))):

@@ -76,8 +76,9 @@ class Graph:
                 found[node.name] = node
         return found
 
-    def written_variables(self) -> set[str]:
-        written = (node.outputs[0].storage for node in self.names if node.schema.writes)
+    def written_variables(self, *, by_broadcasts: bool = True) -> set[str]:
+        writers = (node for node in self.names if node.schema.writes or by_broadcasts)
+        written = (tensor.storage for node in writers for tensor in node.written)
         return {node.name for node in written if node and node.type == "Variable"}
 
     def copy(self) -> Self:

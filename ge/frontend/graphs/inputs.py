@@ -28,7 +28,7 @@ def lower(graph: Graph, input_shapes: Mapping[str, Any] | None = None) -> Comput
 
 
 def frozen_variables(graph: Graph) -> dict[str, Array]:
-    variables, written = graph.variables(), graph.written_variables()
+    variables, written = graph.variables(), graph.written_variables(by_broadcasts=False)
     values = {name: node.attrs["value"] for name, node in variables.items()}
     for name, node in variables.items():
         if name in written or values[name] is None:

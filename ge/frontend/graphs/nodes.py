@@ -94,6 +94,13 @@ class Node:
         """Every tensor that the node or its subgraphs read."""
         return [x for x in (*self.inputs, *self.captures) if x is not None]
 
+    @property
+    def written(self) -> list[Tensor]:
+        """What it writes in place. A broadcast writes the variables among its inputs."""
+        if self.type == "HcomBroadcast":
+            return [x for x in self.operands if x.storage]
+        return [self.outputs[0]] if self.schema.writes else []
+
     def predecessors(self) -> list[Node]:
         return [*(x.node for x in self.operands), *self.control_inputs]
 

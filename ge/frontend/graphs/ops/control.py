@@ -24,7 +24,7 @@ def _key(tensor: Tensor) -> Hashable:
 
 def _written(*bodies: Body) -> list[Tensor]:
     nodes = with_subgraphs(node for body in bodies for node in body.nodes)
-    return list({_key(n.outputs[0]): n.outputs[0] for n in nodes if n.schema.writes}.values())
+    return list({_key(tensor): tensor for node in nodes for tensor in node.written}.values())
 
 
 def _passed(b: OpBuilder) -> list[Tensor]:

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ge.collectives.calls import REDUCTIONS
 from ge.dtypes import DataType, from_numpy, to_numpy
-from ge.errors import ArgumentError, FileError, ShapeError, UnsupportedError, quote
+from ge.errors import ArgumentError, FileError, ShapeError, quote
 from ge.frontend.graphs.attributes import Format, ShapeSpec
 from ge.frontend.graphs.lowering import OpBuilder, choose, storage_key
 from ge.frontend.graphs.schema import defines
 from ge.ir.dims import concrete
 from ge.ir.graph import Value
 from ge.ir.types import Array, DType
-from ge.ops import variables
+from ge.ops import collectives, variables
 from ge.ops.base import Ints
-from ge.ops.checks import normalize_axis
 from ge.ops.elementwise import Add, Mul, Sub
 from ge.ops.movement import BroadcastToD
 from ge.ops.structure import Identity
@@ -149,30 +149,25 @@ def no_op(b: OpBuilder) -> Sequence[Value]:
     return ()
 
 
-def _require_one_rank(b: OpBuilder, rank_size: int) -> None:
-    """Compiled alone, a graph is the only rank of its group."""
+def _check_rank_size(rank_size: int) -> None:
     if rank_size < 1:
         raise ArgumentError(f"its group cannot have {rank_size} ranks")
-    if rank_size > 1 and not b.scope.is_trial:
-        raise UnsupportedError(f"it needs {rank_size} ranks, but this graph runs as the only one")
 
 
 @defines("HcomAllReduce")
 def all_reduce(
     b: OpBuilder, x: Value, *, reduction: str, group: str, fusion: int = 1, fusion_id: int = -1
 ) -> Value:
-    choose("reduction", reduction, "sum", "prod", "max", "min")
-    return x
+    choose("reduction", reduction, *REDUCTIONS)
+    return b(collectives.HcomAllReduce(group=group, reduction=reduction), x)
 
 
 @defines("HcomAllGather")
 def all_gather(
     b: OpBuilder, x: Value, *, rank_size: int, group: str, fusion: int = 0, fusion_id: int = -1
 ) -> Value:
-    _require_one_rank(b, rank_size)
-    rows = x.shape[normalize_axis(0, x.rank)]
-    copies = b(BroadcastToD(shape=(rank_size, *x.shape)), x)
-    return b.reshape(copies, (rank_size * rows, *x.shape[1:]))
+    _check_rank_size(rank_size)
+    return b(collectives.HcomAllGather(group=group, rank_size=rank_size), x)
 
 
 @defines("HcomReduceScatter")
@@ -186,16 +181,23 @@ def reduce_scatter(
     group: str,
     rank_size: int,
 ) -> Value:
-    choose("reduction", reduction, "sum", "prod", "max", "min")
-    _require_one_rank(b, rank_size)
-    rows = x.shape[normalize_axis(0, x.rank)]
-    b.checks.equal(rows % rank_size, 0, "axis 0 modulo rank_size, and 0")
-    return b.slice(x, {0: (0, rows // rank_size, 1)})
+    choose("reduction", reduction, *REDUCTIONS)
+    _check_rank_size(rank_size)
+    op = collectives.HcomReduceScatter(group=group, reduction=reduction, rank_size=rank_size)
+    return b(op, x)
 
 
 @defines("HcomBroadcast", "#x*", "y*")
 def broadcast(
     b: OpBuilder, *x: Value, root_rank: int, group: str, fusion: int = 0, fusion_id: int = -1
 ) -> Sequence[Value]:
-    _require_one_rank(b, root_rank + 1)
-    return x
+    """As in GraphEngine, a variable among the inputs takes the root's contents."""
+    _check_rank_size(root_rank + 1)
+    if not x:
+        return ()
+    results = b.apply(collectives.HcomBroadcast(group=group, root_rank=root_rank), x)
+    if not (b.scope.is_trial or b.source.conditions):  # behind a Switch nothing can be written
+        for tensor, result in zip(b.source.operands, results, strict=True):
+            if tensor.storage:
+                b.scope.bind(tensor, update(b, variables.Assign(), b.scope.read(tensor), result))
+    return results

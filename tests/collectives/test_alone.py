@@ -1,0 +1,126 @@
+"""The tasks that collectives compile to, and a world of one."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ge
+from ge import op
+from ge.model.tasks import KernelHcclDef, TaskType
+from ge.session.model import parts_of
+from tests.collectives.ranks import DTYPES, WORLD, compare_with_numpy, every_collective
+from tests.rt.support import ROOT
+from tests.verifier.listing import SIZE, Listing
+
+X = np.eye(8, dtype=np.float32)
+
+
+def total(x, **named):
+    return op.HcomAllReduce(x, reduction="sum", **WORLD, **named)
+
+
+def streams_of(graph):
+    with ge.compile(graph) as model:
+        compiled = parts_of(model)[0].ge_model
+    ops = {each.id: each for each in compiled.graphs[0].ops}
+    collective = [task for task in compiled.tasks if task.type == TaskType.HCCL]
+    names = [ops[task.kernel_hccl.op_index].name for task in collective]
+    return names, {each.name: each.stream_id for each in ops.values()}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_world_of_one(dtype):
+    assert (ge.collectives.rank(), ge.collectives.size()) == (0, 1)
+    with ge.compile(every_collective(1, dtype)) as model:
+        compare_with_numpy(model, 3, dtype)
+
+
+def test_mpi_is_needed_only_among_peers(tmp_path):
+    with ge.compile(ge.Graph({"y": total(op.Data(shape=(1,), name="x"))})) as model:
+        model.save(tmp_path / "net.om")
+    code = """if True:
+        import os, sys, ge
+        sys.modules["mpi4py"] = None
+        assert ge.load("net.om").run({"x": [2]})["y"] == [2]
+        assert "ge.compiler" not in sys.modules
+        os.environ["PMI_SIZE"] = "2"
+        ge.load("net.om")"""
+    command, env = [sys.executable, "-c", code], {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert 'pip install "ge-sdk[mpi]"' in done.stderr.splitlines()[-1]
+
+
+def test_compute_goes_on_beside_a_collective():
+    x = op.Data(shape=(8, 8), name="x")
+    first = op.MatMul(x, x, name="first")
+    update = op.SoftmaxV2(total(first, name="one"), name="update")
+    second = op.MatMul(first, x, name="second")
+    order, streams = streams_of(ge.Graph([update, total(second, name="two")]))
+    assert order == ["one", "two"]
+    assert streams["one"] == streams["two"]
+    assert len({streams["one"], streams["update"], streams["second"]}) == 3
+
+
+def test_collectives_are_not_merged_folded_or_dropped():
+    x = op.Data(shape=(8, 8), name="x")
+    outputs = [total(x, name="a"), total(x, name="b"), total(op.Const(X), name="c")]
+    order, _ = streams_of(ge.Graph(outputs, targets=[total(x, name="d")]))
+    assert order == ["a", "b", "c", "d"]
+
+
+def test_conversions_around_an_all_reduce_cancel():
+    x = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
+    tiled = op.TransData(op.Data(shape=x.shape, name="x"), src_format="NCHW", dst_format="NC1HWC0")
+    y = op.TransData(total(tiled), src_format="NC1HWC0", dst_format="NCHW")
+    with ge.compile(ge.Graph({"y": y})) as model:
+        assert [task.type for task in parts_of(model)[0].ge_model.tasks] == [TaskType.HCCL]
+        np.testing.assert_array_equal(model.run({"x": x})["y"], x)
+
+
+def test_the_tools_see_through_a_collective():
+    graph = ge.Graph({"y": op.Exp(total(op.Neg(op.Data(shape=(8, 8), name="x")), name="sum"))})
+    with ge.compile(graph) as model:
+        np.testing.assert_array_equal(ge.intermediates(model, {"x": X})["sum"], -X)
+
+
+def test_a_variable_with_a_value_is_broadcast_without_a_session():
+    (y,) = op.HcomBroadcast(op.Variable(X, name="w"), root_rank=0, **WORLD)
+    with ge.compile(ge.Graph({"y": y})) as model:
+        np.testing.assert_array_equal(model.run({})["y"], X)
+
+
+def collective(listing, type, at, size=SIZE, **attrs):
+    result = listing.tensor(type, type, [listing.x], at, size, **WORLD, **attrs)
+    listing.task(TaskType.HCCL, kernel_hccl=KernelHcclDef(result.edge.producer, type))
+    return result
+
+
+@pytest.mark.parametrize(("ordered", "kinds"), [(True, []), (False, ["deadlock"])])
+def test_the_verifier_wants_collectives_in_one_order(ordered, kinds):
+    listing = Listing()
+    first = collective(listing, "HcomAllReduce", 0, reduction="sum")
+    event = listing.record() if ordered else None
+    with listing.on(1):
+        if ordered:
+            listing.wait(event)
+        second = collective(listing, "HcomBroadcast", SIZE, root_rank=0)
+    listing.output(first, second)
+    assert listing.kinds() == kinds
+
+
+@pytest.mark.parametrize(
+    ("type", "size", "attrs", "kinds"),
+    [
+        ("HcomAllGather", 2 * SIZE, {"rank_size": 2}, []),
+        ("HcomAllGather", 2 * SIZE, {"rank_size": 3}, ["malformed"]),
+        ("HcomReduceScatter", SIZE // 2, {"rank_size": 2, "reduction": "min"}, []),
+        ("HcomReduceScatter", SIZE, {"rank_size": 2, "reduction": "min"}, ["malformed"]),
+        ("HcomAllReduce", SIZE, {"reduction": "mean"}, ["malformed"]),
+    ],
+)
+def test_the_verifier_checks_sizes_against_ranks(type, size, attrs, kinds):
+    listing = Listing()
+    listing.output(collective(listing, type, 0, size, **attrs))
+    assert listing.kinds() == kinds
