@@ -9,6 +9,7 @@ from setuptools import Extension
 from build_support import bindings, shim
 
 SOURCES = Path("ge_native/ascendcl")
+STRICT_HOOKS = Path("ge_native/strict_src/hooks.h")
 BRIDGE = "ge_native.acl_bridge"
 # The members of geAclBridge that Python implements: the functions after this comment.
 _SERVICE = re.compile(r"^    int \(\*(\w+)\)\((.*?)\);", re.M | re.S)
@@ -27,7 +28,7 @@ def _bridge_source() -> str:
 
 
 def extensions(flags: list[str]) -> list[Extension]:
-    headers = [*SOURCES.glob("*.h"), *shim.SOURCES.glob("*.h")]
+    headers = [*SOURCES.glob("*.h"), *shim.SOURCES.glob("*.h"), STRICT_HOOKS]
     bridge = Extension(
         BRIDGE,
         [_bridge_source()],

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Mapping
 from typing import Any
 
-from ge.errors import ArgumentError, quote
+from ge.errors import ArgumentError, UnsupportedError, quote
 from ge.rt import host
 from ge_native import sim
 from ge_native.abi import ffi, lib
 from ge_native.driver import allocate
 
 _tables: dict[str, Any] = {}
+_tables_lock = threading.RLock()
+# Read once, since the simulator cannot change its addresses later.
+IS_STRICT = os.environ.get("GE_STRICT", "") not in ("", "0")
 # Native code keeps pointers into the tables, even while the interpreter shuts down.
 _new_immortal = ffi.new_allocator(alloc=lambda size: ffi.cast("void *", allocate(size)))
 
@@ -71,6 +75,15 @@ def _simulator_table() -> Any:
     }
     for option, value in defaults.items():
         table.ext.geSetOption(option, value)
+    return _strict_table(table) if IS_STRICT else table
+
+
+def _strict_table(simulator: Any) -> Any:
+    from ge_native import strict
+
+    table = copy_table(simulator)
+    addresses = (int(ffi.cast("uintptr_t", each)) for each in (table, simulator))
+    table.ext.address_offset = strict.interpose(*addresses)
     return table
 
 
@@ -84,6 +97,9 @@ def ascend_table() -> Any:
 def _cuda_table() -> Any:
     from ge.rt import cuda
 
+    if IS_STRICT:
+        remedy = 'unset GE_STRICT, or use the device "cpu"'
+        raise UnsupportedError("strict mode runs only on the simulator", remedy=remedy)
     driver_table("cpu")  # whose limits and host cores it shares
     capabilities = lib.GE_DRIVER_HOST_KERNELS | lib.GE_DRIVER_CUDA
     return new_table(sim.functions() | cuda.functions(), capabilities)
@@ -95,7 +111,8 @@ _MAKERS = {"cpu": _simulator_table, "cuda": _cuda_table, "ascend": ascend_table}
 def driver_table(kind: str) -> Any:
     """The one table of a driver."""
     if kind not in _tables:
-        _tables.setdefault(kind, _MAKERS[kind]())
+        with _tables_lock:
+            _tables[kind] = _tables.get(kind) or _MAKERS[kind]()
     return _tables[kind]
 
 

@@ -168,7 +168,7 @@ typedef struct geAclBridge {
     /* Filled by Python. */
     const void *driver;
     char soc_name[128];
-    bool strict;
+    const void *strict; /* the geStrictHooks, or null */
     bool has_python_kernels;
     int (*python_is_running)(void);
     void *(*release_gil)(void); /* null if this thread does not hold it */

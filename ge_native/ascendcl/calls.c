@@ -8,7 +8,7 @@
 
 geAclBridge *bridge;
 const geDriverTable *driver;
-bool strict;
+const geStrictHooks *strict;
 
 static __thread const char *call_name;
 static __thread char message[8192];
@@ -43,6 +43,9 @@ static aclError start(void) {
         opened->replay = replay;
         driver = opened->driver;
         strict = opened->strict;
+        if (strict) {
+            strict->name_calls(current_call);
+        }
         __atomic_store_n(&bridge, opened, __ATOMIC_RELEASE);
     }
     pthread_mutex_unlock(&mutex);
@@ -121,7 +124,7 @@ aclError awaited(rtError_t code) {
 
 aclError as_mistake(aclError code) {
     if (strict) {
-        fprintf(stderr, "GE_STRICT: %s\n", message);
+        strict->report(message);
     }
     return code;
 }

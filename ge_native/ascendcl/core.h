@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../strict_src/hooks.h"
 #include "acl/acl.h"
 #include "bridge.h"
 #include "ge/driver.h"
@@ -13,7 +14,7 @@
 /* These are set once CONNECT has passed. */
 extern geAclBridge *bridge;
 extern const geDriverTable *driver;
-extern bool strict;
+extern const geStrictHooks *strict; /* null outside strict mode */
 
 /* ---- The frame of an exported function ---- */
 

@@ -8,6 +8,9 @@ aclError allocate_on_device(void **address, size_t size) {
     size_t padded = (size + PADDING - 1) / PADDING * PADDING + PADDING;
     TRY(checked(driver->rtMalloc(address, padded, RT_MEMORY_HBM)));
     remember(*address, size);
+    if (strict) {
+        strict->state_size(*address, size);
+    }
     return ACL_SUCCESS;
 }
 

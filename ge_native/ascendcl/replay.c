@@ -111,10 +111,8 @@ static aclError run(const geAclRunner *runner, const geAclPlan *plan, aclDataBuf
     return ACL_SUCCESS;
 }
 
-aclError replay(geAclRunner *runner, geAclPlan *plan, aclDataBuffer **buffers, void *stream,
-                bool queued) {
-    TRY(bind(runner, plan, buffers));
-    plan->last_run = ++runner->runs;
+static aclError run_in_turn(geAclRunner *runner, const geAclPlan *plan, aclDataBuffer **buffers,
+                            void *stream, bool queued) {
     if (!queued) {
         if (runner->in_flight) { /* a failure there is its own stream's to report */
             driver->rtEventSynchronize(runner->done);
@@ -129,4 +127,28 @@ aclError replay(geAclRunner *runner, geAclPlan *plan, aclDataBuffer **buffers, v
     rtError_t recorded = driver->rtEventRecord(runner->done, stream);
     runner->in_flight |= !recorded;
     return code ? code : checked(recorded);
+}
+
+static aclError declare_buffers(const geAclRunner *runner, const geAclPlan *plan,
+                                aclDataBuffer **buffers, rtStream_t *queue) {
+    for (size_t i = 0; i < runner->input_count + runner->output_count; i++) {
+        bool is_output = i >= runner->input_count;
+        TRY(checked(strict->declare(buffers[i]->data, plan->bindings[i].size, is_output, queue)));
+    }
+    return checked(strict->declare(runner->lent_work.data, runner->lent_work.size, true, queue));
+}
+
+/* Strict mode sees a run as a card would: it uses the program's buffers, and orders no others. */
+aclError replay(geAclRunner *runner, geAclPlan *plan, aclDataBuffer **buffers, void *stream,
+                bool queued) {
+    TRY(bind(runner, plan, buffers));
+    plan->last_run = ++runner->runs;
+    if (!strict) {
+        return run_in_turn(runner, plan, buffers, stream, queued);
+    }
+    TRY(declare_buffers(runner, plan, buffers, queued ? &stream : NULL));
+    strict->set_own_work(true);
+    aclError code = run_in_turn(runner, plan, buffers, stream, queued);
+    strict->set_own_work(false);
+    return code;
 }

@@ -8,6 +8,8 @@ cdef Simulator sim
 cdef void lock() noexcept nogil
 cdef void unlock() noexcept nogil
 
+cdef void *pointer_for(uint64_t address) noexcept nogil
+
 cdef Thread *this_thread() noexcept nogil
 cdef Core *enter_core() noexcept nogil
 cdef void leave_core(Core *core) noexcept nogil

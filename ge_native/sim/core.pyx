@@ -83,6 +83,11 @@ cdef void end_thread(void *data) noexcept nogil:
     sim_thread = NULL
 
 
+cdef void *pointer_for(uint64_t address) noexcept nogil:
+    """For a device address that has been read from memory. Null stays null."""
+    return <void *>(address + sim.address_offset) if address else NULL
+
+
 cdef Thread *this_thread() noexcept nogil:
     global sim_thread
     if not sim_thread:
@@ -105,6 +110,7 @@ cdef Core *new_core(Core *outer) noexcept nogil:
         free(core)
         return NULL
     core.launch.size = sizeof(geLaunchContext)
+    core.launch.address_offset = sim.address_offset
     core.launch.scratch_size = GE_SCRATCH_SIZE
     core.launch.error = core.failure.cause
     core.launch.error_size = GE_ERROR_TEXT_SIZE

@@ -13,7 +13,8 @@ from posix.stat cimport mkdir
 
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
-    blame, fail, last_code, lock, next_live, out_of_memory, require, this_thread, unlock,
+    blame, fail, last_code, lock, next_live, out_of_memory, pointer_for, require, this_thread,
+    unlock,
 )
 from ge_native.sim.memory cimport READ, card_of, check_device_range, move_bytes
 from ge_native.sim.port cimport store
@@ -129,7 +130,7 @@ cdef rtError_t add_dumps(const Plan *plan, Span task, Stream *stream, bint after
         dump.model_id = plan.model_id
         dump.task_id = number_in(task, TASK_ID)
         dump.after = after
-        dump.cell = <void *>number_in(tensor, TENSOR_CELL)
+        dump.cell = pointer_for(number_in(tensor, TENSOR_CELL))
         dump.size = number_in(tensor, OUTPUT_SIZE if after else INPUT_SIZE)
         name_file(dump, bytes_in(bytes_in(task, TASK_OP), OP_NAME), stream, port)
         dump.next = stream.dumps
@@ -224,6 +225,7 @@ cdef rtError_t write_dump(const Dump *dump) noexcept nogil:
         return last_code()
     if move_bytes(&address, dump.cell, sizeof(address)):
         return last_code()
+    address = pointer_for(<uint64_t>address)
     if check_device_range("the operand", address, dump.size, READ):
         return last_code()
     snprintf(path, PATH_SIZE, "%s/%lu/%s", dump.folder, dump.step, dump.name)

@@ -8,7 +8,7 @@ from posix.stdlib cimport posix_memalign
 from ge_native.driver cimport rtError_t
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
-    fail, last_code, lock, missing, out_of_memory, require, this_thread, unlock,
+    fail, last_code, lock, missing, out_of_memory, pointer_for, require, this_thread, unlock,
 )
 from ge_native.sim.memory cimport (
     READ, allocate, card_of, check_device_range, check_host_range, is_device_address,
@@ -42,14 +42,15 @@ cdef enum:
 
 cdef rtError_t check_sm_desc(const void *address) noexcept nogil:
     cdef rtSmDesc_t desc
+    cdef void *mirror
     cdef int index
     if check_host_range("sm_desc", address, sizeof(desc), READ):
         return last_code()
     memcpy(&desc, address, sizeof(desc))
     for index in range(8):
-        if desc.data[index].L2_mirror_addr:
-            if check_device_range("an L2 mirror", <void *>desc.data[index].L2_mirror_addr, 1, READ):
-                return last_code()
+        mirror = pointer_for(desc.data[index].L2_mirror_addr)
+        if mirror and check_device_range("an L2 mirror", mirror, 1, READ):
+            return last_code()
     return 0
 
 

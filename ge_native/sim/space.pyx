@@ -67,12 +67,16 @@ cdef inline uint64_t mapped_size(uint64_t room) noexcept nogil:
     return (room + page_size - 1) // page_size * page_size + page_size
 
 
+cdef void *map_pages(uint64_t size) noexcept nogil:
+    if sim.map_pages:
+        return sim.map_pages(size)
+    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+
+
 cdef uint64_t map_room(uint64_t room) noexcept nogil:
     cdef uint64_t size = mapped_size(room)
     cdef uint64_t slack = <uint64_t>HUGE_PAGE if room >= HUGE_PAGE else 0
-    cdef char *mapping = <char *>mmap(
-        NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0
-    )
+    cdef char *mapping = <char *>map_pages(size + slack)
     if mapping == MAP_FAILED:
         return 0
     cdef uint64_t lead = -<uint64_t>mapping % slack if slack else 0

@@ -451,6 +451,9 @@ cdef struct Cards:
 cdef struct Simulator:
     uint64_t options[OPTION_COUNT]
     const Cards *cards  # null until the CUDA driver is opened
+    # Strict mode turns the addresses in calls into pointers, but not those that lie in memory.
+    int64_t address_offset
+    void *(*map_pages)(size_t size) noexcept nogil  # in place of mmap, or null
     uint32_t memory_epoch  # atomic: changes when memory that a model may refer to goes away
     char padding[128]
     Device devices[DEVICE_SLOTS]

@@ -10,7 +10,7 @@ from ge_native.driver cimport (
 )
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
-    blame, explain, fail, find, lock, missing, release, sim, this_thread, unlock,
+    blame, explain, fail, find, lock, missing, pointer_for, release, sim, this_thread, unlock,
 )
 from ge_native.sim.memory cimport (
     ANY_KIND, BY_HOST, WRITE, check_device_range, check_host_range, discard_staged,
@@ -56,6 +56,8 @@ cdef void drop_task(Task *task) noexcept nogil:
 cdef geSuperKernelArgs super_kernel_args(const Launch *launch) noexcept nogil:
     cdef geSuperKernelArgs args = geSuperKernelArgs(0, 0, 0)
     memcpy(&args, launch.args, min(launch.args_size, sizeof(args)) // 8 * 8)
+    args.table = <uint64_t>pointer_for(args.table)
+    args.launches = <uint64_t>pointer_for(args.launches)
     return args
 
 
@@ -67,7 +69,8 @@ cdef Function *read_member(
     memcpy(&entry, <char *>args.table + index * sizeof(entry), sizeof(entry))
     if args.launches:
         memcpy(&own, <char *>args.launches + index * sizeof(own), sizeof(own))
-    launch.args = <void *>entry.args
+        own.sm_desc = <uint64_t>pointer_for(own.sm_desc)
+    launch.args = pointer_for(entry.args)
     launch.args_size = own.args_size
     launch.blocks = own.block_dim
     launch.sm_desc = <void *>own.sm_desc
@@ -210,6 +213,8 @@ cdef rtError_t copy_indirectly(const Transfer *cells, Core *core) noexcept nogil
     cdef Transfer transfer = cells[0]
     memcpy(&transfer.target, cells.target, sizeof(void *))
     memcpy(&transfer.source, cells.source, sizeof(void *))
+    transfer.target = pointer_for(<uint64_t>transfer.target)
+    transfer.source = pointer_for(<uint64_t>transfer.source)
     lock()
     cdef rtError_t code = check_transfer(&transfer, 0, BY_HOST)
     unlock()

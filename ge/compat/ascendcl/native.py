@@ -25,7 +25,6 @@ FORMATS = {**FORMAT_NUMBERS, "NC": 35, "NCL": 47}
 bridge = lib.bridge
 _KIND = tables.parse_device(os.environ.get("GE_DEVICE") or "cpu")[0]
 table = tables.driver_table(_KIND)
-is_strict = os.environ.get("GE_STRICT", "") not in ("", "0")
 _PAGE = 4096
 _EITHER_WAY = 4  # ACL_MEMCPY_DEFAULT
 

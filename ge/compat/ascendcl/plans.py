@@ -43,13 +43,12 @@ class Plan(DavinciModel):
             _live.add(self)
 
     def bind(self, shapes: Sequence[Dims]) -> None:
-        """Strict mode sees only copies, so under it every buffer is copied."""
         layout, indexes = self.layout, range(len(self._ports))
         self._set_shapes(list(shapes))
         self.binder.bind(False)  # which puts every input and output in its own place
         operands = [layout.boundary_place(index)[0] for index in indexes]
         places = list(map(layout.address, operands))
-        if self.driver.zero_copy and not native.is_strict:
+        if self.driver.zero_copy:
             self.binder.bind(True)
         self._bindings = ffi.new("geAclBinding[]", len(indexes))
         for index, operand in enumerate(operands):

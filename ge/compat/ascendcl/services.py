@@ -14,6 +14,7 @@ from ge.compat.ascendcl import models, native, plans
 from ge.compat.ascendcl.native import Code, address_of, bridge
 from ge.compat.ascendcl.shapes import ModelShapes
 from ge.errors import ArgumentError, GeError, ModelError, ShapeError, Status, UnsupportedError
+from ge.rt import tables
 from ge_native.acl_bridge import ffi, lib
 
 if TYPE_CHECKING:
@@ -168,5 +169,8 @@ def entry_point() -> int:
 
 
 bridge.driver = native.pointer(rt.address_of(native.table))
-bridge.strict = native.is_strict
+if tables.IS_STRICT:
+    from ge_native import strict
+
+    bridge.strict = native.pointer(strict.hooks())
 bridge.soc_name = _soc_name()[: len(bridge.soc_name) - 1]

@@ -1,0 +1,153 @@
+/* What the files of strict mode share. Addresses are the caller's, except where a name says
+ * "pointer". One mutex guards every record, and is taken before the simulator's. */
+#ifndef GE_STRICT_H
+#define GE_STRICT_H
+
+#include <stdint.h>
+
+#include "hooks.h"
+
+#pragma GCC visibility push(hidden)
+
+#define TRY(expression)                                                                           \
+    do {                                                                                          \
+        rtError_t code_ = (expression);                                                           \
+        if (code_) {                                                                              \
+            return code_;                                                                         \
+        }                                                                                         \
+    } while (0)
+
+/* ---- strict.c ---- */
+
+extern const geDriverTable *inner;
+extern const geStrictHooks strict_hooks;
+extern __thread bool is_own_work;
+
+void install(geDriverTable *table, const geDriverTable *simulator, rtError_t (*fail)(const char *));
+
+/* Holds the mutex until the end of the block. */
+#define LOCKED() __attribute__((cleanup(unlock_records))) bool locked_ = lock_records()
+bool lock_records(void);
+void unlock_records(bool *locked);
+
+/* The call that the program made, for a driver function of this name. */
+const char *call_name(const char *function);
+
+/* Both make the call fail. Only a mistake is reported as well. */
+rtError_t mistake(const char *format, ...) __attribute__((format(printf, 1, 2)));
+rtError_t refuse(const char *text);
+
+/* Like realloc, but what is new is zeroed. Checking cannot go on without it, so it never fails. */
+void *grow(void *memory, size_t old_size, size_t size);
+
+/* ---- views.c: the two views of the simulator's memory ---- */
+
+int64_t reserve_views(void);
+void *map_device_pages(size_t size);
+bool is_in_view(const void *address);
+void *address_for(const void *pointer);
+
+/* The pointer for an address of the simulator's memory or of a registered range. Else unchanged. */
+void *reveal(const void *address);
+
+size_t whole_pages(size_t size);
+bool share_pages(char *address, size_t size);
+void hide_pages(char *address, size_t size);
+
+/* ---- allocations.c ---- */
+
+typedef enum { DEVICE_MEMORY, PINNED_MEMORY, MANAGED_MEMORY } MemoryKind;
+
+typedef struct {
+    char *block, *block_end; /* the simulator's allocation, which may be larger */
+    char *start;
+    size_t size, stated_size;
+    MemoryKind kind;
+    uint64_t number;
+    const char *maker;
+    const char *freer; /* null while it lives */
+    bool has_stale_guard;
+} Allocation;
+
+typedef struct {
+    char text[200];
+} Phrase;
+
+Allocation *allocation_at(const void *address);
+Phrase describe(const void *address);
+void state_size(const void *address, size_t size);
+void install_allocations(geDriverTable *table, geDriverExtensions *ext);
+
+/* ---- accesses.c: what queued work uses, until the host has waited for it ---- */
+
+typedef struct {
+    uint64_t *ticks; /* by stream id */
+    size_t count;
+} Clock;
+
+typedef struct {
+    const char *start;
+    size_t size;
+    bool writes;
+    const char *call;
+    uint32_t stream;
+    uint64_t tick;
+} Access;
+
+const char *verb(const Access *access);
+bool conflicts(const Access *a, const Access *b);
+
+/* A queued access that conflicts with this one, and that `clock`, if any, has not passed. */
+const Access *find_conflict(const Access *access, const Clock *clock);
+void add_access(const Access *access);
+void retire_accesses(const Clock *clock);
+
+/* ---- order.c: what happens before what ---- */
+
+typedef struct Timeline Timeline;
+typedef struct Mark Mark;
+
+struct Timeline {
+    uint32_t id;
+    uint32_t flags;
+    int32_t device;
+    rtContext_t context;
+    bool is_bound;
+    Clock clock;
+    struct Step *first, *last; /* held back by a wait whose other side is still to come */
+};
+
+Timeline *timeline_with_id(uint32_t id);
+Timeline *next_timeline(const Timeline *previous);
+
+/* A mark stands for all that a stream had to do before it. Each result is a reference. */
+Mark *new_mark(bool ends_callback);
+Mark *keep_mark(Mark *mark);
+void drop_mark(Mark *mark);
+void reach_mark(Timeline *timeline, Mark *mark);
+void await_mark(Timeline *timeline, Mark *mark);
+void release_mark(Mark *mark);
+void learn_mark(Mark *mark);
+
+extern __thread unsigned callback_depth;
+
+/* A null timeline is the host. */
+rtError_t check_access(const Access *access, const Timeline *timeline);
+rtError_t check_free(const Allocation *allocation, const char *call);
+void queue_access(const Access *access, Timeline *timeline);
+
+/* ---- streams.c, copies.c, launches.c and faults.c ---- */
+
+/* Null where nothing is tracked: a model's stream, a bad handle, or a library's own work. */
+Timeline *tracked(rtStream_t stream);
+
+rtError_t declare(const void *address, size_t size, bool writes, rtStream_t *queue);
+
+void install_streams(geDriverTable *table);
+void install_copies(geDriverTable *table);
+void install_launches(geDriverTable *table);
+void install_fault_handler(void);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,61 @@
+"""GE's own use of the device is clean, and `rt*` callers are named by their own calls."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.rt.support import ROOT
+
+
+def python(*arguments, strict="1"):
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "GE_STRICT": strict}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=env, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("example", ["regression.py", "two_streams.py"])
+def test_an_example_raises_no_report(example):
+    done = python(f"examples/{example}")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_compiled_models_pass_their_tests():
+    files = "tests/graphs/test_control.py", "tests/collectives/test_alone.py"
+    done = python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_call_fails_with_its_report():
+    code = """if True:
+        import ge
+        device = ge.rt.open_driver()
+        a, b, stream = device.malloc(64), device.malloc(64), device.stream_create()
+        device.memcpy_async(a, 64, b, 64, ge.rt.RT_MEMCPY_DEVICE_TO_DEVICE, stream)
+        device.read(b, 64)
+        try:
+            device.read(a + 16, 8)
+        except ge.DeviceError as error:
+            print(error)"""
+    done = python("-c", code)
+    report = r"rtMemcpy reads offset 16 of allocation 1 \(64 .* rtMalloc\), but rtMemcpyAsync on"
+    assert re.search(report, done.stdout)
+    assert re.search(report, done.stderr)
+    assert done.returncode == 66
+
+
+def test_another_fault_is_left_to_the_program():
+    done = python(
+        "-X", "faulthandler", "-c", "import ctypes, ge; ge.rt.open_driver(); ctypes.string_at(8)"
+    )
+    assert "Segmentation fault" in done.stderr
+    assert "GE_STRICT" not in done.stderr
+
+
+def test_none_of_it_is_loaded_when_it_is_off():
+    code = """if True:
+        import sys, ge
+        print(ge.rt.open_driver().table.ext.address_offset, "ge_native.strict" in sys.modules)"""
+    assert python("-c", code, strict="0").stdout.split() == ["0", "False"]
