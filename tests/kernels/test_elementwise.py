@@ -124,7 +124,9 @@ def test_casts_between_float32_and_float16_are_exact():
     floats = apply(ElementOp.CAST, [halves], np.float32)
     np.testing.assert_array_equal(floats, halves.astype(np.float32))
     ties = np.append((floats[:-1] + floats[1:]) / 2, np.float32(65520))
-    x = np.concatenate([floats, ties, np.nextafter(ties, 0 * ties), np.nextafter(ties, 2 * ties), SWEEP])
+    x = np.concatenate(
+        [floats, ties, np.nextafter(ties, 0 * ties), np.nextafter(ties, 2 * ties), SWEEP]
+    )
     y, numbers = apply(ElementOp.CAST, [x], np.float16), ~np.isnan(x)
     np.testing.assert_array_equal(np.isnan(y), ~numbers)
     assert y[numbers].tobytes() == x[numbers].astype(np.float16).tobytes()
