@@ -48,7 +48,10 @@ class Bench:
     def __init__(self, cuda):
         self.cuda, self.card = cuda, open_card(0)
 
-    def check(self, op, *inputs, shift=0, fixed=False):
+    def check(self, op, *inputs, **options):
+        assert_matches(self.result(op, *inputs, **options), *run_reference(op, inputs), repr(op))
+
+    def result(self, op, *inputs, shift=0, fixed=False):
         """`shift` moves every operand that many elements off its alignment."""
         (wanted,) = run_reference(op, inputs)
         types = [x if x is None else TensorType(x.dtype, x.shape) for x in (wanted, *inputs)]
@@ -59,7 +62,7 @@ class Bench:
         def launch(call):
             plan.enqueue(call.stream, list(filter(None, call.addresses)), *call[2:])
 
-        assert_matches(self.run(launch, as_stored(op, inputs), wanted, shift), wanted, repr(op))
+        return self.run(launch, as_stored(op, inputs), wanted, shift)
 
     def run(self, launch, inputs, like, shift=0):
         """The result, if the launch has written nothing around it."""

@@ -11,6 +11,7 @@ from ge.ops import activations as act
 from ge.ops import elementwise as ew
 from ge.ops.base import _registry, run_reference
 from ge.ops.elementwise import FusedElementwise, Step
+from ge.ops.reductions import LogSoftmaxV2
 from ge.ops.structure import Const
 from tests.cuda.kernels.bench import as_stored, assert_matches, numbers
 from tests.cuda.kernels.cases import OTHERS, PRODUCTS, matmul
@@ -64,6 +65,12 @@ def test_every_formula(bench, dtype):
     for ops, chain in every_formula(np.dtype(dtype)):
         for number in range(len(ops)):
             bench.check(chain, x, y, np.array([number]))
+
+
+def test_log_softmax_keeps_a_tiny_loss(bench):
+    x = np.array([[0, -40, -41], [1, 1, 0]], np.float64)
+    found = bench.result(LogSoftmaxV2(), x)
+    np.testing.assert_allclose(found, LogSoftmaxV2().compute(x), rtol=1e-12)
 
 
 def test_logic(bench):
