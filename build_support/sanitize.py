@@ -18,6 +18,14 @@ COPIED = (
     *("LICENSE", "README.md", "pyproject.toml", "setup.py"),
     *("build_support", "docs", "examples", "ge", "ge_native", "include", "tests"),
 )
+# These start programs in environments of their own, where the sanitizer's library is missing.
+WITHOUT_PRELOAD = (
+    "loader/test_failures.py::test_failing_each_host_allocation",
+    "rt/test_abi.py::test_a_device_that_cannot_open",
+    "rt/test_abi.py::test_c_example_runs",
+    "rt/test_abi.py::test_the_library_finds_the_virtual_environment",
+    "rt/test_ascend.py::test_a_c_program_reaches",
+)
 
 
 class Sanitizer(NamedTuple):
@@ -31,8 +39,10 @@ SANITIZERS = {
         "-fsanitize=address,undefined -fno-sanitize-recover=all",
         "libasan.so",
         (
-            *("tests/compiler", "tests/fuzz", "tests/kernels", "tests/loader", "tests/model"),
-            *("tests/released", "tests/rt", "tests/vendor"),
+            *("tests/compiler/test_memory.py", "tests/compiler/test_streams.py", "tests/fuzz"),
+            *("tests/kernels", "tests/loader", "tests/model", "tests/released", "tests/rt"),
+            "tests/vendor",
+            *(f"--deselect=tests/{test}" for test in WITHOUT_PRELOAD),
             "--ignore=tests/kernels/test_portability.py",  # it builds and emulates its own
         ),
     ),
