@@ -49,7 +49,12 @@ SANITIZERS = {
     "thread": Sanitizer(
         "-fsanitize=thread",
         "libtsan.so",
-        ("tests/rt/test_scheduler.py", "tests/rt/test_simulator.py", "tests/loader/test_run.py"),
+        (
+            *("tests/rt/test_scheduler.py", "tests/rt/test_simulator.py"),
+            "tests/loader/test_run.py",
+            # It counts threads, and TSan starts one of its own.
+            "--deselect=tests/rt/test_scheduler.py::test_workers_start_late",
+        ),
     ),
 }
 OPTIONS = {
