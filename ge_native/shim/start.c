@@ -34,7 +34,10 @@ static const char bootstrap[] =
     "    else:\n"
     "        address = address_of(tables.default_table())\n"
     "except Exception as error:\n"
-    "    problem = f'{type(error).__name__}: {error}'.encode(errors='replace')\n";
+    "    problem = f'{type(error).__name__}: {error}'\n"
+    "    if isinstance(error, ImportError):\n"
+    "        problem += f', in {sys.executable}; use the Python in which GE is installed'\n"
+    "    problem = problem.encode(errors='replace')\n";
 
 const geDriverTable *ge_table;
 __thread char ge_start_error[1024];
@@ -69,6 +72,10 @@ static bool start_interpreter(void) {
     PyConfig config;
     py.PyPreConfig_InitIsolatedConfig(&early);
     early.utf8_mode = 1;
+    /* LeakSanitizer cannot follow pointers through Python's arenas, and would fail the program. */
+    if (dlsym(RTLD_DEFAULT, "__lsan_do_leak_check")) {
+        early.allocator = PYMEM_ALLOCATOR_MALLOC;
+    }
     PyStatus status = py.Py_PreInitialize(&early);
     py.PyConfig_InitIsolatedConfig(&config);
     if (!py.PyStatus_Exception(status)) {

@@ -133,6 +133,7 @@ def test_each_block_finds_its_input(convert):
         ("# \u8272\u57df { \u8f6c\u6362\n" + PLAIN).encode("gbk"),
         PLAIN.replace(" : ", "\uff1a\u00a0").encode(),
         b'aipp_op:{aipp_mode:"static",input_format:RGB888_U8;mean_chn_1:7.0,resize:false,};',
+        PLAIN.replace("}", "resize: false resize_output_w: 640 cpadding_value: 1.0 }").encode(),
         PLAIN.replace("}", "mean_chn_1: 9 cpadding_value: 0.0 crop: False }").encode(),
     ],
 )

@@ -97,3 +97,23 @@ def test_an_install_with_spaces_is_only_read(tmp_path):
     assert [Path(path).is_relative_to(packages) for path in (include, library)] == [True, True]
     assert codes == ["145000", "0"]  # its buffers are for a smaller model
     assert files() == before
+
+
+@needs_libpython
+def test_a_program_under_the_leak_sanitizer_ends_cleanly(toolkit, tmp_path):
+    source = tmp_path / "main.c"
+    build = f"{shlex.join(CC)} -fsanitize=address main.c -o main"
+    source.write_text("int main(void) { return 0; }")
+    if subprocess.run(f"{build} && ./main", shell=True, cwd=tmp_path, env=toolkit).returncode:
+        pytest.skip("AddressSanitizer does not work here")
+    source.write_text(
+        "#include <acl/acl.h>\nint main(void) { return aclInit(0) || aclFinalize(); }"
+    )
+    assert shell(f"{build} -lascendcl; ./main 2>&1", tmp_path, **toolkit) == ""
+
+
+def test_a_python_without_ge_is_named(toolkit):
+    code = "import ctypes; print(ctypes.CDLL('libascendcl.so').aclInit(None))"
+    said = shell(f"{shlex.join([sys.executable, '-S', '-c', code])} 2>&1", **toolkit)
+    assert f"in {sys.executable}; use the Python in which GE is installed" in said
+    assert said.endswith("507033\n")

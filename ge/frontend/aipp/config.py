@@ -36,6 +36,8 @@ _NUMBERS = [
     *(f"{name}_chn_{channel}" for name in ("mean", "min", "var_reci") for channel in range(4)),
 ]
 _FIELDS = [*_WORDS, *_SWITCHES, *_SIZES, *_NUMBERS]
+# Templates fill these in, though they only serve a feature that is refused, or a card's own layout.
+_IDLE = ("resize_output_w", "resize_output_h", "raw_rgbir_to_f16_n", "cpadding_value")
 
 
 @dataclass
@@ -119,7 +121,7 @@ def _store(config: AippConfig, name: str, text: str) -> None:
     elif name in _FIELDS:
         value = number = _number(name, text)
         first = config.values.setdefault(name, number)
-    elif re.fullmatch(r"false|0(\.0*)?", text, re.IGNORECASE):
+    elif name in _IDLE or re.fullmatch(r"false|0(\.0*)?", text, re.IGNORECASE):
         return  # a feature that GE lacks, such as resize, switched off
     else:
         close = get_close_matches(name, _FIELDS, 1, 0.8)

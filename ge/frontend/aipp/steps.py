@@ -11,7 +11,7 @@ from ge.frontend.aipp.config import MATRIX, PADDINGS, SOURCE_CHANNELS, AippConfi
 from ge.ir.dims import Dim, Shape
 from ge.ir.types import FLOAT32
 from ge.ops.checks import require_rank
-from ge.ops.compose.terms import Term, concat
+from ge.ops.compose.terms import Term
 
 _AXES = ((1, "h"), (2, "w"))
 
@@ -53,7 +53,7 @@ def preprocess(images: Term, config: AippConfig) -> Term:
 
 
 def _pixels(x: Term, config: AippConfig) -> Term:
-    """Bytes [N, H, W, C], after the swap of channels."""
+    """Values [N, H, W, C] from 0 to 255, after the swap of channels."""
     require_rank(x.value.type, 4, "images")
     if x.dtype != np.uint8:
         raise ShapeError(f"images must be uint8, not {x.dtype}")
@@ -76,6 +76,14 @@ def _from_nv12(x: Term, swaps: bool) -> Term:
     down, across = rows // 3, width // 2
     x.require_equal(rows, down * 3, "the rows of an NV12 image and a multiple of 3")
     x.require_equal(width, across * 2, "the width of an NV12 image and an even number")
-    chroma = x.slice(1, down * 2, down * 3).reshape(batch, down, 1, across, 1, 2)
-    chroma = (chroma.flip(5) if swaps else chroma).broadcast(batch, down, 2, across, 2, 2)
-    return concat([x.slice(1, 0, down * 2), chroma.reshape(batch, down * 2, width, 2)], 3)
+
+    def spread(start: Dim, count: int, places: list[list[int]]) -> Term:
+        """From pairs of bytes to pairs of pixels. A product is far faster at it than copies."""
+        pairs = x.slice(1, start, start + down * count).reshape(batch * down * count * across, 2)
+        pixels = pairs.cast(FLOAT32) @ Term(x.b, x.b.const(places, FLOAT32))
+        return pixels.reshape(batch, down, count, width * 3)
+
+    luma = spread(0, 2, [[1, 0, 0, 0, 0, 0], [0, 0, 0, 1, 0, 0]])
+    u, v = [0, 1, 0] * 2, [0, 0, 1] * 2
+    chroma = spread(down * 2, 1, [v, u] if swaps else [u, v])
+    return (luma + chroma).reshape(batch, down * 2, width, 3)

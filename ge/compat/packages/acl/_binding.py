@@ -107,7 +107,7 @@ def bind(
     def call(*values: Any) -> Any:
         if len(values) != len(inputs):
             raise TypeError(f"{name} takes {len(inputs)} arguments in Python, not {len(values)}")
-        if any(len(values[index]) != len(values[index - 1]) for index in seconds):
+        if seconds and any(len(values[index]) != len(values[index - 1]) for index in seconds):
             return INVALID_PARAM  # C would read past the end of the shorter list
         given, arguments, cells = iter(values), [], []
         for parameter in parameters:

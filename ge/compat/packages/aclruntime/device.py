@@ -47,6 +47,9 @@ def initialize(config_path: str | None) -> None:
 def current(device: int) -> Iterator[None]:
     """Work on a device from any thread. A context of the caller's own is current again after."""
     before, _ = acl.rt.get_context()
+    if before == _contexts.get(device):
+        yield
+        return
     if device not in _contexts:
         with _lock:
             if device not in _contexts:

@@ -30,7 +30,10 @@ _SWITCHES = {
     "dump": "write the tensors inside the model to OUTPUT/dump",
     "dump_npy": "dumps are always .npy files",
 }
-_WITHOUT_EFFECT = ("run_mode", "pipeline", "threads", "profiler_rename", "divide_input", "npu_id")
+_WITHOUT_EFFECT = (
+    *("run_mode", "pipeline", "threads", "infer_queue_count"),
+    *("profiler_rename", "divide_input", "npu_id"),
+)
 
 
 def _truth(text: str) -> bool:
