@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "runtime/rt_error_codes.h"
 #include "strict.h"
 
 static void *tree;
@@ -107,11 +108,12 @@ static rtError_t release(void *address, MemoryKind kind, const char *function) {
     LOCKED();
     Allocation *found = allocation_at(address);
     if (found && found->start == address && found->freer) {
-        return mistake("use after free: %s frees %s, which %s has freed already", call,
-                       describe(address).text, found->freer);
+        mistake("use after free: %s frees %s, which %s has freed already", call,
+                describe(address).text, found->freer);
+        return ACL_ERROR_RT_MEMORY_FREE;
     }
-    if (!found || found->start != address) {
-        return free_block(reveal(address), kind); /* which says what is wrong */
+    if (!found || found->start != address) { /* the simulator says what is wrong */
+        return free_block(reveal(address), kind);
     }
     TRY(check_free(found, call));
     TRY(free_block(reveal(found->block), kind));
@@ -148,7 +150,17 @@ static rtError_t free_managed(void *address) {
     return release(address, MANAGED_MEMORY, "rtMemFreeManaged");
 }
 
+bool runs_past(const Allocation *allocation, const void *address, size_t size) {
+    size_t offset = (const char *)address - allocation->start;
+    return offset > allocation->size || size > allocation->size - offset;
+}
+
 static rtError_t flush_cache(void *address, size_t size) {
+    LOCKED();
+    const Allocation *found = allocation_at(address);
+    if (found && found->kind != DEVICE_MEMORY && runs_past(found, address, size)) {
+        return refuse("the range runs past the end of its allocation");
+    }
     return inner->rtFlushCache(reveal(address), size);
 }
 

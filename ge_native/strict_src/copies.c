@@ -19,10 +19,9 @@ static rtError_t check_memory(const Access *access) {
         return mistake("use after free: %s %s %s, which %s has freed", access->call, verb(access),
                        describe(access->start).text, found->freer);
     }
-    size_t offset = found ? access->start - found->start : 0;
-    if (found && (offset > found->size || access->size > found->size - offset)) {
-        return mistake("out of range: %s %s %zu bytes, which run past the end of %s", access->call,
-                       verb(access), access->size, describe(access->start).text);
+    if (found && runs_past(found, access->start, access->size)) {
+        return mistake("out of range: %s %s %zu bytes at %s", access->call, verb(access),
+                       access->size, describe(access->start).text);
     }
     return RT_ERROR_NONE;
 }
@@ -81,6 +80,10 @@ static rtError_t note_queued(const Transfer *work, rtStream_t stream) {
 rtError_t declare(const void *address, size_t size, bool writes, rtStream_t *queue) {
     Transfer work = {{{address, size, writes, call_name("a call")}}};
     LOCKED();
+    if (size && !is_on_side(address, true)) {
+        return mistake("host memory as a buffer: %s %s %s, where it needs device memory",
+                       work.sides[0].call, verb(work.sides), describe(address).text);
+    }
     TRY(check(&work, queue));
     return queue ? note_queued(&work, *queue) : RT_ERROR_NONE;
 }

@@ -13,8 +13,8 @@ typedef struct geStrictHooks {
     void (*state_size)(const void *address, size_t size);
     /* The current call uses a buffer of the program's: at once, or on `*queue`. */
     rtError_t (*declare)(const void *address, size_t size, bool writes, rtStream_t *queue);
-    /* While this is set, the thread's calls neither count as accesses nor order anything. The
-     * program must not be excused by events that a card's library would not have used. */
+    /* While this is set, the thread's calls count neither as accesses nor as waits. The
+     * program must not be excused by waits that a card's library would not have made. */
     void (*set_own_work)(bool own);
 } geStrictHooks;
 

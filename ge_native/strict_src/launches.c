@@ -94,6 +94,10 @@ static rtError_t load_dump_plan(const void *plan, uint32_t size) {
     return inner->rtDatadumpInfoLoad(reveal(plan), size);
 }
 
+static rtError_t set_dump_buffer(rtModel_t model, void *buffer, uint32_t size, uint32_t flags) {
+    return inner->rtDumpAddrSet(model, reveal(buffer), size, flags);
+}
+
 void install_launches(geDriverTable *table) {
     table->rtKernelLaunch = kernel;
     table->rtKernelLaunchWithFlag = kernel_with_flag;
@@ -113,4 +117,5 @@ void install_launches(geDriverTable *table) {
     table->rtLabelListCpy = copy_labels;
     table->rtLabelSwitchByIndex = switch_by_index;
     table->rtDatadumpInfoLoad = load_dump_plan;
+    table->rtDumpAddrSet = set_dump_buffer;
 }

@@ -33,12 +33,16 @@ static void adopt(Timeline *timeline, uint32_t flags) {
     inner->rtGetDevice(&timeline->device);
 }
 
-Timeline *tracked(rtStream_t stream) {
-    Timeline *timeline = is_own_work ? NULL : timeline_of(stream);
+static Timeline *plain_timeline(rtStream_t stream) {
+    Timeline *timeline = timeline_of(stream);
     if (timeline && !stream) { /* a default stream comes to be without a call */
         adopt(timeline, RT_STREAM_DEFAULT);
     }
     return timeline && !timeline->is_bound ? timeline : NULL;
+}
+
+Timeline *tracked(rtStream_t stream) {
+    return is_own_work ? NULL : plain_timeline(stream);
 }
 
 /* ---- Streams ---- */
@@ -203,8 +207,9 @@ static rtError_t forget_signal(void *handle) {
     return RT_ERROR_NONE;
 }
 
+/* A library's own record counts, since the library waits for it before it frees its memory. */
 static rtError_t note_record(void *handle, rtStream_t stream, bool is_notify) {
-    Timeline *timeline = tracked(stream);
+    Timeline *timeline = plain_timeline(stream);
     if (timeline) {
         Signal *signal = signal_of(handle);
         signal->signals = is_notify ? signal->signals + !signal->next : !signal->consumed;
@@ -255,7 +260,7 @@ static rtError_t reset_event(rtEvent_t event, rtStream_t stream) {
 
 static Mark *latest_record(rtEvent_t event) {
     LOCKED();
-    Signal *signal = find_signal(event);
+    Signal *signal = is_own_work ? NULL : find_signal(event);
     return signal ? keep_mark(signal->latest) : NULL;
 }
 

@@ -74,6 +74,7 @@ typedef struct {
 } Phrase;
 
 Allocation *allocation_at(const void *address);
+bool runs_past(const Allocation *allocation, const void *address, size_t size);
 Phrase describe(const void *address);
 void state_size(const void *address, size_t size);
 void install_allocations(geDriverTable *table, geDriverExtensions *ext);

@@ -85,6 +85,7 @@ def in_loops_and_branches():
     before = op.HcomAllReduce(x, reduction="min", **WORLD)
     _, looped = op.While(0, x, cond=lambda i, _: op.Less(i, 3), body=body)
     after = op.HcomAllGather(x, rank_size=size, **WORLD)
+    ge.rt.open_driver().set_option("cores", 2)
     with ge.compile(ge.Graph([before, looped, after]), threads=2 - rank % 2) as model:
         for seed in range(4):
             ge.rt.open_driver().set_option("order_seed", seed * (rank + 1))
@@ -92,6 +93,7 @@ def in_loops_and_branches():
             assert found[0].tolist() == [1] * 3
             assert found[1].tolist() == [size**3 * (size + 1) / 2] * 3
             assert found[2].tolist() == np.repeat(np.arange(size) + 1, 3).tolist()
+    ge.rt.open_driver().set_option("order_seed", 0)
 
 
 def variables():
@@ -134,6 +136,25 @@ def everything(folder):
     in_loops_and_branches()
     variables()
     disagreements()
+    overlap(folder)
+
+
+def overlap(folder):
+    """Rank 1 joins the collective only once rank 0 has run the op behind it."""
+    sign = Path(folder, "rank 0 has computed")
+
+    def leave_sign(x):
+        if ge.collectives.rank() == 0:
+            sign.touch()
+        return x
+
+    ge.register_op("LeaveSign", leave_sign, infer=lambda x: (x.dtype, x.shape))
+    x = op.Data(shape=(1,), name="x")
+    graph = ge.Graph({"y": op.HcomAllReduce(x, reduction="sum", **WORLD), "z": op.LeaveSign(x)})
+    with ge.compile(graph) as model:
+        while ge.collectives.rank() == 1 and not sign.exists():
+            time.sleep(0.01)
+        assert model.run({"x": [1]})["y"] == [ge.collectives.size()]
 
 
 def beside_mpi4py():

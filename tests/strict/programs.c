@@ -113,6 +113,15 @@ static void small_buffer(void) {
     aclmdlExecute(model, dataset_of(x, X_SIZE), dataset_of(y, Y_SIZE / 2));
 }
 
+static void pinned_output(void) {
+    aclmdlExecute(model, dataset_of(x, X_SIZE), dataset_of(host, Y_SIZE));
+}
+
+static void blocking_run_races(void) {
+    aclrtMemsetAsync(x, X_SIZE, 0, X_SIZE, a);
+    aclmdlExecute(model, dataset_of(x, X_SIZE), dataset_of(y, Y_SIZE));
+}
+
 static void leaks(void) {
     void *memory;
     aclrtStream stream;
@@ -207,6 +216,7 @@ static const struct {
     PROGRAM(refills_early),    PROGRAM(races),
     PROGRAM(runs_race),        PROGRAM(records_too_soon),
     PROGRAM(uses_freed),       PROGRAM(small_buffer),
+    PROGRAM(pinned_output),    PROGRAM(blocking_run_races),
     PROGRAM(leaks),            PROGRAM(waits_in_every_way),
     PROGRAM(orders_by_event),  PROGRAM(waits_before_the_record),
     PROGRAM(shares_a_buffer),  PROGRAM(reuses_buffers_behind_callbacks),

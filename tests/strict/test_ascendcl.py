@@ -30,6 +30,8 @@ FAILS = {
     "records_too_soon": f"unordered access: {COPY} reads {Y}, {RUN} writes it",
     "uses_freed": "use after free: aclrtMemset writes .*4096 bytes.* which aclrtFree has freed",
     "small_buffer": 'aclmdlExecute.*"y" is too small: aclCreateDataBuffer.* 12 .* 24',
+    "pinned_output": f"host memory as a buffer: aclmdlExecute writes {HOST}",
+    "blocking_run_races": f"buffer in use: aclmdlExecute reads {X}, but aclrtMemsetAsync",
     "leaks": r"aclFinalize.* 2 leaks(?=[^$]*40 bytes at .* aclrtMalloc)(?=[^$]*aclrtCreateStream)",
 }
 CORRECT = (
