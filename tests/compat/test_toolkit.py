@@ -91,11 +91,11 @@ def test_an_install_with_spaces_is_only_read(tmp_path):
         realpath "$DDK_PATH/include" "$NPU_HOST_LIB/libascendcl.so"
         atc --framework=5 --soc_version=Ascend310 --output=digits --input_shape=images:1,1,8,8 \
             --model={shlex.quote(str(packages))}/ge/tools/demo_data/digits.onnx >/dev/null
-        {shlex.join([*CC, str(ROOT / "tests/compat/faults.c")])} -lascendcl -o faults
-        ./faults digits.om none"""
+        {shlex.join([*CC, str(ROOT / "tests/strict/programs.c")])} -lascendcl -o programs
+        ./programs digits.om small_buffer"""
     include, library, *codes = shell(script, packages, TMPDIR=scratch).splitlines()
     assert [Path(path).is_relative_to(packages) for path in (include, library)] == [True, True]
-    assert codes == ["145000", "0"]  # its buffers are for a smaller model
+    assert codes == ["145000"]
     assert files() == before
 
 

@@ -1,5 +1,5 @@
 /* Small AscendCL programs, faulty and correct, chosen by name: programs MODEL.om NAME.
- * Like many real ones, they look at no result. */
+ * Like many real ones, they act on no result. */
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -110,7 +110,7 @@ static void uses_freed(void) {
 }
 
 static void small_buffer(void) {
-    aclmdlExecute(model, dataset_of(x, X_SIZE), dataset_of(y, Y_SIZE / 2));
+    printf("%d\n", aclmdlExecute(model, dataset_of(x, X_SIZE), dataset_of(y, Y_SIZE / 2)));
 }
 
 static void pinned_output(void) {
