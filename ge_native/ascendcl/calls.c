@@ -114,8 +114,31 @@ aclError out_of_memory(void) {
     return fail(ACL_ERROR_BAD_ALLOC, "the host is out of memory");
 }
 
+/* A driver's remedies name its own calls, which an AscendCL program does not make. */
+static const char *in_own_terms(const char *text, char *result, size_t size) {
+    static const char *const names[][2] = {
+        {" rtSetDevice", " aclrtSetDevice"},
+        {" rtDeviceReset", " aclrtResetDevice"},
+        {" rtCtxSetCurrent", " aclrtSetCurrentContext"},
+        {" rtSubscribeReport", " aclrtSubscribeReport"},
+        {" rtProcessReport", " aclrtProcessReport"},
+    };
+    snprintf(result, size, "%s", text);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        size_t old = strlen(names[i][0]), own = strlen(names[i][1]);
+        char *place = strstr(result, names[i][0]);
+        if (place && strlen(result) - old + own < size) {
+            memmove(place + own, place + old, strlen(place + old) + 1);
+            memcpy(place, names[i][1], own);
+        }
+    }
+    return result;
+}
+
 aclError checked(rtError_t code) {
-    return code ? fail(code, "%s", driver->ext->geGetLastError()) : ACL_SUCCESS;
+    char text[sizeof message];
+    return code ? fail(code, "%s", in_own_terms(driver->ext->geGetLastError(), text, sizeof text))
+                : ACL_SUCCESS;
 }
 
 aclError awaited(rtError_t code) {

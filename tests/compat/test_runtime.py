@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -53,10 +54,18 @@ def test_the_device_looks_like_a_card(acl):
 
 
 def test_a_device_that_a_context_opened_may_be_reset(acl):
-    with fails_with(107002, "no rtSetDevice to undo"):
+    with fails_with(107002, "no aclrtSetDevice to undo"):
         acl.rtResetDevice(5)
     acl.rtDestroyContext(acl.get("rtCreateContext", "void *", after=[5]))
     assert acl.rtResetDevice(5) == 0
+
+
+def test_a_thread_without_a_context_is_told_what_to_call(acl):
+    with (
+        ThreadPoolExecutor(1) as pool,
+        fails_with(107002, "call aclrtSetDevice or aclrtSetCurrentContext"),
+    ):
+        pool.submit(acl.malloc, 8).result()
 
 
 def test_float16_conversions_match_numpy(acl):

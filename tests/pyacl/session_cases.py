@@ -99,7 +99,6 @@ def test_threads_share_a_session():
         ("batch", [counting(3, 1, 8, 8)], {"mode": "dymbatch"}, "is no gear"),
         ("ranges", [counting(1, 2)] * 2, {}, "use the mode dymshape"),
         ("ranges", [counting(5, 2)] * 2, {"mode": "dymshape"}, "cannot run the model"),
-        ("ranges", [counting(1, 2)] * 2, {"mode": "dymshape", "custom_sizes": 8}, "16"),
     ],
 )
 def test_mistakes_are_named(model, feeds, options, message):

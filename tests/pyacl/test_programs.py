@@ -1,6 +1,7 @@
 """The examples, and the cases that need the toolkit's packages."""
 
 import importlib.util
+import re
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,16 @@ def test_a_classifier_matches_compile(python, tmp_path, example, model):
 def test_the_single_op(python):
     done = python(EXAMPLES / "single_op.py", "op_models")
     assert (done.stdout, done.stderr) == ("[[8.0, 17.0], [26.0, 62.0]]\n", "")
+
+
+def test_custom_sizes_that_are_too_small_are_a_mistake(python):
+    code = """if True:
+        import numpy as np
+        from ais_bench.infer.interface import InferSession
+        InferSession(0, "ranges.om").infer([np.ones((1, 2), "f")] * 2, "dymshape", 8)"""
+    done = python("-c", code)
+    assert done.returncode != 0
+    assert re.search("InferenceError.*gave it 8 bytes, but the model needs 16", done.stderr, re.S)
 
 
 @pytest.mark.parametrize("cases", ["acl_cases", "session_cases", "command_cases"])
