@@ -37,6 +37,13 @@ def test_joined_convolutions_are_restored_apart():
     assert op_counts(restore_graph(model)) == {"FusedConv2D": 3}
 
 
+def test_an_expansion_that_may_skip_zeros_stays_apart():
+    b = GraphBuilder()
+    wide = b(FusedConv2D(), b(Relu(), b.input(1, 5, 5, 32)), b.weights(64, 32, 1, 1))
+    graph = b.finish(b(FusedConv2D(groups=64), wide, b.weights(64, 1, 3, 3)))
+    assert kernels(compile_and_check(graph, b.feeds()))[1:] == ["conv2d", "depthwise_conv2d"]
+
+
 def test_an_expansion_may_have_float16_weights():
     b = GraphBuilder()
     graph, feeds = inverted_residual(b), b.feeds(n=1, h=5, w=9)

@@ -5,6 +5,7 @@ The image between them is the largest in a mobile network. Joined, it never leav
 
 from __future__ import annotations
 
+from ge.engines.cpu.sparsity import may_skip_zeros
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops.expanded import ExpandedDepthwiseConv2D
@@ -38,6 +39,9 @@ def expand_in_cache(
     if expansion.const is None or expansion.shape[2:] != (1, 1) or expansion_residual:
         return None
     if (first.groups, first.strides, first.pads) != (1, (1, 1), (0, 0, 0, 0)):
+        return None
+    assert x is not None
+    if may_skip_zeros(x, expansion.const):  # that saves more, and needs larger blocks
         return None
     joined = ExpandedDepthwiseConv2D(
         expansion_activation=first.activation,
