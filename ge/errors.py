@@ -47,15 +47,20 @@ DAMAGE = (
 )
 
 
+def plain(name: object) -> str:
+    """A user's text with its control characters escaped."""
+    if (text := str(name)).isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def quote(name: object) -> str:
-    """A user's name, quoted for a message, with control characters escaped."""
-    if not (text := str(name)).isprintable():
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return f'"{text}"'
+    """A user's name, escaped and quoted for a message."""
+    return f'"{plain(name)}"'
 
 
 def describe_node(name: str, op_type: str) -> str:
-    return f"node {quote(name)} ({quote(op_type)[1:-1]})"
+    return f"node {quote(name)} ({plain(op_type)})"
 
 
 class GeError(Exception):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ge.compiler.schedule import Step
 from ge.ops.collectives import Hcom
+from ge.passes.rewrite import STREAM_LABEL
 
 _OWN_LANE, _WAITING_LANE = object(), object()
 
@@ -45,6 +46,6 @@ def set_apart(work: Sequence[Step], lanes: list[object]) -> list[object]:
             lanes[index] = _OWN_LANE
         elif needs[step.end] <= least:
             least = needs[step.end]
-        elif not step.node.attrs.get("_stream_label"):
+        elif not step.node.attrs.get(STREAM_LABEL):
             lanes[index] = _WAITING_LANE
     return lanes

@@ -22,7 +22,7 @@ from ge.engines.layouts import PLAIN, Layout
 from ge.ir.dims import Expr
 from ge.ir.graph import Node, Value
 from ge.ir.types import TensorType
-from ge.model.descs import Attrs, Edge, GraphDesc, OpDesc, TensorDesc
+from ge.model.descs import NO_STREAM, SOURCE_NAMES, Attrs, Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Size
 from ge.model.source_names import write_source_names
@@ -35,7 +35,6 @@ from ge.ops.structure import Data, NetOutput
 _ADDRESS_SIZE = 8
 _DOUBLE, _INT64 = struct.Struct("<d"), struct.Struct("<q")
 _AT_START = bytes(2)  # of args, as an args offset
-_NO_STREAM = -1
 VARIABLE_BASE = 1 << 62  # the logical address of the variables, above any feature map
 
 
@@ -104,14 +103,14 @@ class _Emitter:
     def _add(self, step: Step) -> OpDesc:
         node, choice = step.node, step.choice
         assert isinstance(node.op, Op)
-        op = OpDesc(node.name, node.op.type, 0, step.stream if step.is_placed else _NO_STREAM)
+        op = OpDesc(node.name, node.op.type, 0, step.stream if step.is_placed else NO_STREAM)
         if node.attrs:
             op.attrs = self._stored(node.attrs)
         if node.op not in self._attrs:
             self._attrs[node.op] = self._stored(node.op.to_stored())
         op.attrs |= self._attrs[node.op]
         if node.sources != (node.name,):
-            op.attrs["_datadump_original_op_names"] = list(node.sources)
+            op.attrs[SOURCE_NAMES] = list(node.sources)
         if isinstance(choice, Launch) and choice.operands:
             for operand in choice.operands:
                 given, layout = operand or (None, PLAIN)
@@ -176,7 +175,7 @@ class _Emitter:
     def _constant(self, value: Value, layout: Layout, block: Block) -> OpDesc:
         if (op := self._constants.get((value, layout))) is None:
             desc = self.weights.add(Operand(value, layout))
-            op = OpDesc(value.producer.name, "Const", 0, _NO_STREAM)
+            op = OpDesc(value.producer.name, "Const", 0, NO_STREAM)
             op.attrs["value"] = desc
             op.output_descs.append(desc)
             op.output_offsets.append(desc.data_offset)

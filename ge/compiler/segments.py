@@ -20,7 +20,7 @@ from ge.ir import dims
 from ge.ir.dims import Expr
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import TensorType
-from ge.model.descs import UNKNOWN_DIM, Edge, GraphDesc, OpDesc, TensorDesc
+from ge.model.descs import NO_STREAM, UNKNOWN_DIM, Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import HOST_PROGRAM, GeModel
 from ge.ops.base import Op
 from ge.ops.builder import Builder
@@ -31,7 +31,6 @@ from ge.ops.structure import Const, Data, DimValues, NetOutput
 from ge.passes.surgery import copy_nodes, is_literal, outer_values
 
 Compile = Callable[[ComputeGraph], GeModel]
-_NO_STREAM = -1
 
 
 def compile_in_segments(graph: ComputeGraph, compile_segment: Compile) -> GeModel:
@@ -235,7 +234,7 @@ class _Splitter:
             name = value.producer.name if isinstance(value.producer.op, Data) else value.name
             op.output_descs.append(self._program.describe(value.type, name))
             self._ports[value] = op, port
-        op.id, op.stream_id = next(self._program.ids), _NO_STREAM
+        op.id, op.stream_id = next(self._program.ids), NO_STREAM
         self._desc.ops.append(op)
 
     def _port(self, wanted: Value | str) -> tuple[OpDesc, int]:

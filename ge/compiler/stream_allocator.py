@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ge.errors import ModelError, Status, describe_node, quote
 from ge.model.descs import Edge, GraphDesc, OpDesc
+from ge.passes.rewrite import STREAM_LABEL
 from ge_native.ordering import Order
 
 _LIST = "active_stream_list"
 _GROUP = "_continuous_stream_label"
-_LABELLING = ("_stream_label", "_active_label_list", "subgraph_first_active")
+_LABELLING = (STREAM_LABEL, "_active_label_list", "subgraph_first_active")
 _SWITCHES = ("StreamSwitch", "StreamSwitchN")
 _TASKS_PER_OP = 3  # GraphEngine's estimate, which no op of ours exceeds
 
@@ -73,7 +74,7 @@ class StreamAllocator:
         ops = [op for op in self.ops if not op.attrs.keys().isdisjoint(_LABELLING)]
         streams: dict[str, set[int]] = defaultdict(set)
         for op in ops:
-            if op.stream_id >= 0 and (label := op.attrs.get("_stream_label")):
+            if op.stream_id >= 0 and (label := op.attrs.get(STREAM_LABEL)):
                 streams[label].add(op.stream_id)
         for op in ops:
             if labels := op.attrs.get("_active_label_list"):
@@ -142,7 +143,7 @@ class StreamAllocator:
         }
         for cut in cuts:
             start = starts.get(id(self._graph_of[cut.first.id]))
-            labelled = "_stream_label" in cut.first.attrs
+            labelled = STREAM_LABEL in cut.first.attrs
             if start and not labelled and listed.isdisjoint((cut.origin, cut.piece)):
                 start.attrs[_LIST] = sorted([*start.attrs.get(_LIST, ()), cut.piece])
                 self.specific_activated_streams.add(cut.piece)

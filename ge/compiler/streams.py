@@ -12,6 +12,7 @@ from ge.compiler.storage import Buffer, Place
 from ge.compiler.stream_allocator import stream_capacity
 from ge.engines.base import Engine, Launch
 from ge.ir.graph import Node
+from ge.passes.rewrite import STREAM_LABEL
 from ge_native.ordering import spread
 
 # The cost model, in nanoseconds.
@@ -109,7 +110,7 @@ class _Assigner:
 
     def _lanes(self, work: list[Step]) -> list[object]:
         """Steps with the same lane share a stream. Lane 0 is the block's own."""
-        labels: list[object] = [step.node.attrs.get("_stream_label") or 0 for step in work]
+        labels: list[object] = [step.node.attrs.get(STREAM_LABEL) or 0 for step in work]
         most, event_cost, hand_off, shares = self.engine.lanes
         lane_count, sharers = min(self.options.cores, most), self.options.cores if shares else 1
         if self.options.single_stream:

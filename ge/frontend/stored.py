@@ -16,7 +16,7 @@ from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import Alias, ComputeGraph, Node
 from ge.ir.types import Array, TensorType
-from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
+from ge.model.descs import SOURCE_NAMES, Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg, ShapeProgram
 from ge.model.source_names import RESHAPE, Move, read_source_names
@@ -26,6 +26,7 @@ from ge.ops.control import Owner
 from ge.ops.custom import LibraryKernel, stored_library_op
 from ge.ops.expanded import ExpandedDepthwiseConv2D
 from ge.ops.movement import Reshape, TransposeD
+from ge.passes.rewrite import STREAM_LABEL
 
 _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
     Opcode.ADD: operator.add,
@@ -120,9 +121,9 @@ class _Restorer:
         return self._placed(b, op, node)
 
     def _placed(self, b: Builder, op: OpDesc, node: Node) -> Node:
-        node.sources = tuple(op.attrs.get("_datadump_original_op_names", node.sources))
-        if "_stream_label" in op.attrs:
-            node.attrs["_stream_label"] = op.attrs["_stream_label"]
+        node.sources = tuple(op.attrs.get(SOURCE_NAMES, node.sources))
+        if STREAM_LABEL in op.attrs:
+            node.attrs[STREAM_LABEL] = op.attrs[STREAM_LABEL]
         for before in op.control_inputs:
             b.graph.add_control_edge(self.nodes[before], node)
         return node

@@ -17,7 +17,7 @@ from ge.dtypes import to_numpy
 from ge.errors import GeError, describe_node
 from ge.files import Path, file_name, write_atomically
 from ge.loader.memory import Operands
-from ge.model.descs import OpDesc
+from ge.model.descs import SOURCE_NAMES, OpDesc
 from ge.rt import Driver
 from ge_native.loader import callbacks
 from ge_native.loader.layout import Layout
@@ -77,7 +77,7 @@ class Dumper:
         driver.model_set_dump_handler(model, callbacks.DUMP_HANDLER, callbacks.token_for(self))
 
     def wants(self, op: OpDesc) -> bool:
-        sources = op.attrs.get("_datadump_original_op_names", ())
+        sources = op.attrs.get(SOURCE_NAMES, ())
         return self._dump.ops is None or not self._names.isdisjoint((op.name, *sources))
 
     def watch(self, stream_id: int, task_id: int, task: DumpedTask) -> None:

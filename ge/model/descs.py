@@ -32,6 +32,9 @@ _RESERVED_FORMAT = 40
 # The attribute of a descriptor from a vendor's file whose shape does not give its bytes.
 STORED_BYTES = "_stored_bytes"
 UNKNOWN_DIM = -1  # in a host program, which reads sizes from its arrays
+UNKNOWN_RANK = (-2,)  # a shape
+NO_STREAM = -1
+SOURCE_NAMES = "_datadump_original_op_names"  # an op attribute: the user's nodes that it computes
 
 
 @dataclass(slots=True)

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ge import limits
-from ge.errors import FileError, GeError, Status, UnsupportedError, quote
+from ge.errors import FileError, GeError, Status, UnsupportedError, plain, quote
 from ge.files import Path, file_name, map_file
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
@@ -138,7 +138,7 @@ def _parse_text(data: memoryview) -> Any:
         text_format.Parse(text, dump, allow_unknown_field=True)
     except text_format.ParseError as error:
         # The parser quotes the whole line, which may be the whole file.
-        problem = quote(str(error).rpartition("': ")[2][-200:])[1:-1]
+        problem = plain(str(error).rpartition("': ")[2][-200:])
         place = f"line {error.GetLine()}: " if error.GetLine() else ""
         raise _damaged(f"it is not a GraphEngine text dump: {place}{problem}") from None
     if dump.op:

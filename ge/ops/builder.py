@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -18,7 +18,8 @@ from ge.ir.types import INT64, Array, DType, TensorType
 from ge.ops.base import Op, key_of, run_reference
 from ge.ops.checks import Checks
 from ge.ops.control import Owner, has_effects
-from ge.ops.movement import Reshape, TransposeD
+from ge.ops.elementwise import Cast
+from ge.ops.movement import Reshape, StridedSliceD, TransposeD
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 
 NO_FOLDING = "no_need_constant_folding"  # a node attribute
@@ -111,6 +112,17 @@ class Builder:
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
         return x if list(perm) == list(range(x.rank)) else self(TransposeD(perm=tuple(perm)), x)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype == dtype else self(Cast(dst_type=from_numpy(dtype)), x)
+
+    def slice(self, x: Value, spans: Mapping[int, tuple[Dim, Dim, int]]) -> Value:
+        """Take range(begin, end, stride) of the given axes, and all of the others."""
+        if not spans:
+            return x
+        full = (spans.get(axis, (0, dim, 1)) for axis, dim in enumerate(x.shape))
+        begin, end, strides = zip(*full, strict=True)
+        return self(StridedSliceD(begin=begin, end=end, strides=strides), x)
 
     def fold(
         self, op: Op, inputs: Sequence[Value | None], types: Sequence[TensorType]

@@ -10,28 +10,28 @@ from typing import TYPE_CHECKING, Any
 
 import ge
 from ge.errors import ArgumentError, ModelError, ShapeError, UnsupportedError, quote
-from ge.tools import commands
+from ge.tools import options
 from ge.tools.shape_syntax import parse_shapes
 from ge.tools.text import typed
 
 if TYPE_CHECKING:
     from ge.model.ge_model import GeModel
     from ge.tools.array_files import Arrays
-    from ge.tools.commands import ModelPath, Subparsers
     from ge.tools.inspection.summary import Facts
+    from ge.tools.options import ModelPath, Subparsers
 
 DEPARTS = 1
 
 
 def add_inspect(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("inspect", help="show a model's ops, fusions, streams, memory")
-    commands.add_model(parser, "an .onnx, .air or .om file, or a text dump")
+    options.add_model(parser, "an .onnx, .air or .om file, or a text dump")
     parser.add_argument("--json", action="store_true", help="print everything, as JSON")
     parser.add_argument("--html", metavar="FILE", help="also write a page with charts")
     parser.add_argument("--all", action="store_true", help="do not shorten long lists")
     parser.add_argument("--tensors", action="store_true", help="list kept and removed tensors")
     parser.add_argument("--no-compile", action="store_true", help="only read a source")
-    commands.add_model_options(parser)
+    options.add_model_options(parser)
     parser.set_defaults(run=_inspect)
 
 
@@ -43,8 +43,8 @@ def _inspect(args: argparse.Namespace) -> None:
 
     _refuse_overwrites([args.html], [args.model])
     model: GeModel | None
-    if commands.is_compiled(args.model):
-        commands.refuse_compile_options(args, takes_shapes=True)
+    if options.is_compiled(args.model):
+        options.refuse_compile_options(args, takes_shapes=True)
         model = _stored(args)
         parts = sizing.sized_parts(model, parse_shapes(args.input_shapes))
         kind = "vendor om" if model.is_vendor else "om"
@@ -101,13 +101,13 @@ def _read_source(path: ModelPath) -> tuple[Facts, GeModel | None]:
 def _compiled(args: argparse.Namespace) -> GeModel:
     from ge.session.model import parts_of
 
-    with commands.compile_model(args) as model:
+    with options.compile_model(args) as model:
         return parts_of(model)[0].ge_model
 
 
 def add_profile(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("profile", help="time each op of a model")
-    commands.add_run_options(parser)
+    options.add_run_options(parser)
     parser.add_argument("--runs", type=int, default=10, metavar="N", help="default: 10")
     parser.add_argument("--all", action="store_true", help="list every op, not the slowest 20")
     parser.add_argument("--trace", metavar="F.json", help="write a Chrome trace, for Perfetto")
@@ -116,7 +116,7 @@ def add_profile(subparsers: Subparsers) -> None:
 
 
 def _profile(args: argparse.Namespace) -> None:
-    with commands.open_model(args, takes_shapes=not args.input) as model:
+    with options.open_model(args, takes_shapes=not args.input) as model:
         inputs = _inputs(args, model, written=[args.trace, args.csv])
         profile = ge.profile(model, inputs, runs=args.runs)
     if args.trace is not None:
@@ -128,10 +128,10 @@ def _profile(args: argparse.Namespace) -> None:
 
 def add_compare(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("compare", help="find the first tensor that goes wrong")
-    commands.add_run_options(parser)
+    options.add_run_options(parser)
     parser.add_argument(
         "--against",
-        type=commands.ModelPath,
+        type=options.ModelPath,
         metavar="FILE",
         help="a source, a .om file or an .npz of tensors (default: MODEL, unoptimised)",
     )
@@ -145,7 +145,7 @@ def add_compare(subparsers: Subparsers) -> None:
 
 def _compare(args: argparse.Namespace) -> int:
     with ExitStack() as models:
-        model = models.enter_context(commands.open_model(args, takes_shapes=not args.input))
+        model = models.enter_context(options.open_model(args, takes_shapes=not args.input))
         inputs = _inputs(args, model)
         reference = _reference(args, models)
         comparison = ge.compare(
@@ -166,10 +166,10 @@ def _reference(args: argparse.Namespace, models: ExitStack) -> Any:
         if is_variant:
             raise ArgumentError("saved tensors have no device, precision or weight type to choose")
         return read_npz(path)
-    is_compiled = commands.is_compiled(path)
+    is_compiled = options.is_compiled(path)
     if not (is_variant or (is_compiled and args.against)):
         return None if is_compiled else path.source
-    options: dict[str, Any] = vars(args) | {
+    settings: dict[str, Any] = vars(args) | {
         "model": path,
         "device": args.against_device or "cpu",
         "precision": args.against_precision or "fp32",
@@ -178,7 +178,7 @@ def _reference(args: argparse.Namespace, models: ExitStack) -> Any:
         "dump_graphs": None,
     }
     return models.enter_context(
-        commands.open_model(argparse.Namespace(**options), takes_shapes=True)
+        options.open_model(argparse.Namespace(**settings), takes_shapes=True)
     )
 
 
@@ -192,7 +192,7 @@ def _inputs(
     _refuse_overwrites(written, [args.model, *(file.path for file in files)])
     if files:
         return array_files.read_inputs(files, model.inputs)
-    shapes = parse_shapes(args.input_shapes) if commands.is_compiled(args.model) else {}
+    shapes = parse_shapes(args.input_shapes) if options.is_compiled(args.model) else {}
     inputs = sample_inputs(model, shapes)
     for name, array in inputs.items():
         print(f"random input {quote(name)} {typed(array.dtype, array.shape)}")
@@ -202,6 +202,6 @@ def _inputs(
 def _refuse_overwrites(written: Iterable[str | None], read: list[str]) -> None:
     paths = [*filter(None, written)]
     for path in paths:
-        commands.refuse_overwrite(path, read)
+        options.refuse_overwrite(path, read)
     if len({*map(os.path.abspath, paths)}) < len(paths):
         raise ArgumentError(f"two results would be written to {quote(paths[0])}")

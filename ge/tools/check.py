@@ -6,22 +6,22 @@ import argparse
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ge.errors import quote
-from ge.tools import commands
+from ge.errors import plain, quote
+from ge.tools import options
 from ge.tools.shape_syntax import parse_shapes
-from ge.tools.text import counted, plain
+from ge.tools.text import counted
 
 if TYPE_CHECKING:
     from ge.model.ge_model import GeModel
-    from ge.tools.commands import Subparsers
+    from ge.tools.options import Subparsers
 
 FOUND_FAULTS = 1
 
 
 def add_command(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser("check", help="look for races, deadlocks and bad addresses")
-    commands.add_model(parser, "a .om file, or a model to compile")
-    commands.add_input_shapes(
+    options.add_model(parser, "a .om file, or a model to compile")
+    options.add_input_shapes(
         parser, 'check at these shapes, as in "ids:1,128;mask:1,128" (default: at several)'
     )
     parser.set_defaults(run=_run)
@@ -31,7 +31,7 @@ def _run(args: argparse.Namespace) -> int:
     from ge.verifier import verify
 
     shapes = parse_shapes(args.input_shapes)
-    if commands.is_compiled(args.model):
+    if options.is_compiled(args.model):
         from ge.loader.host_program import read_host_program
         from ge.model import om
         from ge.session.arguments import as_path

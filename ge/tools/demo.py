@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import ge
 
 if TYPE_CHECKING:
-    from ge.tools.commands import Subparsers
+    from ge.tools.options import Subparsers
 
 DATA = Path(__file__).with_name("demo_data")
 _SHOWN = 6

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ge.tools.commands import Subparsers
+    from ge.tools.options import Subparsers
 
 
 def add_command(subparsers: Subparsers) -> None:

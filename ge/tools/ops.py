@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ge.model.descs import OpDesc
+from ge.model.descs import SOURCE_NAMES, OpDesc
 from ge.model.ge_model import GeModel
 from ge.model.tasks import KernelType, TaskDef, TaskType
 
@@ -55,7 +55,7 @@ def kernel_name(task: TaskDef, op: OpDesc | None) -> str:
 
 def sources_of(op: OpDesc) -> list[str]:
     """The nodes of the source that an op stands for."""
-    names = op.attrs.get("_datadump_original_op_names")
+    names = op.attrs.get(SOURCE_NAMES)
     return [*map(str, names)] if isinstance(names, list) and names else [op.name]
 
 

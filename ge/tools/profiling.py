@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ge.errors import ArgumentError
+from ge.errors import ArgumentError, plain
 from ge.files import Path, write_atomically
 from ge.loader.host_program import Action, Array, Segments
 from ge.model.descs import OpDesc
@@ -19,7 +19,7 @@ from ge.model.tasks import TaskType
 from ge.session.model import Model
 from ge.tools.ops import kernel_name, sources_of, task_name
 from ge.tools.probes import Arrays, Probe, ProbedModel, probed
-from ge.tools.text import counted, plain, table
+from ge.tools.text import counted, table
 from ge.tools.work import Work, work_of
 
 _HOST = -1  # in place of a part's index

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ge.errors import quote
+from ge.errors import plain
 
 _WIDEST_CELL = 72
-
-
-def plain(name: object) -> str:
-    """A name with its control characters escaped, and no quotes."""
-    return quote(name)[1:-1]
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,5 @@
 """Headless Chromium, driven over the DevTools protocol on a pair of pipes."""
 
-import base64
 import json
 import os
 import select
@@ -99,9 +98,6 @@ class Browser:
         for type in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=type, **place, button="left", clickCount=1)
         self.value(_NEXT_FRAME)
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def complaints(self):
         """Exceptions, blocked resources and dialogs since the page was opened."""

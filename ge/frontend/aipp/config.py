@@ -14,7 +14,7 @@ from difflib import get_close_matches
 
 from google.protobuf import text_format
 
-from ge.errors import GeError, ModelError, UnsupportedError, quote
+from ge.errors import GeError, ModelError, UnsupportedError, plain, quote
 from ge.files import Path, file_name, read_text
 
 # The bytes of a pixel in the stored image. NV12 has half as many rows again for its colours.
@@ -77,7 +77,7 @@ def read_configs(path: Path) -> list[AippConfig]:
     except text_format.ParseError as error:
         cause = re.sub(r"^\d+:\d+ : ", "", str(error))
         raise ModelError(
-            quote(cause[:200])[1:-1],
+            plain(cause[:200]),
             where=f"line {error.GetLine()} of {where}",
             remedy="write blocks such as aipp_op { aipp_mode: static input_format: RGB888_U8 }",
         ) from None

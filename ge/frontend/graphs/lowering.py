@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ge import limits
-from ge.dtypes import from_numpy
 from ge.errors import ArgumentError, GeError, ShapeError, Status, UnsupportedError
 from ge.frontend.graphs.attributes import as_array
 from ge.frontend.graphs.nodes import Node, Tensor
@@ -19,8 +18,6 @@ from ge.ir.types import Array, DType, TensorType
 from ge.ops.base import Op
 from ge.ops.builder import NO_FOLDING, Builder
 from ge.ops.checks import Checks
-from ge.ops.elementwise import Cast
-from ge.ops.movement import StridedSliceD
 from ge.ops.structure import Const, Identity
 
 # Marks a constant that was given as Python numbers beside a tensor whose dtype was not yet known.
@@ -48,19 +45,8 @@ class OpBuilder(Builder):
     ) -> list[Value] | None:
         return None if self.source.private.get(NO_FOLDING) else super().fold(op, inputs, types)
 
-    def cast(self, x: Value, dtype: DType) -> Value:
-        return x if x.dtype == dtype else self(Cast(dst_type=from_numpy(dtype)), x)
-
     def scalar(self, number: Any, like: Value) -> Value:
         return self.const(as_array(number, like.dtype))
-
-    def slice(self, x: Value, spans: Mapping[int, tuple[Dim, Dim, int]]) -> Value:
-        """Take range(begin, end, stride) of the given axes, and all of the others."""
-        if not spans:
-            return x
-        full = (spans.get(axis, (0, dim, 1)) for axis, dim in enumerate(x.shape))
-        begin, end, strides = zip(*full, strict=True)
-        return self(StridedSliceD(begin=begin, end=end, strides=strides), x)
 
     def along(self, vector: Value, axis: int, x: Value) -> Value:
         """One element, or one for each position on an axis of x, shaped to broadcast so."""

@@ -16,18 +16,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ge import limits
-from ge.dtypes import from_numpy
 from ge.errors import ModelError, UnsupportedError
 from ge.frontend.onnx.ratios import Ratios
 from ge.ir.dims import Dim, Expr, symbols_in
 from ge.ir.graph import ComputeGraph, Value
-from ge.ir.types import DType, TensorType
+from ge.ir.types import TensorType
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks
 from ge.ops.compose.terms import Term
-from ge.ops.elementwise import Cast
-from ge.ops.movement import StridedSliceD
 from ge.ops.sequences import SequenceConstruct, is_sequence
 from ge.ops.structure import Data, DimValues
 
@@ -183,19 +180,8 @@ class OnnxBuilder(Builder):
             seen.update(sources)
         return names
 
-    def cast(self, x: Value, dtype: DType) -> Value:
-        return x if x.dtype == dtype else self(Cast(dst_type=from_numpy(dtype)), x)
-
     def scalar(self, number: Any, like: Value) -> Value:
         return Term(self, like).like(number).value
-
-    def slice(self, x: Value, spans: dict[int, tuple[Dim, Dim, int]]) -> Value:
-        """Take range(begin, end, stride) of the given axes, and all of the others."""
-        if not spans:
-            return x
-        full = (spans.get(axis, (0, dim, 1)) for axis, dim in enumerate(x.shape))
-        begin, end, strides = zip(*full, strict=True)
-        return self(StridedSliceD(begin=begin, end=end, strides=strides), x)
 
 
 def listed_items(sequence: Value) -> list[Value] | None:

@@ -50,7 +50,6 @@ class LocalFunctions:
 
 
 @lru_cache(maxsize=1024)
-@lru_cache(maxsize=1024)
 def find_schema(op_type: str, opset: int, domain: str = "") -> Schema | None:
     try:
         return onnx.defs.get_schema(op_type, opset, domain)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from ge.ir.dims import Dim
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, FLOAT64, INT64, Array
 from ge.ops.checks import normalize_axes, normalize_axis
+from ge.ops.compose import reshaping
 from ge.ops.compose.terms import Term, positions
 from ge.ops.elementwise import Ceil, Div, Sign
 from ge.ops.host import Require
@@ -111,9 +111,7 @@ def identity(b: OnnxBuilder, x: Value) -> Value:
 
 @converts("Flatten")
 def flatten(b: OnnxBuilder, x: Value, *, axis: int = 1) -> Value:
-    if axis != x.rank:
-        axis = normalize_axis(axis, x.rank)
-    return b.reshape(x, (dims.product(x.shape[:axis]), dims.product(x.shape[axis:])))
+    return reshaping.flatten(b, x, axis)
 
 
 @converts("Squeeze")
@@ -125,24 +123,14 @@ def squeeze(b: OnnxBuilder, x: Value, which: Value | None = None, *, axes: IntLi
                 distance = dims.maximum(dim - 1, 1 - dim)
                 b.checks.at_least(distance, 1, f"the distance of the unlisted axis {axis} from 1")
         return b.reshape(x, [dim for dim in x.shape if dim != 1])
-    dropped = normalize_axes(known_ints(which or axes, "the axes"), x.rank)
-    for axis in dropped:
-        b.checks.equal(x.shape[axis], 1, f"the squeezed axis {axis} and 1")
-    return b.reshape(x, [dim for axis, dim in enumerate(x.shape) if axis not in dropped])
+    return reshaping.squeeze(b, b.checks, x, known_ints(which or axes, "the axes"))
 
 
 @converts("Unsqueeze")
 def unsqueeze(
     b: OnnxBuilder, x: Value, which: Value | None = None, *, axes: IntList = None
 ) -> Value:
-    listed = known_ints(which or axes, "the axes")
-    added = normalize_axes(listed, x.rank + len(listed))
-    if len(added) != len(listed):
-        raise ShapeError(f"the axes {listed} repeat")
-    shape = list(x.shape)
-    for axis in added:
-        shape.insert(axis, 1)
-    return b.reshape(x, shape)
+    return reshaping.unsqueeze(b, x, known_ints(which or axes, "the axes"))
 
 
 @converts("Transpose")
@@ -158,10 +146,7 @@ def expand(b: OnnxBuilder, x: Value, shape: Value) -> Value:
 
 @converts("Tile")
 def tile(b: OnnxBuilder, x: Value, repeats: Value) -> Value:
-    pairs = list(zip(run_time.sizes(b, repeats, "the repeats"), x.shape, strict=True))
-    spread = b.reshape(x, [dim for _, size in pairs for dim in (1, size)])
-    copies = b(BroadcastToD(shape=tuple(dim for pair in pairs for dim in pair)), spread)
-    return b.reshape(copies, [count * size for count, size in pairs])
+    return reshaping.tile(b, x, run_time.sizes(b, repeats, "the repeats"), x.shape)
 
 
 @converts("Concat")
@@ -190,11 +175,7 @@ def split(
         lengths = [share] * (count - 1) + [total - share * (count - 1)]
     if len(lengths) != count:
         raise ShapeError(f"it has {count} outputs but {len(lengths)} sizes")
-    for length in lengths:
-        b.checks.at_least(length, 0, "the size of a part")
-    ends = list(accumulate(lengths))
-    b.checks.equal(ends[-1], total, "the sum of the parts and the split axis")
-    return [b.slice(x, {axis: (end - n, end, 1)}) for n, end in zip(lengths, ends, strict=True)]
+    return reshaping.split(b, b.checks, x, axis, lengths)
 
 
 def _clamped_index(index: Dim, size: Dim, low: int, high: Dim) -> Dim:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import onnx
 from onnx import AttributeProto
 
-from ge.errors import GeError, ModelError, ShapeError, UnsupportedError, describe_node, quote
+from ge.errors import GeError, ModelError, ShapeError, UnsupportedError, describe_node, plain, quote
 from ge.frontend.onnx import functions, inputs, nodes, reader
 from ge.frontend.onnx.converter import (
     CONVERTERS,
@@ -278,7 +278,7 @@ class Scope:
             try:
                 onnx.checker.check_node(node, self._checker)
             except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
-                raise ModelError(quote(str(error).splitlines()[0])[1:-1]) from None
+                raise ModelError(plain(str(error).splitlines()[0])) from None
         for attr in node.attribute[:]:
             if attr.name in _FLAGS and attr.i not in (0, 1):
                 raise ModelError(f"the attribute {attr.name} is {attr.i}, but must be 0 or 1")

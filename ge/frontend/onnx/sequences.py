@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import accumulate
 
 from ge.errors import ShapeError, UnsupportedError
 from ge.frontend.onnx import run_time
@@ -20,6 +19,7 @@ from ge.ir.graph import Value
 from ge.ir.types import INT64, DType, TensorType
 from ge.ops import sequences as ops
 from ge.ops.checks import normalize_axis
+from ge.ops.compose import reshaping
 from ge.ops.compose.terms import Term, concat, stack
 from ge.ops.host import HostOp
 from ge.ops.movement import BroadcastToD
@@ -137,11 +137,7 @@ def split_to_sequence(
     if (lengths := _part_lengths(b, total, split)) is None:
         type = holding(x.type.with_shape((*before, *[_common_length(split)] * keep, *after)))
         return add(b, ops.SplitToSequence(axis=axis, keepdims=keep), [x, split], type)
-    for n in lengths:
-        b.checks.at_least(n, 0, "the size of a part")
-    b.checks.equal(sum(lengths), total, "the sum of the parts and the split axis")
-    spans = zip(lengths, accumulate(lengths), strict=True)
-    parts = [b.slice(x, {axis: (end - n, end, 1)}) for n, end in spans]
+    parts = reshaping.split(b, b.checks, x, axis, lengths)
     return listing(b, parts if keep else [b.reshape(y, before + after) for y in parts], x.dtype)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ge.dtypes import DataType, from_numpy
+from ge.dtypes import DataType
 from ge.errors import UnsupportedError
 from ge.ir.dims import Dim, Expr, Shape
 from ge.ir.graph import Value
@@ -18,7 +18,7 @@ from ge.ops import elementwise as ew
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks, normalize_axes, normalize_axis
-from ge.ops.movement import BroadcastToD, ConcatD, GatherV2D, PadV3D, RangeD, StridedSliceD
+from ge.ops.movement import BroadcastToD, ConcatD, GatherV2D, PadV3D, RangeD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceMinD, ReduceSumD, Reduction
 
@@ -126,7 +126,7 @@ class Term:
         return self.maximum(low).minimum(high)
 
     def cast(self, dtype: DType) -> Term:
-        return self if self.dtype == dtype else self.apply(ew.Cast(dst_type=from_numpy(dtype)))
+        return Term(self.b, self.b.cast(self.value, dtype))
 
     def widened(self) -> Term:
         """As float32, unless it is float64: the type in which a composite computes."""
@@ -212,12 +212,9 @@ class Term:
 
     def slice(self, axis: int, begin: Dim, end: Dim, step: int = 1) -> Term:
         """range(begin, end, step) of one axis. Nothing wraps, and nothing is clamped."""
-        spans: list[tuple[Dim, Dim, int]] = [(0, dim, 1) for dim in self.shape]
-        if spans[axis] == (begin, end, step):
+        if (begin, end, step) == (0, self.shape[axis], 1):
             return self
-        spans[axis] = begin, end, step
-        begins, ends, steps = zip(*spans, strict=True)
-        return self.apply(StridedSliceD(begin=begins, end=ends, strides=steps))
+        return Term(self.b, self.b.slice(self.value, {axis % self.rank: (begin, end, step)}))
 
     def at(self, axis: int, index: int) -> Term:
         """One position of an axis, which is dropped."""

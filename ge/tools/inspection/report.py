@@ -5,9 +5,9 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ge.errors import describe_node, quote
+from ge.errors import describe_node, plain, quote
 from ge.tools.inspection.summary import Facts
-from ge.tools.text import counted, plain, typed
+from ge.tools.text import counted, typed
 
 _MARGIN, _WIDTH = 9, 100
 _LISTED = 12  # entries of a list, unless all are asked for

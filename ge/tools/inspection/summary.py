@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ge.dtypes import DataType, to_numpy
-from ge.model.descs import UNKNOWN_DIM, OpDesc, TensorDesc
+from ge.model.descs import UNKNOWN_DIM, UNKNOWN_RANK, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg
 from ge.tools.inspection.sizing import Sized
@@ -15,8 +15,6 @@ from ge.tools.ops import AI_CPU, all_ops, fusions, kernel_name, op_index, source
 from ge.tools.tensors import kept_tensors, removed_tensors
 
 Facts = dict[str, Any]
-
-_UNKNOWN_RANK = [-2]
 
 
 def tally(names: Iterable[str]) -> dict[str, int]:
@@ -49,7 +47,7 @@ def graph_facts(model: GeModel) -> Facts:
             for dim in desc.shape
         ]
         types = {"dtype": dtype_name(desc.dtype), "data_type": _type_name(desc.dtype)}
-        known = None if shape == _UNKNOWN_RANK else shape
+        known = None if tuple(shape) == UNKNOWN_RANK else shape
         return {"name": name, **types, "shape": known, "format": desc.format}
 
     return {

@@ -8,24 +8,18 @@ from typing import Any, NamedTuple
 
 from ge.dtypes import DataType
 from ge.errors import FileError, ModelError, Status, UnsupportedError, describe_node, quote
-from ge.frontend.graphs.air.writer import (
-    DECLARING_TYPES,
-    DIM_NAMES,
-    PARENT_INDEX,
-    UNKNOWN_RANK,
-    is_inside,
-)
+from ge.frontend.graphs.air.writer import DECLARING_TYPES, DIM_NAMES, PARENT_INDEX, is_inside
 from ge.frontend.graphs.construct import CARRIED, make_node
 from ge.frontend.graphs.graph import Graph
 from ge.frontend.graphs.nodes import CONSTANT_TYPES, INPUT_TYPES, Node, Tensor
 from ge.frontend.graphs.schema import Schema, find_schema
 from ge.frontend.graphs.subgraphs import Returned, subgraph_keywords
-from ge.model.descs import TensorDesc
+from ge.model.descs import UNKNOWN_RANK, TensorDesc
 from ge.model.om.foreign import LIST_FIELDS, filled_field
+from ge.model.om.model_def import CONTROL_PORT
 from ge.model.om.values import OWN, read_attrs, read_desc, read_text
 from ge.ops.formats import PLAIN_FORMATS
 
-_CONTROL_PORT = -1
 _BOOKKEEPING = ("_input_name", "_output_name", "_opt_input", "_ir_", PARENT_INDEX)
 _SIMPLE_FIELDS = ("s", "i", "f", "b", "bt")
 
@@ -174,8 +168,8 @@ def _source(text: str) -> _Source:
 def _edges(op: Any) -> tuple[list[_Source | None], list[str]]:
     """The data inputs, and the names of the control inputs."""
     sources = [_source(text) if text else None for text in op.input]
-    before = [source.name for source in sources if source and source.port == _CONTROL_PORT]
-    return [source for source in sources if not source or source.port != _CONTROL_PORT], before
+    before = [source.name for source in sources if source and source.port == CONTROL_PORT]
+    return [source for source in sources if not source or source.port != CONTROL_PORT], before
 
 
 def _is_back_edge(op: Any, producer: Any) -> bool:

@@ -15,9 +15,8 @@ from ge.frontend.graphs.nodes import CONSTANT_TYPES, INPUT_TYPES, Body, Node, Te
 from ge.frontend.graphs.ops.structure import map_raw_file
 from ge.frontend.graphs.ops.windows import default_filter_format
 from ge.frontend.graphs.schema import Port
-from ge.model.descs import Edge, GraphDesc, OpDesc, TensorDesc
+from ge.model.descs import UNKNOWN_RANK, Edge, GraphDesc, OpDesc, TensorDesc
 
-UNKNOWN_RANK = (-2,)
 DIM_NAMES = "_dim_names"  # of an input's descriptor
 PARENT_INDEX = "_parent_node_index"
 DESCRIBED = ("shape", "dtype", "format")  # attributes of ours that GE keeps in a descriptor

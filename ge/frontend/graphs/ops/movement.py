@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 from ge.dtypes import DataType, to_numpy
 from ge.errors import ShapeError
@@ -21,7 +20,8 @@ from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import Value
 from ge.ops.base import Ints
-from ge.ops.checks import normalize_axes, normalize_axis
+from ge.ops.checks import normalize_axis
+from ge.ops.compose import reshaping
 from ge.ops.movement import BroadcastToD, ConcatD, PadV3D
 
 
@@ -49,8 +49,7 @@ def reshape(b: OpBuilder, x: Value, shape: Value, *, axis: int = 0, num_axes: in
 
 @defines("Flatten")
 def flatten(b: OpBuilder, x: Value, *, axis: int = 1) -> Value:
-    axis = axis if axis == x.rank else normalize_axis(axis, x.rank)
-    return b.reshape(x, (dims.product(x.shape[:axis]), dims.product(x.shape[axis:])))
+    return reshaping.flatten(b, x, axis)
 
 
 @defines("FlattenV2")
@@ -67,21 +66,12 @@ def squeeze(b: OpBuilder, x: Value, *, axis: Ints = ()) -> Value:
     if not axis:
         kept = (static(dim, "a dim that may or may not be 1") for dim in x.shape)
         return b.reshape(x, [dim for dim in kept if dim != 1])
-    dropped = normalize_axes(axis, x.rank)
-    for index in dropped:
-        b.checks.equal(x.shape[index], 1, f"the squeezed axis {index} and 1")
-    return b.reshape(x, [dim for index, dim in enumerate(x.shape) if index not in dropped])
+    return reshaping.squeeze(b, b.checks, x, axis)
 
 
 @defines("Unsqueeze")
 def unsqueeze(b: OpBuilder, x: Value, *, axes: Ints = ()) -> Value:
-    added = normalize_axes(axes, x.rank + len(axes))
-    if len(added) != len(axes):
-        raise ShapeError(f"the axes {list(axes)} repeat")
-    shape = list(x.shape)
-    for axis in added:
-        shape.insert(axis, 1)
-    return b.reshape(x, shape)
+    return reshaping.unsqueeze(b, x, axes)
 
 
 @defines("ExpandDims", "x #axis")
@@ -130,11 +120,7 @@ def _split(b: OpBuilder, x: Value, axis: int, sizes: Sequence[Dim], count: int) 
     if len(sizes) != count:
         raise ShapeError(f"num_split is {count}, but it has {len(sizes)} sizes")
     sizes = _fill_in(sizes, x.shape[axis] - sum(size for size in sizes if size != -1))
-    for size in sizes:
-        b.checks.at_least(size, 0, "the size of a part")
-    ends = list(accumulate(sizes))
-    b.checks.equal(ends[-1], x.shape[axis], f"the sum of the parts and axis {axis}")
-    return [b.slice(x, {axis: (end - n, end, 1)}) for n, end in zip(sizes, ends, strict=True)]
+    return reshaping.split(b, b.checks, x, axis, sizes)
 
 
 @defines("SplitD", "x", "y*")
@@ -175,10 +161,7 @@ def tile(b: OpBuilder, x: Value, multiples: Value) -> Value:
     counts = known_dims(multiples, "multiples")
     if len(counts) < x.rank:
         raise ShapeError(f"it has {len(counts)} multiples for {x.type}")
-    pairs = list(zip(counts, (*[1] * (len(counts) - x.rank), *x.shape), strict=True))
-    spread = b.reshape(x, [dim for _, size in pairs for dim in (1, size)])
-    copies = b(BroadcastToD(shape=tuple(dim for pair in pairs for dim in pair)), spread)
-    return b.reshape(copies, [count * size for count, size in pairs])
+    return reshaping.tile(b, x, counts, (*[1] * (len(counts) - x.rank), *x.shape))
 
 
 def _paddings(paddings: Value, x: Value) -> list[Dim]:
