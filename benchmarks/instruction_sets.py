@@ -8,17 +8,16 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from benchmarks.compare.report import hardware
-from ge.dtypes import from_numpy
 from ge.engines.cpu.selection import WINOGRAD_MAX_STORED
 from ge_native import kernels
 from ge_native.kernels import Activation
-from tests.kernels.harness import encode
+from tests.kernels.harness import launch
 
 ROUNDS, ROUND_SECONDS = 12, 0.004
 RELU = 1, 0, Activation.CLIP, 0.0, math.inf
@@ -77,11 +76,12 @@ def expansion(size: int, channels: int, wide: int, stride: int) -> Layer:
     return Layer(title, "expanded_depthwise_conv2d", shapes, params, products)
 
 
-def attention(length: int, depth: int, heads: int = 12) -> Layer:
+def attention(queries: int, keys: int, depth: int, heads: int = 12) -> Layer:
     width = heads * depth
-    params = 1, heads, heads, length, length, depth, depth, 0.125, 0, 0, *[0, 0, depth, width] * 4
-    title = f"attention {heads}x{length}x{depth}"
-    return Layer(title, "attention", [(length, width)] * 4, params, 2 * length * length * width)
+    params = 1, heads, heads, queries, keys, depth, depth, 0.125, 0, 0, *[0, 0, depth, width] * 4
+    shapes = (queries, width), (keys, width), (keys, width), (queries, width)
+    title = f"attention {queries}x{keys}x{depth}, {heads} heads"
+    return Layer(title, "attention", shapes, params, 2 * queries * keys * width)
 
 
 def pool(mode: int, size: int, channels: int, stride: int) -> Layer:
@@ -116,17 +116,18 @@ def layers() -> Iterator[Layer]:
     ):
         yield convolution("depthwise_conv2d", size, channels, channels, *window)
     yield from (expansion(112, 16, 96, 2), expansion(56, 24, 144, 1), expansion(14, 96, 576, 1))
-    yield from (attention(128, 32), attention(197, 64), pool(0, 112, 64, 2), pool(1, 35, 256, 1))
+    yield from (attention(128, 128, 32), attention(197, 197, 64))
+    yield from (pool(0, 112, 64, 2), pool(1, 35, 256, 1))
     yield Layer("softmax 16x16", "softmax", [(16, 16)] * 2, (1, 2, 0))
     shapes = (128, 384), (384,), (384,), (128, 384)
     yield Layer("layer norm 128x384", "layer_norm", shapes, (1, 1, 1, 1e-5, 0))
 
 
-def aligned_normal(shape: Shape) -> NDArray[np.float32]:
+def aligned_normal(shape: Shape, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Random values on a cache line's boundary, as the arena and the weights are."""
     size = math.prod(shape)
-    memory = np.random.default_rng(0).standard_normal(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+    memory = np.random.default_rng(0).standard_normal(size + 32, np.float32).astype(dtype)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(shape)
 
 
 def operands(layer: Layer) -> list[NDArray[np.float32]]:
@@ -135,14 +136,9 @@ def operands(layer: Layer) -> list[NDArray[np.float32]]:
     return [x, *others]
 
 
-def bind(layer: Layer) -> kernels.Launch:
-    *inputs, y = ((from_numpy(x.dtype), x) for x in operands(layer))
-    return kernels.Launch(layer.kernel, inputs, [y], encode(layer.params))
-
-
-def seconds(launch: kernels.Launch, repeat: int) -> float:
+def seconds(bound: kernels.Launch, repeat: int) -> float:
     start = time.thread_time()
-    launch.run(repeat)
+    bound.run(repeat)
     return (time.thread_time() - start) / repeat
 
 
@@ -151,11 +147,12 @@ def main() -> None:
     print(f"{hardware()}. Microseconds, and GFLOP/s in brackets.\n")
     print(f"| Layer | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
     for layer in layers():
-        launch, best = bind(layer), dict.fromkeys(names, math.inf)
-        repeat = math.ceil(ROUND_SECONDS / max(seconds(launch, 2), 1e-6))
+        *inputs, y = operands(layer)
+        bound, best = launch(layer.kernel, inputs, y, layer.params), dict.fromkeys(names, math.inf)
+        repeat = math.ceil(ROUND_SECONDS / max(seconds(bound, 2), 1e-6))
         for name in names * ROUNDS:
             kernels.select_isa(name)
-            best[name] = min(best[name], seconds(launch, repeat))
+            best[name] = min(best[name], seconds(bound, repeat))
         cells = (
             f"{1e6 * t:.4g}" + f" ({2e-9 * layer.products / t:.0f})" * bool(layer.products)
             for t in best.values()
