@@ -13,7 +13,7 @@ demo: .venv/built
 	$(BIN)/ge demo
 
 test: .venv/with-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 # It builds under build/sanitize, and so needs the build's own requirements.
 sanitize: .venv/with-test .venv/with-sanitize

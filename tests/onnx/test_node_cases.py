@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 import ge
+from ge.files import write_atomically
 
 # Each of these must be refused, with a message that holds the reason.
 REFUSED = {
@@ -66,8 +67,7 @@ def node_cases(config):
         return generate_cases()
     path = config.cache.mkdir("onnx") / f"cases-{onnx.__version__}-{np.__version__}.pickle"
     if not path.exists():
-        path.with_suffix(".part").write_bytes(pickle.dumps(generate_cases()))
-        path.with_suffix(".part").replace(path)
+        write_atomically(path, [pickle.dumps(generate_cases())])
     return pickle.loads(path.read_bytes())
 
 
