@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from ge.anf import KernelGraph
     from ge.frontend.graphs import Graph
     from ge.model.ge_model import GeModel
-    from ge.rt import Driver
 
 
 def compile(
