@@ -22,6 +22,8 @@ import torch
 
 import ge
 from benchmarks.compare.report import speedup
+from ge.cuda.card import open_card
+from ge_native.cuda import pieces
 
 ROWS = (("fp32", 1), ("fp16", 1), ("fp16", 32))
 TURNS, CALLS = 30, 20
@@ -162,6 +164,7 @@ def main() -> None:
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     with torch.no_grad():
         rows = [row for name in options.names for row in measure(name, options)]
+    print(f"\nGE's graphs: {pieces.statistics()}; early starts: {open_card(0).starts_early}")
     if options.json:
         options.json.write_text(json.dumps(rows, indent=1))
 

@@ -8,6 +8,7 @@ them, so the driver can capture that in a graph.
 from __future__ import annotations
 
 import pickle
+import struct
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -51,7 +52,7 @@ def plan(device: int, op: OpDesc, operands: Sequence[Operand], params: Sequence[
         for port in op.absent_inputs:
             types.insert(port, None)
         return _plan(device, _Keyed(operator), tuple(types), fixed)
-    except (*_DAMAGE, StopIteration) as error:
+    except (*_DAMAGE, StopIteration, struct.error) as error:
         raise ModelError(f"its attributes or operands do not suit its type: {error!r}") from error
 
 

@@ -9,11 +9,13 @@ from __future__ import annotations
 from ge.cuda.card import Grid
 from ge.cuda.plans import FLOAT, HALF, Launcher, Site, Tensor, ceil_div, planner, require_inside
 from ge.cuda.pointwise import broadcast_strides
+from ge.errors import ModelError, UnsupportedError
 from ge.ir.dims import concrete
 from ge.ir.types import TensorType
 from ge.ops.products import FusedAttention
 
 MAX_HEAD_SIZE, MAX_TENSOR_CORE_HEAD_SIZE = 1024, 128
+MAX_LENGTH = 2**30  # the kernels count rows in 32 bits
 _WARPS = 4
 _HALVES = 8  # that move as one
 
@@ -30,9 +32,12 @@ def plan_attention(
 ) -> Launcher:
     batch, queries, heads, value_size = y.shape
     keys, head_size = concrete((op.kv_length, op.head_size))
-    assert 0 <= keys < 2**31
     views = [concrete(view) for view in (op.q_view, op.k_view, op.v_view)]
     views.append((0, *broadcast_strides(mask, 4)) if mask else (0,) * 5)
+    if keys < 0 or list(map(len, views)) != [4, 4, 4, 5]:
+        raise ModelError("its views or its mask do not describe batches of heads of rows")
+    if max(queries, keys) > MAX_LENGTH:
+        raise UnsupportedError(f"a sequence on CUDA may have at most {MAX_LENGTH} rows")
     shapes = (queries, head_size), (keys, head_size), (keys, value_size), (queries, keys)
     for x, (offset, *strides), shape in zip((q, k, v, mask), views, shapes, strict=True):
         if x:

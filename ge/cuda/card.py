@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ge.cuda import nvrtc
 from ge.cuda.libraries import Library
-from ge.errors import UnsupportedError
+from ge.errors import DeviceError, UnsupportedError
 from ge.rt.cuda import library_path
 
 OLDEST, WITH_CLUSTERS = 80, 90  # compute capabilities
@@ -18,6 +18,7 @@ _MULTIPROCESSORS, _MAJOR, _MINOR, _MAX_SHARED = 16, 75, 76, 97  # attributes of 
 _MAX_DYNAMIC_SHARED, _SHARED_WITHOUT_ASKING = 8, 48 << 10
 _CLUSTER_SHAPE, _MAY_START_EARLY = 4, 6  # attributes of a launch
 _ARGS_ADDRESS, _ARGS_SIZE = 1, 2
+_CAPTURE_ALREADY_SPOILT = 901
 _ATTRIBUTE = struct.Struct("<I4x3I52x")
 _CONFIG = struct.Struct("<7I4xQQI4x")
 
@@ -52,6 +53,7 @@ class Card:
             cause = f"the {self.name} has compute capability {self.architecture / 10}"
             raise UnsupportedError(f"{cause}, and GE needs {OLDEST / 10}", remedy='use "cpu"')
         self._functions: dict[str, int] = {}
+        self.starts_early = self.architecture >= WITH_CLUSTERS
 
     def _attribute(self, number: int) -> int:
         return self.call.create("cuDeviceGetAttribute", number, self._device)
@@ -66,18 +68,35 @@ class Card:
             self._functions[source] = function
         return self._functions[source]
 
+    def require_room(self, function: int, grid: Grid) -> None:
+        """A cluster's blocks must all run at once, which on a slice of a card they may not."""
+        config = _config(grid, 0, starts_early=False)
+        if not self.call.create("cuOccupancyMaxActiveClusters", function, config):
+            raise DeviceError(f"the {self.name} has no room for {grid.cluster} blocks in a cluster")
+
     def launch(self, function: int, grid: Grid, stream: int, args: bytes) -> None:
-        settings = []
-        if self.architecture >= WITH_CLUSTERS:
-            settings.append(_ATTRIBUTE.pack(_MAY_START_EARLY, 1, 0, 0))
-        if grid.cluster > 1:
-            settings.append(_ATTRIBUTE.pack(_CLUSTER_SHAPE, 1, 1, grid.cluster))
-        attributes, buffer = map(ctypes.create_string_buffer, (b"".join(settings), args))
-        size = ctypes.c_size_t(len(args))
-        extra = _ARGS_ADDRESS, ctypes.addressof(buffer), _ARGS_SIZE, ctypes.addressof(size), 0
-        dims = grid.blocks, grid.rows, grid.cluster, grid.threads, 1, 1, grid.shared
-        config = _CONFIG.pack(*dims, stream, ctypes.addressof(attributes), len(settings))
-        self.call("cuLaunchKernelEx", config, function, None, struct.pack("<5Q", *extra))
+        """Starting early only saves time, so a driver that refuses it is not asked again."""
+        buffer, size = ctypes.create_string_buffer(args), ctypes.c_size_t(len(args))
+        fields = _ARGS_ADDRESS, ctypes.addressof(buffer), _ARGS_SIZE, ctypes.addressof(size), 0
+        rest = function, None, struct.pack("<5Q", *fields)
+        if self.starts_early:
+            config = _config(grid, stream, starts_early=True)
+            if not (status := self.call.attempt("cuLaunchKernelEx", config, *rest)):
+                return
+            self.starts_early = status == _CAPTURE_ALREADY_SPOILT
+        self.call("cuLaunchKernelEx", _config(grid, stream, starts_early=False), *rest)
+
+
+def _config(grid: Grid, stream: int, starts_early: bool) -> ctypes.Array[ctypes.c_char]:
+    """A CUlaunchConfig, followed by the attributes that it points to."""
+    settings = [_ATTRIBUTE.pack(_MAY_START_EARLY, 1, 0, 0)] if starts_early else []
+    if grid.cluster > 1:
+        settings.append(_ATTRIBUTE.pack(_CLUSTER_SHAPE, 1, 1, grid.cluster))
+    config = ctypes.create_string_buffer(bytes(_CONFIG.size) + b"".join(settings))
+    dims = grid.blocks, grid.rows, grid.cluster, grid.threads, 1, 1, grid.shared
+    attributes = ctypes.addressof(config) + _CONFIG.size
+    _CONFIG.pack_into(config, 0, *dims, stream, attributes, len(settings))
+    return config
 
 
 @cache

@@ -15,6 +15,7 @@ from ge.cuda.card import Card
 from ge.cuda.libraries import Library, find_library
 from ge.cuda.plans import DOUBLE, FLOAT, HALF, SCRATCH_SIZE, VECTOR_BYTES, Call, Launcher, Site
 from ge.cuda.problems import Problem, Way
+from ge.errors import DeviceError
 from ge.ops.activations import Gelu, GeluTanh, Relu
 
 _DATA_TYPES = {FLOAT: 0, DOUBLE: 1, HALF: 2}
@@ -50,10 +51,15 @@ def _handle(lt: Library, card: Card) -> int:
 def ways(site: Site, problem: Problem, batch: Batch | None = None) -> list[Way]:
     if not (site.aligned and problem.k) or problem.slide or problem.groups > 1:
         return []
-    if max(problem.m, problem.n, problem.k) >= 2**31 or (lt := library()) is None:
+    batch = batch or Batch()
+    if max(problem.m, problem.n, problem.k, batch.size) >= 2**31 or (lt := library()) is None:
         return []
-    product = _Product(lt, site, problem, batch or Batch())
-    return [Way(f"cublas {i}", partial(product.build, x)) for i, x in enumerate(product.suggest())]
+    try:
+        product = _Product(lt, site, problem, batch)
+        algorithms = product.suggest()
+    except DeviceError:  # it cannot start on this card, or refuses the problem
+        return []
+    return [Way(f"cublas {i}", partial(product.build, x)) for i, x in enumerate(algorithms)]
 
 
 def _activation_flag(problem: Problem) -> int:
@@ -106,11 +112,11 @@ class _Product:
         wanted = _SUGGESTIONS if self.site.fixed else 1
         results, found = ctypes.create_string_buffer(_RESULT_SIZE * wanted), ctypes.c_int()
         operands = self.desc, self.weights, self.x, self.y, self.y, preference
-        status = self.lt.attempt(
+        self.lt(
             "cublasLtMatmulAlgoGetHeuristic",
             *(self.handle, *operands, wanted, results, ctypes.byref(found)),
         )
-        starts = range(0, 0 if status else _RESULT_SIZE * found.value, _RESULT_SIZE)
+        starts = range(0, _RESULT_SIZE * found.value, _RESULT_SIZE)
         return [results.raw[start : start + _RESULT_SIZE] for start in starts]
 
     def build(self, algorithm: bytes) -> Launcher:

@@ -7,6 +7,7 @@ import struct
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from functools import cache, partial
 from itertools import islice
@@ -60,12 +61,13 @@ _NUMERICAL_NOTES, _BEHAVIOUR_NOTES = (1303, 11, "i"), (1305, 19, "i")
 _DATA_TYPES = {FLOAT: 0, HALF: 2}
 _ADD, _RELU, _CROSS_CORRELATION, _FAST_HEURISTIC = 0, 100, 1, 3
 _COMPILES_AT_RUN_TIME = 0
-_TENSOR_CORES = 0  # which round float32 to TF32
-_INEXACT = {1, 2, 3, 4}  # narrows its inputs or its sums, uses an FFT, or is not repeatable
+_TENSOR_CORES, _WINOGRAD = 0, 5  # these round float32 to TF32, and partial sums to float16
+# Narrows its inputs or its sums, uses an FFT or large Winograd tiles, or is not repeatable.
+_INEXACT = {1, 2, 3, 4, 7, 8}
 _X, _WEIGHTS, _BIAS, _RESIDUAL, _Y = range(5)  # ids, and positions among the addresses
-_MAX_CONFIGS, _MAX_NOTES, _SUGGESTIONS = 64, 16, 6
+_MAX_CONFIGS, _MAX_NOTES, _SUGGESTIONS = 64, 16, 10
 
-_lock = threading.Lock()  # a handle has one stream at a time
+_lock = threading.Lock()  # a handle serves one thread and one stream at a time
 
 
 def library() -> Library | None:
@@ -120,11 +122,12 @@ def ways(site: Site, problem: Problem) -> list[Way]:
     found: list[Way] = []
     fusable = problem.bias and isinstance(problem.activation, Relu | None)
     for fused in (True, False) if fusable else (False,):
-        convolution = _Convolution(dnn, site, problem, fused)
         limit = 2 if found else _SUGGESTIONS
-        for i, config in enumerate(islice(convolution.configs(), limit)):
-            name = f"cudnn {'fused' if fused else 'bare'} {i}"
-            found.append(Way(name, partial(convolution.build, config)))
+        with _lock, suppress(DeviceError):  # it cannot start on this card, or refuses the graph
+            convolution = _Convolution(dnn, site, problem, fused)
+            for i, config in enumerate(islice(convolution.configs(), limit)):
+                name = f"cudnn {'fused' if fused else 'bare'} {i}"
+                found.append(Way(name, partial(convolution.build, config)))
     return found
 
 
@@ -187,15 +190,12 @@ class _Convolution:
         return self._make(Kind.GRAPH, {_STEPS: steps, _GRAPH_HANDLE: self.handle})
 
     def configs(self) -> Iterator[_Descriptor]:
-        """In cuDNN's order of preference. There are none for a graph that it refuses."""
-        try:
-            query = {_HEURISTIC_GRAPH: self._graph(), _HEURISTIC_MODE: _FAST_HEURISTIC}
-            heuristic = self._make(Kind.HEURISTIC, query)
-            configs = [_Descriptor(self.dnn, Kind.CONFIG) for _ in range(_MAX_CONFIGS)]
-            del configs[len(heuristic.get(_RESULTS, configs)) :]
-        except DeviceError:
-            return
-        unwanted = _INEXACT | ({_TENSOR_CORES} if self.problem.dtype == FLOAT else set())
+        """In cuDNN's order of preference."""
+        query = {_HEURISTIC_GRAPH: self._graph(), _HEURISTIC_MODE: _FAST_HEURISTIC}
+        heuristic = self._make(Kind.HEURISTIC, query)
+        configs = [_Descriptor(self.dnn, Kind.CONFIG) for _ in range(_MAX_CONFIGS)]
+        del configs[len(heuristic.get(_RESULTS, configs)) :]
+        unwanted = _INEXACT | {_TENSOR_CORES if self.problem.dtype == FLOAT else _WINOGRAD}
         for config in configs:
             config.parts.append(heuristic)
             config.get(_ENGINE, [engine := _Descriptor(self.dnn, Kind.ENGINE)])
@@ -221,4 +221,7 @@ class _Convolution:
         pointers = self._make(Kind.POINTERS, attributes)
         with _lock:
             self.dnn("cudnnSetStream", self.handle, call.stream)
-            self.dnn("cudnnBackendExecute", self.handle, plan.handle, pointers.handle)
+            try:
+                self.dnn("cudnnBackendExecute", self.handle, plan.handle, pointers.handle)
+            finally:  # by the handle's next use, the stream may be gone or under capture
+                self.dnn.attempt("cudnnSetStream", self.handle, 0)

@@ -99,6 +99,8 @@ class Site:
         if grid.blocks > MAX_BLOCKS or grid.shared > self.card.shared_limit:
             raise UnsupportedError(f"its tensors are too large for the {self.card.name}")
         card, function = self.card, self.card.function(nvrtc.source_of(name, _define(definitions)))
+        if grid.cluster > 1:
+            card.require_room(function, grid)
         tail = b"".join(struct.pack("<d" if isinstance(x, float) else "<q", x) for x in sizes)
 
         def launch(call: Call) -> None:
@@ -192,6 +194,7 @@ class Plan:
         inputs: Sequence[TensorType | None],
     ) -> None:
         tensors = [x and Tensor(x.dtype, concrete(x.shape)) for x in (result, *inputs)]
+        self._item_sizes = [x.dtype.itemsize if x else 1 for x in (*inputs, result)]
         self._absent = [port for port, x in enumerate(inputs) if x is None]
         self._build: Callable[[bool], Launcher] = lambda aligned: (
             planner(Site(card, aligned, fixed and aligned), op, *tensors)
@@ -211,7 +214,11 @@ class Plan:
         ports = list(addresses)
         for port in self._absent:
             ports.insert(port, 0)
-        launcher = self._unaligned if any(x % VECTOR_BYTES for x in ports) else self._aligned
+        launcher = self._aligned
+        if any(address % VECTOR_BYTES for address in ports):
+            if any(address % size for address, size in zip(ports, self._item_sizes, strict=True)):
+                raise ModelError("an operand does not start at a multiple of its element's size")
+            launcher = self._unaligned
         launcher(Call(stream, ports, scratch, fault, tag))
 
     def explain(self, value: int) -> str:

@@ -13,6 +13,8 @@ from ge.cuda.card import Card
 from ge.cuda.plans import SCRATCH_SIZE, Call, Launcher
 from ge.cuda.problems import Way
 from ge.errors import DeviceError
+from ge.rt import ACL_ERROR_RT_AICORE_EXCEPTION as _FAULT
+from ge.rt.records import error_name
 
 _NON_BLOCKING, _RELAXED_CAPTURE = 1, 2
 _SMALL_NUMBER = 0x2C  # as every byte of a float of any width. Zeros would run faster than data.
@@ -35,13 +37,17 @@ def fastest(card: Card, problem: str, ways: Sequence[Way], sizes: Sequence[int])
     """The choice is kept on disk, so that later processes round in the same way."""
 
     def race() -> bytes:
-        times = timings(card, ways, sizes)
-        return min(times, key=times.__getitem__, default="").encode()
+        if not (times := timings(card, ways, sizes)):
+            raise DeviceError("no way could be timed")
+        return min(times, key=times.__getitem__).encode()
 
     key = f"{card.name} {nvrtc.sources_digest()} {problem} {[way.name for way in ways]}"
     winner = ""
-    with suppress(DeviceError):  # such as no memory to race in
+    try:
         winner = cached(key, race).decode() if len(ways) > 1 else ""
+    except DeviceError as error:  # no memory to race in, say, leaves the best guess
+        if error.status == _FAULT:
+            raise
     return first_usable(sorted(ways, key=lambda way: way.name != winner))
 
 
@@ -50,20 +56,30 @@ def timings(card: Card, ways: Sequence[Way], sizes: Sequence[int]) -> dict[str, 
     times = {}
     with ExitStack() as undo:
         stream = card.call.create("cuStreamCreate", _NON_BLOCKING)
-        undo.callback(card.call, "cuStreamDestroy_v2", stream)
+        undo.callback(card.call.attempt, "cuStreamDestroy_v2", stream)
         *operands, scratch = _allocate(card, undo, stream, (*sizes, SCRATCH_SIZE))
-        undo.callback(card.call, "cuStreamSynchronize", stream)
+        undo.callback(card.call.attempt, "cuStreamSynchronize", stream)
         for way in ways:
             with suppress(DeviceError):
                 times[way.name] = _time(card, way.build(), Call(stream, operands, scratch))
+            _require_no_fault(card, stream, way)
     return times
+
+
+def _require_no_fault(card: Card, stream: int, way: Way) -> None:
+    """After a fault every call fails, so no later error would say whose it was."""
+    try:
+        card.call("cuStreamSynchronize", stream)
+    except DeviceError as error:
+        cause = f'the kernel "{way.name}" faulted on the card while it was timed: {error.cause}'
+        raise DeviceError(cause, status=_FAULT, status_name=error_name(_FAULT)) from None
 
 
 def _allocate(card: Card, undo: ExitStack, stream: int, sizes: Iterable[int]) -> Iterator[int]:
     for size in sizes:
         address = size and card.call.create("cuMemAlloc_v2", size)
         if address:
-            undo.callback(card.call, "cuMemFree_v2", address)
+            undo.callback(card.call.attempt, "cuMemFree_v2", address)
             card.call("cuMemsetD8Async", address, _SMALL_NUMBER, size, stream)
         yield address
 

@@ -22,7 +22,7 @@ enum { DEVICES = 2, MAX_DEPTH = 64, MAX_PARAMS = 32764, MAX_SHARED = 232448, GRA
 #define TOTAL_MEMORY ((size_t)8 << 30)
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static bool initialized;
+static bool initialized, limited;
 static char contexts[DEVICES];
 static __thread char *stack[MAX_DEPTH];
 static __thread int depth;
@@ -58,6 +58,8 @@ int mockGraphWidth(void) { LOCKED; return latest_width; }
 /* While it is on, the host cannot touch device memory, as on a card. */
 void mockGuardMemory(int on) { LOCKED; guarded = on; protect(on); }
 void mockClearFault(void) { LOCKED; sticky_error = 0; }
+/* While it is on, the card has no room for a cluster, and lets no kernel start early. */
+void mockLimitLaunches(int on) { LOCKED; limited = on; }
 
 /* Queues work that follows a bad address. */
 int mockFault(void *handle) {
@@ -181,6 +183,7 @@ static int allocate(char **address, size_t size, bool pinned) {
     char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
     REQUIRE(start != MAP_FAILED, OUT_OF_MEMORY);
     memset(start, 0xFF, size < GRANULE ? size : GRANULE); /* a NaN in every float type */
+    madvise(start, size, MADV_DONTFORK); /* a forked child has not even the pinned memory */
     if (guarded && !pinned) mprotect(start, size, PROT_NONE);
     Range *range = malloc(sizeof *range);
     *range = (Range){start, size, pinned, ranges};
@@ -498,6 +501,12 @@ int cuFuncSetAttribute(Function *function, int attribute, int value) {
     return 0;
 }
 
+int cuOccupancyMaxActiveClusters(int *count, Function *function, const LaunchConfig *config) {
+    IN_CONTEXT;
+    REQUIRE(function && config->attribute_count, INVALID_VALUE);
+    return *count = !limited, 0;
+}
+
 int cuLaunchKernelEx(const LaunchConfig *config, Function *function, void **params, void **extra) {
     IN_CONTEXT;
     const unsigned *dims = config->dims;
@@ -506,6 +515,7 @@ int cuLaunchKernelEx(const LaunchConfig *config, Function *function, void **para
     REQUIRE(!params && threads && threads <= 1024 && dims[5] <= 64, INVALID_VALUE);
     REQUIRE(dims[0] - 1 < INT32_MAX && dims[1] - 1 < 65535 && dims[2] - 1 < 65535, INVALID_VALUE);
     REQUIRE(dims[6] <= function->max_shared, INVALID_VALUE);
+    REQUIRE(!limited || !config->attribute_count, INVALID_VALUE);
     Node node = {.kind = KERNEL, .kernel = function->kernel};
     memcpy(node.dims, dims, sizeof node.dims);
     const void *buffer = NULL;

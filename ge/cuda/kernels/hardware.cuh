@@ -3,7 +3,9 @@
 #pragma once
 
 #define DEVICE __device__ __forceinline__
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads) run(const Args a)
+// Without __grid_constant__, each thread would copy all the args in order to index an array there.
+#define KERNEL(threads)                                                                            \
+    extern "C" __global__ void __launch_bounds__(threads) run(const __grid_constant__ Args a)
 #define SHARED_ADDRESS(pointer) ((unsigned)__cvta_generic_to_shared(pointer))
 
 DEVICE float half_to_float(unsigned short bits) {

@@ -1,12 +1,15 @@
 """Each kernel against its operator's reference: on a card, or else emulated."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
-from ge.cuda import cublas, cudnn, formulas, products, tiles
-from ge.cuda.plans import Site, Tensor
-from ge.errors import DeviceError
-from ge.ir.types import BOOL
+from ge.cuda import cublas, cudnn, formulas, products, tiles, tuning
+from ge.cuda.plans import Plan, Site, Tensor, find_planner
+from ge.cuda.problems import Way
+from ge.errors import DeviceError, ModelError
+from ge.ir.types import BOOL, TensorType
 from ge.ops import activations as act
 from ge.ops import elementwise as ew
 from ge.ops.base import _registry, run_reference
@@ -110,3 +113,52 @@ def test_a_fixed_shape_is_timed_once(bench, tmp_path, monkeypatch):
     bench.check(*case, fixed=True)
     monkeypatch.delattr(products.tuning, "timings")
     bench.check(*case, fixed=True)
+
+
+def test_a_card_may_refuse_clusters_and_early_starts(bench, mock, monkeypatch):
+    monkeypatch.setattr(bench.card, "starts_early", True)
+    mock.mockLimitLaunches(True)
+    try:
+        bench.check(*PRODUCTS["float"])
+    finally:
+        mock.mockLimitLaunches(False)
+    assert not bench.card.starts_early
+
+
+def test_a_race_that_nobody_finished_is_run_again(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    ways = [Way("guess", lambda: min), Way("best", lambda: max)]
+    for times, wanted in (({}, min), ({"guess": 2, "best": 1}, max)):
+        monkeypatch.setattr(tuning, "timings", lambda *_, times=times: times)
+        assert tuning.fastest(bench.card, "a problem", ways, [8]) is wanted
+
+
+def test_a_fault_in_a_race_names_its_kernel(bench, mock):
+    def fault(call):
+        mock.mockFault(ctypes.c_uint64(call.stream))
+
+    ways = [Way("broken", lambda: fault), Way("innocent", lambda: id)]
+    try:
+        with pytest.raises(DeviceError, match='"broken" faulted'):
+            tuning.fastest(bench.card, "a problem", ways, [8])
+    finally:
+        mock.mockClearFault()
+
+
+def planned(card, op, result, *inputs):
+    result, *types = (x if x is None else TensorType(x.dtype, x.shape) for x in (result, *inputs))
+    return Plan(find_planner(op, result, types), card, False, op, result, types)
+
+
+def test_an_address_that_a_card_would_fault_on_is_refused(bench):
+    op, x = OTHERS["identity"]
+    with pytest.raises(ModelError, match="multiple of its element's size"):
+        planned(bench.card, op, x, x).enqueue(0, [4098, 8192], 0, 0, 0)
+
+
+def test_attention_refuses_views_that_would_shift_its_args(bench):
+    op, q, k, v, mask = OTHERS["attention"]
+    (y,) = run_reference(op, (q, k, v, mask))
+    for wrong, its_mask in ((op.replace(q_view=(*op.q_view, 0)), mask), (op, mask[None])):
+        with pytest.raises(ModelError, match="its views or its mask"):
+            planned(bench.card, wrong, y, q, k, v, its_mask)

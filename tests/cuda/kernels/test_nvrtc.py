@@ -32,6 +32,7 @@ def test_every_kernel_compiles(monkeypatch):
     card = SimpleNamespace(
         function=sources.append, architecture=90, multiprocessors=132, shared_limit=1 << 17
     )
+    card.require_room = lambda function, grid: None
     for op, *inputs in (OTHERS | PRODUCTS).values():
         arrays = *run_reference(op, inputs), *inputs
         result, *types = (x if x is None else TensorType(x.dtype, x.shape) for x in arrays)
