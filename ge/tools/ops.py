@@ -41,7 +41,9 @@ def task_name(task: TaskDef) -> str:
 
 
 def kernel_name(task: TaskDef, op: OpDesc | None) -> str:
-    """What computes a task: AI_CPU, AI_CORE or our kernel's name. Empty if nothing does."""
+    """What computes a task: AI_CPU, AI_CORE, HCCL or our kernel's name, or else nothing."""
+    if task.type == TaskType.HCCL:
+        return TaskType.HCCL.name
     if task.type == TaskType.KERNEL_EX:
         return AI_CPU
     if task.type != TaskType.KERNEL or task.kernel is None:

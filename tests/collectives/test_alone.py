@@ -37,6 +37,13 @@ def test_a_world_of_one(dtype):
         compare_with_numpy(model, 3, dtype)
 
 
+def test_a_profile_shows_the_time_of_a_collective():
+    with ge.compile(ge.Graph({"y": total(op.Data(shape=X.shape, name="x"))})) as model:
+        (timed,) = ge.profile(model, {"x": X}).ops
+    assert (timed.type, timed.kernel, timed.calls) == ("HcomAllReduce", "HCCL", 1)
+    assert timed.seconds > 0
+
+
 def test_mpi_is_needed_only_among_peers(tmp_path):
     with ge.compile(ge.Graph({"y": total(op.Data(shape=(1,), name="x"))})) as model:
         model.save(tmp_path / "net.om")
