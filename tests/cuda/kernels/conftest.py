@@ -7,7 +7,7 @@ from tests.cuda.kernels.emulation import emulate
 @pytest.fixture(scope="package")
 def kernels(cuda, tmp_path_factory):
     """The card, able to run GE's kernels."""
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, cuda.guarded():
         if cuda.is_mock:
             emulate(patch, tmp_path_factory.mktemp("emulation"))
         yield cuda
