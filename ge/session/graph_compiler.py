@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ge.dtypes import from_numpy, to_numpy
-from ge.errors import ArgumentError, quote
+from ge.errors import ArgumentError, UnsupportedError, describe_node, quote
 from ge.frontend.graphs import Graph
 from ge.frontend.graphs.inputs import input_types, lower_typed
 from ge.ir.graph import ComputeGraph
 from ge.ir.types import DType
 from ge.loader import DataBuffer
 from ge.loader.ports import on_host
+from ge.ops.host import HostOp
 from ge.ops.structure import Const
 from ge.ops.variables import Constant
 from ge.rt import Driver
@@ -37,6 +38,12 @@ def compile_node(
     if (graph := node.graph) is None:
         raise ArgumentError("there is no graph to compile")
     lowered = _lower(graph, node.options, inputs)
+    if search := next(iter(lowered.nodes_of(HostOp)), None):
+        raise UnsupportedError(
+            "the size of its result depends on the data, which a Session does not allow",
+            where=describe_node(search.name, search.op.type),
+            remedy="compile the graph with ge.compile",
+        )
     names = list(graph.variables())
     with store.planning if names else nullcontext():
         plan = _place_variables(lowered, names, store, node.options) if names else Plan({}, 0)

@@ -327,6 +327,132 @@ case("HcomReduceScatter", [A], A, reduction="max", rank_size=1, **WORLD)
 case("HcomBroadcast", [A, INTS], [A, INTS], root_rank=0, **WORLD)
 
 
+# The ops that programs commonly run alone.
+for name, result in {
+    **{
+        name: getattr(np, name.lower())(A / 4) for name in ("Tan", "Sinh", "Cosh", "Expm1", "Log1p")
+    },
+    **{
+        f"A{name}": getattr(np, f"arc{name}")(A / 4)
+        for name in ("sin", "cos", "tan", "sinh", "tanh")
+    },
+}.items():
+    case(name, [A / 4], result)
+for name, result in {
+    "Rint": np.rint(A * 3),
+    "Trunc": np.trunc(A * 3),
+    "Inv": 1 / (A * 3),
+    "Softsign": A * 3 / (1 + abs(A * 3)),
+    "Mish": A * 3 * np.tanh(np.log1p(np.exp(A * 3))),
+    "Selu": 1.050701 * np.where(A > 0, A * 3, 1.673263 * np.expm1(A * 3)),
+    "Softmax": np.exp(A * 3) / np.exp(A * 3).sum(1, keepdims=True),
+}.items():
+    case(name, [A * 3], result)
+ODD = np.float32([1, np.inf, -np.inf, np.nan])
+for name in "IsNan", "IsInf", "IsFinite":
+    case(name, [ODD], getattr(np, name.lower())(ODD))
+case("IsInf", [INTS], np.isinf(INTS))
+case("IsFinite", [INTS], np.isfinite(INTS))
+DIVISORS, SHIFTS = np.int32([2, -3, 4, -1]), np.int32([0, 1, 2, 3])
+for name, function in {
+    "AddV2": np.add,
+    "Mod": np.fmod,
+    "FloorDiv": np.floor_divide,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
+    "BitwiseXor": np.bitwise_xor,
+}.items():
+    case(name, [INTS, DIVISORS], function(INTS, DIVISORS))
+case("FloorDiv", [A, P], A // P)
+case("LeftShift", [INTS, SHIFTS], INTS << SHIFTS)
+case("RightShift", [INTS, SHIFTS], INTS >> SHIFTS)
+case("Invert", [INTS], ~INTS)
+case("Acosh", [P + 1], np.arccosh(P + 1))
+case("ZerosLike", [ODD], np.zeros(4))
+case("OnesLike", [INTS], np.ones_like(INTS))
+case("Fills", [ODD], np.full(4, 2.5), value=2.5)
+case("SquaredDifference", [A, V4], (A - V4) ** 2)
+case("DivNoNan", [A, P * MASK], A / P * MASK)
+case("Elu", [A], 2 * np.where(A > 0, A, 0.5 * np.expm1(3 * A)), alpha=0.5, scale=2, input_scale=3)
+case("Power", [A], (2 * A - 1) ** 3, power=3, scale=2, shift=-1)
+case("Muls", [np.uint8([3, 200])], np.uint8([1, 100]), value=0.5)
+case("Adds", [np.uint8([3, 200])], np.uint8([1, 198]), value=-2)
+case("Softmax", [A], np.exp(A) / np.exp(A).sum(0), axis=0)
+case("ReduceAll", [A > -1, [0]], (A > -1).all(0))
+case("ReduceAny", [A > 1, [1]], (A > 1).any(1, keepdims=True), keep_dims=True)
+case("Cumsum", [A, 1], A.cumsum(1) - A, exclusive=True)
+case("CumsumD", [A], A[::-1].cumsum(0)[::-1], axis=0, reverse=True)
+case("Cumprod", [A, -1], A.cumprod(1))
+case("CumprodD", [A], A.cumprod(0), axis=0)
+
+case("TopK", [A, 2], [-np.sort(-A)[:, :2], np.argsort(-A)[:, :2]])
+case("TopKV2", [A, [2]], [np.sort(A, 0)[:2], np.argsort(A, 0)[:2]], dim=0, largest=False)
+case("Sort", [INTS], [np.sort(INTS), np.argsort(INTS, kind="stable")])
+case("Sort", [A], [-np.sort(-A, 0), np.argsort(-A, 0)], axis=0, descending=True)
+case("ArgMin", [A, 1], A.argmin(1))
+case("ArgMaxWithValue", [A], [A.argmax(0), A.max(0)], dimension=0)
+case(
+    "ArgMinWithValue", [A], [A.argmin(1)[:, None], A.min(1)[:, None]], dimension=-1, keep_dims=True
+)
+
+case("Permute", [T], T.transpose(2, 0, 1), order=[2])
+case("ReverseV2", [T, [0, -1]], T[::-1, :, ::-1])
+case("ReverseV2D", [T], T[:, ::-1], axis=[1])
+case("Unpack", [T], [T[:, 0], T[:, 1], T[:, 2]], num=3, axis=-2)
+case("BroadcastToD", [V4], np.tile(V4, (2, 1)), shape=[2, 4])
+case("FillD", [V4[:1]], np.full((2, 3), V4[0]), dims=[2, 3])
+case("TileD", [A], np.tile(A, (2, 1)), multiples=[2, 1])
+case("PadV2", [V3, [[1, 2]], V4[:1]], np.pad(V3, (1, 2), constant_values=V4[0]))
+case("SliceD", [A], A[1:, 2:3], offsets=[1, 2], size=[-1, 1])
+case("Crop", [X, floats(1, 1, 2, 3)], X[:, :, 1:3, 1:4], offsets=[1])
+case("Crop", [X, floats(1, 2, 2, 6)], X[:, 1:3, 4:6], axis=1, offsets=[1, 4, 0])
+case("Tril", [T], np.tril(T, 1), diagonal=1)
+case("Triu", [T], np.triu(T))
+EVEN = np.ascontiguousarray(X[:, :, :4])
+BLOCKS = [EVEN[:, :, row::2, column::2] for row in (0, 1) for column in (0, 1)]
+DEEP = np.concatenate(BLOCKS, 1)
+case("SpaceToDepth", [EVEN], DEEP, block_size=2, data_format="NCHW")
+case("DepthToSpace", [nhwc(DEEP)], nhwc(EVEN), block_size=2)
+case(
+    "DepthToSpace",
+    [nhwc(np.stack(BLOCKS, 2).reshape(DEEP.shape))],
+    nhwc(EVEN),
+    block_size=2,
+    mode="CRD",
+)
+FINE = nhwc(X).repeat(2, 1).repeat(2, 2)
+case("ResizeArea", [nhwc(X), [2, 4]], FINE.reshape(2, 2, 7, 4, 3, 4).mean((2, 4)))
+# Halfway between pixels the cubic's weights are -1, 9, 9 and -1, and those outside are left out.
+CUBIC = np.array([[9, 9, -1, 0, 0, 0], [0, -1, 9, 9, -1, 0], [0, 0, 0, -1, 9, 9]])
+case("ResizeBicubic", [nhwc(X), [7, 3]], nhwc(X @ CUBIC.T / CUBIC.sum(1)), half_pixel_centers=True)
+
+PLACES, ROWS = np.int32([[2, 1], [0, 3]]), np.int32([2, 0])
+COMBINED = {
+    "Update": lambda old, new: new,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Max": np.maximum,
+    "Min": np.minimum,
+}
+
+
+def scattered(x, where, updates, kind):
+    y = x.copy()
+    y[where] = COMBINED[kind](x[where], updates)
+    return y
+
+
+for kind in COMBINED:
+    case(f"TensorScatter{kind}", [A, PLACES, V4[:2]], scattered(A, (*PLACES.T,), V4[:2], kind))
+case("ScatterNd", [np.int32([[1], [1], [3]]), V3, [4]], np.float32([0, V3[0] + V3[1], 0, V3[2]]))
+case(
+    "ScatterElements", [A, ROWS[None], B[:1, :2]], scattered(A, (ROWS, [0, 1]), B[0, :2], "Update")
+)
+case("GatherNd", [T, PLACES[:, :1] // 2], T[[1, 0]])
+case("GatherD", [A, 1, PLACES[:1].repeat(3, 0)], A[:, [2, 1]])
+case("UnsortedSegmentSum", [A, np.int32([1, -1, 1]), 2], np.stack([0 * V4, A[0] + A[2]]))
+
+
 def build(op_type, inputs, attributes, declare):
     arrays = [x for x in inputs if isinstance(x, np.ndarray)]
     arguments = [declare(x) if isinstance(x, np.ndarray) else x for x in inputs]
@@ -353,8 +479,48 @@ def test_an_op_gives_what_numpy_does(op_type, inputs, wanted, attributes, tmp_pa
 def test_every_op_type_has_a_case():
     elsewhere = """Data RefData Const Constant FileConstant Variable Assign AssignAdd NoOp Aipp
         ApplyGradientDescent If Case While PartitionedCall Switch Merge Enter Exit NextIteration
-        LoopCond"""
-    assert {case.values[0] for case in CASES} | set(elsewhere.split()) == set(dir(op))
+        LoopCond Unique UniqueWithCounts Where MaskedSelect"""
+    in_place = {f"Scatter{nd}{kind}" for nd in ("", "Nd") for kind in COMBINED}
+    assert {case.values[0] for case in CASES} | set(elsewhere.split()) | in_place == set(dir(op))
+
+
+@pytest.mark.parametrize("kind", COMBINED)
+def test_a_scatter_writes_its_variable(kind):
+    by_rows = getattr(op, f"Scatter{kind}")(op.Variable(A, name="v"), ROWS, data(B[:2]))
+    graph = ge.Graph(getattr(op, f"ScatterNd{kind}")(by_rows, PLACES, V4[:2]))
+    wanted = A
+    with ge.Session() as session:
+        session.add_graph(0, graph)
+        for _ in range(2):
+            wanted = scattered(scattered(wanted, ROWS, B[:2], kind), (*PLACES.T,), V4[:2], kind)
+            assert_close(session.run_graph(0, [B[:2]]), [wanted])
+
+
+def test_results_whose_size_depends_on_the_data(tmp_path):
+    numbers = np.int32([7, 0, 7, -2])
+    x = data(numbers)
+    found = [*op.Unique(x), *op.UniqueWithCounts(x, out_idx="int64"), op.Where(x)]
+    found.append(op.Neg(op.MaskedSelect(x, op.Greater(x, 0))))
+    assert [y.shape for y in found[:2]] == [(None,), (4,)]
+    firsts = [[7, 0, -2], [0, 1, 0, 2]]
+    wanted = [*firsts, *firsts, [2, 1, 1], [[0], [2], [3]], [-7, -7]]
+    assert_close(run(reloaded(ge.Graph(found), tmp_path), numbers), wanted)
+    with ge.Session() as session:
+        session.add_graph(0, ge.Graph(found))
+        with pytest.raises(ge.UnsupportedError, match=r"with ge\.compile"):
+            session.run_graph(0, [numbers])
+
+
+def test_a_branch_cannot_search_the_data():
+    with pytest.raises(ge.UnsupportedError, match="depends on the data"):
+        op.If(data(np.int32(1)), data(V4), then_branch=op.Where, else_branch=op.Where)
+
+
+def test_an_input_may_have_64_dims():
+    x = A.reshape(3, *[1] * 62, 4)
+    assert_close(run(ge.Graph(op.Neg(data(x))), x), [-x])
+    with pytest.raises(ge.ArgumentError, match="at most 64 dims"):
+        op.Data(shape=(1,) * 65)
 
 
 @pytest.mark.parametrize("batch_dims", [0, 1])

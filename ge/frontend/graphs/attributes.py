@@ -10,14 +10,13 @@ import numpy as np
 
 from ge.dtypes import DataType, from_numpy, to_numpy
 from ge.ir.types import FLOAT32, INT32, INT64, Array, DType, is_float
+from ge.limits import RANK
 from ge.model.descs import FORMAT_NUMBERS
 
 # For each axis a size, the name of a dynamic dim, or None (also -1) for an unnamed one.
 ShapeSpec: TypeAlias = tuple[int | str | None, ...]
 TypeNumber: TypeAlias = int  # an element type, which GE stores as a plain number
 Format: TypeAlias = str
-
-MAX_RANK = 32
 
 
 def as_int(value: Any) -> int:
@@ -76,8 +75,8 @@ def as_shape(value: Any) -> ShapeSpec:
             raise ValueError(f"{entry} is not a size")
         return None if entry == -1 else int(entry)
 
-    if not isinstance(value, list | tuple | np.ndarray) or len(value) > MAX_RANK:
-        raise TypeError(f"expected a tuple of at most {MAX_RANK} dims, not {brief(value)}")
+    if not isinstance(value, list | tuple | np.ndarray) or len(value) > RANK.most:
+        raise TypeError(f"expected a tuple of at most {RANK.most} dims, not {brief(value)}")
     return tuple(map(dim, value))
 
 

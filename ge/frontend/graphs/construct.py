@@ -34,7 +34,7 @@ MAX_OUTPUTS = 1 << 16
 CARRIED = (NO_FOLDING,)  # GE's own attributes that lack the leading underscore
 
 _IMAGE_FORMATS = ("NCHW", "NHWC")
-_REORDERING = ("Transpose", "TransposeD", "Reshape")
+_REORDERING = ("Transpose", "TransposeD", "Permute", "Reshape")
 
 
 def call(schema: Schema, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -263,7 +263,7 @@ def _output_count(node: Node) -> int:
         return 1  # a user's op, until its types say otherwise
     if not any(port.repeated for port in schema.outputs):
         return len(schema.outputs)
-    count: int = node.attrs.get("num_split", len(node.inputs))
+    count: int = node.attrs.get("num_split", node.attrs.get("num", len(node.inputs)))
     if not 1 <= count <= MAX_OUTPUTS:
         raise ArgumentError(f"it cannot have {count} outputs")
     return count

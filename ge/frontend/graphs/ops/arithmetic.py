@@ -16,6 +16,7 @@ from ge.frontend.graphs.schema import defines
 from ge.ir.graph import Value
 from ge.ir.types import BOOL, FLOAT32, INT32, is_float
 from ge.ops import activations as act
+from ge.ops import bits
 from ge.ops import elementwise as ew
 from ge.ops.base import Floats, Op
 from ge.ops.checks import float_dtype
@@ -29,15 +30,23 @@ _op: Op
 for _op in (
     *(act.Sigmoid(), act.Tanh(), act.HardSwish(), act.Gelu(), act.Softplus()),
     *(ew.Erf(), ew.Abs(), ew.Neg(), ew.Sqrt(), ew.Reciprocal(), ew.Sign(), ew.LogicalNot()),
-    *(ew.Sin(), ew.Cos(), ew.Floor(), ew.Ceil(), ew.Round()),
+    *(ew.Sin(), ew.Cos(), ew.Floor(), ew.Ceil(), ew.Round(), ew.Log1p(), ew.Expm1()),
+    *(ew.Tan(), ew.Asin(), ew.Acos(), ew.Atan(), ew.Sinh(), ew.Cosh()),
+    *(ew.Asinh(), ew.Acosh(), ew.Atanh(), ew.IsNan(), bits.Invert()),
 ):
     _same_as(_op.type, _op)
 for _op in (
     *(ew.Add(), ew.Sub(), ew.Mul(), ew.Div(), ew.Pow(), ew.Maximum(), ew.Minimum(), ew.FloorMod()),
-    *(ew.Equal(), ew.Less(), ew.LessEqual(), ew.LogicalAnd(), ew.LogicalOr()),
+    *(ew.Equal(), ew.Less(), ew.LessEqual(), ew.LogicalAnd(), ew.LogicalOr(), ew.Mod()),
+    *(bits.BitwiseAnd(), bits.BitwiseOr(), bits.BitwiseXor()),
 ):
     _same_as(_op.type, _op, "x1 x2")
 _same_as("RealDiv", ew.Div(), "x1 x2")
+_same_as("AddV2", ew.Add(), "x1 x2")
+_same_as("LeftShift", bits.LeftShift(), "x y", "z")
+_same_as("RightShift", bits.RightShift(), "x y", "z")
+_same_as("Rint", ew.Round())
+_same_as("Inv", ew.Reciprocal())
 _same_as("FastGelu", act.Swish(scale=1.702))
 _same_as("SelectV2", ew.SelectV2(), "#condition then else", "result")
 
@@ -108,14 +117,24 @@ def hard_sigmoid(b: OpBuilder, x: Value, *, alpha: float = 0.16666666, beta: flo
     return b(act.HardSigmoid(alpha=alpha, beta=beta), x)
 
 
+def _with_number(b: OpBuilder, op: Op, x: Value, number: float) -> Value:
+    """Integers meet a number that their type cannot hold as floats, and are rounded towards 0."""
+    if x.dtype.kind in "iu":
+        limits = np.iinfo(x.dtype)
+        if not (number.is_integer() and limits.min <= number <= limits.max):
+            wide = b.cast(x, np.dtype(np.float64))
+            return b.cast(b(op, wide, b.scalar(number, wide)), x.dtype)
+    return b(op, x, b.scalar(number, x))
+
+
 @defines("Adds")
 def adds(b: OpBuilder, x: Value, *, value: float) -> Value:
-    return x if value == 0 else b(ew.Add(), x, b.scalar(value, x))
+    return x if value == 0 else _with_number(b, ew.Add(), x, value)
 
 
 @defines("Muls")
 def muls(b: OpBuilder, x: Value, *, value: float) -> Value:
-    return x if value == 1 else b(ew.Mul(), x, b.scalar(value, x))
+    return x if value == 1 else _with_number(b, ew.Mul(), x, value)
 
 
 def _log_of(base: float) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,27 +21,33 @@ from ge.ops import formats
 from ge.ops.base import Ints
 from ge.ops.checks import require_rank
 from ge.ops.compose.resize import Filter, Stretch, resize
-from ge.ops.compose.terms import Term
+from ge.ops.compose.terms import Term, positions
+
+
+def _stretches(b: OpBuilder, x: Value, size: Sequence[Dim]) -> list[Stretch]:
+    """The image is NHWC, unless it is known to be NCHW."""
+    require_rank(x.type, 4, "x")
+    if len(size) != 2:
+        raise ShapeError(f"size must be a height and a width, not {list(size)}")
+    for length in size:
+        b.checks.at_least(length, 1, "a size")
+    first = 2 if b.source.operands[0].format == "NCHW" else 1
+    return [Stretch(axis, length) for axis, length in enumerate(size, first)]
 
 
 def _resize(
     b: OpBuilder, x: Value, size: Sequence[Dim], mode: str, align_corners: bool, half_pixel: bool
 ) -> Value:
-    """TensorFlow's rules. The image is NHWC, unless it is known to be NCHW."""
-    require_rank(x.type, 4, "x")
-    if len(size) != 2:
-        raise ShapeError(f"size must be a height and a width, not {list(size)}")
+    """By TensorFlow's rules, which change the cubic filter along with the centres."""
     if align_corners and half_pixel:
         raise ArgumentError("align_corners and half_pixel_centers exclude each other")
-    for length in size:
-        b.checks.at_least(length, 1, "a size")
     coordinates = "align_corners" if align_corners else "asymmetric"
     if half_pixel:
-        coordinates = "half_pixel" if mode == "linear" else "tf_half_pixel_for_nn"
-    first = 2 if b.source.operands[0].format == "NCHW" else 1
-    stretches = [Stretch(axis, length) for axis, length in enumerate(size, first)]
+        coordinates = "tf_half_pixel_for_nn" if mode == "nearest" else "half_pixel"
     how = Filter(mode, coordinates, "round_prefer_ceil" if align_corners else "floor")
-    return resize(Term(b, x), stretches, how).value
+    if half_pixel and mode == "cubic":
+        how = how._replace(cubic_coefficient=-0.5, exclude_outside=True)
+    return resize(Term(b, x), _stretches(b, x, size), how).value
 
 
 @defines("ResizeBilinearV2", "x #size")
@@ -80,6 +87,36 @@ def resize_nearest(
     half_pixel_centers: bool = False,
 ) -> Value:
     return _resize(b, x, known_dims(size, "size"), "nearest", align_corners, half_pixel_centers)
+
+
+@defines("ResizeBicubic", "images #size")
+def resize_bicubic(
+    b: OpBuilder,
+    images: Value,
+    size: Value,
+    *,
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Value:
+    x = b.cast(images, FLOAT32)
+    return _resize(b, x, known_dims(size, "size"), "cubic", align_corners, half_pixel_centers)
+
+
+@defines("ResizeArea", "images #size")
+def resize_area(b: OpBuilder, images: Value, size: Value, *, align_corners: bool = False) -> Value:
+    """Each pixel is the mean over the area that it covers. The last row and column repeat."""
+    y = Term(b, images).cast(FLOAT32)
+    for axis, length, *_ in _stretches(b, images, known_dims(size, "size")):
+        old, new = y.like(y.shape[axis]), y.like(length)
+        step = old / new
+        if align_corners:
+            step = ((old - 1) / (new - 1)).where(new > 1, step)
+        low = positions(b, length, FLOAT32) * step
+        edge = positions(b, y.shape[axis], FLOAT32).unsqueeze(1)
+        end = (edge + 1).where(edge + 1 < old, math.inf)
+        shares = (end.minimum(low + step) - edge.maximum(low)).maximum(0) / step
+        y = (y.move_axis(axis, -1) @ shares).move_axis(-1, axis)
+    return y.value
 
 
 @defines("TransData", "src", "dst")

@@ -43,6 +43,19 @@ def slice_(b: OpBuilder, x: Value, offsets: Value, size: Value) -> Value:
     return b.slice(x, spans)
 
 
+@defines("SliceD")
+def slice_d(b: OpBuilder, x: Value, *, offsets: Ints, size: Ints) -> Value:
+    return slice_(b, x, b.dims(offsets), b.dims(size))
+
+
+@defines("Crop", "x #size")
+def crop(b: OpBuilder, x: Value, size: Value, *, axis: int = 2, offsets: Ints) -> Value:
+    """Caffe's: from `axis` on, the result has the shape of `size`. One offset serves every axis."""
+    axis = normalize_axis(axis, x.rank)
+    starts = (0,) * axis + (offsets * (x.rank - axis) if len(offsets) == 1 else offsets)
+    return slice_(b, x, b.dims(starts), b.dims((*x.shape[:axis], *size.shape[axis:])))
+
+
 class _Masks(NamedTuple):
     """TensorFlow's: bit i concerns entry i of begin, end and strides."""
 
@@ -198,6 +211,11 @@ def gather(
 @defines("GatherElements", "x #index")
 def gather_elements(b: OpBuilder, x: Value, index: Value, *, dim: int = 0) -> Value:
     return b(ir.GatherElements(dim=normalize_axis(dim, x.rank)), x, index)
+
+
+@defines("GatherD", "x #dim #index")
+def gather_d(b: OpBuilder, x: Value, dim: Value, index: Value) -> Value:
+    return gather_elements(b, x, index, dim=known_int(dim, "dim"))
 
 
 @defines("Range", "start limit delta")

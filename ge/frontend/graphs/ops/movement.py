@@ -20,8 +20,9 @@ from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import Value
 from ge.ops.base import Ints
-from ge.ops.checks import normalize_axis
+from ge.ops.checks import normalize_axes, normalize_axis, require_rank
 from ge.ops.compose import reshaping
+from ge.ops.compose.terms import Term, positions
 from ge.ops.movement import BroadcastToD, ConcatD, PadV3D
 
 
@@ -95,6 +96,70 @@ def transpose(b: OpBuilder, x: Value, perm: Value) -> Value:
     return transpose_d(b, x, perm=known_ints(perm, "perm"))
 
 
+@defines("Permute")
+def permute(b: OpBuilder, x: Value, *, order: Ints = (0,)) -> Value:
+    """As in Caffe, the axes that are not listed follow in their own order."""
+    first = [normalize_axis(axis, x.rank) for axis in order]
+    return b.transpose(x, [*first, *(axis for axis in range(x.rank) if axis not in first)])
+
+
+@defines("ReverseV2D")
+def reverse_d(b: OpBuilder, x: Value, *, axis: Ints) -> Value:
+    return b.slice(x, {i: (x.shape[i] - 1, -1, -1) for i in normalize_axes(axis, x.rank)})
+
+
+@defines("ReverseV2", "x #axis")
+def reverse(b: OpBuilder, x: Value, axis: Value) -> Value:
+    return reverse_d(b, x, axis=known_ints(axis, "axis"))
+
+
+def _channels_last(b: OpBuilder, x: Value, block_size: int, data_format: str) -> Term:
+    choose("data_format", data_format, "NHWC", "NCHW")
+    require_rank(x.type, 4, "x")
+    b.checks.at_least(block_size, 1, "block_size")
+    return Term(b, x).move_axis(data_format.index("C"), 3)
+
+
+@defines("SpaceToDepth")
+def space_to_depth(b: OpBuilder, x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
+    image, side = _channels_last(b, x, block_size, data_format), block_size
+    count, height, width, channels = image.shape
+    blocks = image.reshape(count, height // side, side, width // side, side * channels)
+    y = blocks.move_axis(2, 3).reshape(count, height // side, width // side, side**2 * channels)
+    return y.move_axis(3, data_format.index("C")).value
+
+
+@defines("DepthToSpace")
+def depth_to_space(
+    b: OpBuilder, x: Value, *, block_size: int, mode: str = "DCR", data_format: str = "NHWC"
+) -> Value:
+    choose("mode", mode, "DCR", "CRD")
+    image, side = _channels_last(b, x, block_size, data_format), block_size
+    count, height, width, depth = image.shape
+    channels = depth // side**2
+    if mode == "CRD":
+        image = image.reshape(count, height, width, channels, side**2).move_axis(3, 4)
+    blocks = image.reshape(count, height, width, side, side * channels)
+    y = blocks.move_axis(3, 2).reshape(count, height * side, width * side, channels)
+    return y.move_axis(3, data_format.index("C")).value
+
+
+def _triangle(b: OpBuilder, x: Value, diagonal: int, is_lower: bool) -> Value:
+    rows, columns = (positions(b, x.shape[normalize_axis(axis, x.rank)]) for axis in (-2, -1))
+    offset = columns - rows.unsqueeze(1)
+    return Term(b, x).where(offset <= diagonal if is_lower else offset >= diagonal, 0).value
+
+
+@defines("Tril")
+def lower_triangle(b: OpBuilder, x: Value, *, diagonal: int = 0) -> Value:
+    return _triangle(b, x, diagonal, is_lower=True)
+
+
+@defines("Triu")
+def upper_triangle(b: OpBuilder, x: Value, *, diagonal: int = 0) -> Value:
+    return _triangle(b, x, diagonal, is_lower=False)
+
+
 @defines("ConcatD ConcatV2D", "x*")
 def concat_d(b: OpBuilder, *x: Value, concat_dim: int, N: int = 1) -> Value:
     return b(ConcatD(concat_dim=normalize_axis(concat_dim, x[0].rank)), *x)
@@ -146,6 +211,16 @@ def split_v(b: OpBuilder, x: Value, sizes: Value, axis: Value, *, num_split: int
     return _split(b, x, known_int(axis, "split_dim"), known_dims(sizes, "size_splits"), num_split)
 
 
+@defines("Unpack", "x", "y*")
+def unpack(b: OpBuilder, x: Value, *, num: int, axis: int = 0) -> list[Value]:
+    return [squeeze(b, part, axis=(axis,)) for part in _split(b, x, axis, [1] * num, num)]
+
+
+@defines("BroadcastToD")
+def broadcast_to_d(b: OpBuilder, x: Value, *, shape: Ints) -> Value:
+    return b(BroadcastToD(shape=shape), x)
+
+
 @defines("BroadcastTo", "x #shape")
 def broadcast_to(b: OpBuilder, x: Value, shape: Value) -> Value:
     return b(BroadcastToD(shape=tuple(known_dims(shape, "shape"))), x)
@@ -154,6 +229,16 @@ def broadcast_to(b: OpBuilder, x: Value, shape: Value) -> Value:
 @defines("Fill", "#dims value")
 def fill(b: OpBuilder, shape: Value, value: Value) -> Value:
     return b(BroadcastToD(shape=tuple(known_dims(shape, "dims"))), b.reshape(value, ()))
+
+
+@defines("FillD", "value")
+def fill_d(b: OpBuilder, value: Value, *, dims: Ints) -> Value:
+    return broadcast_to_d(b, b.reshape(value, ()), shape=dims)
+
+
+@defines("TileD")
+def tile_d(b: OpBuilder, x: Value, *, multiples: Ints) -> Value:
+    return tile(b, x, b.dims(multiples))
 
 
 @defines("Tile", "x #multiples")
@@ -195,6 +280,11 @@ def pad_v3(
 @defines("Pad", "x #paddings")
 def pad(b: OpBuilder, x: Value, paddings: Value) -> Value:
     return pad_v3(b, x, paddings)
+
+
+@defines("PadV2", "x #paddings constant_values")
+def pad_v2(b: OpBuilder, x: Value, paddings: Value, constant_values: Value) -> Value:
+    return pad_v3(b, x, paddings, b.reshape(constant_values, ()))
 
 
 @defines("MirrorPad", "x #paddings")
