@@ -76,6 +76,28 @@ def test_iteration_with_a_scalar_and_an_output_of_unknown_size():
     assert (y.tolist(), at.tolist()) == ([0, 4], [[1]])
 
 
+def test_runs_reuse_device_memory_but_not_their_results(monkeypatch):
+    session, x = InferSession(0, "ranges.om"), counting(2, 2)
+    (first,) = session.infer([x, x], "dymshape")
+    (on_device,) = session.infer([x, -x], "dymshape", out_array=False)
+    monkeypatch.delattr("acl.rt.malloc")
+    (last,) = session.infer([x[:1] + 5, x[1:]], "dymshape")
+    on_device.to_host()
+    np.testing.assert_array_equal([first, on_device], [np.hstack([x, x]), np.hstack([x, -x])])
+    assert last.tolist() == [[5, 6, 2, 3]]
+
+
+def test_an_output_without_a_size_is_allocated_for_each_run():
+    session = InferSession(0, "ranges.om")
+    for width in 1, 9:
+        (y,) = session.infer([counting(1, width), counting(1, 2)], "dymshape", 0)
+        assert y.tolist() == [[*range(width), 0, 1]]
+
+
+def test_a_result_is_cut_to_what_was_found():
+    assert InferSession(0, "step.om").infer([counting(2), np.float32(0)])[1].tolist() == [[1]]
+
+
 def test_threads_share_a_session():
     session, sizes = InferSession(0, "ranges.om"), [1, 2, 3, 4] * 5
 

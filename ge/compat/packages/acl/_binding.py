@@ -90,6 +90,13 @@ def flag(value: Any) -> tuple[Any, ...]:
 u16, i32, u32 = map(_integer, (ctypes.c_uint16, ctypes.c_int32, ctypes.c_uint32))
 i64, u64, size = map(_integer, (ctypes.c_int64, ctypes.c_uint64, ctypes.c_size_t))
 handles, shape = counted(ctypes.c_void_p, _address), counted(ctypes.c_int64)
+_C_TYPES: dict[In | Out, Any] = {
+    pointer: ctypes.c_void_p,
+    i32: ctypes.c_int32,
+    u32: ctypes.c_uint32,
+    u64: ctypes.c_uint64,
+    size: ctypes.c_size_t,
+}
 
 OUT_POINTER = Out(ctypes.c_void_p)
 OUT_I32, OUT_U32, OUT_SIZE = Out(ctypes.c_int32), Out(ctypes.c_uint32), Out(ctypes.c_size_t)
@@ -121,5 +128,22 @@ def bind(
             return *(out.read(cell) for out, cell in cells), result
         return decode(result) if gives is TEXT else result
 
-    call.__name__ = call.__qualname__ = name
+    chosen = call
+    if gives is not TEXT and all(parameter in _C_TYPES for parameter in parameters):
+        chosen = _for_plain_ints(name, library, gives, [_C_TYPES[x] for x in inputs], call)
+    chosen.__name__ = chosen.__qualname__ = name
+    return chosen
+
+
+def _for_plain_ints(
+    name: str, library: str, gives: Any, types: list[Any], general: Function
+) -> Function:
+    """Most calls pass only ints, which ctypes converts several times faster than `general` does."""
+    function = _library(library)[name]
+    function.restype, function.argtypes = gives, types
+    ints = [int] * len(types)
+
+    def call(*values: Any) -> Any:
+        return function(*values) if [*map(type, values)] == ints else general(*values)
+
     return call

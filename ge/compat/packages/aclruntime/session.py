@@ -8,11 +8,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import acl
+import numpy as np
+from numpy.typing import NDArray
 
 from ge.compat.atc.syntax import parse_shapes
 from ge.errors import quote
@@ -20,10 +21,12 @@ from ge.model import om
 from ge.model.interface import GEAR_INPUT, read_interface
 
 from . import device
+from .datasets import Dataset
 from .device import InferenceError, check
-from .tensors import Tensor, allocate, as_dtype, dtype
+from .tensors import Tensor, allocate, as_array, as_dtype, download, dtype, upload
 
 Shapes = str | Sequence[Sequence[int]]  # "name:1,3;other:1,8", or one for each input
+Feeds = Sequence[Any] | Mapping[str, Any]
 _DEBUG = 1
 
 
@@ -72,8 +75,10 @@ def _describe(desc: int, side: str) -> list[tensor_desc]:
     ]
 
 
-def _unload(device_id: int, model: int, desc: int) -> None:
+def _unload(device_id: int, model: int, desc: int, datasets: list[Dataset]) -> None:
     with device.current(device_id):
+        for dataset in datasets:
+            dataset.release()
         acl.mdl.destroy_desc(desc)
         acl.mdl.unload(model)
 
@@ -88,15 +93,21 @@ class InferenceSession:
         with device.current(device_id):
             self._id = check(acl.mdl.load_from_file(model_path), f"load {quote(model_path)}")
             desc = acl.mdl.create_desc()
-            self._release = weakref.finalize(self, _unload, device_id, self._id, desc)
+            datasets: list[Dataset] = []
+            self._release = weakref.finalize(self, _unload, device_id, self._id, desc, datasets)
             self._release.atexit = False
             check(acl.mdl.get_desc(desc, self._id), "describe the model")
             inputs, self._outputs = _describe(desc, "input"), _describe(desc, "output")
+            datasets += map(Dataset, (len(inputs), len(self._outputs)))
+            self._input_set, self._output_set = datasets
         device.holders.add(self)
         self._inputs = [x for x in inputs if x.name != GEAR_INPUT]
         self._gear_bytes = sum(x.size for x in inputs if x.name == GEAR_INPUT)
         # AscendCL tells neither which shapes a gear stands for nor the order of --input_shape.
         self._interface = read_interface(om.load(os.fspath(model_path), verify=False))
+        is_open = any(min(x.shape, default=0) < 0 for x in (*inputs, *self._outputs))
+        self._is_dynamic = is_open or bool(self._interface.gears or self._interface.output_sizes)
+        self._described: list[tuple[int, ...]] | None = None  # the shapes in the input dataset
         self._output_sizes: list[int] = []
         self.set_staticbatch()
 
@@ -188,75 +199,102 @@ class InferenceSession:
         if count != len(self._inputs):
             raise InferenceError(f"the model has {len(self._inputs)} inputs, but got {count}")
 
-    def run(self, names: Sequence[str], feeds: Sequence[Any] | Mapping[str, Any]) -> list[Tensor]:
+    def run(self, names: Sequence[str], feeds: Feeds) -> list[Tensor]:
         """The named outputs, which are on the device. Only the bytes of an input must fit."""
         known = [x.name for x in self._outputs]
         if unknown := set(names).difference(known):
             raise InferenceError(f"the model has no output {quote(min(unknown))}")
+        results = self._run(feeds, to_host=False)
+        return results if list(names) == known else [results[known.index(x)] for x in names]
+
+    def run_to_host(self, feeds: Feeds) -> list[NDArray[Any]]:
+        """All the outputs, as arrays. It allocates device memory only when a size grows."""
+        return self._run(feeds, to_host=True)
+
+    def _run(self, feeds: Feeds, to_host: bool) -> list[Any]:
         with self.lock:
             if not self._release.alive:
                 raise InferenceError("the session's resources have been freed")
-            tensors = self._checked(feeds)
-            with device.current(self._device), ExitStack() as cleanup:
-                results = self._execute(tensors, cleanup)
-        return results if list(names) == known else [results[known.index(x)] for x in names]
+            checked = self._checked(feeds)
+            with device.current(self._device):
+                self._bind_inputs(checked)
+                return self._execute(to_host)
 
-    def _checked(self, feeds: Sequence[Any] | Mapping[str, Any]) -> list[Tensor]:
+    def _checked(self, feeds: Feeds) -> list[Any]:
+        """Tensors and arrays."""
         if isinstance(feeds, Mapping):
             if missing := [x.name for x in self._inputs if x.name not in feeds]:
                 raise InferenceError(f"the input {quote(missing[0])} is missing")
             feeds = [feeds[x.name] for x in self._inputs]
         self._require_count(len(feeds))
-        self.input_shapes()
-        tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in feeds]
-        for x, tensor in zip(self._inputs, tensors, strict=True):
-            if tensor.memory_size != x.realsize:
+        if self._is_dynamic:
+            self.input_shapes()
+        checked = [x if isinstance(x, Tensor) else as_array(x) for x in feeds]
+        for x, feed in zip(self._inputs, checked, strict=True):
+            if (feed.memory_size if isinstance(feed, Tensor) else feed.nbytes) != x.realsize:
+                tensor = feed if isinstance(feed, Tensor) else Tensor(feed)
                 raise InferenceError(
                     f"the input {quote(x.name)} is {x.datatype.name}{x.shape} and takes "
                     f"{x.realsize} bytes, but got {tensor.dtype.name}{tensor.shape}, "
                     f"which has {tensor.memory_size}"
                 )
-            tensor.to_device(self._device)
-        return tensors
+        return checked
 
-    def _execute(self, tensors: Sequence[Tensor], cleanup: ExitStack) -> list[Tensor]:
-        inputs = self._input_dataset(tensors, cleanup)
-        outputs, buffers = _dataset(cleanup), []
-        with ExitStack() as on_failure:
+    def _bind_inputs(self, feeds: Sequence[Any]) -> None:
+        dataset = self._input_set
+        for index, feed in enumerate(feeds):
+            if isinstance(feed, Tensor):
+                feed.to_device(self._device)
+                dataset.point(index, feed.address, feed.memory_size)
+            else:
+                upload(feed, dataset.lend(index, feed.nbytes))
+        if self._set_gear:
+            dataset.lend(len(feeds), self._gear_bytes)
+            check(self._set_gear(self._id, dataset.handle, len(feeds)), "set the gear")
+        elif self._shapes and self._shapes != self._described:
+            self._described = None
+            for index, (x, shape) in enumerate(zip(self._inputs, self._shapes, strict=True)):
+                desc = acl.create_tensor_desc(x.datatype, shape, x.format)
+                try:
+                    status = acl.mdl.set_dataset_tensor_desc(dataset.handle, desc, index)
+                    check(status, "set a shape")
+                finally:
+                    acl.destroy_tensor_desc(desc)
+            self._described = self._shapes
+
+    def _execute(self, to_host: bool) -> list[Any]:
+        dataset = self._output_set
+        owned = []  # the outputs whose memory their tensors will own
+        try:
             for index, x in enumerate(self._outputs):
                 is_custom = self._output_sizes and min(x.shape, default=0) < 0
                 size = self._output_sizes[index] if is_custom else x.size
-                # The run allocates an output whose size is not known before it.
-                buffers.append(_add(outputs, allocate(size) if size else 0, size, cleanup))
-                on_failure.callback(_free_memory_of, buffers[-1])
+                if size and to_host:
+                    dataset.lend(index, size)
+                else:  # the run allocates an output whose size is not known before it
+                    dataset.point(index, allocate(size) if size else 0, size)
+                    owned.append(index)
             for _ in range(self.options.loop):
                 start = time.perf_counter()
-                check(acl.mdl.execute(self._id, inputs, outputs), "run the model")
+                status = acl.mdl.execute(self._id, self._input_set.handle, dataset.handle)
+                check(status, "run the model")
                 self._record((time.perf_counter() - start) * 1e3)
-            on_failure.pop_all()
-        results = []
-        for index, (x, buffer) in enumerate(zip(self._outputs, buffers, strict=True)):
-            desc = acl.mdl.get_dataset_tensor_desc(outputs, index)
-            axes = range(acl.get_tensor_desc_num_dims(desc))
-            shape = [acl.get_tensor_desc_dim(desc, axis) for axis in axes]
-            address = acl.get_data_buffer_addr(buffer) or allocate(0)
-            results.append(Tensor.adopt(self._device, address, shape, x.datatype))
-        return results
+        except BaseException:
+            for address in filter(None, map(dataset.address, owned)):
+                acl.rt.free(address)
+            raise
+        return [self._result(index, index in owned, to_host) for index in range(len(self._outputs))]
 
-    def _input_dataset(self, tensors: Sequence[Tensor], cleanup: ExitStack) -> int:
-        dataset = _dataset(cleanup)
-        for tensor in tensors:
-            _add(dataset, tensor.address, tensor.memory_size, cleanup)
-        if self._set_gear:
-            cleanup.callback(acl.rt.free, address := allocate(self._gear_bytes))
-            _add(dataset, address, self._gear_bytes, cleanup)
-            check(self._set_gear(self._id, dataset, len(tensors)), "set the gear")
-        elif self._shapes:
-            for index, (x, shape) in enumerate(zip(self._inputs, self._shapes, strict=True)):
-                desc = acl.create_tensor_desc(x.datatype, shape, x.format)
-                cleanup.callback(acl.destroy_tensor_desc, desc)
-                check(acl.mdl.set_dataset_tensor_desc(dataset, desc, index), "set a shape")
-        return dataset
+    def _result(self, index: int, is_owned: bool, to_host: bool) -> Any:
+        x, address = self._outputs[index], self._output_set.address(index)
+        shape = self._output_set.shape(index) if self._is_dynamic else x.shape
+        if not is_owned:
+            return download(address, shape, x.datatype)
+        tensor = Tensor.adopt(self._device, address or allocate(0), shape, x.datatype)
+        if not to_host:
+            return tensor
+        tensor.to_host()
+        return np.asarray(tensor)
 
     def _record(self, milliseconds: float) -> None:
         self._times.exec_time_list.append(_Milliseconds(milliseconds))
@@ -276,21 +314,3 @@ class InferenceSession:
             self._release()
 
     finalize = staticmethod(device.finalize)
-
-
-def _dataset(cleanup: ExitStack) -> int:
-    dataset: int = acl.mdl.create_dataset()
-    cleanup.callback(acl.mdl.destroy_dataset, dataset)
-    return dataset
-
-
-def _add(dataset: int, address: int, size: int, cleanup: ExitStack) -> int:
-    buffer: int = acl.create_data_buffer(address, size)
-    cleanup.callback(acl.destroy_data_buffer, buffer)
-    check(acl.mdl.add_dataset_buffer(dataset, buffer), "fill a dataset")
-    return buffer
-
-
-def _free_memory_of(buffer: int) -> None:
-    if address := acl.get_data_buffer_addr(buffer):
-        acl.rt.free(address)

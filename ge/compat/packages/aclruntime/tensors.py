@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import acl
@@ -77,6 +78,32 @@ def _copy(target: int, source: int, size: int, kind: int, times: list[float]) ->
     times.append((time.perf_counter() - start) * 1e3)
 
 
+def upload(array: NDArray[Any], address: int) -> None:
+    _copy(address, array.ctypes.data, array.nbytes, _TO_DEVICE, MemorySummary.H2D_time_list)
+
+
+def download(address: int, shape: Sequence[int], type: dtype) -> NDArray[Any]:
+    array = np.empty(shape, to_numpy(type))
+    _copy(array.ctypes.data, address, array.nbytes, _TO_HOST, MemorySummary.D2H_time_list)
+    return array
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """From an array, a NumPy scalar, or anything that converts, such as a CPU torch tensor."""
+    if hasattr(values, "detach"):  # torch converts no tensor that needs a gradient
+        values = values.detach()
+    array = np.asarray(values, order="C")
+    return array.astype(to_numpy(dtype_of(array.dtype)), copy=False)
+
+
+@lru_cache
+def dtype_of(type: np.dtype[Any]) -> dtype:
+    try:
+        return as_dtype(from_numpy(type))
+    except KeyError:
+        raise InferenceError(f"a tensor cannot hold {type} values") from None
+
+
 def _free(device_id: int, address: int) -> None:
     with device.current(device_id):
         acl.rt.free(address)
@@ -84,15 +111,9 @@ def _free(device_id: int, address: int) -> None:
 
 class Tensor:
     def __init__(self, values: Any) -> None:
-        """From an array, a NumPy scalar, or anything that converts, such as a CPU torch tensor."""
-        if hasattr(values, "detach"):  # torch converts no tensor that needs a gradient
-            values = values.detach()
-        array = np.asarray(values, order="C")
-        try:
-            self.dtype = as_dtype(from_numpy(array.dtype))
-        except KeyError:
-            raise InferenceError(f"a tensor cannot hold {array.dtype} values") from None
-        self._array: NDArray[Any] | None = array.astype(to_numpy(self.dtype), copy=False)
+        array = as_array(values)
+        self.dtype = dtype_of(array.dtype)
+        self._array: NDArray[Any] | None = array
         self.shape: list[int] = list(array.shape)
         self.device, self.address = HOST, 0
         self._release: Any = None
@@ -116,15 +137,12 @@ class Tensor:
         array = np.asarray(self)
         with device.current(device_id):
             self._own(device_id, allocate(array.nbytes))
-            times = MemorySummary.H2D_time_list
-            _copy(self.address, array.ctypes.data, array.nbytes, _TO_DEVICE, times)
+            upload(array, self.address)
 
     def to_host(self) -> None:
         if self.address:
-            array = np.empty(self.shape, to_numpy(self.dtype))
             with device.current(self.device):
-                times = MemorySummary.D2H_time_list
-                _copy(array.ctypes.data, self.address, array.nbytes, _TO_HOST, times)
+                array = download(self.address, self.shape, self.dtype)
             self.free_resource()
             self._array = array
 

@@ -10,6 +10,7 @@ import aclruntime
 import numpy as np
 from aclruntime import Tensor
 from aclruntime.device import InferenceError
+from aclruntime.tensors import as_array
 
 _MODES = ("static", "dymbatch", "dymhw", "dymdims", "dymshape")
 
@@ -27,6 +28,8 @@ class InferSession:
         options = aclruntime.session_options(1 if debug else 2, loop, acl_json_path or "")
         self.session = session = aclruntime.InferenceSession(model_path, device_id, options)
         self.outputs_names = [x.name for x in session.get_outputs()]
+        self._all_outputs = self.outputs_names.copy()
+        self._declared = [x.shape for x in session.get_inputs()]
         self.get_inputs, self.get_outputs = session.get_inputs, session.get_outputs
         self.summary = self.sumary = session.summary
         self.reset_summaryinfo = self.reset_sumaryinfo = session.reset_summaryinfo
@@ -56,7 +59,10 @@ class InferSession:
 
     def run(self, feeds: Sequence[Any], out_array: bool = False) -> list[Any]:
         """At the shape that was set last."""
-        outputs = self.session.run(self.outputs_names, _as_tensors(feeds))
+        _require_list(feeds)
+        if out_array and self.outputs_names == self._all_outputs:
+            return list(self.session.run_to_host(feeds))
+        outputs = self.session.run(self.outputs_names, feeds)
         return self.convert_tensors_to_arrays(outputs) if out_array else list(outputs)
 
     def infer(
@@ -67,11 +73,13 @@ class InferSession:
         out_array: bool = True,
     ) -> list[Any]:
         """`custom_sizes` are the bytes set aside for each dynamic output in the mode dymshape."""
-        tensors = _as_tensors(feeds)
+        if mode == "static":
+            return self.run(feeds, out_array)
+        _require_list(feeds)
+        feeds = [feed if isinstance(feed, Tensor) else as_array(feed) for feed in feeds]
         with self.session.lock:
-            if mode != "static":
-                self._set_shape(mode, [tensor.shape for tensor in tensors], custom_sizes)
-            return self.run(tensors, out_array)
+            self._set_shape(mode, [list(feed.shape) for feed in feeds], custom_sizes)
+            return self.run(feeds, out_array)
 
     def infer_pipeline(
         self,
@@ -120,17 +128,20 @@ class InferSession:
 
     def _geared_dims(self, shapes: list[list[int]], count: int) -> list[int]:
         """Of the first feed whose input has so many."""
-        for desc, shape in zip(self.get_inputs(), shapes, strict=False):
-            found = [size for size, dim in zip(shape, desc.shape, strict=False) if dim == -1]
+        for declared, shape in zip(self._declared, shapes, strict=False):
+            found = [size for size, dim in zip(shape, declared, strict=False) if dim == -1]
             if len(found) == count:
                 return found
-        declared = [desc.shape for desc in self.get_inputs()]
-        raise InferenceError(f"in this mode, the feeds {shapes} give no gear for {declared}")
+        raise InferenceError(f"in this mode, the feeds {shapes} give no gear for {self._declared}")
+
+
+def _require_list(feeds: Sequence[Any]) -> None:
+    if not isinstance(feeds, list | tuple | np.ndarray):
+        raise InferenceError(f"feeds must be a list of arrays, not a {type(feeds).__name__}")
 
 
 def _as_tensors(feeds: Sequence[Any]) -> list[Tensor]:
-    if not isinstance(feeds, list | tuple | np.ndarray):
-        raise InferenceError(f"feeds must be a list of arrays, not a {type(feeds).__name__}")
+    _require_list(feeds)
     return [feed if isinstance(feed, Tensor) else Tensor(feed) for feed in feeds]
 
 
