@@ -117,3 +117,35 @@ def test_a_python_without_ge_is_named(toolkit):
     said = shell(f"{shlex.join([sys.executable, '-S', '-c', code])} 2>&1", **toolkit)
     assert f"in {sys.executable}; use the Python in which GE is installed" in said
     assert said.endswith("507033\n")
+
+
+@needs_libpython
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_the_folders_of_published_cmake_files_work(toolkit, tmp_path):
+    """Without the search paths, which would hide a folder that is missing."""
+    places = [
+        ("$ENV{DDK_PATH}/acllib/include", "$ENV{NPU_HOST_LIB}"),
+        ("$ENV{INSTALL_DIR}/include", "$ENV{INSTALL_DIR}/compiler/lib64/stub"),
+        ("$ENV{INSTALL_DIR}/runtime/include", "$ENV{INSTALL_DIR}/atc/lib64"),
+        ("$ENV{ASCEND_HOME_PATH}/include", "$ENV{ASCEND_HOME_PATH}/devlib"),
+        ("$ENV{ASCEND_TOOLKIT_HOME}/fwkacllib/include", "$ENV{ASCEND_TOOLKIT_HOME}/lib64"),
+    ]
+    lines = ["cmake_minimum_required(VERSION 3.13)", "project(sample C)"]
+    lines.append("add_definitions(-DENABLE_DVPP_INTERFACE)")
+    for index, (headers, libraries) in enumerate(places):
+        lines += [
+            f"add_executable(main{index} main.c)",
+            f"target_include_directories(main{index} PRIVATE {headers})",
+            f"target_link_directories(main{index} PRIVATE {libraries})",
+            f"target_link_libraries(main{index} ascendcl acl_op_compiler)",
+        ]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    (tmp_path / "main.c").write_text(
+        """#include <stdio.h>
+        #include "acl/acl.h"
+        #include "acl/acl_op_compiler.h"
+        #include "acl/ops/acl_dvpp.h"
+        int main(void) { printf("%zu %d", aclDataTypeSize(ACL_INT64), ACL_ERROR_RT_DEVICE_OOM); }"""
+    )
+    script = "unset CPATH LIBRARY_PATH; (cmake -B b && cmake --build b) >&2; b/main1"
+    assert shell(script, tmp_path, **toolkit) == "8 207018"
