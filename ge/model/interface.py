@@ -73,6 +73,9 @@ class Interface:
     command_line: str = ""
     # The most bytes of each output, or 0, for a graph with sizes that only a run can tell.
     output_sizes: tuple[int, ...] = ()
+    # For such a graph, at each gear or else once: the shapes that hold any result of each output.
+    output_shapes: tuple[tuple[Dims, ...], ...] = ()
+    in_place: bool = False  # the single op's result also replaces its first input
 
 
 def write_interface(model: GeModel, interface: Interface) -> None:

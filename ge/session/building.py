@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ge.compiler import compile_graph, segments
+from ge.compiler import bounds, compile_graph, segments
 from ge.compiler.options import CompileOptions, Limits
 from ge.engines.base import Engine
 from ge.engines.cpu import ENGINE, HALF_WEIGHTS_ENGINE
@@ -23,6 +23,7 @@ from ge.model.ge_model import GeModel
 from ge.model.graph_files import is_graph_file
 from ge.model.heap import collection_paused
 from ge.ops.host import needs_host
+from ge.passes import PIPELINE
 from ge.rt import Driver
 from ge.rt.tables import parse_device
 from ge.session.arguments import as_path
@@ -30,6 +31,8 @@ from ge.session.progress import Progress
 
 if TYPE_CHECKING:
     from ge.frontend.onnx.inputs import ShapeSpec
+
+PASSES = "_passes"  # the model attribute that lists those that ran, unless they were the usual ones
 
 
 def device_options(driver: Driver, threads: int | None, **others: Any) -> CompileOptions:
@@ -93,6 +96,16 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
     return import_model(source, input_shapes)
 
 
+def _in_segments(graph: ComputeGraph, whole: segments.Compile) -> GeModel:
+    """With the most that each output can hold, which AscendCL programs ask before a run."""
+    sizes, shapes = bounds.output_bounds(graph, [{}])
+    model = segments.compile_in_segments(graph, whole)
+    if any(sizes):
+        record = replace(interface.read_interface(model), output_sizes=sizes, output_shapes=shapes)
+        interface.write_interface(model, record)
+    return model
+
+
 def compile_from(read_graph: Callable[[], ComputeGraph], options: CompileOptions) -> GeModel:
     engine = engine_for(options)
     try:
@@ -100,11 +113,14 @@ def compile_from(read_graph: Callable[[], ComputeGraph], options: CompileOptions
             announce("read the model")
             graph = read_graph()
             whole = partial(compile_graph, engine=engine, options=options, announce=announce)
-            split = needs_host(graph)
-            model = segments.compile_in_segments(graph, whole) if split else whole(graph)
+            model = _in_segments(graph, whole) if needs_host(graph) else whole(graph)
             graph.clear()
             if options.half_weights:
                 model.attrs["_weight_dtype"] = "float16"
+            if options.passes.custom or options.passes.disabled:  # for ge.compare
+                passes = (*options.passes.custom, *PIPELINE, *engine.passes)
+                ran = (name for name, _ in passes if name not in options.passes.disabled)
+                model.attrs[PASSES] = ",".join(dict.fromkeys(ran))
             return model
     except MemoryError:
         raise GeError("the compiler ran out of memory", status=Status.OUT_OF_MEMORY) from None

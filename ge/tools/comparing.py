@@ -145,16 +145,19 @@ def measure(name: str, found: Array, wanted: Array, tolerance: float | None) -> 
 
 
 class _NumPyRunner:
-    """Runs graphs on the operators' NumPy references, after only some of the passes."""
+    """Runs graphs on the operators' NumPy references, after only some of the model's passes."""
 
     def __init__(self, model: Model, inputs: Mapping[str, Any], allow_code: bool) -> None:
         self._inputs, self._allow_code, self._driver = inputs, allow_code, open_driver("cpu")
         self._shapes = {info.name: info.shape for info in model.inputs}
-        passes = (*from_keywords().custom, *PIPELINE, *ENGINE.passes)
-        self._passes = list(dict.fromkeys(name for name, _ in passes))
+        usual = [name for name, _ in (*PIPELINE, *ENGINE.passes)]
+        self._known = list(dict.fromkeys([*(name for name, _ in from_keywords().custom), *usual]))
+        listed = parts_of(model)[0].ge_model.attrs.get(building.PASSES)
+        ran = listed.split(",") if isinstance(listed, str) else usual
+        self._passes = [name for name in self._known if name in ran]
 
     def options(self, pass_count: int) -> CompileOptions:
-        passes = from_keywords(self._passes[pass_count:])
+        passes = from_keywords(set(self._known).difference(self._passes[:pass_count]))
         return building.device_options(self._driver, 1, passes=passes, reference_kernels=True)
 
     def open(self, ge_model: GeModel) -> Model:

@@ -102,7 +102,6 @@ def test_outputs_are_inferred():
         ({"input_desc": [desc("int32", 2, is_const=True)] * 2}, "const_value"),
         ({"output_desc": [desc("int32", 5)]}, "is [2, 3], but is described as [5]"),
         ({"output_desc": []}, "has 1 outputs, not 0"),
-        ({"attr": [{"name": "n", "type": "int", "value": 1}]}, 'no attribute "n"'),
         ({"attr": [{"name": "n", "type": "list_int", "value": 1}]}, 'attribute "n"'),
         ({"attr": [{"name": "n", "type": "map", "value": 1}]}, 'its type "map"'),
     ],
@@ -112,6 +111,14 @@ def test_mistakes_are_named_and_nothing_is_written(build, change, message):
     assert message in text
     assert "op 1 in file" in text
     assert not os.path.exists("ops")
+
+
+def test_an_attribute_that_the_op_lacks_is_passed_over_with_a_warning(atc):
+    odd = ADD | {"attr": [{"name": "n", "type": "int", "value": 1}]}
+    Path("ops.json").write_text(json.dumps([odd]))
+    text = atc("--singleop=ops.json", "--output=ops")
+    assert text.count('Add has no attribute "n"') == 1
+    assert len(os.listdir("ops")) == 1
 
 
 def test_comments_and_trailing_commas_pass_and_other_faults_have_a_line(atc):

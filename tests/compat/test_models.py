@@ -250,6 +250,35 @@ def test_an_output_whose_size_depends_on_the_data(acl, tmp_path, queued):
         acl.run(model, X, room=8)
 
 
+DETECT = """g (float[%s, 3, 4] boxes, float[%s, 1, 3] scores) => (kept, flipped) {
+    most = Constant<value = int64[1] {2}>()  overlap = Constant<value = float[1] {0.5}>()
+    kept = NonMaxSuppression(boxes, scores, most, overlap)  flipped = Transpose(kept) }"""
+
+
+@pytest.mark.parametrize("maker", ["atc", "gears", "compile"])
+def test_a_detector_tells_the_most_that_it_finds_and_pads_the_rest(acl, tmp_path, maker):
+    if maker == "compile":
+        ge.compile(parse(DETECT % (1, 1))).save(path := tmp_path / "model.om")
+    elif maker == "gears":
+        flags = "--input_shape=boxes:-1,3,4;scores:-1,1,3", "--dynamic_batch_size=1,3"
+        path = convert(tmp_path, DETECT % ("n", "n"), *flags)
+    else:
+        path = convert(tmp_path, DETECT % (1, 1))
+    desc, most = acl.describe(model := acl.load(path)), 6 if maker == "gears" else 2
+    assert [acl.dims("mdlGetOutputDims", desc, i) for i in (0, 1)] == [[most, 3], [3, -1]]
+    sizes = [acl.mdlGetOutputSizeByIndex(desc, i) for i in (0, 1)]
+    assert sizes == [most * 3 * 8] * 2
+    boxes, scores = np.float32([[[0, 0, 1, 1]] * 3]), np.float32([[[0.1, 0.9, 0.5]]])
+    inputs, buffers = acl.dataset(acl.buffer(boxes), acl.buffer(scores)), [*map(acl.buffer, sizes)]
+    if maker == "gears":
+        acl.mdlAddDatasetBuffer(inputs, acl.buffer(8))
+        acl.mdlSetDynamicBatchSize(model, inputs, 2, 1)
+    shape = acl.dims("mdlGetCurOutputDims", desc, 0)
+    acl.mdlExecute(model, inputs, outputs := acl.dataset(*buffers))
+    assert acl.read(buffers[0], shape, np.int64).tolist() == [[0, 0, 1], [-1, -1, -1]]
+    assert [acl.result(outputs, i).tolist() for i in (0, 1)] == [[[0, 0, 1]], [[0], [0], [1]]]
+
+
 def test_a_dynamic_output_may_use_the_rest_of_its_allocation(acl, tmp_path, fixed_om):
     model, x = acl.load(convert(tmp_path, DENSE, "--input_shape=x:-1,4")), weights(20, 4)
     outputs = acl.dataset(acl.wrap(acl.malloc(240), 120))

@@ -186,3 +186,49 @@ def test_a_host_input_is_taken_at_the_call_and_used_in_stream_order(acl):
     acl.rtRecordEvent(gate, acl.stream())
     acl.rtSynchronizeStream(None)
     assert_array_equal([acl.read(y, (2, 3)) for y in outputs], [-X, -(X + 1)])
+
+
+def run_all(acl, op, buffers, arrays, results, attr=None):
+    """`results` are a shape and a type for each output."""
+    descs = [acl.tensor(x.shape, x.dtype) for x in arrays]
+    described = [acl.tensor(*result) for result in results]
+    outputs = [acl.buffer(256) for _ in results]
+    operands = len(descs), descs, buffers, len(outputs), described, outputs
+    acl.opCompileAndExecuteV2(op, *operands, attr, 0, 0, None, None)
+    acl.rtSynchronizeStream(None)
+    found = zip(outputs, described, results, strict=True)
+    return [acl.read(y, acl.shape(desc), dtype).tolist() for y, desc, (_, dtype) in found]
+
+
+def test_top_k_reads_k_from_the_device(acl):
+    arrays = np.float16([[1, 5, 3]]), np.int32([2])
+    results = ((1, 2), np.float16), ((1, 2), np.int32)
+    found = run_all(acl, "TopKV2", [*map(acl.buffer, arrays)], arrays, results)
+    assert found == [[[5, 3]], [[1, 2]]]
+
+
+@pytest.mark.parametrize("stated", [(-1,), (4,)])
+def test_each_run_of_unique_tells_its_size(acl, stated):
+    for values, wanted in ([4, 4, 1, 4], [[4, 1], [0, 0, 1, 0]]), ([2] * 4, [[2], [0] * 4]):
+        x, results = np.int32(values), ((stated, np.int32), ((4,), np.int32))
+        assert run_all(acl, "Unique", [acl.buffer(x)], [x], results) == wanted
+
+
+def test_an_op_on_a_variable_also_writes_its_first_input(acl):
+    arrays = np.float16([1, 2, 3]), np.int32([[2], [2]]), np.float16([10, 20])
+    buffers = [*map(acl.buffer, arrays)]
+    for total in 33, 63:
+        assert run_all(acl, "ScatterNdAdd", buffers, arrays, [((3,), np.float16)]) == [
+            [1, 2, total]
+        ]
+        assert acl.read(buffers[0], (3,), np.float16).tolist() == [1, 2, total]
+
+
+def test_a_convolution_takes_its_groups_from_the_channels(acl, capfd):
+    """As ONNX Runtime calls it: with attributes that Conv2D does not have."""
+    x, w, ones = weights(1, 2, 3, 3), weights(2, 1, 1, 1), ("ListInt", 4, [1] * 4)
+    attr = attributes(acl, strides=ones, pads=("ListInt", 4, [0] * 4), group=("Int", 2))
+    descs = [acl.tensor(array.shape, format=0) for array in (x, w)]
+    y = run(acl, "Conv2D", [x, w], x.shape, attr, call="opCompileAndExecute", descs=descs)
+    assert_allclose(y, x * w[:, 0], 1e-6)
+    assert 'Conv2D has no attribute "group"' in capfd.readouterr().err

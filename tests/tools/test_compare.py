@@ -69,6 +69,16 @@ def test_a_faulty_kernel_is_not_blamed_on_a_pass(tmp_path):
         assert 'with the kernel "pool2d"\n  no pass causes it' in str(comparison)
 
 
+def test_a_pass_that_did_not_run_is_not_blamed(faulty_fusion, tmp_path):
+    ge.compile(models.cnn(), disabled_passes=["fuse_epilogues"]).save(path := tmp_path / "cnn.om")
+    stored = om.load(path)
+    (pool,) = (op for op in stored.graphs[0].ops if op.type == "MaxPoolV3")
+    pool.attrs["_kernel_params"][0] = 1  # the mean, in place of the maximum
+    om.save(stored, path)
+    comparison = ge.compare(ge.load(path), models.cnn(), models.images())
+    assert (comparison.first.name, comparison.pass_name) == ("pooled", None)
+
+
 def test_a_random_op_is_not_blamed_on_a_pass():
     source = parse("g (float[99] x) => (float[99] y) { y = RandomNormalLike(x) }")
     comparison = ge.compare(ge.compile(source), source, {"x": np.zeros(99, np.float32)})

@@ -5,14 +5,11 @@ from __future__ import annotations
 from contextlib import ExitStack, suppress
 from typing import Any
 
-import numpy as np
-
-from ge import rt
 from ge.compat.ascendcl import native
 from ge.compat.ascendcl.native import address_of
-from ge.compat.ascendcl.plans import Runner, new_runner, note_python_kernels
+from ge.compat.ascendcl.plans import Runner, new_runner
+from ge.compat.ascendcl.segments import SegmentRunner
 from ge.compat.ascendcl.shapes import ModelShapes
-from ge.dtypes import to_numpy
 from ge.errors import ArgumentError, DeviceError, Status
 from ge.loader import DataBuffer, PreparedModel
 from ge.loader.memory import check_buffer
@@ -72,10 +69,8 @@ class LoadedModel:
                         self._runner.reserve(shapes.work_size)
             else:
                 self.record.segmented = True
-                self._segments = prepared.instance(None)
+                self._segments = SegmentRunner(prepared, runner)
                 undo.callback(self._segments.release)
-                for segment in prepared.ge_model.segments:
-                    note_python_kernels(segment)
             self.release = undo.pop_all().close
 
     def _input_shapes(self, tensors: Any) -> list[native.Dims]:
@@ -87,27 +82,8 @@ class LoadedModel:
         return self._runner.plan(self._input_shapes(tensors))
 
     def run_segments(self, tensors: Any, buffers: Any) -> None:
-        """The host program works on arrays, so the buffers are copied to them and back."""
-        ports = self._shapes.ports
-
-        def address(index: int, where: str, size: int) -> int:
-            label, is_output = native.c_text(where), index >= len(ports.inputs)
-            native.succeed(
-                native.bridge.check_buffer(
-                    self.record.runner, label, is_output, buffers[index], size
-                )
-            )
-            return address_of(buffers[index].data)
-
-        inputs = {}
-        for index, shape in enumerate(self._input_shapes(tensors)):
-            port = ports.inputs[index]
-            source = address(index, port.where, native.byte_count(port.desc.dtype, shape))
-            inputs[port.name] = array = np.empty(shape, to_numpy(port.desc.dtype))
-            native.copy(array.ctypes.data, source, array.nbytes, rt.RT_MEMCPY_DEVICE_TO_HOST)
-        results = self._segments.run(inputs)
-        for index, port in enumerate(ports.outputs, len(ports.inputs)):
-            array = np.asarray(results[port.name], order="C")
-            target = address(index, port.where, array.nbytes)
-            native.copy(target, array.ctypes.data, array.nbytes, rt.RT_MEMCPY_HOST_TO_DEVICE)
-            tensors[index][0] = native.tensor(port.desc.dtype, array.shape)
+        shapes = self._input_shapes(tensors)
+        results = self._segments.run(shapes, buffers, self._shapes.stated_sizes(shapes))
+        outputs = zip(self._shapes.ports.outputs, results, strict=True)
+        for index, (port, shape) in enumerate(outputs, len(shapes)):
+            tensors[index][0] = native.tensor(port.desc.dtype, shape)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
+import weakref
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -13,13 +15,15 @@ from ge.compat.ascendcl import native, op_calls
 from ge.compat.ascendcl.native import address_of, byte_count
 from ge.compat.ascendcl.op_library import UNKNOWN_RANK, OpLibrary, OpModel
 from ge.compat.ascendcl.plans import Runner, new_runner
+from ge.compat.ascendcl.segments import SegmentRunner
 from ge.errors import ArgumentError
 from ge.loader import PreparedModel
 from ge.loader.memory import allocate
 from ge.model.ge_model import GeModel
-from ge.model.interface import Operand, SingleOp
+from ge.model.interface import Operand, SingleOp, read_interface
 from ge.rt import Driver
 from ge.session.api import fit_to_device
+from ge.session.model import prepare
 from ge_native.acl_bridge import ffi
 
 _OPS_KEPT = 256
@@ -54,16 +58,31 @@ class _LoadedOp:
     """An op on one stream, so that its runs on different streams do not wait for each other."""
 
     def __init__(self, model: GeModel, op: SingleOp, driver: Driver, stream: int) -> None:
-        prepared = PreparedModel(model, driver)
         self._driver, self._stream, self._lock = driver, stream, threading.Lock()
-        self._runner = Runner(prepared, new_runner(prepared, False), 1)
-        self._plan = self._runner.plan([x.shape for x in op.inputs if x])
         self._inputs = [(index, x) for index, x in enumerate(op.inputs) if x]
+        self._input_shapes = [x.shape for _, x in self._inputs]
+        self._in_place = read_interface(model).in_place
         self._stand_ins: dict[int, Any] = {}
-        outputs = self._plan.bindings[len(prepared.inputs) : len(self._inputs) + len(op.outputs)]
-        self.shapes = [native.dims_of(binding.tensor) for binding in outputs]
+        undo = ExitStack()
+        weakref.finalize(self, undo.close).atexit = False
+        prepared = prepare(model, driver)
+        record = new_runner(prepared, False)
+        self._segments: SegmentRunner | None = None
+        if isinstance(prepared, PreparedModel):
+            self._runner = Runner(prepared, record, 1)
+            undo.callback(self._runner.release)
+            self._plan = self._runner.plan(self._input_shapes)
+            outputs = self._plan.bindings[len(self._inputs) : len(self._inputs) + len(op.outputs)]
+            self._shapes = [native.dims_of(binding.tensor) for binding in outputs]
+            self._on_release = self._runner.on_release
+        else:
+            undo.callback(prepared.release)
+            self._segments = SegmentRunner(prepared, record)
+            undo.callback(self._segments.release)
+            self._on_release = undo.callback
 
-    def run(self, request: Request, inputs: list[Any], outputs: list[Any]) -> None:
+    def run(self, request: Request, inputs: list[Any], outputs: list[Any]) -> list[native.Dims]:
+        """Gives the outputs' shapes. Where the data decides those, it waits for the stream."""
         with self._lock:
             buffers = [
                 self._on_device(index, x, inputs[index], request.on_host[index])
@@ -71,9 +90,22 @@ class _LoadedOp:
             ]
             buffers += [_required(buffer, "output", i) for i, buffer in enumerate(outputs)]
             stream = native.pointer(self._stream)
+            if self._segments:
+                _wait_for(stream)
+                return self._segments.run(self._input_shapes, buffers)
             native.succeed(
                 native.bridge.replay(self._runner.record, self._plan, buffers, stream, True)
             )
+            if self._in_place and buffers[0].data != outputs[0].data:
+                size, kind = self._plan.bindings[0].size, rt.RT_MEMCPY_DEVICE_TO_DEVICE
+                self._copy(address_of(buffers[0].data), address_of(outputs[0].data), size, kind)
+            return self._shapes
+
+    def _copy(self, target: int, source: int, size: int, kind: int) -> None:
+        """Not through the driver, in whose own context a null stream is another one."""
+        to, start, stream = map(rt.pointer, (target, source, self._stream))
+        if size and (code := native.table.rtMemcpyAsync(to, size, start, size, kind, stream)):
+            raise self._driver.error(code, "rtMemcpyAsync")
 
     def _on_device(self, index: int, operand: Operand, buffer: Any, on_host: bool) -> Any:
         """A constant is compiled in, but keeps an input that nothing reads."""
@@ -82,17 +114,18 @@ class _LoadedOp:
         driver, size = self._driver, byte_count(operand.dtype, operand.shape)
         if index not in self._stand_ins:
             address = allocate(driver, max(size, 1), f"input {index}")
-            self._runner.on_release(driver.free, address)
+            self._on_release(driver.free, address)
             stand_in = [native.pointer(address), size]
             self._stand_ins[index] = ffi.new("struct aclDataBuffer *", stand_in)
         if operand.constant is None:
-            # Not through `driver`, in whose own context a null stream is another one.
-            target = rt.pointer(address_of(self._stand_ins[index].data))
-            source, stream = rt.pointer(_source(buffer, index, size)), rt.pointer(self._stream)
-            kind = rt.RT_MEMCPY_HOST_TO_DEVICE_EX
-            if code := native.table.rtMemcpyAsync(target, size, source, size, kind, stream):
-                raise driver.error(code, "rtMemcpyAsync")
+            target, source = address_of(self._stand_ins[index].data), _source(buffer, index, size)
+            self._copy(target, source, size, rt.RT_MEMCPY_HOST_TO_DEVICE_EX)
         return self._stand_ins[index]
+
+
+def _wait_for(stream: Any) -> None:
+    if code := native.table.rtStreamSynchronize(stream):
+        native.succeed(native.bridge.explain(code))
 
 
 def _required(buffer: Any, role: str, index: int) -> Any:
@@ -129,8 +162,8 @@ def _with_values(op: SingleOp, buffers: list[Any], stream: Any = None) -> Single
     inputs = list(op.inputs)
     for index in constant_inputs(op):
         if (x := inputs[index]) and x.constant is None:
-            if stream is not None and (code := native.table.rtStreamSynchronize(stream)):
-                native.succeed(native.bridge.explain(code))
+            if stream is not None:
+                _wait_for(stream)
             size = byte_count(x.dtype, x.shape)
             value = native.read_memory(_source(buffers[index], index, size), size)
             inputs[index] = replace(x, constant=value.hex())
@@ -165,11 +198,9 @@ def run(request: Request, call: Any) -> None:
     native.table.rtCtxGetCurrent(context)  # which tells default streams apart
     concrete = _concrete(request, inputs, call.stream)
     loaded = _loaded(concrete, driver, rt.address_of(context[0]), address_of(call.stream))
-    loaded.run(request, inputs, outputs)
+    shapes = loaded.run(request, inputs, outputs)
     if call.updates_outputs:
-        for index, (stated, shape) in enumerate(
-            zip(request.op.outputs, loaded.shapes, strict=True)
-        ):
+        for index, (stated, shape) in enumerate(zip(request.op.outputs, shapes, strict=True)):
             if min(stated.shape, default=0) < 0 or math.prod(stated.shape) != math.prod(shape):
                 _set_output(call, index, stated.dtype, shape)
 

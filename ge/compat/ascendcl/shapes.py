@@ -90,7 +90,28 @@ class ModelShapes:
             for stated, port in zip(self.interface.inputs, self.ports.inputs, strict=True)
         ]
         inputs = [gear.shapes for gear in self.interface.gears] or [tuple(tops)]
-        return [measure(self._model, self.ports, shapes) for shapes in inputs]
+        extents = [measure(self._model, self.ports, shapes) for shapes in inputs]
+        if self._has_fixed_cases:
+            for extent, shapes in zip(extents, self.interface.output_shapes, strict=False):
+                places = range(len(self.ports.inputs), len(extent.shapes))
+                for index, shape in zip(places, shapes, strict=False):
+                    if UNKNOWN_DIM in extent.shapes[index]:
+                        extent.shapes[index] = shape
+        return extents
+
+    @property
+    def _has_fixed_cases(self) -> bool:
+        """Whether each run has the input shapes of one of the extents."""
+        is_open = any(UNKNOWN_DIM in _declared(port) for port in self.ports.inputs)
+        return bool(self.interface.gears) or not is_open
+
+    def stated_sizes(self, inputs: Sequence[Dims]) -> list[int]:
+        """The bytes of the shapes that aclmdlGetCurOutputDims gives for these inputs, if any."""
+        for shapes, _ in self.extents if self._has_fixed_cases else ():
+            if shapes[: len(inputs)] == list(inputs):
+                outputs = zip(self.ports.outputs, shapes[len(inputs) :], strict=True)
+                return [byte_count(port.desc.dtype, shape) for port, shape in outputs]
+        return []
 
     @property
     def work_size(self) -> int:
@@ -103,7 +124,7 @@ class ModelShapes:
     @property
     def is_dynamic(self) -> bool:
         """Whether a shape is open even once the gear is known."""
-        if self.interface.gears:
+        if self.interface.gears and not self._model.is_host_program:
             return any(UNKNOWN_DIM in shape for shape in self.extents[0].shapes)
         return any(UNKNOWN_DIM in _declared(x) for x in self.ports.inputs + self.ports.outputs)
 
@@ -137,9 +158,10 @@ class ModelShapes:
                 tensor = native.tensor(dtype, _declared(port), stated.format)
                 shown = native.tensor(dtype, stated.image_dims or _declared(port), stated.format)
             else:
-                shape = self.extents[largest].shapes[index] if gears else _declared(port)
+                is_fixed = self._has_fixed_cases
+                shape = self.extents[largest].shapes[index] if is_fixed else _declared(port)
                 tensor = shown = native.tensor(dtype, shape)
-                size = size or byte_count(DataType.UINT8, [limits.get(index, 0)])
+                size = max(size, byte_count(DataType.UINT8, [limits.get(index, 0)]))
             described.append((native.c_text(port.name), size, tensor, shown))
         if gears:
             tensor = native.tensor(DataType.INT64, [self._value_count])

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ge.compat.atc import edges, limits, syntax
+from ge.compat.atc import edges, syntax
 from ge.compat.atc.flags import Flags, warn
 from ge.compat.atc.images import insert_aipp, plan_images
 from ge.compat.atc.shapes import join_dims, settle_shapes
 from ge.compat.atc.sources import open_source
+from ge.compiler import bounds
 from ge.errors import ArgumentError, ShapeError, quote
 from ge.ir.dims import Expr, Shape, evaluate, symbols_in
 from ge.ir.graph import ComputeGraph
@@ -67,7 +68,7 @@ class Conversion:
         self._inputs = settle_shapes(flags, declared)
         join_dims(self._inputs, declared, self.source.lower)
         self._model_shapes = dict(self._inputs.shapes)
-        self._output_sizes: tuple[int, ...] = ()
+        self._bounds = bounds.Bounds()
         self._images = (
             plan_images(flags["insert_op_conf"], self._names, self._inputs, self._format == "NHWC")
             if "insert_op_conf" in flags
@@ -110,16 +111,16 @@ class Conversion:
         edges.convert_outputs(graph, self._types_by_output(graph))
         self._check_gears(graph)
         if needs_host(graph):  # or else the compiled model can work its sizes out
-            self._output_sizes = limits.output_sizes(graph, self._symbol_ranges())
+            self._bounds = bounds.output_bounds(graph, self._symbol_ranges())
         return graph
 
-    def _symbol_ranges(self) -> list[dict[str, limits.Range]]:
+    def _symbol_ranges(self) -> list[dict[str, bounds.Range]]:
         """At each gear, or else within the inputs' ranges."""
         if self._inputs.gears:
             settings = map(self._symbols_at, self._inputs.gears)
             return [{name: (size, size) for name, size in x.items()} for x in settings]
         ranges = {
-            str(dim): (low, limits.HUGE if high == UNBOUNDED else high)
+            str(dim): (low, bounds.HUGE if high == UNBOUNDED else high)
             for name in self._inputs.spans
             for dim, (low, high) in zip(
                 self._stored_shape(name), self._describe(name).ranges, strict=True
@@ -161,7 +162,8 @@ class Conversion:
             tuple(map(self._gear, self._inputs.gears)),
             soc_version=self._soc_version,
             command_line=command_line,
-            output_sizes=self._output_sizes,
+            output_sizes=self._bounds.sizes,
+            output_shapes=self._bounds.shapes,
         )
 
     def _stored_shape(self, name: str) -> Shape:

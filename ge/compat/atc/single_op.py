@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,7 @@ import numpy as np
 from ge.compat.atc.compiling import compile_model
 from ge.compat.atc.edges import FLOAT16, convert_outputs
 from ge.dtypes import DataType, from_numpy, to_numpy
-from ge.errors import ArgumentError, ShapeError, UnsupportedError
+from ge.errors import ArgumentError, ShapeError, UnsupportedError, quote
 from ge.frontend import graphs
 from ge.frontend.graphs.construct import make_node
 from ge.frontend.graphs.schema import find_schema
@@ -26,14 +29,16 @@ _DECIDING_PORTS = {
     *("axes", "axis", "concat_dim", "dimension", "split_dim", "perm"),
     *("dims", "input_size", "normalized_shape", "shape", "size", "size_splits"),
     *("begin", "end", "strides", "offsets", "start", "limit", "delta"),
-    *("depth", "k", "multiples", "paddings"),
+    *("depth", "dim", "k", "multiples", "num_segments", "paddings"),
 }
-_HINTS = ("truncate",)  # attributes that do not change a result here
+_HINTS = ("truncate", "_")  # how the attributes start that do not change a result here
 _UNKNOWN_RANK = (-2,)
 
 
 def constant_inputs(op: SingleOp) -> set[int]:
     """The inputs whose values the compiler needs, in `Operand.constant`."""
+    if op.type == "Crop":  # its `size` lends only its shape
+        return set()
     ports = find_schema(op.type).ports(len(op.inputs))
     given = enumerate(zip(ports, op.inputs, strict=False))
     return {index for index, (port, x) in given if x and port.name in _DECIDING_PORTS}
@@ -49,9 +54,7 @@ def is_complete(op: SingleOp) -> bool:
 
 def describe_single_op(op: SingleOp) -> GeModel:
     """A model that holds only the record, for an op that is not complete."""
-    schema = find_schema(op.type)
-    for name in _attributes(op).keys() - schema.attributes.keys():
-        schema.complete({name: None})  # raises, with the attributes that it has
+    _attributes(op)  # which refuses an unknown type, and tells of unknown attributes
     model = GeModel(op.type)
     write_interface(model, Interface(single_op=op))
     return model
@@ -61,7 +64,7 @@ def build_single_op(op: SingleOp) -> GeModel:
     """Float16 operands are computed in float32, and results take the stated types."""
     model = compile_model(lambda: _with_stated_outputs(op))
     inputs = tuple(Input(x.format, x.ranges) for x in op.inputs if x)
-    write_interface(model, Interface(inputs, single_op=op))
+    write_interface(model, Interface(inputs, single_op=op, in_place=find_schema(op.type).writes))
     return model
 
 
@@ -101,10 +104,34 @@ def _with_stated_outputs(op: SingleOp) -> ComputeGraph:
 
 
 def _attributes(op: SingleOp) -> dict[str, Any]:
-    attrs = {name: value for name, value in op.attrs.items() if name not in _HINTS}
+    """A card passes over those that the op does not have, and programs do set some."""
+    known = find_schema(op.type).attributes
+    attrs = {name: value for name, value in op.attrs.items() if name in known}
+    for name in op.attrs:
+        if name not in known and not name.startswith(_HINTS):
+            _tell_of_unknown(op.type, name)
+    if op.type == "Conv2D" and attrs.get("groups", 1) == 1:
+        attrs["groups"] = _implied_groups(op.inputs[:2])
     if op.type == "Cast" and op.outputs:
         attrs.setdefault("dst_type", op.outputs[0].dtype)
     return attrs
+
+
+@cache
+def _tell_of_unknown(op_type: str, name: str) -> None:
+    listed = ", ".join(find_schema(op_type).attributes) or "none"
+    text = f"{op_type} has no attribute {quote(name)}, so that has no effect (it has {listed})"
+    print(f"ge: warning: {text}", file=sys.stderr)
+
+
+def _implied_groups(operands: Sequence[Operand | None]) -> int:
+    """A card takes them from the channels of the image and of the filter."""
+    channels = [
+        x.shape[x.format.index("C")]
+        for x in operands
+        if x and len(x.shape) == 4 and x.format in ("NCHW", "NHWC", "HWCN")
+    ]
+    return max(channels[0] // channels[1], 1) if len(channels) == 2 and channels[1] > 0 else 1
 
 
 def _node(op_type: str, /, *inputs: Any, **attrs: Any) -> tuple[graphs.Tensor, ...]:
@@ -114,6 +141,7 @@ def _node(op_type: str, /, *inputs: Any, **attrs: Any) -> tuple[graphs.Tensor, .
 def _lower(
     op: SingleOp, *, widen: bool, count: int | None = None
 ) -> tuple[tuple[graphs.Tensor, ...], ComputeGraph]:
+    schema = find_schema(op.type)
     data: list[graphs.Tensor] = []
     operands: list[graphs.Tensor | None] = []
     for index, operand in enumerate(op.inputs):
@@ -124,14 +152,15 @@ def _lower(
             raise UnsupportedError(f"the rank of input {index} of {op.type} is not known")
         dtype = _dtype(operand)
         described = {"dtype": dtype, "format": operand.format}
-        data += _node("Data", name=f"x{index}", shape=operand.shape, **described)
+        kind = "RefData" if schema.writes and not index else "Data"
+        data += _node(kind, name=f"x{index}", shape=operand.shape, **described)
         (x,) = (
             data[-1:] if operand.constant is None else _node("Const", _value(operand), **described)
         )
-        if widen and is_float(dtype) and dtype.itemsize == FLOAT16.itemsize:
+        if widen and not schema.writes and is_float(dtype) and dtype.itemsize == FLOAT16.itemsize:
             (x,) = _node("Cast", x, dst_type=DataType.FLOAT)
         operands.append(x)
-    outputs = make_node(find_schema(op.type), operands, _attributes(op) | {"name": op.type}, "")
+    outputs = make_node(schema, operands, _attributes(op) | {"name": op.type}, "")
     tensors = outputs[0].outputs[:count]
     if count is not None and (len(tensors) < count or not count):
         raise ArgumentError(f"{op.type} has {len(outputs[0].outputs)} outputs, not {count}")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from ge.ir.dims import Atom, Dim, Kind, minimum, new_atoms, product, symbols_in, terms_of
 from ge.ir.graph import ComputeGraph, Node
+from ge.model.interface import Dims
 from ge.ops.control import results
 from ge.ops.host import HostOp, NonMaxSuppressionV6, NonZero, UniqueRows
+from ge.ops.sequences import is_sequence
 
 Range = tuple[int, int]  # the lowest and the highest value
 
@@ -16,20 +19,37 @@ HUGE = 1 << 256  # stands for no bound, and stays above every real one when it i
 _MOST_BYTES = 1 << 30  # a looser bound is of less use than none
 
 
-def output_sizes(graph: ComputeGraph, cases: Iterable[Mapping[str, Range]]) -> tuple[int, ...]:
-    """In bytes, or 0 without a bound. Each case gives the ranges of the inputs' symbols."""
+class Bounds(NamedTuple):
+    sizes: tuple[int, ...] = ()  # of each output in bytes, or 0 without a bound
+    shapes: tuple[tuple[Dims, ...], ...] = ()  # of each output, for each case
+
+
+def output_bounds(graph: ComputeGraph, cases: Iterable[Mapping[str, Range]]) -> Bounds:
+    """Each case gives the ranges of the inputs' symbols."""
     outputs = results(graph)
-    sizes = [0] * len(outputs)
+    sizes, shapes = [0] * len(outputs), []
     for case in cases:
         ranges = _Ranges(case)
         for node in graph.nodes():
             if isinstance(node.op, HostOp) and (most := _most_found(node)) is not None:
                 (name,) = symbols_in(*node.op.fresh)
                 ranges.symbols[name] = 0, ranges.of(most)[1]
+        row = []
         for index, y in enumerate(outputs):
-            count = math.prod(ranges.of(dim)[1] for dim in y.shape)
-            sizes[index] = max(sizes[index], count * y.dtype.itemsize)
-    return tuple(size if size <= _MOST_BYTES else 0 for size in sizes)
+            spans = [(0, HUGE) if is_sequence(y.type) else ranges.of(dim) for dim in y.shape]
+            size = math.prod(max(high, 0) for _, high in spans) * y.dtype.itemsize
+            sizes[index] = max(sizes[index], size)
+            row.append(_holding_shape(spans) if 0 < size <= _MOST_BYTES else (-1,) * y.rank)
+        shapes.append(tuple(row))
+    return Bounds(tuple(size if size <= _MOST_BYTES else 0 for size in sizes), tuple(shapes))
+
+
+def _holding_shape(spans: list[Range]) -> Dims:
+    """Only the outermost dim above 1 may be rounded up: a result is then the start of the whole."""
+    outer = next((axis for axis, (_, high) in enumerate(spans) if high > 1), len(spans))
+    if all(low == high for low, high in spans[outer + 1 :]):
+        return tuple(high for _, high in spans)
+    return tuple(high if low == high else -1 for low, high in spans)
 
 
 def _most_found(node: Node) -> Dim | None:
