@@ -1,4 +1,4 @@
-"""What `atc` tells AscendCL about a model, beyond its graph.
+"""What `atc`, or for output limits any compile, tells AscendCL about a model, beyond its graph.
 
 The graph itself is compiled once, with a symbol for each geared or ranged dim, so `ge.load` runs
 it at any size. This record says which sizes AscendCL allows and how it describes the inputs. It
