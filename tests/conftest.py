@@ -1,5 +1,6 @@
-"""Runs the verifier on every model that the test suite compiles."""
+"""Runs the verifier on every model that the test suite compiles, and lets Ctrl-C work."""
 
+import signal
 import sys
 
 import pytest
@@ -25,6 +26,12 @@ class _VerifyingCompiler:
                 found = "\n".join(f"{finding} {finding.dims or ''}" for finding in report.findings)
                 pytest.fail(f"the verifier rejects a compiled model:\n{found}")
         return model
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores SIGINT, and the tests that send it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
