@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ge.ops.activations import HardSigmoid
+from ge.ops.collectives import HcomAllReduce
 from ge.ops.elementwise import Add, Less, SelectV2
 from ge.ops.formats import trans_data
 from ge.ops.movement import BroadcastToD, GatherV2D, RangeD
@@ -155,6 +156,16 @@ declines(
     "drop_conversion_to_itself",
     lambda b: trans_data(b, b.input(1, 1, 2, 2, 16), "NC1HWC0", "NC1HWC0", (1, 3, 2, 2)),
 )
+
+
+def reduced_while_tiled(b, back_to):
+    x = image(b)
+    total = b(HcomAllReduce(group="all", reduction="sum"), converted(b, x, "NCHW", "NC1HWC0"))
+    return trans_data(b, total, "NC1HWC0", back_to, x.shape if back_to == "NCHW" else (2, 4, 5, 3))
+
+
+fires("reduce_unconverted", "HcomAllReduce", lambda b: reduced_while_tiled(b, "NCHW"))
+declines("reduce_unconverted", lambda b: reduced_while_tiled(b, "NHWC"))
 
 
 def cast_while_tiled(b, dtype):

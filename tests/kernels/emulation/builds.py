@@ -1,5 +1,6 @@
 """Builds runner.c for instruction sets that the host lacks, and gives commands that start it."""
 
+import fcntl
 import hashlib
 import os
 import platform
@@ -33,6 +34,13 @@ def call(*command, **options):
 
 
 def _build(folder, compiler, isas):
+    """Test processes share the folder, so they take turns."""
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _build_alone(folder, compiler, isas)
+
+
+def _build_alone(folder, compiler, isas):
     """The runner, which is kept until a source or the compiler changes."""
     digest = hashlib.sha256(repr((compiler, call(compiler[0], "--version"))).encode())
     for path in sorted([*SOURCES.rglob("*.[ch]"), *HERE.glob("*.[ch]"), Path(__file__)]):
