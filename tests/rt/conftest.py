@@ -1,6 +1,7 @@
 import ctypes
 import re
 from contextlib import chdir, nullcontext
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -46,6 +47,11 @@ def kernel_library(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def vendors(tmp_path_factory):
+    return _vendors(tmp_path_factory)
+
+
+@cache  # the driver adapts one library a process, however many folders import the fixture
+def _vendors(tmp_path_factory):
     """A forwarding driver for each generation of mock, with the simulator behind the mock."""
     ctypes.CDLL(str(config.library_path()))  # first, so that its name never leads to a mock
     result = {}
