@@ -44,6 +44,7 @@ clean:
 
 .venv/built: .venv/pyvenv.cfg pyproject.toml setup.py $(NATIVE)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q ge ge_native
 	touch $@
 
 .venv/with-%: pyproject.toml | .venv/built

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import subprocess
 import sys
 import time
@@ -44,6 +45,8 @@ def measure(
     models: Mapping[str, Path], samples: Path, threads: int, scratch: Path, turns: int
 ) -> Starts:
     """A peer is credited with the better of its ways to start: with its cache, or without."""
+    for package in ("ge", "ge_native"):  # as pip has done for the peers
+        compileall.compile_dir(ROOT / package, quiet=1)
     caches, peaks, idle = {}, {}, {}
     for engine in models:
         request = engine, models[engine], threads, samples
