@@ -47,16 +47,17 @@ def kernel_library(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def vendors(tmp_path_factory):
-    return _vendors(tmp_path_factory)
+    return _vendors(tmp_path_factory.getbasetemp())
 
 
 @cache  # the driver adapts one library a process, however many folders import the fixture
-def _vendors(tmp_path_factory):
+def _vendors(base):
     """A forwarding driver for each generation of mock, with the simulator behind the mock."""
     ctypes.CDLL(str(config.library_path()))  # first, so that its name never leads to a mock
     result = {}
     for generation in GENERATIONS:
-        path = build_vendor(tmp_path_factory.mktemp("vendor"), generation)
+        (folder := base / f"vendor-{generation}").mkdir()
+        path = build_vendor(folder, generation)
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("GE_ASCEND_LIBRARY", str(path))
             table = tables.ascend_table()
