@@ -199,3 +199,13 @@ def test_the_manual_states_each_limit():
     manual = (HERE.parents[1] / "docs/file-format.md").read_text()
     stated = [x.most for x in vars(limits).values() if isinstance(x, limits.Limit)]
     assert [most for most in stated if f"| {most:,}" not in manual] == []
+
+
+def test_a_function_that_calls_itself_for_ever():
+    def endless(x):
+        return op.PartitionedCall(x, f=endless)
+
+    x = op.Data(shape=(1,), name="x")
+    with refused(limits.SUBGRAPH_DEPTH):
+        endless(x)
+    assert op.PartitionedCall(x, f=op.Neg).shape == (1,)

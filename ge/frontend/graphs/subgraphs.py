@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from ge import limits
 from ge.errors import ArgumentError, GeError, ModelError, ShapeError
 from ge.frontend.graphs.attributes import brief
 from ge.frontend.graphs.graph import Graph
@@ -28,6 +30,7 @@ MakeNode = Callable[[Schema, Sequence[Any], dict[str, Any], str], tuple[Node, bo
 
 _PARAMETER = Schema(PARAMETER, (), (), lambda b: ())
 _ROOT_ONLY = (*INPUT_TYPES, "Variable", PARAMETER)
+_depth = ContextVar("depth", default=0)  # of the subgraph that is being traced
 
 
 class Returned(NamedTuple):
@@ -72,11 +75,15 @@ def trace(
         return Traced()
     tensors = [x for x in inputs if x is not None]
     bodies, returns_list = [], False
+    limits.SUBGRAPH_DEPTH.check(depth := _depth.get() + 1, "the graph")
     for label, function in functions:
+        outer = _depth.set(depth)
         try:
             body, returns_list = _trace_one(schema, tensors, function, origin, make_node)
         except GeError as error:
             raise error.at(label) from None
+        finally:
+            _depth.reset(outer)
         bodies.append(body)
     counts = [len(body.outputs) for body in bodies]
     wanted = [1, len(tensors)] if schema.type == "While" else counts[:1] * len(bodies)
