@@ -23,6 +23,7 @@ from ge.cuda.plans import (
 from ge.ir.types import TensorType
 from ge.ops import reductions as r
 from ge.ops.base import Ints, Op
+from ge.ops.checks import axis_span
 
 _WARP = 32
 _ITEM_BYTES = 16  # the most that a thread shares with its line
@@ -37,16 +38,10 @@ _COMBINATIONS: dict[type[Op], str] = {
 }
 
 
-def _span(axes: Ints, rank: int) -> tuple[int, int] | None:
-    """[first, end), if the axes are adjacent."""
-    found = sorted({axis % rank for axis in axes})
-    return (found[0], found[-1] + 1) if found and found[-1] - found[0] < len(found) else None
-
-
 def _along(
     site: Site, name: str, x: Tensor, axes: Ints, sizes: Iterable[Size] = (), **definitions: object
 ) -> Launcher:
-    first, end = _span(axes, len(x.shape)) or (0, 0)
+    first, end = axis_span(axes, len(x.shape)) or (0, 0)
     length, inner = prod(x.shape[first:end]), prod(x.shape[end:])
     lines = prod(x.shape[:first]) * inner
     # More lanes while each has a few elements, but a warp should read neighbouring ones.
@@ -58,7 +53,7 @@ def _along(
 
 def _reduces_a_span(op: r.Reduction, y: TensorType, x: TensorType) -> bool:
     dtypes = FLOATS if isinstance(op, r.ReduceMeanD) else C_TYPES
-    return type(op) in _COMBINATIONS and x.dtype in dtypes and bool(_span(op.axes, x.rank))
+    return type(op) in _COMBINATIONS and x.dtype in dtypes and bool(axis_span(op.axes, x.rank))
 
 
 @planner(r.Reduction, when=_reduces_a_span)
@@ -89,7 +84,7 @@ def plan_cumsum(site: Site, op: r.CumsumD, y: Tensor, x: Tensor) -> Launcher:
     return _along(site, "cumsum", x, (op.axis,), (op.exclusive, op.reverse))
 
 
-@planner(r.Softmax, when=lambda op, y, x: y.dtype in FLOATS and bool(_span(op.axes, x.rank)))
+@planner(r.Softmax, when=lambda op, y, x: y.dtype in FLOATS and bool(axis_span(op.axes, x.rank)))
 def plan_softmax(site: Site, op: r.Softmax, y: Tensor, x: Tensor) -> Launcher:
     return _along(site, "softmax", x, op.axes, LOGARITHM=isinstance(op, r.LogSoftmaxV2))
 

@@ -11,6 +11,7 @@ import numpy as np
 from ge.engines.layouts import PLAIN, Layout
 from ge.ir.dims import Dim
 from ge.ir.graph import Node, Value
+from ge.ops.custom import CustomOp
 from ge.passes import Pass
 
 
@@ -48,6 +49,13 @@ class Reference:
 
 
 Choice = Launch | View | Reference
+
+
+def select_custom(op: CustomOp, *values: Value) -> Choice:
+    """A user's op brings its own kernel or function, whatever the engine."""
+    if (kernel := op.library_kernel) is None:
+        return Reference(custom=True)
+    return Launch(kernel.symbol, op.kernel_params(), library=kernel.image)
 
 
 class Lanes(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import zip_longest
 
 from ge.errors import ShapeError
@@ -84,6 +85,13 @@ def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ShapeError(f"axis {axis} is out of range for rank {rank}")
     return axis % rank
+
+
+@lru_cache(maxsize=256)
+def axis_span(axes: tuple[int, ...], rank: int) -> tuple[int, int] | None:
+    """[first, end), if the axes are adjacent."""
+    found = sorted({axis % rank for axis in axes})
+    return (found[0], found[-1] + 1) if found and found[-1] - found[0] < len(found) else None
 
 
 def normalize_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from functools import lru_cache, singledispatch
 
 from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
-from ge.engines.base import Choice, Launch, Operand, Reference, View
+from ge.engines.base import Choice, Launch, Operand, Reference, View, select_custom
 from ge.engines.cpu.elementwise import MAX_RANK, Program, activation_params, program_of
 from ge.engines.cpu.sparsity import may_skip_zeros
 from ge.engines.cpu.tied_weights import feeds_product
@@ -17,7 +17,8 @@ from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Node, Operator, Value
 from ge.ir.types import BOOL, FLOAT32, INT32, INT64, strides_of
 from ge.ops import bits, indexing, movement, products, recurrent, reductions, structure, windows
-from ge.ops.base import Ints, Op
+from ge.ops.base import Op
+from ge.ops.checks import axis_span
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
 from ge.ops.expanded import ExpandedDepthwiseConv2D
@@ -45,15 +46,9 @@ def _select(op: Operator, y: Value, *inputs: Value | None) -> Choice | None:
     return None
 
 
+_select.register(CustomOp, select_custom)
 _select.register(Update, select_update)
 _selector = lru_cache(maxsize=1024)(_select.dispatch)  # which is slow for every node
-
-
-@_select.register
-def _custom(op: CustomOp, y: Value, *inputs: Value) -> Choice:
-    if (kernel := op.library_kernel) is None:
-        return Reference(custom=True)
-    return Launch(kernel.symbol, op.kernel_params(), library=kernel.image)
 
 
 @_select.register
@@ -185,13 +180,6 @@ def _is_plain_float(value: Value) -> bool:
     return dtype == FLOAT32 and len(shape) <= MAX_RANK
 
 
-@lru_cache(maxsize=256)
-def _span(axes: Ints, rank: int) -> tuple[int, int] | None:
-    """[first, end), if the axes are adjacent."""
-    found = sorted({axis % rank for axis in axes})
-    return (found[0], found[-1] + 1) if found and found[-1] - found[0] < len(found) else None
-
-
 _REDUCTIONS: dict[type[Op], Reduction] = {
     reductions.ReduceSumD: Reduction.SUM,
     reductions.ReduceMeanD: Reduction.MEAN,
@@ -202,14 +190,14 @@ _REDUCTIONS: dict[type[Op], Reduction] = {
 
 @_select.register
 def _reduce(op: reductions.Reduction, y: Value, x: Value) -> Choice | None:
-    if type(op) in _REDUCTIONS and _is_plain_float(x) and (span := _span(op.axes, x.rank)):
+    if type(op) in _REDUCTIONS and _is_plain_float(x) and (span := axis_span(op.axes, x.rank)):
         return Launch("reduce", (_REDUCTIONS[type(op)], *span))
     return None
 
 
 @_select.register
 def _softmax(op: reductions.Softmax, y: Value, x: Value) -> Choice | None:
-    if _is_plain_float(x) and (span := _span(op.axes, x.rank)):
+    if _is_plain_float(x) and (span := axis_span(op.axes, x.rank)):
         return Launch("softmax", (*span, isinstance(op, reductions.LogSoftmaxV2)), in_place=True)
     return None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ge import cuda
 from ge.cuda.weights import layout_name
-from ge.engines.base import Choice, Lanes, Launch, Operand, Reference, View
+from ge.engines.base import Choice, Lanes, Launch, Operand, Reference, View, select_custom
 from ge.engines.layouts import find_layout
 from ge.ir.dims import Expr
 from ge.ir.graph import Node
@@ -30,9 +30,7 @@ def select(node: Node) -> Choice:
     op, y = node.op, node.outputs[0]
     assert isinstance(op, Op)
     if isinstance(op, CustomOp):
-        if (kernel := op.library_kernel) is None:
-            return Reference(custom=True)
-        return Launch(kernel.symbol, op.kernel_params(), library=kernel.image)
+        return select_custom(op)
     if isinstance(op, Reshape) or (isinstance(op, Bitcast) and y.dtype != BOOL):
         return View()
     types = [x.type if x else None for x in node.inputs]
