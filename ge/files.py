@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import mmap
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ge import limits
 from ge.errors import ArgumentError, FileError, quote
 
 Path = str | os.PathLike[str]
+_DESCRIPTORS = "/proc/thread-self/fd"
 
 
 def file_name(path: Path) -> str:
@@ -69,7 +71,7 @@ def _replace(target: str, pieces: Iterable[bytes | memoryview]) -> None:
         _require_regular(old)
     temporary = os.path.join(os.path.dirname(target), f".ge-{os.urandom(8).hex()}.tmp")
     try:
-        with open(temporary, "xb") as file:
+        with _new_file(temporary) as file:
             if old:
                 os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
             file.writelines(pieces)
@@ -80,6 +82,44 @@ def _replace(target: str, pieces: Iterable[bytes | memoryview]) -> None:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         raise
+
+
+@contextlib.contextmanager
+def _new_file(name: str) -> Iterator[io.BufferedWriter]:
+    """Where the system can, the file gets its name only once it is written.
+
+    So a process that is killed meanwhile leaves nothing behind.
+    """
+    descriptor = _open_unnamed(os.path.dirname(name))
+    if descriptor is None:
+        with open(name, "xb") as file:
+            yield file
+        return
+    with open(descriptor, "wb") as file:
+        yield file
+        _give_name(descriptor, name)
+
+
+def _open_unnamed(folder: str) -> int | None:
+    if not os.path.isdir(_DESCRIPTORS):
+        return None
+    try:
+        return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    except OSError:  # as on NFS. Any other cause comes up again with a named file.
+        return None
+
+
+def _give_name(descriptor: int, name: str) -> None:
+    try:
+        # The absolute path overrides src_dir_fd, without which Python would not follow the link.
+        os.link(f"{_DESCRIPTORS}/{descriptor}", name, src_dir_fd=descriptor)
+    except OSError:  # a sandbox may forbid links
+        with open(name, "xb") as copy:
+            os.fchmod(copy.fileno(), stat.S_IMODE(os.fstat(descriptor).st_mode))
+            while piece := os.pread(descriptor, 1 << 20, copy.tell()):
+                copy.write(piece)
+            copy.flush()
+            os.fsync(copy.fileno())
 
 
 def _require_regular(status: os.stat_result) -> None:

@@ -2,15 +2,18 @@
 
 import gc
 import inspect
+import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import ge
+from ge import files
 from ge.session import building
 
 ROOT = Path(__file__).parents[2]
@@ -40,8 +43,33 @@ def save_over_an_old_file(folder, action):
     return result
 
 
-def test_a_save_that_is_killed_leaves_the_old_file(tmp_path):
+def test_a_save_that_is_killed_leaves_the_old_file_and_nothing_else(tmp_path):
     assert save_over_an_old_file(tmp_path, "SIG_DFL").returncode == -signal.SIGXFSZ
+    assert [path.name for path in tmp_path.iterdir()] == ["m.om"]
+
+
+@pytest.mark.parametrize("lacking", [None, "O_TMPFILE", "/proc", "links"])
+def test_a_file_is_written_alike_with_or_without_a_name(tmp_path, monkeypatch, lacking):
+    if lacking == "O_TMPFILE":
+        monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # as an old kernel reads the flag
+    elif lacking == "links":
+        monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError))
+    elif lacking == "/proc":
+        monkeypatch.setattr(files, "_DESCRIPTORS", str(tmp_path / "absent"))
+
+    def failing():
+        yield b"lost"
+        raise KeyboardInterrupt
+
+    (usual := tmp_path / "usual").touch()
+    files.write_atomically(path := tmp_path / "new", [b"first"])
+    assert path.stat().st_mode == usual.stat().st_mode
+    path.chmod(0o600)
+    files.write_atomically(path, [b"sec", b"ond"])
+    with pytest.raises(KeyboardInterrupt):
+        files.write_atomically(path, failing())
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"second", 0o600)
+    assert sorted(tmp_path.iterdir()) == [path, usual]
 
 
 def test_a_save_that_runs_out_of_room_leaves_the_old_file_and_nothing_else(tmp_path):
