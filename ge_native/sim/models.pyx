@@ -12,7 +12,7 @@ from ge_native.sim.core cimport (
 )
 from ge_native.sim.dumps cimport forget_dumps
 from ge_native.sim.hooks cimport announce_failure
-from ge_native.sim.port cimport MICROSECOND, load, load64, store, store64, swap_if
+from ge_native.sim.port cimport MICROSECOND, fence, load, load64, store, store64, swap_if
 from ge_native.sim.queues cimport await_news, drain, synchronize
 from ge_native.sim.replay cimport replay
 from ge_native.sim.state cimport Core, Model, Stream, Task, TaskKind, c_bool, geDumpFn, geTaskTime
@@ -285,6 +285,7 @@ cdef api rtError_t rtModelAbort(void *handle) noexcept nogil:
     cdef Model *model = <Model *>require(handle, state.MODEL)
     if model:
         store64(&model.aborted_tickets, model.tickets)
+        fence()  # a swap that fails orders nothing, and a run that starts now must see the store
         swap_if(&model.state, state.IN_RUN, state.ABORTING)
     unlock()
     return 0 if model else last_code()
