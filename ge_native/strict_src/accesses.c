@@ -50,7 +50,7 @@ static void close_pages(const Allocation *allocation, const Access *access) {
 }
 
 /* Writes go last, since they close more. */
-static void renew_guard(Allocation *allocation) {
+void renew_guard(Allocation *allocation) {
     mprotect(allocation->start, whole_pages(allocation->size), PROT_READ | PROT_WRITE);
     for (int writes = 0; writes < 2; writes++) {
         for (const Access *access = accesses; access < accesses + count; access++) {

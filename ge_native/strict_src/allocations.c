@@ -26,6 +26,20 @@ Allocation *allocation_at(const void *address) {
     return is_in_view(address) ? overlapping(&key) : NULL;
 }
 
+static void (*visitor)(Allocation *);
+
+static void visit_node(const void *node, VISIT turn, int depth) {
+    (void)depth;
+    if (turn == postorder || turn == leaf) {
+        visitor(*(Allocation *const *)node);
+    }
+}
+
+void each_allocation(void (*visit)(Allocation *)) {
+    visitor = visit;
+    twalk(tree, visit_node);
+}
+
 Phrase describe(const void *address) {
     static const char *const kinds[] = {"device", "host", "managed"};
     const Allocation *found = allocation_at(address);

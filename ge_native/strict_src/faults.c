@@ -1,6 +1,6 @@
 /* Explains a fault in the callers' view, and then lets it take its course, so that a debugger or a
- * core file shows the line. The fault is in the program's own code, which holds none of our locks.
- */
+ * core file shows the line. The fault is in the program's own code, or in a call that it gave such
+ * an address to store a result at. */
 #include <signal.h>
 #include <string.h>
 

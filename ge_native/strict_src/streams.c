@@ -5,10 +5,18 @@
 #include "runtime/rt_error_codes.h"
 #include "strict.h"
 
-/* An event or a notify. A wait means the latest record, or after a reset the next. */
+/* A record that has been waited for, but not issued. */
+typedef struct Awaited {
+    Mark *mark;
+    struct Awaited *next;
+} Awaited;
+
+/* An event or a notify. A wait means the latest record, or after a reset the next. Each wait for a
+ * notify uses one up, so several of its records may be awaited. */
 typedef struct {
     void *handle;
-    Mark *latest, *next;
+    Mark *latest;
+    Awaited *first, *last;
     unsigned signals; /* that a wait would find. An event keeps its one until it is reset. */
     bool consumed;    /* a reset follows the wait for the next record */
 } Signal;
@@ -28,7 +36,7 @@ static Timeline *timeline_of(rtStream_t stream) {
 
 static void adopt(Timeline *timeline, uint32_t flags) {
     timeline->flags = flags;
-    timeline->is_bound = false;
+    timeline->model = NULL;
     inner->rtCtxGetCurrent(&timeline->context);
     inner->rtGetDevice(&timeline->device);
 }
@@ -38,7 +46,7 @@ static Timeline *plain_timeline(rtStream_t stream) {
     if (timeline && !stream) { /* a default stream comes to be without a call */
         adopt(timeline, RT_STREAM_DEFAULT);
     }
-    return timeline && !timeline->is_bound ? timeline : NULL;
+    return timeline && !timeline->model ? timeline : NULL;
 }
 
 Timeline *tracked(rtStream_t stream) {
@@ -61,23 +69,34 @@ static rtError_t create(rtStream_t *stream, int32_t priority) {
     return create_with_flags(stream, priority, RT_STREAM_DEFAULT);
 }
 
-static rtError_t set_bound(rtStream_t stream, bool is_bound) {
+static rtError_t set_model(rtStream_t stream, rtModel_t model) {
     LOCKED();
     Timeline *timeline = timeline_of(stream);
     if (timeline) {
-        timeline->is_bound = is_bound;
+        timeline->model = model;
     }
     return RT_ERROR_NONE;
 }
 
 static rtError_t bind_stream(rtModel_t model, rtStream_t stream, uint32_t flag) {
     TRY(inner->rtModelBindStream(model, stream, flag));
-    return set_bound(stream, true);
+    return set_model(stream, model);
 }
 
 static rtError_t unbind_stream(rtModel_t model, rtStream_t stream) {
     TRY(inner->rtModelUnbindStream(model, stream));
-    return set_bound(stream, false);
+    return set_model(stream, NULL);
+}
+
+static rtError_t destroy_model(rtModel_t model) {
+    TRY(inner->rtModelDestroy(model));
+    LOCKED();
+    for (Timeline *timeline = NULL; (timeline = next_timeline(timeline));) {
+        if (timeline->model == model) {
+            timeline->model = NULL;
+        }
+    }
+    return RT_ERROR_NONE;
 }
 
 /* ---- Waits of the host. Each covers what had been issued when it began. ---- */
@@ -195,13 +214,29 @@ static Signal *signal_of(void *handle) {
     return signal;
 }
 
+static void await_another(Signal *signal) {
+    Awaited *added = grow(NULL, 0, sizeof *added);
+    added->mark = new_mark(false);
+    *(signal->first ? &signal->last->next : &signal->first) = added;
+    signal->last = added;
+}
+
+static Mark *take_awaited(Signal *signal) {
+    Awaited first = *signal->first;
+    free(signal->first);
+    signal->first = first.next;
+    return first.mark;
+}
+
 static rtError_t forget_signal(void *handle) {
     LOCKED();
     Signal *signal = find_signal(handle);
     if (signal) {
         tdelete(signal, &signals, by_handle);
         drop_mark(signal->latest);
-        drop_mark(signal->next);
+        while (signal->first) {
+            drop_mark(take_awaited(signal));
+        }
         free(signal);
     }
     return RT_ERROR_NONE;
@@ -212,10 +247,9 @@ static rtError_t note_record(void *handle, rtStream_t stream, bool is_notify) {
     Timeline *timeline = plain_timeline(stream);
     if (timeline) {
         Signal *signal = signal_of(handle);
-        signal->signals = is_notify ? signal->signals + !signal->next : !signal->consumed;
+        signal->signals = is_notify ? signal->signals + !signal->first : !signal->consumed;
         drop_mark(signal->latest);
-        signal->latest = signal->next ? signal->next : new_mark(false);
-        signal->next = NULL;
+        signal->latest = signal->first ? take_awaited(signal) : new_mark(false);
         signal->consumed = false;
         reach_mark(timeline, signal->latest);
     }
@@ -229,8 +263,10 @@ static rtError_t note_wait(void *handle, rtStream_t stream, bool is_notify) {
         signal->signals -= is_notify;
         await_mark(timeline, signal->latest);
     } else if (signal) {
-        signal->next = signal->next ? signal->next : new_mark(false);
-        await_mark(timeline, signal->next);
+        if (is_notify || !signal->first) {
+            await_another(signal);
+        }
+        await_mark(timeline, signal->last->mark);
     }
     return RT_ERROR_NONE;
 }
@@ -253,7 +289,7 @@ static rtError_t reset_event(rtEvent_t event, rtStream_t stream) {
     Signal *signal = tracked(stream) ? find_signal(event) : NULL;
     if (signal) {
         signal->signals = 0;
-        signal->consumed = signal->next;
+        signal->consumed = signal->first;
     }
     return RT_ERROR_NONE;
 }
@@ -348,6 +384,7 @@ void install_streams(geDriverTable *table) {
     table->rtStreamDestroy = destroy;
     table->rtModelBindStream = bind_stream;
     table->rtModelUnbindStream = unbind_stream;
+    table->rtModelDestroy = destroy_model;
     table->rtModelExecute = execute;
     table->rtDeviceSynchronize = synchronize_device;
     table->rtDeviceReset = reset_device;

@@ -14,37 +14,36 @@ const geDriverTable *inner;
 __thread bool is_own_work;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static __thread bool has_mutex;
 static rtError_t (*fail_with)(const char *text);
 static const char *(*outer_call)(void);
 static unsigned reports;
 
+/* A call that stores its result through a bad address faults while its thread has the mutex. */
 bool lock_records(void) {
-    return !pthread_mutex_lock(&mutex);
+    if (has_mutex) {
+        return false;
+    }
+    pthread_mutex_lock(&mutex);
+    return has_mutex = true;
 }
 
 void unlock_records(bool *locked) {
-    (void)locked;
-    pthread_mutex_unlock(&mutex);
+    if (*locked) {
+        has_mutex = false;
+        pthread_mutex_unlock(&mutex);
+    }
 }
 
-static void before_fork(void) {
-    pthread_mutex_lock(&mutex);
-}
-
-static void after_fork(void) {
-    pthread_mutex_unlock(&mutex);
-}
-
-static void after_fork_in_child(void) {
-    reports = 0;
-    after_fork();
+void give_up(void) {
+    fputs("GE_STRICT: the host is out of memory\n", stderr);
+    _exit(EXIT_AFTER_REPORTS);
 }
 
 void *grow(void *memory, size_t old_size, size_t size) {
     char *grown = realloc(memory, size);
     if (!grown) {
-        fputs("GE_STRICT: the host is out of memory\n", stderr);
-        _exit(EXIT_AFTER_REPORTS);
+        give_up();
     }
     memset(grown + old_size, 0, size - old_size);
     return grown;
@@ -58,6 +57,10 @@ const char *call_name(const char *function) {
 static void report(const char *text) {
     __atomic_add_fetch(&reports, 1, __ATOMIC_RELAXED);
     dprintf(STDERR_FILENO, "GE_STRICT: %s\n", text);
+}
+
+void forget_reports(void) {
+    reports = 0;
 }
 
 rtError_t refuse(const char *text) {
@@ -103,5 +106,5 @@ void install(geDriverTable *table, const geDriverTable *simulator,
     install_launches(table);
     install_streams(table);
     install_fault_handler();
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    install_fork_handlers();
 }

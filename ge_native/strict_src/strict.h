@@ -36,8 +36,12 @@ const char *call_name(const char *function);
 /* Both make the call fail. Only a mistake is reported as well. */
 rtError_t mistake(const char *format, ...) __attribute__((format(printf, 1, 2)));
 rtError_t refuse(const char *text);
+void forget_reports(void);
 
-/* Like realloc, but what is new is zeroed. Checking cannot go on without it, so it never fails. */
+/* Ends the process, since checking cannot go on without the memory that it needs. */
+_Noreturn void give_up(void);
+
+/* Like realloc, but what is new is zeroed, and it never fails. */
 void *grow(void *memory, size_t old_size, size_t size);
 
 /* ---- views.c: the two views of the simulator's memory ---- */
@@ -74,6 +78,7 @@ typedef struct {
 } Phrase;
 
 Allocation *allocation_at(const void *address);
+void each_allocation(void (*visit)(Allocation *));
 bool runs_past(const Allocation *allocation, const void *address, size_t size);
 Phrase describe(const void *address);
 void state_size(const void *address, size_t size);
@@ -102,6 +107,7 @@ bool conflicts(const Access *a, const Access *b);
 const Access *find_conflict(const Access *access, const Clock *clock);
 void add_access(const Access *access);
 void retire_accesses(const Clock *clock);
+void renew_guard(Allocation *allocation);
 
 /* ---- order.c: what happens before what ---- */
 
@@ -113,7 +119,7 @@ struct Timeline {
     uint32_t flags;
     int32_t device;
     rtContext_t context;
-    bool is_bound;
+    rtModel_t model; /* that it is bound to */
     Clock clock;
     struct Step *first, *last; /* held back by a wait whose other side is still to come */
 };
@@ -137,7 +143,7 @@ rtError_t check_access(const Access *access, const Timeline *timeline);
 rtError_t check_free(const Allocation *allocation, const char *call);
 void queue_access(const Access *access, Timeline *timeline);
 
-/* ---- streams.c, copies.c, launches.c and faults.c ---- */
+/* ---- streams.c, copies.c, launches.c, faults.c and forks.c ---- */
 
 /* Null where nothing is tracked: a model's stream, a bad handle, or a library's own work. */
 Timeline *tracked(rtStream_t stream);
@@ -148,6 +154,7 @@ void install_streams(geDriverTable *table);
 void install_copies(geDriverTable *table);
 void install_launches(geDriverTable *table);
 void install_fault_handler(void);
+void install_fork_handlers(void);
 
 #pragma GCC visibility pop
 

@@ -49,6 +49,10 @@ static void touches_device(void) {
     ((volatile float *)x)[2] = 1;
 }
 
+static void allocates_into_device(void) {
+    aclrtMallocHost((void **)x + 1, 8);
+}
+
 static void wrong_direction(void) {
     aclrtMemcpy(x, X_SIZE, plain, X_SIZE, ACL_MEMCPY_DEVICE_TO_HOST);
 }
@@ -220,6 +224,7 @@ static const struct {
     PROGRAM(leaks),            PROGRAM(waits_in_every_way),
     PROGRAM(orders_by_event),  PROGRAM(waits_before_the_record),
     PROGRAM(shares_a_buffer),  PROGRAM(reuses_buffers_behind_callbacks),
+    PROGRAM(allocates_into_device),
 };
 
 int main(int argc, char **argv) {

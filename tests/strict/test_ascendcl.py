@@ -17,6 +17,7 @@ HOST = r"allocation \d+ \(24 bytes of host memory at 0x\w+, from aclrtMallocHost
 RUN, COPY = r"aclmdlExecuteAsync on stream \d+", r"aclrtMemcpyAsync on stream \d+"
 CRASHES = {
     "touches_device": f"host access to device memory: host code touches offset 8 of {X}",
+    "allocates_into_device": f"host access to device memory: host code touches offset 8 of {X}",
     "reads_early": f"buffer in use: host code touches {HOST}, but {COPY} writes it",
     "refills_early": f"buffer in use: host code touches {HOST}, but {COPY} reads it",
 }

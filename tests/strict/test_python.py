@@ -46,6 +46,55 @@ def test_a_call_fails_with_its_report():
     assert done.returncode == 66
 
 
+def test_waits_for_one_notify_meet_its_records_in_turn():
+    code = """if True:
+        import ge
+        from ge.rt.driver import ffi, pointer
+        device = ge.rt.open_driver()
+        notify = ffi.new("void **")
+        device.call("rtNotifyCreate", 0, notify)
+        cells, copies = device.malloc(24), device.malloc(24)
+        reader, writer = device.stream_create(), device.stream_create()
+        for at in 0, 8, 16:
+            device.call("rtNotifyWait", notify[0], pointer(reader))
+            kind = ge.rt.RT_MEMCPY_DEVICE_TO_DEVICE
+            device.memcpy_async(copies + at, 8, cells + at, 8, kind, reader)
+        for at in 0, 8, 16:
+            device.call("rtMemsetAsync", pointer(cells + at), 8, at, 8, pointer(writer))
+            device.call("rtNotifyRecord", notify[0], pointer(writer))
+        device.stream_synchronize(reader)
+        print(*device.read(copies, 24)[::8])"""
+    done = python("-c", code)
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", "0 8 16\n")
+
+
+def test_a_stream_is_checked_again_once_its_model_is_destroyed():
+    code = """if True:
+        import ge
+        device = ge.rt.open_driver()
+        a, b, stream = device.malloc(64), device.malloc(64), device.stream_create()
+        model = device.model_create()
+        device.model_bind_stream(model, stream)
+        device.model_destroy(model)
+        device.memcpy_async(a, 64, b, 64, ge.rt.RT_MEMCPY_DEVICE_TO_DEVICE, stream)
+        device.free(a)"""
+    assert python("-c", code).stderr.startswith("GE_STRICT: buffer in use: rtFree frees")
+
+
+def test_a_forked_child_has_its_own_copy_of_managed_memory():
+    code = """if True:
+        import ctypes, os, ge
+        device = ge.rt.open_driver()
+        address = device.malloc_managed(8)
+        cell = ctypes.c_uint8.from_address(address)
+        cell.value = 1
+        if not os.fork():
+            cell.value += 1
+            os._exit(device.read(address, 1)[0])
+        print(os.waitstatus_to_exitcode(os.wait()[1]), cell.value)"""
+    assert python("-c", code).stdout == python("-c", code, strict="0").stdout == "2 1\n"
+
+
 def test_another_fault_is_left_to_the_program():
     done = python(
         "-X", "faulthandler", "-c", "import ctypes, ge; ge.rt.open_driver(); ctypes.string_at(8)"
