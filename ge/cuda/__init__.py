@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from ge.cuda import attention, lines, movement, pointwise, products, windows  # noqa: F401
+from ge.cuda import attention, indexing, lines, movement, products, recurrent, windows  # noqa: F401
 from ge.cuda.card import open_card
 from ge.cuda.plans import Plan, find_planner
 from ge.cuda.weights import original_shape

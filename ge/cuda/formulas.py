@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ge.cuda.plans import C_TYPES, FLOATS, HALF
 from ge.ir.types import BOOL, DType
 from ge.ops import activations as act
+from ge.ops import bits
 from ge.ops import elementwise as ew
 from ge.ops.base import Op
 from ge.ops.structure import Const
@@ -41,6 +42,12 @@ _FOR_INTEGERS: dict[type[Op], str] = {
     ew.Mod: "rest({0}, {1})",
     ew.FloorMod: "floored(rest({0}, {1}), {1})",
     ew.Pow: "power({0}, {1})",
+    bits.BitwiseAnd: "{0} & {1}",
+    bits.BitwiseOr: "{0} | {1}",
+    bits.BitwiseXor: "{0} ^ {1}",
+    bits.Invert: "~{0}",
+    bits.LeftShift: "(u64){1} < 8 * sizeof({X}) ? (u64){0} << {1} : 0",
+    bits.RightShift: "(u64){1} < 8 * sizeof({X}) ? {0} >> {1} : {0} < 0 ? -1 : 0",
 }
 _FOR_FLOATS: dict[type[Op], str] = {
     **{getattr(ew, name): f"{name.lower()}({{0}})" for name in _OF_C.split()},
@@ -76,8 +83,8 @@ def literal(value: float | int, dtype: DType) -> str:
     """By its bits, which serves infinities, NaN and the lowest integer too."""
     if dtype not in FLOATS:
         return f"(({C_TYPES[dtype]}){int(value) % 2**64}ull)"
-    (bits,) = struct.unpack("<Q", struct.pack("<d", value))
-    return f"(({wide(dtype)})__longlong_as_double({bits}ull))"
+    (word,) = struct.unpack("<Q", struct.pack("<d", value))
+    return f"(({wide(dtype)})__longlong_as_double({word}ull))"
 
 
 def _template(op: Op, dtype: DType) -> str | None:

@@ -12,6 +12,7 @@ from ge.cuda.plans import (
     DOUBLE,
     FLOATS,
     THREADS,
+    WARP,
     Launcher,
     Site,
     Size,
@@ -25,7 +26,6 @@ from ge.ops import reductions as r
 from ge.ops.base import Ints, Op
 from ge.ops.checks import axis_span
 
-_WARP = 32
 _ITEM_BYTES = 16  # the most that a thread shares with its line
 _MAX_PACKS = 8  # of a row, in the registers of one lane
 
@@ -45,7 +45,7 @@ def _along(
     length, inner = prod(x.shape[first:end]), prod(x.shape[end:])
     lines = prod(x.shape[:first]) * inner
     # More lanes while each has a few elements, but a warp should read neighbouring ones.
-    most = THREADS // min(inner, _WARP)
+    most = THREADS // min(inner, WARP)
     lanes = 1 << max(min(most, ceil_div(length, 4)), 1).bit_length() - 1
     grid = Grid(ceil_div(lines, THREADS // lanes), THREADS, THREADS * _ITEM_BYTES)
     return site.kernel(name, grid, (lines, length, inner, lanes, *sizes), T=x.dtype, **definitions)
@@ -79,9 +79,10 @@ def plan_arg_extreme(site: Site, op: r.ArgExtreme, y: Tensor, x: Tensor) -> Laun
     return _along(site, "arg_extreme", x, (op.dimension,), LARGEST=isinstance(op, r.ArgMaxD))
 
 
-@planner(r.CumsumD, when=_takes_numbers)
-def plan_cumsum(site: Site, op: r.CumsumD, y: Tensor, x: Tensor) -> Launcher:
-    return _along(site, "cumsum", x, (op.axis,), (op.exclusive, op.reverse))
+@planner(r.CumsumD, r.CumprodD, when=_takes_numbers)
+def plan_cumulative(site: Site, op: r.Cumulative, y: Tensor, x: Tensor) -> Launcher:
+    sizes, sums = (op.exclusive, op.reverse), isinstance(op, r.CumsumD)
+    return _along(site, "cumulative", x, (op.axis,), sizes, SUMS=sums)
 
 
 @planner(r.Softmax, when=lambda op, y, x: y.dtype in FLOATS and bool(axis_span(op.axes, x.rank)))
@@ -94,11 +95,11 @@ def plan_norm(site: Site, op: r.FusedLayerNorm, y: Tensor, x: Tensor, *_: Tensor
     axes = tuple(range(op.begin_norm_axis % len(x.shape), len(x.shape)))
     length = prod(x.shape[axes[0] :])
     width = site.vector(x.dtype, length)
-    rows, packs = x.size // length, ceil_div(length, _WARP * width)
+    rows, packs = x.size // length, ceil_div(length, WARP * width)
     if packs > _MAX_PACKS or x.dtype == DOUBLE:
         return _along(site, "norm", x, axes, (op.epsilon,), RMS=op.rms)
     warps = 4 if rows > 4 * site.card.multiprocessors else 1
-    grid, sizes = Grid(ceil_div(rows, warps), warps * _WARP), (rows, length, op.epsilon)
+    grid, sizes = Grid(ceil_div(rows, warps), warps * WARP), (rows, length, op.epsilon)
     return site.kernel(
         "short_norm", grid, sizes, T=x.dtype, V=width, PACKS=packs, WARPS=warps, RMS=op.rms
     )

@@ -29,17 +29,11 @@ from ge.ops.structure import DimValues
 MAX_PARTS, MAX_VALUES = 64, 256  # of one launch
 
 
-def _unit(site: Site, y: Tensor, *lengths: int) -> tuple[int, str]:
-    """The most elements that can move as one, and the type that holds them."""
-    width = site.vector(y.dtype, *lengths)
-    return width, f"Pack<{C_TYPES[unsigned(y.dtype.itemsize)]}, {width}>"
-
-
 @planner(ConcatD, when=is_movable)
 def plan_concat(site: Site, op: ConcatD, y: Tensor, *parts: Tensor) -> Launcher:
     axis = op.concat_dim % len(y.shape)
     rows, lengths = prod(y.shape[:axis]), [prod(part.shape[axis:]) for part in parts]
-    unit, unit_type = _unit(site, y, *lengths)
+    unit, unit_type = site.unit(y.dtype, *lengths)
     widths = [length // unit for length in lengths]
     spans = list(zip(accumulate(widths, initial=0), widths, strict=False))
 
@@ -95,7 +89,7 @@ def plan_gather(
     else:
         axis, picks, wraps = op.dim % len(x.shape), y.shape[op.dim], True
     size, inner, by_element = x.shape[axis], x.strides[axis], isinstance(op, GatherElements)
-    unit, unit_type = _unit(site, y, 1 if by_element else inner)
+    unit, unit_type = site.unit(y.dtype, 1 if by_element else inner)
     kernel = site.per_element(
         "gather",
         y.size // unit,

@@ -18,7 +18,7 @@ from ge.ir.dims import concrete
 from ge.ir.types import DType, TensorType
 from ge.ops.base import Ints, Op
 
-THREADS = 256
+WARP, THREADS = 32, 256
 VECTOR_BYTES = 16
 SCRATCH_SIZE = 32 << 20  # that the driver gives each stream
 MAX_BLOCKS = 2**31 - 1
@@ -69,8 +69,8 @@ class Call(NamedTuple):
 
 
 Launcher = Callable[[Call], None]
-Planner = Callable[..., Launcher]  # of a Site, the op, and a Tensor for its result and each input
-SomePlanner = TypeVar("SomePlanner", bound=Planner)
+Build = Callable[..., Launcher]  # of a Site, the op, and a Tensor for its result and each input
+SomeBuild = TypeVar("SomeBuild", bound=Build)
 Size = int | float
 
 
@@ -88,6 +88,11 @@ class Site:
         while any(length % width for length in lengths):
             width //= 2
         return width
+
+    def unit(self, dtype: DType, *lengths: int) -> tuple[int, str]:
+        """The same number, and a type that holds that many elements as bits."""
+        width = self.vector(dtype, *lengths)
+        return width, f"Pack<{C_TYPES[unsigned(dtype.itemsize)]}, {width}>"
 
     def kernel(
         self, name: str, grid: Grid, sizes: Iterable[Size], /, **definitions: object
@@ -159,21 +164,30 @@ def on_addresses(launcher: Launcher, pick: Callable[[Call], Sequence[int]]) -> L
     return lambda call: launcher(call._replace(addresses=pick(call)))
 
 
-_planners: list[tuple[tuple[type[Op], ...], Callable[..., bool], Planner]] = []
+class Planner(NamedTuple):
+    ops: tuple[type[Op], ...]
+    when: Callable[..., bool]  # of the op, and symbolic types for its result and each input
+    build: Build
+    fault: str  # the cause of a fault that its kernel reports, with a place for the value
 
 
-def planner(*ops: type[Op], when: Callable[..., bool]) -> Callable[[SomePlanner], SomePlanner]:
-    """Register the planner of some operators. `when(op, result, *inputs)` gets symbolic types."""
+_planners: list[Planner] = []
 
-    def register(function: SomePlanner) -> SomePlanner:
-        _planners.append((ops, when, function))
-        return function
+
+def planner(
+    *ops: type[Op], when: Callable[..., bool], fault: str = "index {} is out of range"
+) -> Callable[[SomeBuild], SomeBuild]:
+    """Register a function as the planner of some operators."""
+
+    def register(build: SomeBuild) -> SomeBuild:
+        _planners.append(Planner(ops, when, build, fault))
+        return build
 
     return register
 
 
 def find_planner(op: Op, result: TensorType, inputs: Sequence[TensorType | None]) -> Planner | None:
-    found = (f for ops, when, f in _planners if isinstance(op, ops) and when(op, result, *inputs))
+    found = (x for x in _planners if isinstance(op, x.ops) and x.when(op, result, *inputs))
     return next(found, None)
 
 
@@ -197,11 +211,12 @@ class Plan:
         self._item_sizes = [x.dtype.itemsize if x else 1 for x in (*inputs, result)]
         self._absent = [port for port, x in enumerate(inputs) if x is None]
         self._build: Callable[[bool], Launcher] = lambda aligned: (
-            planner(Site(card, aligned, fixed and aligned), op, *tensors)
+            planner.build(Site(card, aligned, fixed and aligned), op, *tensors)
             if result.size
             else in_turn()
         )
         self._aligned = self._build(True)
+        self._fault = planner.fault
 
     @cached_property
     def _unaligned(self) -> Launcher:
@@ -222,5 +237,5 @@ class Plan:
         launcher(Call(stream, ports, scratch, fault, tag))
 
     def explain(self, value: int) -> str:
-        """The cause of a fault that a kernel has reported. Only those that take indices do."""
-        return f"index {value} is out of range"
+        """The cause of a fault that a kernel has reported."""
+        return self._fault.format(value)

@@ -1,5 +1,6 @@
 """The CUDA engine's passes and choices, which need no card."""
 
+import numpy as np
 import pytest
 
 import ge
@@ -12,14 +13,22 @@ from ge.ops.activations import Relu
 from ge.ops.elementwise import Mul
 from ge.ops.movement import StridedSliceD
 from ge.ops.products import BatchMatMulV2
+from ge.ops.recurrent import LSTMScan
+from ge.ops.reductions import ReduceMeanD
 from ge.ops.windows import FusedConv2D
 from ge.passes import PIPELINE, PassOptions, run_passes
 from ge.session import pass_options
+from tests.cuda.kernels.bench import numbers
+from tests.cuda.kernels.cases import conv, scan
 from tests.cuda.networks import encoder, residual_network
 from tests.passes.support import SIZES, nodes_of, optimise
 from tests.support.graphs import GraphBuilder, assert_same, interpret, op_counts
 
 PASSES = (*PIPELINE, *ENGINE.passes)
+
+
+def host_tasks(model):
+    return [task for task in model.tasks if task.kernel and task.kernel.so_name]
 
 
 def in_half(b, *outputs):
@@ -97,7 +106,7 @@ def test_nothing_runs_on_the_host_and_the_graph_can_be_restored(network, engine)
     b = GraphBuilder()
     graph, feeds = b.finish(network(b, "n")), b.feeds(**SIZES)
     wanted, model = interpret(graph, feeds), compile_graph(graph, engine)
-    assert not [task for task in model.tasks if task.kernel and task.kernel.so_name]
+    assert not host_tasks(model)
     assert_same(interpret(restore_graph(model), feeds), wanted, 5e-3)
 
 
@@ -123,3 +132,21 @@ def test_float16_weights_alone_are_refused():
         ge.compile(b"", device="cuda", weight_dtype="float16")
     with pytest.raises(ge.UnsupportedError, match='device="cuda"'):
         ge.compile(b"", precision="fp16")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        scan(LSTMScan, 3, 2, 8, ("Sigmoid", "Tanh", "Tanh"), dtype=np.float16),
+        (ReduceMeanD(axes=(0, 2)), numbers(3, 4, 5, dtype=np.float16)),
+        conv(np.float16, (1, 5, 5, 8), (4, 8, 3, 3)),
+    ],
+    ids=["scan", "scattered axes", "computed weights"],
+)
+def test_a_float16_model_stays_on_the_card(case):
+    b, (op, *arrays) = GraphBuilder(), case
+    graph = b.finish(b(op, *(x if x is None else b.input(*x.shape, dtype=x.dtype) for x in arrays)))
+    feeds = b.feeds()
+    wanted, model = interpret(graph, feeds), compile_graph(graph, ENGINE)
+    assert not host_tasks(model)
+    assert_same(interpret(restore_graph(model), feeds), wanted, 2e-3)

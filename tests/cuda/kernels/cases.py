@@ -8,7 +8,9 @@ from ge.ops import elementwise as ew
 from ge.ops import movement as mv
 from ge.ops import reductions as rd
 from ge.ops.elementwise import FusedElementwise, Step
+from ge.ops.indexing import ArgTopKD, ScatterRows
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
+from ge.ops.recurrent import GRUScan, LSTMScan, RNNScan
 from ge.ops.structure import Const, DimValues, Identity
 from ge.ops.variables import ApplyGradientDescent, Assign
 from ge.ops.windows import AvgPoolV2, FusedConv2D, MaxPoolV3
@@ -59,6 +61,23 @@ def pool(cls, x, size, stride, **attrs):
     return cls(**shapes, **attrs), x
 
 
+def scatter(reduction, x, count):
+    """With rows that are named several times, and rows that are not."""
+    indices = np.abs(n(count, dtype=I64) * n(count, dtype=I64)) % len(x)
+    return ScatterRows(reduction=reduction), x, indices, n(count, *x.shape[1:], dtype=x.dtype.type)
+
+
+def scan(cls, steps, batch, hidden, activations, lengths=None, extra=False, dtype=F32, **attrs):
+    alphas, betas = (0.7,) * cls.functions, (0.3,) * cls.functions
+    op = cls(activations=activations, activation_alpha=alphas, activation_beta=betas, **attrs)
+    width = cls.gates * hidden
+    weights = n(hidden, width, dtype=dtype) / dtype(hidden**0.5)
+    vectors = n(cls.extra_rows, hidden, dtype=dtype) if extra else None
+    x, state = n(steps, batch, width, dtype=dtype), n(cls.states, batch, hidden, dtype=dtype)
+    return op, x, weights, state, lengths and I32(lengths), vectors
+
+
+_GRU, _LSTM, _LENGTHS = ("Sigmoid", "Tanh"), ("Sigmoid", "Tanh", "Tanh"), [4, 0, 2, 1, 3]
 _CHAIN = FusedElementwise(
     steps=(
         Step(ew.Cast(dst_type=DataType.FLOAT), (0,)),
@@ -99,6 +118,22 @@ OTHERS = {
     "argmin": (rd.ArgMinD(dimension=-1), n(6, 90, dtype=I32)),
     "cumsum": (rd.CumsumD(axis=1), n(3, 133, dtype=I64)),
     "reverse cumsum": (rd.CumsumD(axis=0, exclusive=True, reverse=True), n(41, 3, dtype=I64)),
+    "cumprod": (rd.CumprodD(axis=1, exclusive=True), 1 + n(2, 45) / 9),
+    "top k": (ArgTopKD(k=5), spoilt(n(2, 9000).round(1), np.nan, np.inf, np.nan)),
+    "rising top k": (ArgTopKD(k=1000), np.arange(5000, dtype=F32)),
+    "whole sort": (ArgTopKD(k=1100), spoilt(n(1100).round(1), -np.inf, np.nan, -0.0)),
+    "bottom k": (ArgTopKD(k=6, dim=1, largest=False), spoilt(n(2, 7, 3, dtype=F16), np.nan)),
+    "top of one": (ArgTopKD(k=1), n(3, 1, dtype=I64)),
+    "scatter": scatter("none", n(50, 3, 4), 90),
+    "scatter nothing": scatter("none", n(50, 3, 4), 0),
+    "scatter sums": scatter("add", n(20, 35, dtype=F16), 270),
+    "scatter maxima": scatter("max", n(9, dtype=I64), 30),
+    "rnn": scan(RNNScan, 3, 1, 70, ("Tanh",)),
+    "gru": scan(GRUScan, 4, 5, 11, _GRU, _LENGTHS, extra=True),
+    "linear gru": scan(GRUScan, 4, 1, 9, _GRU, extra=True, linear_before_reset=True, reverse=True),
+    "lstm": scan(LSTMScan, 4, 5, 35, _LSTM, _LENGTHS, reverse=True),
+    "lstm of no steps": scan(LSTMScan, 0, 5, 35, _LSTM),
+    "peephole lstm": scan(LSTMScan, 3, 2, 9, _LSTM, None, True, F64, clip=0.8, input_forget=True),
     "softmax": (rd.SoftmaxV2(), spoilt(30 * n(5, 333), -np.inf, np.nan)),
     "log softmax": (rd.LogSoftmaxV2(axes=(1,)), n(2, 19, 35, dtype=F64)),
     "layer norm": (

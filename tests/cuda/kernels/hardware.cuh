@@ -144,6 +144,17 @@ static float __shfl_xor_sync(unsigned, float x, int mask) {
     return __int_as_float(emulation::exchange(&x, sizeof x)[threadIdx.x % 32 ^ mask][0]);
 }
 
+static unsigned __ballot_sync(unsigned, unsigned vote) {
+    const auto *votes = emulation::exchange(&vote, sizeof vote);
+    unsigned all = 0;
+    for (int lane = 0; lane < 32; lane++) all |= (votes[lane][0] != 0) << lane;
+    return all;
+}
+
+#define __ffs __builtin_ffs
+template <class X> static X atomicAdd(X *to, X x) { return (*to += x) - x; }
+template <class X> static void atomicMax(X *to, X x) { *to = x > *to ? x : *to; }
+
 static float half_to_float(unsigned short bits) { return emulation::bits_as<_Float16>(bits); }
 static unsigned short float_to_half(float x) {
     return emulation::bits_as<unsigned short>((_Float16)x);

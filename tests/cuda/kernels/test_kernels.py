@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 import pytest
 
-from ge.cuda import cublas, cudnn, formulas, products, tiles, tuning
+from ge.cuda import cublas, cudnn, formulas, indexing, products, tiles, tuning
 from ge.cuda.plans import Plan, Site, Tensor, find_planner
 from ge.cuda.problems import Way
 from ge.errors import DeviceError, ModelError
@@ -14,10 +14,11 @@ from ge.ops import activations as act
 from ge.ops import elementwise as ew
 from ge.ops.base import _registry, run_reference
 from ge.ops.elementwise import FusedElementwise, Step
+from ge.ops.recurrent import GATE_FUNCTIONS, LSTMScan
 from ge.ops.reductions import LogSoftmaxV2
 from ge.ops.structure import Const
 from tests.cuda.kernels.bench import as_stored, assert_matches, numbers
-from tests.cuda.kernels.cases import OTHERS, PRODUCTS, matmul
+from tests.cuda.kernels.cases import OTHERS, PRODUCTS, matmul, scan
 
 ATTRIBUTES = {
     act.ClipByValueD: {"clip_value_min": -0.5, "clip_value_max": np.inf},
@@ -62,12 +63,30 @@ def every_formula(dtype):
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_every_formula(bench, dtype):
-    edges = [0, 1, -1, 2, -3, np.inf, -np.inf, np.nan, 0.5, 2.5] if dtype == "float32" else [0, -1]
+    edges = [0, 1, -1, 2, -3, np.inf, -np.inf, np.nan, 0.5, 2.5]
+    if dtype != "float32":
+        edges = [0, -1, 31, 32]
     values = np.r_[numbers(10, dtype=dtype), edges].astype(dtype)
     x, y = (axis.ravel() for axis in np.meshgrid(values, values))
     for ops, chain in every_formula(np.dtype(dtype)):
         for number in range(len(ops)):
             bench.check(chain, x, y, np.array([number]))
+
+
+def test_every_gate_function(bench):
+    names = [*GATE_FUNCTIONS, "Tanh"]
+    for first in range(0, len(GATE_FUNCTIONS), 3):
+        bench.check(*scan(LSTMScan, 2, 1, 20, tuple(names[first : first + 3]), extra=True))
+
+
+def test_a_scatter_may_have_more_rows_than_the_scratch_has_claims(bench, monkeypatch):
+    monkeypatch.setattr(indexing, "CLAIMED_ROWS", 16)
+    bench.check(*OTHERS["scatter"])
+
+
+def test_a_scatter_sums_in_the_order_of_its_updates(bench):
+    op, *inputs = OTHERS["scatter sums"]
+    np.testing.assert_array_equal(bench.result(op, *inputs), op.compute(*inputs))
 
 
 def test_log_softmax_keeps_a_tiny_loss(bench):
