@@ -12,7 +12,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from ge.cuda.card import Card
-from ge.cuda.libraries import Library, find_library
+from ge.cuda.libraries import Library, optional_library, start
 from ge.cuda.plans import DOUBLE, FLOAT, HALF, SCRATCH_SIZE, VECTOR_BYTES, Call, Launcher, Site
 from ge.cuda.problems import Problem, Way
 from ge.errors import DeviceError
@@ -40,12 +40,12 @@ class Batch(NamedTuple):
 
 
 def library() -> Library | None:
-    return find_library("cublasLt", "cublasLtGetStatusString")
+    return optional_library("cublasLt", "cublasLtGetStatusString")
 
 
 @cache
 def _handle(lt: Library, card: Card) -> int:
-    return lt.create("cublasLtCreate")
+    return start(lt, "cublasLtCreate")
 
 
 def ways(site: Site, problem: Problem, batch: Batch | None = None) -> list[Way]:
@@ -116,8 +116,7 @@ class _Product:
             "cublasLtMatmulAlgoGetHeuristic",
             *(self.handle, *operands, wanted, results, ctypes.byref(found)),
         )
-        starts = range(0, _RESULT_SIZE * found.value, _RESULT_SIZE)
-        return [results.raw[start : start + _RESULT_SIZE] for start in starts]
+        return [results.raw[_RESULT_SIZE * i :][:_RESULT_SIZE] for i in range(found.value)]
 
     def build(self, algorithm: bytes) -> Launcher:
         launcher = partial(self._launch, algorithm)

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Self
 
 from ge.cuda.card import Card
-from ge.cuda.libraries import Library, find_library
+from ge.cuda.libraries import Library, optional_library, start
 from ge.cuda.plans import FLOAT, HALF, SCRATCH_SIZE, VECTOR_BYTES, Call, Launcher, Site
 from ge.cuda.problems import Problem, Way
 from ge.errors import DeviceError
@@ -71,12 +71,12 @@ _lock = threading.Lock()  # a handle serves one thread and one stream at a time
 
 
 def library() -> Library | None:
-    return find_library("cudnn", "cudnnGetErrorString")
+    return optional_library("cudnn", "cudnnGetErrorString")
 
 
 @cache
 def _handle(dnn: Library, card: Card) -> int:
-    return dnn.create("cudnnCreate")
+    return start(dnn, "cudnnCreate")
 
 
 class _Descriptor:

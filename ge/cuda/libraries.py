@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -57,3 +58,24 @@ def require_library(name: str, describer: str) -> Library:
     if (library := find_library(name, describer)) is None:
         raise UnsupportedError(f"NVIDIA's library {name} is not installed", remedy=REMEDY)
     return library
+
+
+def optional_library(name: str, describer: str) -> Library | None:
+    if (library := find_library(name, describer)) is None:
+        warn_of_detour(f"NVIDIA's library {name} is not installed ({REMEDY})")
+    return library
+
+
+@cache
+def warn_of_detour(cause: str) -> None:
+    """Once for each cause, since it will hold for many layers."""
+    logging.getLogger("ge").warning("GE takes other CUDA kernels, which may be slower: %s", cause)
+
+
+def start(library: Library, function: str) -> int:
+    """Make the handle of an optional library."""
+    try:
+        return library.create(function)
+    except DeviceError as error:
+        warn_of_detour(error.cause)
+        raise

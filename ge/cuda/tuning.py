@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import math
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from ge.cuda import nvrtc
 from ge.cuda.cache import cached
 from ge.cuda.card import Card
+from ge.cuda.libraries import warn_of_detour
 from ge.cuda.plans import SCRATCH_SIZE, Call, Launcher
 from ge.cuda.problems import Way
 from ge.errors import DeviceError
@@ -22,14 +24,41 @@ _LAUNCHES, _REPLAYS = 8, 4
 
 
 def first_usable(ways: Iterable[Way]) -> Launcher:
+    """The first that can be built and launched."""
+    return _OnTrial(iter(ways)).launch
+
+
+class _OnTrial:
+    """A library may refuse at the launch what it has suggested itself. Once a way has been
+    launched, a failure has some other cause, such as a spoilt capture."""
+
+    def __init__(self, ways: Iterator[Way]) -> None:
+        self._others: Iterator[Way] | None = ways
+        self._lock = threading.Lock()
+        self._launcher = _build_next(ways, DeviceError("no kernel suits it"))
+
+    def launch(self, call: Call) -> None:
+        if self._others is not None:
+            with self._lock:
+                while self._others is not None:
+                    try:
+                        self._launcher(call)
+                    except DeviceError as error:
+                        self._launcher = _build_next(self._others, error)
+                        warn_of_detour(error.cause)
+                    else:
+                        self._others = None
+                        return
+        self._launcher(call)
+
+
+def _build_next(ways: Iterator[Way], failure: DeviceError) -> Launcher:
     """The last way is one that always works, so its failure is the one to report."""
-    failure = None
     for way in ways:
         try:
             return way.build()
         except DeviceError as error:
             failure = error
-    assert failure is not None
     raise failure
 
 

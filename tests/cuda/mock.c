@@ -67,6 +67,12 @@ int mockFault(void *handle) {
     return submit(handle, (Node){.kind = FAULT});
 }
 
+/* Queues a function without parameters as a kernel, for a library's stand-in. */
+int mockEnqueue(void *handle, void (*work)(void)) {
+    IN_CONTEXT;
+    return submit(handle, (Node){.kind = KERNEL, .kernel = (Kernel)work});
+}
+
 /* ---- Devices and contexts ---- */
 
 int cuInit(unsigned flags) {

@@ -1,7 +1,10 @@
 import pytest
 
+import ge.cuda
+from ge.cuda import cublas, cudnn
 from tests.cuda.kernels.bench import Bench
 from tests.cuda.kernels.emulation import emulate
+from tests.cuda.kernels.stand_ins import CublasLt, Cudnn
 
 
 @pytest.fixture(scope="package")
@@ -17,3 +20,14 @@ def kernels(cuda, tmp_path_factory):
 def bench(kernels):
     with kernels.current():
         yield Bench(kernels)
+
+
+@pytest.fixture
+def libraries(kernels, monkeypatch):
+    """NVIDIA's on a card. The mock gets their stand-ins, which are returned."""
+    stand_ins = [CublasLt(kernels), Cudnn(kernels)] if kernels.is_mock else []
+    for module, stand_in in zip((cublas, cudnn), stand_ins, strict=False):
+        monkeypatch.setattr(module, "library", lambda stand_in=stand_in: stand_in.library)
+    ge.cuda._plan.cache_clear()
+    yield stand_ins
+    ge.cuda._plan.cache_clear()

@@ -102,7 +102,7 @@ def test_logic(bench):
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_every_way_of_a_product(bench, name):
+def test_every_way_of_a_product(bench, libraries, name):
     op, *inputs = PRODUCTS[name]
     (wanted,) = run_reference(op, inputs)
     tensors = (x if x is None else Tensor(x.dtype, x.shape) for x in (wanted, *inputs))
@@ -110,7 +110,7 @@ def test_every_way_of_a_product(bench, name):
     ways = {way.name: way for way in (*products.ways_of(site, problem), *tiles.ways(site, problem))}
     if bench.cuda.is_mock:  # where every tile and split would take half a minute
         sampled = ("32x32/1", "32x32/8", "plain", *(("64x64/2", "128x128/1") * (name == "half")))
-        ways = {key: way for key, way in ways.items() if key.endswith(sampled)}
+        ways = {key: way for key, way in ways.items() if key.endswith(sampled) or key[:2] == "cu"}
     ran = set()
     for way in ways.values():
         try:
@@ -123,6 +123,31 @@ def test_every_way_of_a_product(bench, name):
     library = cudnn if problem.slide else cublas
     assert ran & {"tiled", "plain"}
     assert library.library() is None or library.__name__.rpartition(".")[2] in ran
+
+
+@pytest.mark.parametrize("name", ["batches", "transposed batches", "half batches"])
+def test_batches_through_the_library(bench, libraries, name):
+    bench.check(*OTHERS[name])
+    assert not libraries or libraries[0].products == 1
+
+
+def test_a_library_that_fails_its_first_launch_leaves_the_work_to_others(
+    bench, mock, libraries, monkeypatch, caplog
+):
+    monkeypatch.setattr(libraries[0], "cublasLtMatmul", lambda *_: 15)
+    bench.check(*OTHERS["batches"])
+    assert "cublasLtMatmul failed with status 15" in caplog.text
+
+
+def test_a_way_that_has_run_is_never_replaced():
+    def once(call):
+        if call:
+            raise DeviceError("the capture is spoilt")
+
+    launch = tuning.first_usable([Way("first", lambda: once), Way("second", lambda: id)])
+    launch(0)
+    with pytest.raises(DeviceError, match="spoilt"):
+        launch(1)
 
 
 def test_a_fixed_shape_is_timed_once(bench, tmp_path, monkeypatch):
@@ -146,10 +171,11 @@ def test_a_card_may_refuse_clusters_and_early_starts(bench, mock, monkeypatch):
 
 def test_a_race_that_nobody_finished_is_run_again(bench, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    ways = [Way("guess", lambda: min), Way("best", lambda: max)]
-    for times, wanted in (({}, min), ({"guess": 2, "best": 1}, max)):
+    ways = [Way("guess", lambda: list.pop), Way("best", lambda: list.clear)]
+    for times, left in (({}, [1]), ({"guess": 2, "best": 1}, [])):
         monkeypatch.setattr(tuning, "timings", lambda *_, times=times: times)
-        assert tuning.fastest(bench.card, "a problem", ways, [8]) is wanted
+        tuning.fastest(bench.card, "a problem", ways, [8])(call := [1, 2])
+        assert call == left
 
 
 def test_a_fault_in_a_race_names_its_kernel(bench, mock):

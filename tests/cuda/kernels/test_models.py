@@ -7,10 +7,12 @@ import pytest
 
 import ge
 from ge.compiler import compile_graph
-from ge.cuda import tiles
+from ge.cuda import products, tiles
 from ge.engines.cuda import ENGINE, HALF_ENGINE
 from ge.loader import PreparedModel
 from ge.session.model import Model
+from ge_native.cuda.pieces import statistics
+from tests.cuda.kernels.cases import OTHERS
 from tests.cuda.networks import encoder, residual_network
 from tests.onnx.random_graphs import checking
 from tests.onnx.support import assert_close
@@ -40,6 +42,38 @@ def test_one_compile_serves_every_shape(cuda, network, engine, tolerance):
     with loaded(cuda, graph, engine) as model:
         for feed, outputs in zip(feeds, wanted, strict=True):
             assert_same(model.run(feed), outputs, tolerance)
+
+
+@pytest.mark.parametrize("network", [residual_network, encoder])
+@pytest.mark.parametrize(("engine", "tolerance"), [(ENGINE, 1e-5), (HALF_ENGINE, 1e-2)])
+def test_the_libraries_are_captured_too(cuda, libraries, monkeypatch, network, engine, tolerance):
+    monkeypatch.setattr(products, "_SMALL", 0)
+    b, before = GraphBuilder(), statistics()
+    graph = b.finish(network(b, "n"))
+    feeds = [b.feeds(n=2, s=5) for _ in range(3)]
+    wanted = [interpret(graph, feed) for feed in feeds]
+    with loaded(cuda, graph, engine) as model:
+        for feed, outputs in zip(feeds, wanted, strict=True):
+            assert_same(model.run(feed), outputs, tolerance)
+    assert statistics()["replayed"] == before["replayed"] + 2
+    assert not libraries or sum(library.products for library in libraries) >= 8
+
+
+@pytest.mark.parametrize(
+    ("name", "port", "cause"),
+    [
+        ("scatter", 1, "ScatterRows.*index 77 is out of range"),
+        ("scatter maxima", 1, "ScatterRows.*index 77 is out of range"),
+        ("lstm", 3, "LSTMScan.*the length 77 does not lie between"),
+    ],
+)
+def test_bad_data_names_its_op(cuda, name, port, cause):
+    b, (op, *arrays) = GraphBuilder(), OTHERS[name]
+    graph = b.finish(b(op, *(x if x is None else b.input(*x.shape, dtype=x.dtype) for x in arrays)))
+    feeds = b.feeds()
+    feeds[f"x{port}"][2] = 77
+    with loaded(cuda, graph) as model, pytest.raises(ge.GeError, match=f"(?s){cause}"):
+        model.run(feeds)
 
 
 def test_a_bad_index_names_its_op_and_the_model_goes_on(cuda):
