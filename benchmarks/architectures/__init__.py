@@ -1,0 +1,1 @@
+"""Common architectures with seeded weights, timed against ONNX Runtime."""
