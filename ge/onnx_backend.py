@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import onnx
 from onnx.backend.base import BackendRep
 
-from ge.errors import ArgumentError, UnsupportedError, quote
+from ge.errors import ArgumentError, GeError, UnsupportedError, quote
 from ge.ir.types import Array
+from ge.rt import open_driver
 from ge.session.api import compile as compile_model
 from ge.session.model import Model
 
@@ -36,8 +38,26 @@ class _Prepared(BackendRep):
         return {name: np.asarray(x) for name, x in inputs.items()}
 
 
+def _device(name: str) -> str:
+    """GE's name for one of ONNX's, once the device has been found to work."""
+    if name.upper() in ("CPU", "CPU:0"):
+        return "cpu"
+    if not re.fullmatch(r"CUDA(:[0-9]+)?", name.upper()):
+        remedy = 'use "CPU", "CUDA" or "CUDA:1"'
+        raise UnsupportedError(f"the device {quote(name)} is not supported", remedy=remedy)
+    try:
+        open_driver(name.lower())
+    except GeError as error:
+        cause = f"the device {quote(name)} is not available: {error.cause}"
+        raise UnsupportedError(cause, remedy=error.remedy) from error
+    return name.lower()
+
+
 def supports_device(device: str) -> bool:
-    return device.upper() in ("CPU", "CPU:0")
+    try:
+        return bool(_device(device))
+    except UnsupportedError:
+        return False
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
@@ -49,11 +69,10 @@ def prepare(
     model: onnx.ModelProto, device: str = "CPU", *, threads: int | None = None, **kwargs: Any
 ) -> BackendRep:
     """Compile a model. Other keywords, which ONNX's test runner passes, are ignored."""
-    if not supports_device(device):
-        raise UnsupportedError(f"the device {quote(device)} is not supported", remedy='use "CPU"')
+    device = _device(device)
     if not isinstance(model, onnx.ModelProto):
         raise ArgumentError(f"the model is of type {type(model).__name__}, not onnx.ModelProto")
-    return _Prepared(compile_model(model, threads=threads))
+    return _Prepared(compile_model(model, device=device, threads=threads))
 
 
 def run_model(

@@ -38,9 +38,10 @@ def test_run_node():
 
 def test_devices():
     assert onnx_backend.supports_device("CPU")
-    assert not onnx_backend.is_compatible(onnx.ModelProto(), "CUDA")
-    with pytest.raises(ge.UnsupportedError, match="CUDA"):
-        onnx_backend.prepare(parse(UNSQUEEZE), "CUDA")
+    for device in ("CUDA:999", "CUDA:x", "TPU"):
+        assert not onnx_backend.is_compatible(onnx.ModelProto(), device)
+        with pytest.raises(ge.UnsupportedError, match=device):
+            onnx_backend.prepare(parse(UNSQUEEZE), device)
 
 
 def test_an_input_may_decide_a_rank_by_way_of_a_size():

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import ge
@@ -98,6 +99,14 @@ def test_a_saved_model_loads_on_either_device(tmp_path, saved_on, precision, loa
         model.save(tmp_path / "model.om")
     with ge.load(tmp_path / "model.om", device=loaded_on) as model:
         assert_same(model.run({"images": IMAGES}), wanted, 1e-4 if precision == "fp32" else 2e-2)
+
+
+def test_the_onnx_backend(cuda):
+    before = statistics()["eager"]
+    node = onnx.helper.make_node("Neg", ["x"], ["y"])
+    assert ge.onnx_backend.supports_device("CUDA")
+    np.testing.assert_array_equal(ge.onnx_backend.run_node(node, [IMAGES], "CUDA:0"), [-IMAGES])
+    assert statistics()["eager"] == before + 1
 
 
 @pytest.mark.parametrize("seed", range(60))
