@@ -8,7 +8,7 @@ from then on.
 
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, realloc
-from libc.string cimport memcmp, memcpy, strcpy
+from libc.string cimport memcmp, memcpy, strcpy, strlen, strncat
 
 from ge_native.cuda cimport library, runners
 from ge_native.cuda.library cimport CUevent, CUstream, blame_latest, check, cu, enter, leave
@@ -21,6 +21,8 @@ from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport blame, last_code
 from ge_native.sim.port cimport MILLISECOND, now
 from ge_native.sim.tasks cimport kernel_failed
+
+import os
 
 cdef enum:
     MAX_GRAPHS = 128  # of one model
@@ -52,6 +54,7 @@ cdef struct Counts:
 
 cdef Counts counts
 cdef char capture_failure[GE_ERROR_TEXT_SIZE]
+cdef bint always_careful = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1"
 
 
 def statistics():
@@ -311,6 +314,21 @@ cdef void remember(Runner *runner) noexcept nogil:
     drop_graphs(&graph.next)
 
 
+cdef inline bint is_careful(const Runner *runner) noexcept nogil:
+    return always_careful or not runner.has_run
+
+
+cdef rtError_t nameless_fault(Core *core) noexcept nogil:
+    """CUDA reports a fault at whichever call comes next, so that call's task is not the culprit."""
+    cdef rtError_t code = call_failed(NULL, core)
+    cdef char *cause = core.failure.cause
+    strncat(
+        cause, "; with CUDA_LAUNCH_BLOCKING=1 the error names the node",
+        GE_ERROR_TEXT_SIZE - 1 - strlen(cause)
+    )
+    return code
+
+
 cdef rtError_t launch(Runner *runner, Core *core) noexcept nogil:
     """A capture can fail through no fault of the piece, as when another thread waits for the whole
     card. Nothing has run then, so the piece runs eagerly, and is tried again ever more rarely."""
@@ -331,9 +349,9 @@ cdef rtError_t launch(Runner *runner, Core *core) noexcept nogil:
     counts.eager += 1
     if graph:
         graph.eager_runs += 1
-    if enqueue_piece(runner, EAGER if runner.has_run else CAREFUL, core):
+    if enqueue_piece(runner, CAREFUL if is_careful(runner) else EAGER, core):
         return core.failure.code
-    if runner.keeps_graphs and not graph:
+    if runner.keeps_graphs and not graph and not always_careful:
         remember(runner)
     return 0
 
@@ -395,6 +413,8 @@ cdef rtError_t run_in_context(Runner *runner, bint is_last, Core *core) noexcept
         if not code and enqueue_copy(last.target, last.source, last.size, origin):
             code = call_failed(NULL, core)
     if wait_for(origin):
+        if last_code() == codes.AICORE_EXCEPTION and not is_careful(runner):
+            code = nameless_fault(core)
         code = code or call_failed(NULL, core)
     if not code and runner.fault.tag:
         code = report_fault(runner, core)

@@ -2,6 +2,9 @@
 
 import ctypes
 import gc
+import os
+import subprocess
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +19,7 @@ from ge.model.shapes import Opcode
 from ge.model.tasks import MemcpyAsyncDef, TaskType
 from tests.cuda.plans import Builder, Counts, longs, rolls
 from tests.loader.support import Bench
+from tests.rt.support import ROOT
 
 
 def check_rolls(model, length, shift=3):
@@ -207,6 +211,39 @@ def test_a_hard_fault_in_the_first_run_names_its_node(card, plans, mock):
     plans.before_enqueue = fault
     with pytest.raises(DeviceError, match=r'(?s)node "roll1".*CUDA_ERROR_ILLEGAL_ADDRESS'):
         check_rolls(model, 4)
+
+
+LATE_FAULT = """
+import ctypes, ge.cuda, os
+from tests.cuda.card import find_card
+from tests.cuda.plans import Plans, longs, rolls
+from tests.loader.support import Bench
+
+cuda = find_card()
+ge.cuda.plan = plans = Plans(cuda)
+model = Bench(cuda.driver).load(rolls(4))
+model.run({"x": longs(range(4))})
+
+def fault(stream):
+    if plans.enqueued[-1] == "roll1":
+        cuda.library.mockFault(ctypes.c_uint64(stream))
+
+plans.before_enqueue = fault
+try:
+    model.run({"x": longs(range(4))})
+except ge.DeviceError as error:
+    print(error, flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("blocking", ["0", "1"])
+def test_a_later_hard_fault_is_named_when_launches_block(mock, blocking):
+    env = os.environ | {"CUDA_LAUNCH_BLOCKING": blocking}
+    said = subprocess.check_output([sys.executable, "-c", LATE_FAULT], env=env, cwd=ROOT, text=True)
+    assert "CUDA_ERROR_ILLEGAL_ADDRESS" in said
+    assert ('node "roll1"' in said) == (blocking == "1")
+    assert ("CUDA_LAUNCH_BLOCKING=1" in said) == (blocking == "0")
 
 
 def test_host_kernels_lie_between_graphs(card, plans):
