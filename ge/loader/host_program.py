@@ -1,4 +1,7 @@
-"""Reads the graphs of a host program as steps over a list of arrays, and runs them."""
+"""Reads the graphs of a host program as steps over a list of arrays, and runs them.
+
+On CUDA, an array may be on the card. `np.asarray` fetches one whose values the host needs.
+"""
 
 from __future__ import annotations
 
@@ -119,12 +122,20 @@ class _Reader:
                 return lambda segments, arrays: segments[index](arrays)
             case "HostIf":
                 then, otherwise = bodies
-                return lambda segments, xs: (then if xs[0].item() else otherwise)(segments, xs[1:])
+                return lambda segments, xs: (then if _item(xs[0]) else otherwise)(segments, xs[1:])
             case "HostLoop":
                 (body,) = bodies
                 return _Loop(body, range(len(body.results)).index(op.attrs["state_count"]))
         reference = reference_kernel(op.type, op.attrs)
-        return lambda segments, arrays: reference(arrays)
+        if op.type == "DimOf":
+            return lambda segments, arrays: reference(arrays)
+        return lambda segments, arrays: reference(
+            [x if x is None else np.asarray(x) for x in arrays]
+        )
+
+
+def _item(array: Array) -> Any:
+    return np.asarray(array).item()
 
 
 @dataclass(frozen=True)
@@ -133,9 +144,9 @@ class _Loop:
     state_count: int
 
     def __call__(self, segments: Segments, arrays: list[Array]) -> list[Array]:
-        turn, limit, end = arrays[0].item(), arrays[1].item(), 3 + self.state_count
+        turn, limit, end = _item(arrays[0]), _item(arrays[1]), 3 + self.state_count
         columns: list[list[Array]] = [[] for _ in self.body.results[end - 2 :]]
-        while turn < limit and arrays[2].item():
+        while turn < limit and _item(arrays[2]):
             arrays[0] = np.array(turn, np.int64)
             results = self.body(segments, arrays)
             arrays[2:end] = results[: end - 2]

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from ge.errors import ArgumentError, GeError, ModelError, Status
 from ge.loader.davinci_model import DavinciModel
 from ge.loader.host_program import Array, Routine, read_host_program
-from ge.loader.ports import Ports
+from ge.loader.ports import Port, Ports
 from ge.loader.prepared import PreparedModel
 from ge.model.ge_model import GeModel
 from ge.rt import Driver
@@ -40,6 +39,38 @@ class PreparedSegments:
         return SegmentedModel(self, threads)
 
 
+class HostArrays:
+    """How a run takes its caller's arrays and gives its own, where all are NumPy's."""
+
+    kept_on_card_from = 0  # bytes of a segment's result. 0 is for no card.
+
+    def __init__(self, ports: Ports) -> None:
+        self.ports = ports
+
+    def take(self, port: Port, value: object) -> Any:
+        return port.convert(value)
+
+    def target(self, index: int, value: object, shape: tuple[int, ...]) -> Any:
+        return self.ports.check_out(index, value, shape)
+
+    def overlap(self, first: Any, second: Any) -> bool:
+        return bool(np.may_share_memory(first, second))
+
+    def write(self, target: Any, array: Any) -> None:
+        np.copyto(np.asarray(target), np.asarray(array))
+
+    def output(self, array: Any, is_shared: bool, inputs: Sequence[Any]) -> Any:
+        return array.copy() if is_shared or not array.flags.owndata else array
+
+
+def _arrays_for(driver: Driver, ports: Ports) -> HostArrays:
+    if not driver.is_cuda:
+        return HostArrays(ports)
+    from ge.loader.card_segments import CardArrays
+
+    return CardArrays(ports, driver.device_id)
+
+
 class SegmentedModel:
     """One loaded instance. Calls from several threads take turns.
 
@@ -56,10 +87,13 @@ class SegmentedModel:
         self._ports, self._lock = prepared.ports, threading.RLock()
         self._loaded: PreparedSegments | None = prepared
         self._program = program
+        self._arrays = _arrays_for(prepared.driver, prepared.ports)
         self._segments = []
         with ExitStack() as undo:
             for segment in prepared.segments:
                 model = undo.enter_context(load(segment, threads))
+                if program is None:
+                    model._kept_on_card_from = self._arrays.kept_on_card_from
                 self._segments.append(_by_position(model, segment.ports))
             self._undo = undo.pop_all()
 
@@ -70,22 +104,12 @@ class SegmentedModel:
                 raise ArgumentError("the model has been released", status=status)
             try:
                 given = {} if out is None else self._ports.as_out_dict(out)
-                run = partial(self._run, self._program or self._loaded.program)
-                if not self._loaded.driver.is_cuda:
-                    return run(self._ports.as_dict(inputs), given)
-                from ge.loader.through_host import run_through_host
-
-                card = self._loaded.driver.device_id
-                return run_through_host(run, self._ports, card, self._ports.as_dict(inputs), given)
+                arrays = self._take_inputs(self._ports.as_dict(inputs))
+                results = (self._program or self._loaded.program)(self._segments, arrays)
+                return self._hand_over(results, arrays, given)
             except MemoryError:
                 status = Status.ACL_ERROR_GE_MEMORY_ALLOCATION
                 raise GeError("out of memory on the host", status=status) from None
-
-    def _run(
-        self, program: Routine, inputs: Mapping[Any, Any], given: Mapping[str, Any]
-    ) -> dict[str, Array]:
-        arrays = self._take_inputs(inputs)
-        return self._hand_over(program(self._segments, arrays), arrays, given)
 
     def release(self) -> None:
         with self._lock:
@@ -99,14 +123,14 @@ class SegmentedModel:
         arrays: list[Array] = []
         symbols: dict[int, int] = {}
         for port in ports.inputs:
-            arrays.append(array := port.convert(inputs[port.name]))
+            arrays.append(array := self._arrays.take(port, inputs[port.name]))
             wanted = tuple(
                 declared if symbol < 0 else symbols.setdefault(symbol, dim)
                 for declared, symbol, dim in zip(
                     port.desc.shape, port.symbols, array.shape, strict=False
                 )
             )
-            if array.ndim != len(port.symbols) or array.shape != wanted:
+            if len(array.shape) != len(port.symbols) or array.shape != wanted:
                 raise ports.shape_error([taken.shape for taken in arrays])
         return arrays
 
@@ -124,17 +148,18 @@ class SegmentedModel:
             if array.dtype != port.dtype:
                 raise ModelError(f"the host program gives {array.dtype}", where=port.where)
             if port.name in given:
-                target = ports.check_out(index, given[port.name], array.shape)
+                target = self._arrays.target(index, given[port.name], array.shape)
                 for other, taken in owned.items():
-                    if np.may_share_memory(target, taken):
+                    if self._arrays.overlap(target, taken):
                         raise ports.overlap_error(len(inputs) + index, other)
-                copies.append((np.asarray(target), array))
+                copies.append((target, array))
                 array = target
-            elif not array.flags.owndata or any(array is taken for taken in owned.values()):
-                array = array.copy()
+            else:
+                is_shared = any(array is taken for taken in owned.values())
+                array = self._arrays.output(array, is_shared, inputs)
             outputs[port.name] = owned[len(inputs) + index] = array
         for target, array in copies:
-            np.copyto(target, array)
+            self._arrays.write(target, array)
         return outputs | dict(given)
 
 

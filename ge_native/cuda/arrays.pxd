@@ -23,7 +23,7 @@ cdef class DeviceArray:
     cdef Unversioned *unversioned
 
     cdef int set_shape(self, cnp.dtype dtype, int rank, const int64_t *dims) except -1
-    cdef int copy_now(self, void *target, const void *source) except -1
+    cdef int copy_now(self, void *target, const void *source, uintptr_t other_user) except -1
     cdef object capsule(self, bint versioned, int flags)
 
 cdef DataType data_type_of(cnp.dtype dtype) except *

@@ -99,14 +99,24 @@ cdef DeviceArray empty(int device, cnp.dtype dtype, int rank, const int64_t *dim
 
 
 def upload(array, int card, DeviceArray target=None):
-    """Copy a NumPy array to a new device array, or to one of its dtype and shape."""
-    cdef cnp.ndarray source = np.require(array, requirements="C")
+    """Copy a NumPy or a device array to a new device array, or to one of its dtype and shape."""
+    cdef int64_t[cnp.NPY_MAXDIMS] dims
     if target is None:
-        target = empty(FIRST_CARD + card, array.dtype, source.ndim, <int64_t *>source.shape)
+        for axis, dim in enumerate(array.shape):
+            dims[axis] = dim
+        target = empty(FIRST_CARD + card, array.dtype, len(array.shape), dims)
     if (target.dtype, target.shape) != (array.dtype, array.shape):
         raise ValueError("the arrays differ in dtype or shape")
-    target.copy_now(target.data, source.data)
+    if type(array) is DeviceArray:
+        target.copy_now(target.data, (<DeviceArray>array).data, (<DeviceArray>array).user)
+    else:
+        array = np.require(array, requirements="C")
+        target.copy_now(target.data, (<cnp.ndarray>array).data, pool.NOBODY)
     return target
+
+
+def overlap(DeviceArray first not None, DeviceArray second not None):
+    return max(first.data, second.data) < min(first.data + first.size, second.data + second.size)
 
 
 @cython.final
@@ -154,12 +164,13 @@ cdef class DeviceArray:
     def __reduce__(self):
         raise UnsupportedError("a DeviceArray cannot be pickled", remedy="pickle its numpy()")
 
-    cdef int copy_now(self, void *target, const void *source) except -1:
-        """Copy as many bytes as this array has, after what its users have queued."""
+    cdef int copy_now(self, void *target, const void *source, uintptr_t other_user) except -1:
+        """Copy as many bytes as this array has, after what its users and another have queued."""
         cdef Runner *runner = visit(self.device)
         cdef rtError_t code
         try:
             pool.follow(runner, self.user)
+            pool.follow(runner, other_user)
             with nogil:
                 code = enqueue_copy(target, source, self.size, runner.lanes[0])
                 code = code or wait_for(runner.lanes[0])
@@ -170,7 +181,7 @@ cdef class DeviceArray:
     def numpy(self):
         """A copy on the host."""
         cdef cnp.ndarray result = np.empty(self.shape, self.dtype)
-        self.copy_now(result.data, self.data)
+        self.copy_now(result.data, self.data, pool.NOBODY)
         return result
 
     def __array__(self, dtype=None, copy=None):
@@ -192,7 +203,7 @@ cdef class DeviceArray:
             raise BufferError(f"DLPack has no type for {self.dtype}")
         if copy:
             shared = empty(self.device, self.dtype, self.rank, self.dims)
-            self.copy_now(shared.data, self.data)
+            self.copy_now(shared.data, self.data, pool.NOBODY)
         if stream and stream != pool.DEFAULT_STREAM:  # which may be gone by then
             shared.user = pool.ANY_STREAM
         elif shared.user == pool.NOBODY:

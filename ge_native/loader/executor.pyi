@@ -9,6 +9,7 @@ class Courier: ...
 
 class Executor:
     _in_flight: bool
+    _kept_on_card_from: int
     def _attach(
         self, binder: Binder, ports: object, model: int, stream: int, courier: Courier | None = None
     ) -> None: ...

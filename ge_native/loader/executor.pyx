@@ -108,6 +108,7 @@ cdef class Executor:
     cdef Vector dims
     cdef Vector buffers
     cdef public bint _in_flight
+    cdef public int64_t _kept_on_card_from  # unless it is 0, an output's size decides its place
 
     def __cinit__(self):
         self.lock = PyThread_allocate_lock()
@@ -354,7 +355,10 @@ cdef class Executor:
         dtype = self.dtypes[index]
         if dtype is None:
             raise self.ports.outputs[index - self.input_count].no_dtype_error()
-        if self.on_device:
+        cdef bint on_device = self.on_device
+        if self._kept_on_card_from and self.courier is not None:
+            on_device = self.layout.boundary(index).size >= self._kept_on_card_from
+        if on_device:
             array = self.courier.new_output(
                 dtype, operand.rank, dims, <Buffer *>self.buffers.items + index
             )

@@ -6,8 +6,9 @@ import pytest
 
 import ge
 from ge import op
+from ge.loader import DavinciModel
 from ge_native.cuda.arrays import upload
-from tests.cuda.test_arrays import Foreign
+from tests.cuda.test_arrays import Foreign, address_of
 from tests.rt.support import ROOT, build_library
 
 
@@ -83,6 +84,49 @@ def test_a_host_program_takes_and_gives_device_arrays(text, expected):
         assert out.array.numpy().tolist() == expected
         with pytest.raises(ge.ShapeError, match="must have shape"):
             model.run({"x": x}, {"y": upload(x, 0)})
+
+
+PASSING = """g (float[n] x, int64[4] flags) => (y, same, twin, where) {
+    a = Neg (x)  where = NonZero (flags)  picked = Gather (a, where)
+    total = ReduceSum <keepdims = 0> (picked)
+    y = Add (a, total)  same = Identity (x)  twin = Identity (y) }"""
+
+
+def test_large_arrays_stay_on_the_card_between_segments(monkeypatch):
+    crossing, run = [], DavinciModel.run
+
+    def watched(model, inputs):
+        crossing.extend((*inputs.values(), *(outputs := run(model, inputs)).values()))
+        return outputs
+
+    monkeypatch.setattr(DavinciModel, "run", watched)
+    x, flags = floats(range(2000)), np.array([0, 1, 1, 0])
+    with compiled(PASSING) as model:
+        found = model.run({"x": (given := upload(x, 0)), "flags": flags})
+        assert all(type(array) is ge.DeviceArray for array in crossing if array.shape == x.shape)
+        assert all(type(array) is ge.DeviceArray for array in found.values())
+        assert len({address_of(array) for array in (given, *found.values())}) == 5
+        on_host = model.run({"x": x, "flags": flags})
+        with pytest.raises(ge.ArgumentError, match='overlaps that of input "x"'):
+            model.run({"x": given, "flags": flags}, {"y": Foreign(given)})
+        model.run({"x": given, "flags": flags}, {"y": (out := np.zeros_like(x))})
+    for name, wanted in {"y": -x - 3, "same": x, "twin": -x - 3, "where": [[1, 2]]}.items():
+        assert type(on_host[name]) is np.ndarray
+        np.testing.assert_array_equal(on_host[name], wanted)
+        np.testing.assert_array_equal(found[name].numpy(), wanted)
+    np.testing.assert_array_equal(out, -x - 3)
+
+
+def test_the_host_reads_conditions_and_stacks_rows_from_the_card():
+    text = """g (float[n] x, int64 turns, bool go) => (last, rows) {
+        last, rows = Loop (turns, go, x) <body = b (int64 i, bool c, float[?] v) => (d, w, row) {
+            d = Identity (c)  w = Concat <axis = 0> (v, v)  row = Neg (x) }> }"""
+    x = floats(range(2000))
+    feeds = {"x": x, "turns": np.array(2), "go": np.array(True)}
+    with compiled(text) as model:
+        found = model.run({name: upload(array, 0) for name, array in feeds.items()})
+    np.testing.assert_array_equal(found["last"].numpy(), np.tile(x, 4))
+    np.testing.assert_array_equal(found["rows"].numpy(), [-x, -x])
 
 
 def test_a_session_keeps_its_variables_on_the_card():
