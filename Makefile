@@ -7,13 +7,18 @@ NATIVE := $(shell find ge_native include build_support -type f \
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test sanitize lint bench models clean
+.PHONY: demo test test-cuda sanitize lint bench models clean
 
 demo: .venv/built
 	$(BIN)/ge demo
 
 test: .venv/with-test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+# On a card, with cuBLASLt and cuDNN. Opening the driver first keeps the mock from standing in.
+test-cuda: .venv/with-test .venv/with-cuda
+	$(BIN)/python -c 'import ge.rt; ge.rt.open_driver("cuda")'
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -k "cuda or card"
 
 # It builds under build/sanitize, and so needs the build's own requirements.
 sanitize: .venv/with-test .venv/with-sanitize

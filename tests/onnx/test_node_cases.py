@@ -87,8 +87,12 @@ def pytest_generate_tests(metafunc):
 
 
 def test_node(name, pytestconfig):
-    model, data_sets, rtol, atol = node_cases(pytestconfig)[name]
-    prepared = ge.onnx_backend.prepare(onnx.ModelProto.FromString(model))
+    check_node(node_cases(pytestconfig)[name], "CPU")
+
+
+def check_node(case, device):
+    model, data_sets, rtol, atol = case
+    prepared = ge.onnx_backend.prepare(onnx.ModelProto.FromString(model), device)
     for inputs, outputs in data_sets:
         results = prepared.run([*map(as_array, inputs)])
         for found, wanted in zip(results, map(as_array, outputs), strict=True):
