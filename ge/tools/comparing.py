@@ -5,12 +5,12 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ge.compiler.options import CompileOptions
-from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, describe_node, quote
 from ge.ir.types import Array
 from ge.model.ge_model import GeModel
@@ -150,15 +150,19 @@ class _NumPyRunner:
     def __init__(self, model: Model, inputs: Mapping[str, Any], allow_code: bool) -> None:
         self._inputs, self._allow_code, self._driver = inputs, allow_code, open_driver("cpu")
         self._shapes = {info.name: info.shape for info in model.inputs}
-        usual = [name for name, _ in (*PIPELINE, *ENGINE.passes)]
+        prepared = parts_of(model)[0]
+        self._device = "cuda" if prepared.driver.is_cuda else "cpu"
+        engine = building.engine_for(CompileOptions(device=self._device))
+        usual = [name for name, _ in (*PIPELINE, *engine.passes)]
         self._known = list(dict.fromkeys([*(name for name, _ in from_keywords().custom), *usual]))
-        listed = parts_of(model)[0].ge_model.attrs.get(building.PASSES)
+        listed = prepared.ge_model.attrs.get(building.PASSES)
         ran = listed.split(",") if isinstance(listed, str) else usual
         self._passes = [name for name in self._known if name in ran]
 
     def options(self, pass_count: int) -> CompileOptions:
         passes = from_keywords(set(self._known).difference(self._passes[:pass_count]))
-        return building.device_options(self._driver, 1, passes=passes, reference_kernels=True)
+        options = building.device_options(self._driver, 1, passes=passes, reference_kernels=True)
+        return replace(options, device=self._device)
 
     def open(self, ge_model: GeModel) -> Model:
         return Model(prepare(ge_model, self._driver, allow_code=self._allow_code), 1)

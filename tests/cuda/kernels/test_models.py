@@ -9,8 +9,9 @@ import pytest
 import ge
 from ge.compiler import compile_graph
 from ge.cuda import products, tiles
-from ge.engines.cuda import ENGINE, HALF_ENGINE
+from ge.engines.cuda import ENGINE, HALF_ENGINE, channels
 from ge.loader import PreparedModel
+from ge.ops.movement import PadV3D
 from ge.session.model import Model
 from ge_native.cuda.pieces import statistics
 from tests.cuda.kernels.cases import OTHERS
@@ -99,6 +100,19 @@ def test_a_saved_model_loads_on_either_device(tmp_path, saved_on, precision, loa
         model.save(tmp_path / "model.om")
     with ge.load(tmp_path / "model.om", device=loaded_on) as model:
         assert_same(model.run({"images": IMAGES}), wanted, 1e-4 if precision == "fp32" else 2e-2)
+
+
+def test_a_comparison_blames_a_pass_that_only_cuda_has(monkeypatch):
+    with ge.compile(DEMO, device="cuda") as model:
+        assert ge.compare(model, DEMO, {"images": IMAGES}).first is None
+        assert ge.compare(model, None, {"images": IMAGES}).first is None
+
+    def zeros_first(paddings):
+        return PadV3D(paddings=(*paddings[:6], paddings[7], 0))
+
+    monkeypatch.setattr(channels, "PadV3D", zeros_first)
+    with ge.compile(DEMO, device="cuda") as model:
+        assert ge.compare(model, DEMO, {"images": IMAGES}).pass_name == "align_channels"
 
 
 def test_the_onnx_backend(cuda):
