@@ -113,22 +113,23 @@ class _Descriptor:
         return struct.unpack_from(f"<{min(found.value, len(room))}{code}", data)
 
 
-def ways(site: Site, problem: Problem) -> list[Way]:
-    """With as much of the epilogue as cuDNN has ready-made kernels for."""
+def ways(site: Site, problem: Problem) -> Iterator[Way]:
+    """With as much of the epilogue as cuDNN has ready-made kernels for. It takes milliseconds to
+    answer, so it is asked about the bare convolution only when that is wanted."""
     if not (site.aligned and problem.slide and problem.k) or problem.dtype not in _DATA_TYPES:
-        return []
+        return
     if max(problem.operand_bytes) >= 2**31 or (dnn := library()) is None:
-        return []
+        return
     found: list[Way] = []
     fusable = problem.bias and isinstance(problem.activation, Relu | None)
     for fused in (True, False) if fusable else (False,):
-        limit = 2 if found else _SUGGESTIONS
+        limit, found = 2 if found else _SUGGESTIONS, []
         with _lock, suppress(DeviceError):  # it cannot start on this card, or refuses the graph
             convolution = _Convolution(dnn, site, problem, fused)
             for i, config in enumerate(islice(convolution.configs(), limit)):
                 name = f"cudnn {'fused' if fused else 'bare'} {i}"
                 found.append(Way(name, partial(convolution.build, config)))
-    return found
+        yield from found
 
 
 class _Convolution:

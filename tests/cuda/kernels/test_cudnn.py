@@ -70,7 +70,7 @@ def dnn(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [HALF, FLOAT])
 def test_the_epilogue_is_fused_and_only_halves_use_tensor_cores(dnn, dtype):
-    ways = cudnn.ways(SITE, convolution(dtype))
+    ways = list(cudnn.ways(SITE, convolution(dtype)))
     assert (ways[0].name, ways[-1].name) == ("cudnn fused 0", "cudnn bare 1")
     notes = set()
     for way in ways:
@@ -87,4 +87,4 @@ def test_a_cudnn_that_cannot_start_leaves_the_work_to_others(monkeypatch):
 
     monkeypatch.setattr(cudnn, "library", object)
     monkeypatch.setattr(cudnn, "_handle", refuse)
-    assert cudnn.ways(SITE, convolution(HALF)) == []
+    assert not list(cudnn.ways(SITE, convolution(HALF)))
