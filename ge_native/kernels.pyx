@@ -51,6 +51,7 @@ class Activation(IntEnum):
     SWISH = 7
     HARD_SIGMOID = 8
     HARD_SWISH = 9
+    ROUND_CLIP = 10
 
 
 class Reduction(IntEnum):

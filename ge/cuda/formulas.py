@@ -63,6 +63,7 @@ _FOR_FLOATS: dict[type[Op], str] = {
     ew.IsNan: "{0} != {0}",
     act.Relu: "{0} < 0 ? 0 : {0}",
     act.ClipByValueD: "minimum(maximum({0}, {clip_value_min}), {clip_value_max})",
+    act.RoundClipD: "rint({0}) > {low} ? minimum(rint({0}) + {X}(0), {high}) : {low}",
     act.LeakyRelu: "{0} < 0 ? {0} * {negative_slope} : {0}",
     act.Sigmoid: "sigmoid({0})",
     act.Tanh: "tanh({0})",

@@ -17,6 +17,7 @@ from ge.ir.types import FLOAT32, Array
 from ge_native.kernels import winograd_filter
 
 PANEL = 16  # output channels that a microkernel reads together
+QUAD = 4  # bytes of one channel that it multiplies together
 
 Ints = tuple[int, ...]
 
@@ -119,6 +120,31 @@ class HalfFilterPanels(FilterPanels):
 
 
 @dataclass(frozen=True)
+class QuadPanels(Layout):
+    """int8 [K, N] as [ceil(N / 16), 1 + ceil(K / 4), 16, 4].
+
+    A panel starts with the sum of each column, as the bytes of an int32.
+    """
+
+    name = "PANELS_16_QUADS"
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return _panel_count(shape[1]), 1 + -(-shape[0] // QUAD), PANEL, QUAD
+
+    def pack(self, array: Array, stored: Array) -> None:
+        padded = np.pad(array, ((0, -len(array) % QUAD), (0, -array.shape[1] % PANEL)))
+        stored[:, 0] = padded.sum(0, "<i4").view(np.int8).reshape(len(stored), PANEL, QUAD)
+        quads = padded.reshape(len(padded) // QUAD, QUAD, len(stored), PANEL)
+        for byte in range(QUAD):  # several times as fast as one copy with so short a last axis
+            stored[:, 1:, :, byte] = quads[:, byte].swapaxes(0, 1)
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        count, steps = len(stored), stored.shape[1] - 1
+        padded = stored[:, 1:].transpose(1, 3, 0, 2).reshape(steps * QUAD, count * PANEL)
+        return padded[: shape[0], : shape[1]]
+
+
+@dataclass(frozen=True)
 class DepthwiseFilter(Layout):
     """[C, 1, H, W] as [H, W, C]."""
 
@@ -182,6 +208,7 @@ PLAIN = Layout()
 _LAYOUTS = (
     *(PLAIN, MatrixPanels(), FilterPanels(), DepthwiseFilter(), WinogradFilter()),
     *(HalfMatrixPanels(), HalfFilterPanels(), TransposedMatrix(), ChannelsLastFilter()),
+    QuadPanels(),
 )
 
 

@@ -14,7 +14,7 @@ from ge.ops.compose.terms import Term
 from ge.ops.compose.windows import Slide, convolve_patches
 from ge.ops.movement import GatherElements, PadV3D
 from ge.ops.reductions import CumsumD, ReduceMaxD, ReduceMeanD, ReduceMinD, ReduceSumD, Reduction
-from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D
+from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D, MaxPoolV3
 from ge.passes.rewrite import Rewriter, Rules
 
 rules = Rules()
@@ -33,6 +33,14 @@ def reduce_in_runs(b: Rewriter, op: Reduction, x: Value) -> Value | None:
 @rules.on(ReduceMaxD, ReduceMinD)
 def reduce_flags(b: Rewriter, op: Reduction, x: Value) -> Value | None:
     return (Term(b, x).cast(FLOAT32).apply(op) > 0).value if x.dtype == BOOL else None
+
+
+@rules.on(MaxPoolV3)
+def pool_bytes(b: Rewriter, op: MaxPoolV3, x: Value) -> Value | None:
+    if x.dtype not in (np.int8, np.uint8):
+        return None
+    maxima = Term(b, x).cast(FLOAT32).apply(op)
+    return maxima.maximum(np.iinfo(x.dtype).min).cast(x.dtype).value  # a window may be all padding
 
 
 @rules.on(ReduceSumD)

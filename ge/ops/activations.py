@@ -32,6 +32,16 @@ class ClipByValueD(Activation):
         return np.minimum(np.maximum(x, self.clip_value_min), self.clip_value_max)
 
 
+class RoundClipD(Activation):
+    """Quantises: the nearest whole number, even at a tie, within the bounds. NaN gives `low`."""
+
+    low: float
+    high: float
+
+    def apply(self, x: Array) -> Any:
+        return np.minimum(np.fmax(np.rint(x) + 0, self.low), self.high)  # the sum is never -0
+
+
 class LeakyRelu(Activation):
     negative_slope: float = 0.0
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ge.ir.graph import Value
-from ge.ir.types import FLOAT32, Array
+from ge.ir.types import FLOAT32, INT32, Array
 from ge.ops.activations import Activation
 from ge.ops.base import Op
-from ge.ops.elementwise import Add, Div, Mul, Sub
+from ge.ops.elementwise import Add, Cast, Div, Mul, Sub
+from ge.ops.integers import IntegerMatMul
 from ge.ops.movement import Reshape, TransposeD
 from ge.ops.products import BatchMatMulV2, FusedMatMul, WithEpilogue
 from ge.passes.rewrite import (
@@ -77,13 +78,15 @@ def channel_arithmetic(b: Rewriter, op: Add | Sub | Mul | Div, *inputs: Value) -
     for y, other in either_order(*inputs)[: 2 if isinstance(op, Add | Mul) else 1]:
         if not (product := _open_product(y)) or (vector := _by_channel(other, y)) is None:
             continue
-        x, weights, bias, residual = y.producer.inputs
+        x, weights, bias, residual, *others = y.producer.inputs
         assert weights is not None
         if weights.const is None or (bias and bias.const is None):
             continue
+        if bias and bias.dtype == INT32:
+            continue
         b.name = y.producer.name
         if isinstance(op, Mul | Div):
-            if residual:
+            if residual or isinstance(product, IntegerMatMul):
                 continue
             with np.errstate(all="ignore"):
                 factors = vector if isinstance(op, Mul) else 1 / vector
@@ -94,7 +97,49 @@ def channel_arithmetic(b: Rewriter, op: Add | Sub | Mul | Div, *inputs: Value) -
             bias = bias or b.const(np.zeros_like(vector))
         bias = bias and b(op, bias, b.const(vector))
         if not bias or _is_finite(bias):
-            return b(product, x, weights, bias, residual)
+            return b(product, x, weights, bias, residual, *others)
+    return None
+
+
+@rules.on(Add)
+def integer_bias(b: Rewriter, op: Add, *inputs: Value) -> Value | None:
+    for y, other in either_order(*inputs):
+        product = made_only_for(y, IntegerMatMul)
+        if not product or y.dtype != INT32 or (vector := _by_channel(other, y)) is None:
+            continue
+        x, weights, bias, *others = y.producer.inputs
+        if bias is None:
+            b.name = y.producer.name
+            return b(product, x, weights, b.const(vector), *others)
+    return None
+
+
+@rules.on(Cast)
+def integer_sums_as_floats(b: Rewriter, op: Cast, y: Value) -> Value | None:
+    product = made_only_for(y, IntegerMatMul)
+    if not product or (y.dtype, b.root.output.dtype) != (INT32, FLOAT32):
+        return None
+    if not isinstance(channels := y.shape[-1], int):
+        return None
+    b.name, inputs = y.producer.name, y.producer.inputs
+    return b(product, *inputs[:4], b.const(np.ones(channels, FLOAT32)), *inputs[5:])
+
+
+@rules.on(Mul, Div)
+def integer_scale(b: Rewriter, op: Mul | Div, *inputs: Value) -> Value | None:
+    """The factor may be computed, as it is in a model that quantises during its runs."""
+    for y, factor in either_order(*inputs)[: 2 if isinstance(op, Mul) else 1]:
+        if not isinstance(product := _open_product(y), IntegerMatMul):
+            continue
+        x, weights, bias, residual, scale, *zeros = y.producer.inputs
+        if residual or any(dim != 1 for dim in factor.shape[:-1]):
+            continue
+        b.name = y.producer.name
+        factor = b.reshape(factor, factor.shape[-1:])
+        if bias and bias.dtype == FLOAT32 and not _is_finite(bias := b(op, bias, factor)):
+            continue
+        if (scale := b(op, scale, factor)).shape == y.shape[-1:]:
+            return b(product, x, weights, bias, None, scale, *zeros)
     return None
 
 
@@ -107,7 +152,7 @@ def residual_sum(b: Rewriter, op: Add, *inputs: Value) -> Value | None:
     for y, other in either_order(*inputs):
         if (product := _open_product(y)) and other.type == y.type and not y.producer.inputs[3]:
             b.name = y.producer.name
-            return b(product, *y.producer.inputs[:3], other)
+            return b(product, *y.producer.inputs[:3], other, *y.producer.inputs[4:])
     return None
 
 

@@ -59,6 +59,8 @@ def _flops(
     match op.type:
         case "FusedMatMul":
             return 2 * written * inputs[0][-1]
+        case "IntegerMatMul" | "IntegerConv2D":
+            return 2 * written * inputs[1][0]
         case "BatchMatMulV2":
             return 2 * written * inputs[0][-2 if attrs["adj_x1"] else -1]
         case "FusedConv2D" | "Conv2D":

@@ -2,7 +2,7 @@
 #ifndef GE_KERNELS_CODES_H
 #define GE_KERNELS_CODES_H
 
-enum { DT_FLOAT = 0, DT_FLOAT16 = 1, DT_INT32 = 3, DT_UINT8 = 4, DT_INT64 = 9, DT_BOOL = 12 };
+enum { DT_FLOAT, DT_FLOAT16, DT_INT8, DT_INT32, DT_UINT8, DT_INT64 = 9, DT_BOOL = 12 };
 
 typedef enum {
     ACT_NONE,
@@ -15,6 +15,7 @@ typedef enum {
     ACT_SWISH,        /* x * sigmoid(alpha * x) */
     ACT_HARD_SIGMOID, /* clip(alpha * x + beta, 0, 1) */
     ACT_HARD_SWISH,   /* x * clip(alpha * x + beta, 0, 1) */
+    ACT_ROUND_CLIP,   /* clip(round(x), alpha, beta), and alpha for NaN */
     ACT_COUNT
 } ActivationKind;
 

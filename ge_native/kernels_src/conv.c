@@ -4,15 +4,6 @@
  * A matrix product whose rows are the windows, copied into scratch a piece at a time. */
 #include "conv.h"
 
-static bool is_identity(const WindowAxis *axis) {
-    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->size == axis->out_size;
-}
-
-/* Each window is one pixel of x, so x itself is the left operand. */
-static bool is_pointwise(const Window *window) {
-    return is_identity(&window->h) && is_identity(&window->w);
-}
-
 int32_t plan_conv(geTiling *t, ConvPlan *plan) {
     const geOperand *w = &t->operands[1];
     const Window *window = &plan->window;
@@ -40,13 +31,6 @@ int32_t tile_conv2d(geTiling *t) {
     TRY(begin_product_tiling(t, 2 + epilogue_inputs(t), CONV_PARAMS, sizeof(ConvPlan)));
     return plan_conv(t, t->flowtable);
 }
-
-/* The windows of one group. */
-typedef struct {
-    const Window *window;
-    const float *x; /* at the group's first channel */
-    int64_t tap_size, run_taps;
-} Windows;
 
 /* Copies the `part` of a run that starts at column `left`, for windows that overhang the image. */
 static void copy_clipped(const Windows *windows, const float *image_row, int64_t left, Span part,
@@ -87,8 +71,7 @@ static void copy_run(const Windows *windows, int64_t image, int64_t out_row, Spa
         copy_clipped(windows, image_row, left + i * w->stride, part, out + i * stride);
 }
 
-static void fill_windows(const void *context, Span pixels, Span depth, float *piece,
-                         int64_t stride) {
+void fill_windows(const void *context, Span pixels, Span depth, float *piece, int64_t stride) {
     const Windows *windows = context;
     const Window *window = windows->window;
     if (!span_size(depth)) return;

@@ -15,7 +15,16 @@ typedef struct {
     int64_t band_lines; /* output rows for each padded band, or 0 to copy windows instead */
 } ConvPlan;
 
+/* The windows of one group. */
+typedef struct {
+    const Window *window;
+    const float *x; /* at the group's first channel */
+    int64_t tap_size, run_taps;
+} Windows;
+
 #pragma GCC visibility push(hidden)
+/* The fill of a RowSource whose context is Windows. */
+void fill_windows(const void *context, Span pixels, Span depth, float *piece, int64_t stride);
 int32_t plan_conv(geTiling *t, ConvPlan *plan);
 void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
 /* Takes over the plan if bands suit its shape. */
@@ -23,6 +32,15 @@ void plan_bands(geTiling *t, ConvPlan *plan);
 void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
 void convolve_depthwise_row(const DepthwiseRow *row);
 #pragma GCC visibility pop
+
+INLINE bool is_identity(const WindowAxis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->size == axis->out_size;
+}
+
+/* Each window is one pixel of x, so x itself is the left operand. */
+INLINE bool is_pointwise(const Window *window) {
+    return is_identity(&window->h) && is_identity(&window->w);
+}
 
 /* A window is a sequence of runs that are contiguous in x: whole filter rows where their taps
  * touch, otherwise single taps. */

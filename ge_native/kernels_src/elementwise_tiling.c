@@ -16,7 +16,7 @@ enum {
     BOOLS = 1 << DT_BOOL,
     NUMBERS = FLOATS | 1 << DT_INT32 | 1 << DT_INT64,
     VALUES = NUMBERS | BOOLS,
-    STORED = VALUES | 1 << DT_UINT8 | 1 << DT_FLOAT16,
+    STORED = VALUES | 1 << DT_INT8 | 1 << DT_UINT8 | 1 << DT_FLOAT16,
 };
 
 typedef struct {
@@ -50,7 +50,7 @@ static bool is_among(int64_t dtype, unsigned set) {
     return dtype >= 0 && dtype <= DT_BOOL && (set >> dtype & 1);
 }
 
-/* float16 meets only float32, and only that becomes uint8. */
+/* float16 meets only float32, and only that becomes int8 or uint8. */
 static bool can_cast(int32_t from, int32_t to) {
     if (from == DT_FLOAT16) return to == DT_FLOAT;
     return from == DT_FLOAT || is_among(to, VALUES);

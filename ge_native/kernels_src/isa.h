@@ -52,6 +52,29 @@ typedef struct {
     uint64_t nonzeros[MAX_SPARSE_ROWS * MAX_SPARSE_DEPTH / 32];
 } SparseRoom;
 
+/* c[rows, cols] = epilogue(((a - a_zero) . (b - zeros) + offsets) * scale), with exact sums.
+ * b is panels: a row with the int32 sum of each column, then rows with a quad of each. */
+typedef struct {
+    const uint8_t *a; /* dense, and readable to a whole quad after its end */
+    const int8_t *b;
+    float *c;                  /* holds int32 if there is no scale, and then there is no epilogue */
+    int64_t rows, cols, depth; /* the first and last above 0 */
+    int64_t c_stride;
+    uint32_t a_zero;
+    const int32_t *zeros, *offsets; /* by column, or null */
+    const float *scale;             /* likewise */
+    Epilogue epilogue;
+} IntegerProduct;
+
+/* The sizes of one integer product, and the memory that it works in. */
+enum { QUAD = 4, QUAD_ROW = PANEL * QUAD, INTEGER_ROWS = 4 /* of a tile */ };
+enum { MAX_INTEGER_ROWS = 192, MAX_INTEGER_DEPTH = 32 * 1024 };
+typedef struct {
+    int8_t first[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW], second[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
+    int32_t depths[MAX_INTEGER_DEPTH / QUAD]; /* at which each second step meets a */
+    uint32_t row_sums[MAX_INTEGER_ROWS];
+} IntegerRoom;
+
 /* F(4x4, 3x3) interpolates at 0, +-WINOGRAD_NEAR, +-WINOGRAD_FAR and infinity, which loses several
  * times less precision than the textbook's 1 and 2. Saved filters depend on these points. */
 #define WINOGRAD_NEAR 0.625f
@@ -70,9 +93,9 @@ typedef struct {
 typedef struct {
     const float *x, *w; /* the first image row and filter row that meet */
     float *y;
-    int64_t filter_rows;  /* that lie inside the image */
-    int64_t row_stride;   /* between the image rows that they meet */
-    struct {              /* if set, rows from `end` on lie `size` elements earlier */
+    int64_t filter_rows; /* that lie inside the image */
+    int64_t row_stride;  /* between the image rows that they meet */
+    struct {             /* if set, rows from `end` on lie `size` elements earlier */
         const float *end;
         int64_t size;
     } ring;
@@ -120,6 +143,9 @@ typedef struct {
     /* y[i] = dot(matrix[i, :depth], vector) */
     void (*dots)(const float *matrix, int64_t stride, int64_t rows, int64_t depth,
                  const float *vector, float *y);
+    void (*integer_product)(const IntegerProduct *p, IntegerRoom *room);
+    /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */
+    void (*quantize)(const float *x, int64_t count, uint8_t zero, uint8_t *y);
 
     /* One row of points, u[point * stride + i], from w[tap * tap_stride + i], for whole panels. */
     void (*winograd_filter)(const float *w, int64_t tap_stride, int64_t count, int row, float *u,

@@ -59,6 +59,10 @@ TileFunction tile_scatter_rows;
 RunFunction run_scatter_rows;
 TileFunction tile_recurrent;
 RunFunction run_recurrent;
+TileFunction tile_integer_matmul;
+RunFunction run_integer_matmul;
+TileFunction tile_integer_conv2d;
+RunFunction run_integer_conv2d;
 
 #pragma GCC visibility pop
 

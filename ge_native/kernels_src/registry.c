@@ -33,6 +33,8 @@ const geKernelDef kernel_table[] = {
     KERNEL(recurrent),
     KERNEL(gather_panels),
     KERNEL(expanded_depthwise_conv2d),
+    KERNEL(integer_matmul),
+    KERNEL(integer_conv2d),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

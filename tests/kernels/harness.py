@@ -88,6 +88,7 @@ def activate(x, kind, alpha, beta):
         Activation.SWISH: lambda: x / (1 + np.exp(-alpha * x)),
         Activation.HARD_SIGMOID: lambda: np.clip(alpha * x + beta, 0, 1),
         Activation.HARD_SWISH: lambda: x * np.clip(alpha * x + beta, 0, 1),
+        Activation.ROUND_CLIP: lambda: np.minimum(np.fmax(np.rint(x), alpha), beta),
     }
     return formulas[kind]()
 
@@ -96,7 +97,7 @@ def random_epilogue(rng, sums):
     """The extra inputs and the params of some epilogue, and what it makes of the sums."""
     has_bias, has_residual = rng.integers(2, size=2)
     inputs = [normal(rng, sums.shape[-1])] * has_bias + [normal(rng, *sums.shape)] * has_residual
-    kind = Activation(rng.choice([0, 1, rng.integers(len(Activation))]))
+    kind = Activation(rng.choice([0, 1, rng.integers(Activation.ROUND_CLIP)]))  # not steps
     params = [has_bias, has_residual, kind, 0.25, 0.75]
     return inputs, params, activate(sum(inputs, sums), kind, 0.25, 0.75)
 

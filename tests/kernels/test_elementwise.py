@@ -109,7 +109,7 @@ def test_integer_division_truncates_and_never_traps(dtype):
 @pytest.mark.parametrize("target", [*NUMBERS, np.bool_])
 def test_cast_and_select(rng, target):
     floats = np.array([0, -0.9, 2.7, -2.7, 1e9], np.float32)
-    for x in [floats, *map(samples, [np.int32, np.int64, np.uint8, np.bool_])]:
+    for x in [floats, *map(samples, [np.int32, np.int64, np.int8, np.uint8, np.bool_])]:
         np.testing.assert_array_equal(apply(ElementOp.CAST, [x], target), x.astype(target))
     inputs = [
         rng.random((9, 70)) < 0.5,

@@ -12,7 +12,7 @@ from ge_native import kernels
 from ge_native.kernels import ElementOp as Op
 from tests.kernels.harness import guarded
 
-ITEM_SIZES = {0: 4, 1: 2, 3: 4, 4: 1, 9: 8, 12: 1, 17: 16}
+ITEM_SIZES = {0: 4, 1: 2, 2: 1, 3: 4, 4: 1, 9: 8, 12: 1, 17: 16}
 EPILOGUE = [1, 1, 3, 0, 0]
 WINDOW = [3, 3, 1, 1, 1, 1, 1, 1]
 IMAGE = [1, 16, 16, 17]
@@ -52,6 +52,14 @@ REQUESTS = {
     "cumsum": ([[3, 9, 17], [3, 9, 17]], [1, 1, 1]),
     "scatter_rows": ([[5, 3], [2], [2, 3], [5, 3]], [1]),
     "recurrent": ([[6, 2, 27], [2, 9, 16], [1, 2, 9], [1, 9], [7, 2, 9]], [1, 1, 0, 1]),
+    "integer_matmul": (
+        [[9, 35], [4, 10, 16, 4], [49], [9, 49], [49], [], [49], [9, 49]],
+        [*EPILOGUE, 1, 1],
+    ),
+    "integer_conv2d": (
+        [IMAGE, [2, 40, 16, 4], [17], IMAGE, [17], [], [17], IMAGE],
+        [*EPILOGUE, 1, 1, *WINDOW],
+    ),
 }
 INTEGER_OPERANDS = {
     *(("gather", 1), ("store_ints", 0), ("gather_elements", 1)),
@@ -63,6 +71,8 @@ ODD_NUMBERS = [0, 0, 1, 1, 2, 3, 5, 16, 33, 2**31 - 1, 2**31, 2**32, 2**52, 2**6
 def valid_request(name):
     shapes, params = REQUESTS[name]
     dtypes = [9 if (name, i) in INTEGER_OPERANDS else 0 for i in range(len(shapes))]
+    if name.startswith("integer"):
+        dtypes[1], dtypes[6] = 2, 3
     return [[dtype, list(shape)] for dtype, shape in zip(dtypes, shapes, strict=True)], list(params)
 
 

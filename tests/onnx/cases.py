@@ -426,5 +426,6 @@ for dtype in (np.uint8, np.int8):
     case("ConvInteger", picture, filters, dtype(9), dtype(3), empty=False, **window)
     operands = picture, 0.5, dtype(9), filters, [0.25, 0.5], dtype(0), 256.0, dtype(7)
     case("QLinearConv", *operands, np.int32([900, -77]), empty=False, **window)
+    case("ConvInteger", levels, matrix[:9].reshape(3, 4, 3), dtype(9), empty=False, pads=[2, 1])
 case("QuantizeLinear", Input(2, 5), np.abs(weights(2, 3)), block_size=2)
 case("DynamicQuantizeLinear", X, outputs=3, empty=False)

@@ -6,6 +6,7 @@ from ge.engines.base import Lanes
 from ge.ir.dims import Dim, product
 from ge.ir.graph import Node
 from ge.ops.expanded import ExpandedDepthwiseConv2D
+from ge.ops.integers import IntegerMatMul
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
 from ge.ops.windows import FusedConv2D
 
@@ -23,6 +24,8 @@ def cost(node: Node) -> float | None:
     depth: Dim = 0
     if isinstance(op, FusedMatMul):
         depth = inputs[0].shape[-1]
+    elif isinstance(op, IntegerMatMul):
+        depth = inputs[1].shape[0] // 2
     elif isinstance(op, BatchMatMulV2):
         depth = inputs[0].shape[-2 if op.adj_x1 else -1]
     elif isinstance(op, FusedConv2D):

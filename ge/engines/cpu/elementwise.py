@@ -24,12 +24,12 @@ _REMEMBERED = 1024  # programs: layers repeat, and then share their operators
 
 _FLOAT, _NUMBERS = (FLOAT32,), (FLOAT32, INT32, INT64)
 _ALL = (*_NUMBERS, BOOL)
-_HALF, _BYTE = np.dtype(np.float16), np.dtype(np.uint8)
-_NARROW_CASTS = (FLOAT32, _HALF), (_HALF, FLOAT32), (FLOAT32, _BYTE)
+_HALF, _BYTES = np.dtype(np.float16), (np.dtype(np.uint8), np.dtype(np.int8))
+_NARROW_CASTS = (FLOAT32, _HALF), (_HALF, FLOAT32), *((FLOAT32, byte) for byte in _BYTES)
 
 # The opcode of an operator, and the dtypes that its last operand may have.
 _OPCODES: dict[type[Op], tuple[ElementOp, tuple[DType, ...]]] = {
-    ew.Cast: (ElementOp.CAST, (*_ALL, _BYTE)),
+    ew.Cast: (ElementOp.CAST, (*_ALL, *_BYTES)),
     ew.Add: (ElementOp.ADD, _NUMBERS),
     ew.Sub: (ElementOp.SUB, _NUMBERS),
     ew.Mul: (ElementOp.MUL, _NUMBERS),
@@ -70,6 +70,7 @@ _ACTIVATIONS: dict[type[Op], Activation] = {
     act.Swish: Activation.SWISH,
     act.HardSigmoid: Activation.HARD_SIGMOID,
     act.HardSwish: Activation.HARD_SWISH,
+    act.RoundClipD: Activation.ROUND_CLIP,
 }
 
 

@@ -22,6 +22,7 @@ from ge.ops.checks import axis_span
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
 from ge.ops.expanded import ExpandedDepthwiseConv2D
+from ge.ops.integers import IntegerConv2D, IntegerMatMul
 from ge.ops.variables import Update
 from ge_native.kernels import ElementOp, Reduction
 
@@ -271,6 +272,21 @@ def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | 
             stored.append(layouts.WinogradFilter())
         return _product("conv2d_winograd", op, inputs, stored, params)
     return _product("conv2d", op, inputs, [panels], params)
+
+
+@_select.register
+def _integer_product(op: IntegerMatMul, y: Value, *inputs: Value | None) -> Choice | None:
+    _, weights, bias, residual, scale, _, weight_zeros = inputs
+    if weights is None or weights.const is None:
+        return None
+    operands = [Operand(x) if x else None for x in inputs]
+    operands[1] = Operand(weights, layouts.QuadPanels())
+    epilogue = bias is not None, residual is not None, *activation_params(op.activation_op)
+    params = *epilogue, scale is not None, weight_zeros is not None
+    if not isinstance(op, IntegerConv2D):
+        return Launch("integer_matmul", params, operands)
+    window = *op.size, *op.strides, *op.dilations, op.pads[0], op.pads[2]
+    return Launch("integer_conv2d", (*params, *window), operands)
 
 
 @_select.register

@@ -38,6 +38,8 @@ def _is_rectified(x: Value, steps: int) -> bool:
         op = op.parts[1].activation_op
     if isinstance(op, activations.ClipByValueD):
         return op.clip_value_min == 0
+    if isinstance(op, activations.RoundClipD):
+        return op.low == 0
     if isinstance(op, _CARRIERS) and steps:
         return any(_is_rectified(value, steps - 1) for value in x.producer.operands[:2])
     return isinstance(op, activations.Relu)

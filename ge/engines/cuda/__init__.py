@@ -1,12 +1,12 @@
 """The engine of CUDA devices. It needs neither a card nor NVIDIA's libraries: loading does."""
 
 from ge import cuda
-from ge.engines import chains, lowering, projections
+from ge.engines import chains, integers, lowering, projections
 from ge.engines.base import Engine
 from ge.engines.cuda import channels, precision, selection, widening
 from ge.passes import Pass, cleanup, variables
 
-_LOWER = Pass("lower_to_kernels", cleanup.moves + widening.rules + lowering.rules)
+_LOWER = Pass("lower_to_kernels", cleanup.moves + integers.rules + widening.rules + lowering.rules)
 _MERGE = Pass("merge_projections", projections.rules)
 _TO_HALF = (
     Pass("store_as_float16", cleanup.rules + cleanup.moves + precision.rules),

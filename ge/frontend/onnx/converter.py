@@ -11,7 +11,7 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -97,6 +97,22 @@ class DynamicDimError(UnsupportedError):
         self.dim = dim
 
 
+class Levels(NamedTuple):
+    """Integers as they were before their cast."""
+
+    floats: Term
+    offset: int = 0  # what the integers are larger by
+    unrounded: tuple[Term, Value] | None = None  # what was rounded, and the zero point then added
+
+
+class Quantized(NamedTuple):
+    """Stands for (x - zero) * scale, which all broadcast."""
+
+    x: Term
+    zero: Term | None = None
+    scale: Term | None = None
+
+
 class OnnxBuilder(Builder):
     """A builder that also knows the ONNX node being converted, and the graphs around its own."""
 
@@ -116,7 +132,8 @@ class OnnxBuilder(Builder):
         self.wanted: list[bool] = []  # for each output of the node, whether it has a name
         self.checks = Checks()  # conditions of the node that none of its operators states
         self.copies: int = outer.copies if outer else 1  # that unrolled loops make of the node
-        self.levels: dict[Value, Value] = {}  # quantised tensors, as they were before their cast
+        self.levels: dict[Value, Levels] = {}  # of the tensors that this graph has quantised
+        self.dequantized: dict[Value, Quantized] = {}  # what these tensors were made from
         self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
         self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
         self.reads: dict[object, tuple[Dim, ...]] = {}  # the symbols of elements, once read

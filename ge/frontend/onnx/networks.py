@@ -14,6 +14,7 @@ from ge.frontend.onnx.converter import (
     known_ints,
     static,
 )
+from ge.frontend.onnx.integers import convolve_dequantized, multiply_dequantized
 from ge.frontend.onnx.reductions import lp_norm
 from ge.ir import dims
 from ge.ir.dims import Dim
@@ -33,7 +34,7 @@ from ge.ops.products import BatchMatMulV2
 @composes("MatMul")
 def matmul(b: OnnxBuilder, x: Term, y: Term) -> Term:
     if x.rank > 1 and y.rank > 1:
-        return x @ y
+        return multiply_dequantized(b, x, y) or x @ y
     left = x.unsqueeze(0) if x.rank == 1 else x
     product = left @ (y.unsqueeze(1) if y.rank == 1 else y)
     *batch, rows, columns = product.shape
@@ -56,7 +57,8 @@ def gemm(
         require_rank(x.value.type, 2, "A")
     require_rank(y.value.type, 2, "B")
     op = BatchMatMulV2(adj_x1=bool(transA) and x.rank > 1, adj_x2=bool(transB))
-    result = (x.unsqueeze(0) if x.rank == 1 else x).apply(op, y)
+    result = None if op.adj_x1 else multiply_dequantized(b, x, y, op.adj_x2)
+    result = result or (x.unsqueeze(0) if x.rank == 1 else x).apply(op, y)
     shape = result.shape[-x.rank :]
     result = result.reshape(*shape)
     if x.dtype.kind in "iu" and not (alpha.is_integer() and beta.is_integer()):
@@ -133,7 +135,8 @@ def conv(
 ) -> Term:
     size = filter_size(weights, kernel_shape)
     slides = slides_for(x.shape[2:], size, strides, dilations, pads, auto_pad)
-    return windows.convolve(x, weights, bias, slides, group)
+    y = convolve_dequantized(b, x, weights, bias, slides, group)
+    return y or windows.convolve(x, weights, bias, slides, group)
 
 
 @composes("ConvTranspose")

@@ -1,47 +1,48 @@
-"""Converters of quantised operators.
-
-They compute on whole numbers held in float32, for which the kernels are fast, and keep every sum
-within the range where that is exact.
-"""
+"""Converters of quantised operators. Their sums are exact, however they are computed."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ge.errors import ShapeError, UnsupportedError
+from ge.errors import UnsupportedError
+from ge.frontend.onnx import integers
 from ge.frontend.onnx.casts import convert, is_integer, is_small_float, limits
-from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
+from ge.frontend.onnx.converter import Ints, Levels, OnnxBuilder, Quantized, composes
+from ge.frontend.onnx.integers import centered, fixed_zero, suits_kernels
 from ge.frontend.onnx.networks import filter_size, slides_for
 from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
 from ge.ir.types import FLOAT32, FLOAT64, INT32, DType
+from ge.ops.activations import RoundClipD
 from ge.ops.checks import normalize_axis
-from ge.ops.compose.terms import MAX_SUMMANDS, Term, positions, total
-from ge.ops.compose.windows import convolve_patches
+from ge.ops.compose.integers import EXACT_DEPTH, exact_product
+from ge.ops.compose.terms import Term, positions
+from ge.ops.compose.windows import convolve, convolve_patches
+from ge.ops.movement import PadV3D, Reshape, StridedSliceD, TransposeD
+from ge.passes.rewrite import scalar
 
-EXACT_DEPTH = 256  # this many products of two 8-bit differences stay below 2**24
-
-
-def _levels(b: OnnxBuilder, x: Term) -> Term:
-    """As float32. Where this graph has just quantised x, the integers are never stored."""
-    return Term(b, b.levels[x.value]) if x.value in b.levels else x.cast(FLOAT32)
-
-
-def _centered(b: OnnxBuilder, x: Term, zero: Term | None) -> Term:
-    if not (is_integer(x.dtype) or is_small_float(x.dtype)):
-        raise ShapeError(f"it needs a quantised input, not {x.dtype}")
-    return _levels(b, x) if zero is None else _levels(b, x) - _levels(b, zero)
+_MOVES = PadV3D, Reshape, StridedSliceD, TransposeD
 
 
 def _saturated(b: OnnxBuilder, scaled: Term, zero: Term | None, dtype: DType) -> Term:
     if not is_integer(dtype) or dtype.itemsize > 2:
         raise UnsupportedError(f"quantising to {dtype} is not supported")
-    levels = scaled.round().cast(FLOAT32)
-    levels = levels if zero is None else levels + _levels(b, zero)
     lowest, highest = limits(dtype).min, limits(dtype).max
-    levels = levels.where(levels > lowest, lowest).minimum(highest)  # NaN gives the lowest too
-    y = convert(b, levels, dtype)
-    b.levels[y.value] = levels.value
+    scaled = scaled if scaled.dtype == FLOAT32 else scaled.round().cast(FLOAT32)
+    if (offset := fixed_zero(zero)) is not None:
+        levels = Levels(
+            scaled.apply(RoundClipD(low=lowest - offset, high=highest - offset)), offset
+        )
+    else:
+        assert zero is not None
+        floats = (scaled.round() + centered(b, zero)).apply(RoundClipD(low=lowest, high=highest))
+        levels = Levels(floats, 0, (scaled, zero.value) if dtype.kind in "iu" else None)
+    return _stored(b, levels, dtype)
+
+
+def _stored(b: OnnxBuilder, levels: Levels, dtype: DType) -> Term:
+    y = convert(b, levels.floats + levels.offset if levels.offset else levels.floats, dtype)
+    b.levels[y.value] = levels
     return y
 
 
@@ -55,6 +56,25 @@ def _spread(parameter: Term, x: Term, axis: int, block_size: int = 0) -> Term:
         x.require_equal(parameter.shape[axis], blocks, "the numbers of scales and of blocks")
         return parameter.take(positions(x.b, x.shape[axis]) / block_size, axis)
     return parameter.reshape(x.shape[axis]).along(axis, x.rank)
+
+
+def _moved_levels(
+    b: OnnxBuilder, x: Term, scale: Term, zero: Term | None, dtype: DType
+) -> Levels | None:
+    """Those of an x that was dequantised from this same grid, and has since only been moved."""
+    op, (source, *others) = x.value.producer.op, x.value.producer.inputs or [None]
+    before = b.dequantized.get(source) if source else None
+    if not before or before.x.dtype != dtype or not isinstance(op, _MOVES):
+        return None
+    assert before.scale is not None
+    step, offset = scalar(scale.value), fixed_zero(zero)
+    if step is None or not 1e-30 < step < 1e30 or step != scalar(before.scale.value):
+        return None
+    if offset is None or offset != fixed_zero(before.zero) or dtype.name not in ("int8", "uint8"):
+        return None
+    if not all(fill and scalar(fill) == 0 for fill in others):
+        return None
+    return Levels(Term(b, b(op, centered(b, before.x, before.zero).value, *others)), offset)
 
 
 @composes("QuantizeLinear")
@@ -77,6 +97,8 @@ def quantize(
     scale = scale.cast(FLOAT64) if scale.dtype == INT32 else scale
     scale = scale.cast(FLOAT32) if is_small_float(scale.dtype) else scale
     zero = zero and _spread(zero, x, axis, block_size)
+    if scale.dtype == FLOAT32 and (levels := _moved_levels(b, x, scale, zero, dtype)):
+        return _stored(b, levels, dtype)
     scaled = x.cast(scale.dtype) / scale
     if is_small_float(dtype):
         shifted = scaled if zero is None else scaled + zero.cast(FLOAT32).cast(scaled.dtype)
@@ -104,20 +126,12 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Term:
-    y = _centered(b, x, zero and _spread(zero, x, axis, block_size))
-    y = y * _spread(scale, x, axis, block_size).cast(FLOAT32)
+    zero = zero and _spread(zero, x, axis, block_size)
+    factor = _spread(scale, x, axis, block_size).cast(FLOAT32)
+    y = centered(b, x, zero) * factor
+    b.dequantized[y.value] = Quantized(x, zero, factor)
     default = FLOAT32 if is_small_float(scale.dtype) else scale.dtype
     return y.cast(element_type(output_dtype) if output_dtype else default)
-
-
-def _exact_product(x: Term, y: Term) -> Term:
-    """The int32 product of matrices of 8-bit differences."""
-    depth = x.shape[-1] if isinstance(x.shape[-1], int) else y.shape[-2]
-    if not isinstance(depth, int) or depth > EXACT_DEPTH * MAX_SUMMANDS:
-        return (x.cast(FLOAT64) @ y.cast(FLOAT64)).cast(INT32)
-    x.require_equal(x.shape[-1], y.shape[-2], "the inner dims")
-    spans = ((i, min(i + EXACT_DEPTH, depth)) for i in range(0, max(depth, 1), EXACT_DEPTH))
-    return total((x.slice(-1, *span) @ y.slice(-2, *span)).cast(INT32) for span in spans)
 
 
 def _by_row(parameter: Term) -> Term:
@@ -130,9 +144,12 @@ def matmul_integer(
 ) -> Term:
     if not (is_integer(x.dtype) and is_integer(y.dtype)):
         raise UnsupportedError(f"products of {x.dtype} and {y.dtype} are not supported")
-    left, right = _centered(b, x, x_zero and _by_row(x_zero)), _centered(b, y, y_zero)
+    operands = Quantized(x, x_zero), Quantized(y, y_zero)
+    if y.rank == 2 and suits_kernels(*operands, 1):
+        return integers.multiply(b, *operands)
+    left, right = centered(b, x, x_zero and _by_row(x_zero)), centered(b, y, y_zero)
     left = left.unsqueeze(0) if x.rank == 1 else left
-    product = _exact_product(left, right.unsqueeze(1) if y.rank == 1 else right)
+    product = exact_product(left, right.unsqueeze(1) if y.rank == 1 else right)
     *batch, rows, columns = product.shape
     return product.reshape(*batch, *[rows][: x.rank - 1], *[columns][: y.rank - 1])
 
@@ -172,9 +189,17 @@ def conv_integer(
 ) -> Term:
     size = filter_size(weights, kernel_shape)
     slides = slides_for(x.shape[2:], size, strides, dilations, pads, auto_pad)
-    image = _centered(b, x, x_zero and x_zero.reshape())
-    filters = _centered(b, weights, weight_zero and _spread(weight_zero, weights, 0))
-    return convolve_patches(image, filters, slides, group, _exact_product)
+    x_zero, weight_zero = (
+        x_zero and x_zero.reshape(),
+        weight_zero and _spread(weight_zero, weights, 0),
+    )
+    operands = Quantized(x, x_zero), Quantized(weights, weight_zero)
+    if group == 1 and len(slides) <= 2 and suits_kernels(*operands, 0):
+        return integers.convolve_integers(b, *operands, None, slides)
+    image, filters = centered(b, x, x_zero), centered(b, weights, weight_zero)
+    if group > 1 and dims.provably_le(dims.product(weights.shape[1:]), EXACT_DEPTH):
+        return convolve(image, filters, None, slides, group).cast(INT32)
+    return convolve_patches(image, filters, slides, group, exact_product)
 
 
 @composes("QLinearConv")

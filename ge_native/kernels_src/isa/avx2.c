@@ -20,6 +20,7 @@
 #define SPARSE_PANELS 6
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.6f
+#define PAIRS_SATURATE true
 
 #include "../leaves/vec_types.h"
 #include "avx_square.h"
@@ -58,6 +59,15 @@ INLINE vec vec_accumulate(vec sum, float a, vec b) {
 
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
     __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "m"(*(const unaligned_vec *)b));
+    return sum;
+}
+
+/* Assembly for the same reason, and so that the products do not pile up in registers. */
+INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
+    bits products;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(a), "x"(b), "x"(_mm256_set1_epi16(1)));
     return sum;
 }
 

@@ -24,6 +24,7 @@
 #define SPARSE_PANELS 8
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.4f
+#define PAIRS_SATURATE true
 
 #include "../leaves/vec_types.h"
 #include "avx_square.h"
@@ -53,6 +54,11 @@ INLINE vec vec_accumulate(vec sum, float a, vec b) {
 
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
     return vec_fma(a, vec_load(b), sum);
+}
+
+INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
+    __m512i pairs = _mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+    return sum + (bits)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
 }
 
 INLINE uint32_t vec_nonzero_bits(vec x) {

@@ -14,6 +14,7 @@
 #define SPARSE_PANELS 4
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.4f
+#define PAIRS_SATURATE false
 #define SQUARE 4
 
 #include "../leaves/vec_types.h"
@@ -41,6 +42,14 @@ INLINE vec vec_accumulate(vec sum, float a, vec b) {
 
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
     return vec_fma(a, vec_load(b), sum);
+}
+
+/* One product of an unsigned and a signed byte fits 16 bits. */
+INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
+    int16x8_t even = vshrq_n_s16(vshlq_n_s16((int16x8_t)b, 8), 8);
+    int16x8_t odd = vshrq_n_s16((int16x8_t)b, 8);
+    int32x4_t total = vpadalq_s16((int32x4_t)sum, even * (int16x8_t)((uint16x8_t)a & 0xFF));
+    return (bits)vpadalq_s16(total, odd * (int16x8_t)((uint16x8_t)a >> 8));
 }
 
 INLINE uint32_t vec_nonzero_bits(vec x) {

@@ -11,6 +11,7 @@
 #define SPARSE_PANELS 3
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.6f
+#define PAIRS_SATURATE false
 #define SQUARE 4
 
 #include "../leaves/vec_types.h"
@@ -30,6 +31,16 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec vec_accumulate(vec sum, float a, vec b) { return a * b + sum; }
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) { return a * vec_load(b) + sum; }
+
+/* One product of an unsigned and a signed byte fits 16 bits. */
+INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
+    typedef int16_t pairs __attribute__((vector_size(sizeof(bits))));
+    typedef uint16_t unsigned_pairs __attribute__((vector_size(sizeof(bits))));
+    pairs even = ((pairs)((unsigned_pairs)b << 8) >> 8) * ((pairs)a & 0xFF);
+    pairs odd = ((pairs)b >> 8) * (pairs)((unsigned_pairs)a >> 8);
+    mask low = ((mask)((bits)even << 16) >> 16) + ((mask)((bits)odd << 16) >> 16);
+    return sum + (bits)(low + ((mask)even >> 16) + ((mask)odd >> 16));
+}
 
 INLINE uint32_t vec_nonzero_bits(vec x) {
     mask each = (x != 0) & (mask){1, 2, 4, 8};

@@ -32,6 +32,9 @@ INLINE void activate_batch(const ActivationKind kind, vec *x, const int count, v
     case ACT_HARD_SWISH:
         EACH(i, count) x[i] *= vec_clip(vec_fma(x[i], alpha, beta), zero, one);
         break;
+    case ACT_ROUND_CLIP: /* adding 0 turns -0 into 0 */
+        EACH(i, count) x[i] = vec_min(vec_max(vec_round(x[i]) + zero, alpha), beta);
+        break;
     default: break;
     }
 }
@@ -77,6 +80,7 @@ static __attribute__((noinline)) void activate(const Activation *activation, con
         CASE(ACT_SWISH);
         CASE(ACT_HARD_SIGMOID);
         CASE(ACT_HARD_SWISH);
+        CASE(ACT_ROUND_CLIP);
     default: activate_as(ACT_NONE, activation, x, y, rows, cols, stride);
     }
 #undef CASE

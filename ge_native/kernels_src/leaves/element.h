@@ -210,6 +210,7 @@ static void widen_step(const ElementStep *step, int64_t count) {
 static void cast_step(const ElementStep *step, int64_t count) {
     switch (step->dtype) {
     case DT_FLOAT16: narrow_step(step, count); return;
+    case DT_INT8:
     case DT_UINT8: MAP(uint8_t, float, (uint8_t)truncate32(a[i])); return;
     }
     switch (step->operand_dtype) {
@@ -217,6 +218,7 @@ static void cast_step(const ElementStep *step, int64_t count) {
     case DT_FLOAT: CAST_FROM(float, a[i], truncate32, truncate64) break;
     case DT_INT32: CAST_FROM(int32_t, a[i], (int32_t), (int64_t)) break;
     case DT_INT64: CAST_FROM(int64_t, a[i], (int32_t), (int64_t)) break;
+    case DT_INT8: CAST_FROM(int8_t, a[i], (int32_t), (int64_t)) break;
     case DT_UINT8: CAST_FROM(uint8_t, a[i], (int32_t), (int64_t)) break;
     default: CAST_FROM(uint8_t, a[i] != 0, (int32_t), (int64_t))
     }

@@ -6,6 +6,7 @@
 #include "activation.h"
 #include "product.h"
 #include "sparse.h"
+#include "integer.h"
 #include "winograd.h"
 #include "depthwise.h"
 #include "reduction.h"
@@ -20,6 +21,8 @@ const Isa ISA_TABLE = {
     .sparse_product = sparse_product,
     .sparse_density = SPARSE_DENSITY,
     .dots = dots,
+    .integer_product = integer_product,
+    .quantize = quantize,
     .winograd_filter = winograd_filter,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

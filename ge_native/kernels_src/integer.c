@@ -1,0 +1,171 @@
+/* integer_matmul: x[..., K], w, bias?[N], residual?, scale?[N], x_zero, w_zeros?[N] -> y[..., N].
+ *     Params: the epilogue's, has_scale, has_w_zeros.
+ * integer_conv2d: the same for x[N, H, W, C], whose windows are the rows, of K = KH * KW * C.
+ *     Params: those above, then the window's.
+ *
+ * w is int8 [ceil(N / 16), 1 + ceil(K / 4), 16, 4]: in each panel the int32 sums of its columns,
+ * then their quads. w_zeros is int32, and x_zero one float. x is rounded and clipped, so that with
+ * x_zero it fits a byte. An int32 bias is added to the sums, and a float32 one to the scaled sums.
+ * Without a scale, y is the int32 sums. */
+#include "conv.h"
+
+enum {
+    INTEGER_PARAMS = EPILOGUE_PARAMS + 2,
+    LEVELS_BLOCK = 256 * 1024, /* bytes, which stay in L2 while the panels go by */
+    WINDOWS_PIECE = 32 * 1024, /* floats that are copied before they are narrowed */
+    SPEED_UP = 2,              /* over a product of floats. Roughly. */
+};
+
+typedef struct {
+    IntegerRoom room;
+    uint8_t levels[LEVELS_BLOCK + CACHE_LINE]; /* the last quad may reach beyond its row */
+    float windows[WINDOWS_PIECE];
+} Scratch;
+
+_Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough");
+_Static_assert((int)MAX_INTEGER_DEPTH <= WINDOWS_PIECE &&
+                   INTEGER_ROWS * MAX_INTEGER_DEPTH <= LEVELS_BLOCK,
+               "a piece holds a row, and a block a tile");
+
+typedef struct {
+    Grid grid;
+    Window window;
+    bool copies_windows;
+    Activation activation;
+    uint8_t offsets, bias, residual, scale, x_zero, w_zeros; /* indices of operands, or 0 */
+} IntegerPlan;
+
+static int32_t check_operand(geTiling *t, const char *name, uint32_t index, int32_t dtype,
+                             uint32_t rank, const int64_t *dims) {
+    REQUIRE(t, t->operands[index].dtype == dtype, "%s has dtype %d, expected %d", name,
+            t->operands[index].dtype, dtype);
+    return check_shape(t, name, &t->operands[index], rank, dims);
+}
+
+/* Checks all but the shape of x and w. */
+static int32_t begin_integer_tiling(geTiling *t, uint32_t params) {
+    uint32_t optional = epilogue_inputs(t) + flag_param(t, 5) + flag_param(t, 6);
+    TRY(begin_tiling(t, 3 + optional, params, sizeof(IntegerPlan)));
+    IntegerPlan *plan = t->flowtable;
+    const geOperand *y = output_of(t);
+    TRY(check_flag(t, "has_bias", t->params[0]));
+    TRY(check_flag(t, "has_residual", t->params[1]));
+    TRY(plan_activation(t, t->params + 2, &plan->activation));
+    TRY(check_flag(t, "has_scale", t->params[5]));
+    TRY(check_flag(t, "has_w_zeros", t->params[6]));
+    bool scaled = t->params[5];
+    REQUIRE(t, t->operands[0].dtype == DT_FLOAT, "x has dtype %d, not float32",
+            t->operands[0].dtype);
+    REQUIRE(t, y->dtype == (scaled ? DT_FLOAT : DT_INT32), "y cannot have dtype %d", y->dtype);
+    REQUIRE(t, y->rank >= 1, "y needs a channel axis");
+    REQUIRE(t, scaled || (!t->params[1] && plan->activation.kind == ACT_NONE),
+            "a residual or an activation needs a scale");
+
+    const int64_t *cols = &y->dims[y->rank - 1];
+    uint8_t next = 2;
+    if (t->params[0] && scaled && t->operands[next].dtype == DT_FLOAT)
+        TRY(check_operand(t, "bias", plan->bias = next++, DT_FLOAT, 1, cols));
+    else if (t->params[0])
+        TRY(check_operand(t, "bias", plan->offsets = next++, DT_INT32, 1, cols));
+    if (t->params[1])
+        TRY(check_operand(t, "residual", plan->residual = next++, DT_FLOAT, y->rank, y->dims));
+    if (scaled) TRY(check_operand(t, "scale", plan->scale = next++, DT_FLOAT, 1, cols));
+    TRY(check_operand(t, "x_zero", plan->x_zero = next++, DT_FLOAT, 0, NULL));
+    if (t->params[6]) TRY(check_operand(t, "w_zeros", plan->w_zeros = next, DT_INT32, 1, cols));
+    return 0;
+}
+
+static int32_t plan_product(geTiling *t, int64_t depth) {
+    IntegerPlan *plan = t->flowtable;
+    const geOperand *y = output_of(t);
+    int64_t rows = dims_product(y, 0, y->rank - 1), cols = y->dims[y->rank - 1];
+    REQUIRE(t, depth >= 1 && depth <= MAX_INTEGER_DEPTH, "a depth of %" PRId64 " is not 1 to %d",
+            depth, MAX_INTEGER_DEPTH);
+    TRY(check_operand(t, "w", 1, DT_INT8, 4,
+                      (int64_t[]){ceil_div(cols, PANEL), 1 + ceil_div(depth, QUAD), PANEL, QUAD}));
+    plan->grid = plan_grid(t, 1, rows, cols, depth / SPEED_UP, true, false);
+    plan->grid.depth = depth;
+    return 0;
+}
+
+int32_t tile_integer_matmul(geTiling *t) {
+    TRY(begin_integer_tiling(t, INTEGER_PARAMS));
+    const geOperand *x = &t->operands[0], *y = output_of(t);
+    REQUIRE(t, x->rank == y->rank, "x has rank %u, but y has rank %u", x->rank, y->rank);
+    uint32_t last = y->rank - 1;
+    TRY(check_shape(t, "y without its last axis", &(geOperand){y->dtype, last, y->dims}, last,
+                    x->dims));
+    return plan_product(t, x->dims[last]);
+}
+
+int32_t tile_integer_conv2d(geTiling *t) {
+    TRY(begin_integer_tiling(t, INTEGER_PARAMS + WINDOW_PARAMS));
+    IntegerPlan *plan = t->flowtable;
+    const Window *window = &plan->window;
+    TRY(plan_window(t, t->params + INTEGER_PARAMS, &plan->window));
+    int64_t depth;
+    REQUIRE(t, !__builtin_mul_overflow(window->h.taps * window->w.taps, window->channels, &depth),
+            "the kernel is too large");
+    plan->copies_windows = !is_pointwise(window);
+    return plan_product(t, depth);
+}
+
+static void quantize_rows(const IntegerPlan *plan, const float *x, Span rows, uint8_t zero,
+                          Scratch *scratch) {
+    const Isa *isa = current_isa();
+    int64_t depth = plan->grid.depth;
+    if (!plan->copies_windows) {
+        isa->quantize(x + rows.begin * depth, span_size(rows) * depth, zero, scratch->levels);
+        return;
+    }
+    const Window *window = &plan->window;
+    Windows windows = {window, x, window->channels, window->w.dilation == 1 ? window->w.taps : 1};
+    for (int64_t row = rows.begin, step = WINDOWS_PIECE / depth; row < rows.end; row += step) {
+        Span piece = step_from(row, step, rows.end);
+        fill_windows(&windows, piece, (Span){0, depth}, scratch->windows, depth);
+        isa->quantize(scratch->windows, span_size(piece) * depth, zero,
+                      scratch->levels + (row - rows.begin) * depth);
+    }
+}
+
+/* An operand of 4-byte elements from `offset` on, or null. */
+static const void *optional_arg(const geLaunchContext *ctx, uint32_t index, int64_t offset) {
+    return index ? (const float *)geArg(ctx, index) + offset : NULL;
+}
+
+int32_t run_integer_matmul(const geLaunchContext *ctx) {
+    const IntegerPlan *plan = geFlowtable(ctx);
+    const Grid *grid = &plan->grid;
+    if (!grid->count) return 0;
+    GridBlock block = grid_block(grid, ctx);
+    Scratch *scratch = ctx->scratch;
+    uint8_t zero;
+    current_isa()->quantize(geArg(ctx, plan->x_zero), 1, 0, &zero);
+    int64_t col = block.cols.begin, panel_size = (1 + ceil_div(grid->depth, QUAD)) * QUAD_ROW;
+    int64_t most = min64(LEVELS_BLOCK / grid->depth, MAX_INTEGER_ROWS);
+    int64_t step = even_step(span_size(block.rows), most - most % INTEGER_ROWS, INTEGER_ROWS);
+    for (int64_t row = block.rows.begin; row < block.rows.end; row += step) {
+        Span rows = step_from(row, step, block.rows.end);
+        int64_t offset = row * grid->cols + col;
+        quantize_rows(plan, geArg(ctx, 0), rows, zero, scratch);
+        IntegerProduct product = {
+            .a = scratch->levels,
+            .b = (const int8_t *)geArg(ctx, 1) + col / PANEL * panel_size,
+            .c = (float *)output_arg(ctx) + offset,
+            .rows = span_size(rows),
+            .cols = span_size(block.cols),
+            .depth = grid->depth,
+            .c_stride = grid->cols,
+            .a_zero = zero,
+            .zeros = optional_arg(ctx, plan->w_zeros, col),
+            .offsets = optional_arg(ctx, plan->offsets, col),
+            .scale = optional_arg(ctx, plan->scale, col),
+            .epilogue = {optional_arg(ctx, plan->bias, col),
+                         optional_arg(ctx, plan->residual, offset), plan->activation},
+        };
+        current_isa()->integer_product(&product, &scratch->room);
+    }
+    return 0;
+}
+
+int32_t run_integer_conv2d(const geLaunchContext *ctx) { return run_integer_matmul(ctx); }

@@ -1,0 +1,214 @@
+/* Exact products of unsigned by signed bytes. A lane takes four of each at a time: a quad.
+ *
+ * x86 adds each pair of products in 16 bits, which is exact only while the two weights add up to at
+ * most 128 in size. Nearly all trained ones do. Quads that have a larger pair take two steps, with
+ * one weight of each pair in each. */
+
+enum {
+    EVEN_BYTES = 0x00FF00FF,
+    UNSEARCHED_ROWS = 2, /* for these, two steps for every quad cost less than finding the few */
+};
+
+/* The rows of a product that meet one panel. */
+typedef struct {
+    const IntegerProduct *product;
+    const int8_t *b;
+    const IntegerRoom *room;
+    int64_t second_steps; /* in the room */
+    uintptr_t ahead;      /* the next address to prefetch */
+    int64_t ahead_step;
+    int64_t col, cols;
+    bits offsets[PANEL_VECS], zeros[PANEL_VECS];
+    vec scale[PANEL_VECS], bias[PANEL_VECS];
+} IntegerStrip;
+
+INLINE bits load_quads(const int8_t *p) {
+    bits quads;
+    memcpy(&quads, p, sizeof quads);
+    return quads;
+}
+
+INLINE void store_quads(int8_t *p, bits quads) { memcpy(p, &quads, sizeof quads); }
+
+INLINE bool has_large_pair(const bits quads[PANEL_VECS]) {
+    typedef int16_t pairs __attribute__((vector_size(sizeof(bits))));
+    typedef uint16_t unsigned_pairs __attribute__((vector_size(sizeof(bits))));
+    bits shifted_sums = {0};
+    EACH(v, PANEL_VECS) {
+        pairs even = (pairs)((unsigned_pairs)quads[v] << 8) >> 8, odd = (pairs)quads[v] >> 8;
+        shifted_sums |= (bits)(even + odd + 128);
+    }
+    return vec_nonzero_bits((vec)((shifted_sums & ~(uint32_t)EVEN_BYTES) != 0));
+}
+
+/* Copies a panel into the room as steps that cannot saturate. Returns the count of second ones. */
+static int64_t split_large_pairs(const int8_t *b, int64_t steps, IntegerRoom *room) {
+    int64_t count = 0;
+    for (int64_t step = 0; step < steps; step++, b += QUAD_ROW) {
+        bits quads[PANEL_VECS];
+        EACH(v, PANEL_VECS) quads[v] = load_quads(b + v * sizeof(bits));
+        if (__builtin_expect(has_large_pair(quads), 0)) {
+            EACH(v, PANEL_VECS) {
+                store_quads(room->second[count] + v * sizeof(bits),
+                            quads[v] & ~(uint32_t)EVEN_BYTES);
+                quads[v] &= EVEN_BYTES;
+            }
+            room->depths[count++] = (int32_t)(step * QUAD);
+        }
+        EACH(v, PANEL_VECS) store_quads(room->first[step] + v * sizeof(bits), quads[v]);
+    }
+    return count;
+}
+
+INLINE void integer_step(bits sums[INTEGER_ROWS][PANEL_VECS], const int rows, const uint8_t *a,
+                         int64_t a_stride, const int8_t *b, const bool in_halves) {
+    bits right[PANEL_VECS];
+    EACH(v, PANEL_VECS) right[v] = load_quads(b + v * sizeof(bits));
+    EACH(r, rows) {
+        uint32_t quad;
+        memcpy(&quad, a + r * a_stride, sizeof quad);
+        bits left = (bits){0} + quad;
+        if (in_halves) {
+            EACH(v, PANEL_VECS)
+                sums[r][v] = vec_accumulate_quads(sums[r][v], left & EVEN_BYTES, right[v]);
+            left &= ~(uint32_t)EVEN_BYTES;
+        }
+        EACH(v, PANEL_VECS) sums[r][v] = vec_accumulate_quads(sums[r][v], left, right[v]);
+    }
+}
+
+INLINE void finish_integers(const IntegerStrip *strip, bits sums[INTEGER_ROWS][PANEL_VECS],
+                            const int rows, int64_t row, int64_t cols) {
+    const IntegerProduct *p = strip->product;
+    int64_t stride = p->c_stride, offset = row * stride + strip->col;
+    float *c = p->c + offset;
+    const float *residual = offset_or_null(p->epilogue.residual, offset);
+    vec low = clip_low(&p->epilogue.activation), high = clip_high(&p->epilogue.activation);
+    bool scaled = p->scale;
+    if (p->zeros) {
+        EACH(r, rows)
+            EACH(v, PANEL_VECS) sums[r][v] -= strip->zeros[v] * strip->room->row_sums[row + r];
+    }
+    EACH(r, rows) {
+        EACH(v, PANEL_VECS) {
+            int64_t at = r * stride + v * LANES, lanes = cols - v * LANES;
+            if (lanes <= 0) continue;
+            vec y = (vec)sums[r][v];
+            if (scaled) {
+                y = __builtin_convertvector((mask)y, vec) * strip->scale[v] + strip->bias[v];
+                if (residual) y += load_first(residual + at, lanes);
+                y = vec_clip(y, low, high);
+            }
+            store_first(c + at, y, lanes);
+        }
+    }
+}
+
+INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const bool in_halves) {
+    const IntegerProduct *p = strip->product;
+    int64_t stride = p->depth, steps = ceil_div(p->depth, QUAD), ahead_step = strip->ahead_step;
+    const uint8_t *first = p->a + row * stride, *a = first;
+    const int8_t *b = strip->b;
+    uintptr_t ahead = strip->ahead;
+    bits sums[INTEGER_ROWS][PANEL_VECS];
+    EACH(r, rows) {
+        EACH(v, PANEL_VECS) sums[r][v] = strip->offsets[v];
+        __builtin_prefetch(p->c + (row + r) * p->c_stride + strip->col);
+    }
+    for (int64_t rounds = steps >> 1; rounds; rounds--, a += 2 * QUAD, b += 2 * QUAD_ROW) {
+        OPAQUE(a);
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        if (rows < INTEGER_ROWS) __builtin_prefetch((const void *)(ahead + QUAD_ROW), 0, 2);
+        ahead += ahead_step;
+        EACH(k, 2) integer_step(sums, rows, a + k * QUAD, stride, b + k * QUAD_ROW, in_halves);
+    }
+    if (steps & 1) integer_step(sums, rows, a, stride, b, in_halves);
+    const IntegerRoom *room = strip->room;
+    for (int64_t i = 0, count = strip->second_steps; i < count; i++)
+        integer_step(sums, rows, first + room->depths[i], stride, room->second[i], false);
+    strip->ahead = ahead;
+    if (strip->cols == PANEL)
+        finish_integers(strip, sums, rows, row, PANEL);
+    else
+        finish_integers(strip, sums, rows, row, strip->cols);
+}
+
+/* A panel's share of 4-byte values by column, or zeros where there are none. */
+INLINE void load_columns(void *to, const void *from, const IntegerStrip *strip) {
+    const char *first = from ? (const char *)from + strip->col * sizeof(float) : NULL;
+    if (first && strip->cols == PANEL) {
+        memcpy(to, first, PANEL * sizeof(float));
+        return;
+    }
+    memset(to, 0, PANEL * sizeof(float));
+    if (first) memcpy(to, first, strip->cols * sizeof(float));
+}
+
+static __attribute__((noinline)) void integer_strip(IntegerStrip *strip, int64_t rows) {
+    int64_t row = 0;
+    for (; row + INTEGER_ROWS <= rows; row += INTEGER_ROWS)
+        integer_tile(strip, row, INTEGER_ROWS, false);
+    switch (rows - row) {
+    case 1: integer_tile(strip, row, 1, false); break;
+    case 2: integer_tile(strip, row, 2, false); break;
+    case 3: integer_tile(strip, row, 3, false); break;
+    }
+}
+
+static __attribute__((noinline)) void unsearched_strip(IntegerStrip *strip, int64_t rows) {
+    if (rows == 1)
+        integer_tile(strip, 0, 1, PAIRS_SATURATE);
+    else
+        integer_tile(strip, 0, UNSEARCHED_ROWS, PAIRS_SATURATE);
+}
+
+static void sum_levels(const IntegerProduct *p, uint32_t *sums) {
+    for (int64_t row = 0; row < p->rows; row++) {
+        const uint8_t *a = p->a + row * p->depth;
+        uint32_t sum = 0;
+        for (int64_t k = 0; k < p->depth; k++) sum += a[k];
+        sums[row] = sum - p->a_zero * (uint32_t)p->depth;
+    }
+}
+
+static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
+    int64_t steps = ceil_div(p->depth, QUAD), panel_size = (1 + steps) * QUAD_ROW;
+    if (p->zeros) sum_levels(p, room->row_sums);
+    /* The tiles of one strip share the work of fetching the next panel. */
+    int64_t ahead_step = ceil_div(2 * QUAD_ROW, ceil_div(p->rows, INTEGER_ROWS));
+    IntegerStrip strip = {.product = p, .room = room, .ahead_step = ahead_step};
+    for (const int8_t *panel = p->b; strip.col < p->cols; strip.col += PANEL, panel += panel_size) {
+        strip.cols = min64(PANEL, p->cols - strip.col);
+        load_columns(strip.offsets, p->offsets, &strip);
+        load_columns(strip.zeros, p->zeros, &strip);
+        load_columns(strip.scale, p->scale, &strip);
+        load_columns(strip.bias, p->epilogue.bias, &strip);
+        EACH(v, PANEL_VECS) strip.offsets[v] -= p->a_zero * load_quads(panel + v * sizeof(bits));
+        strip.b = panel + QUAD_ROW;
+        strip.ahead = (uintptr_t)panel + panel_size;
+        if (p->rows <= UNSEARCHED_ROWS) {
+            unsearched_strip(&strip, p->rows);
+            continue;
+        }
+        if (PAIRS_SATURATE) {
+            strip.second_steps = split_large_pairs(strip.b, steps, room);
+            strip.b = room->first[0];
+        }
+        integer_strip(&strip, p->rows);
+    }
+    if (activates_later(&p->epilogue.activation))
+        activate(&p->epilogue.activation, p->c, p->c, p->rows, p->cols, p->c_stride);
+}
+
+/* A plain loop, since the compiler knows best how its target narrows. */
+static void quantize(const float *restrict x, int64_t count, uint8_t zero, uint8_t *restrict y) {
+    float low = -(float)zero, high = 255 - (float)zero;
+    for (int64_t i = 0; i < count; i++) {
+        float above = x[i] > low ? x[i] : low;
+        union {
+            float value;
+            uint32_t bits;
+        } rounded = {(above < high ? above : high) + 0x1.8p23f};
+        y[i] = (uint8_t)(rounded.bits + zero);
+    }
+}

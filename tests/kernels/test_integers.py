@@ -1,0 +1,101 @@
+"""The integer products are exact, whatever the operands."""
+
+import numpy as np
+import pytest
+
+from ge_native.kernels import Activation
+from tests.kernels.harness import assert_close, normal, random_epilogue, run
+from tests.kernels.test_windows import random_window, windows
+
+pytestmark = pytest.mark.usefixtures("isa")
+NO_EPILOGUE = [0, 0, Activation.NONE, 0.0, 0.0]
+
+
+def pack_quads(matrix):
+    padded = np.pad(matrix, [(0, -len(matrix) % 4), (0, -matrix.shape[1] % 16)]).astype(np.int8)
+    panels = padded.shape[1] // 16
+    sums = padded.sum(0, np.int32).view(np.int8).reshape(panels, 1, 16, 4)
+    quads = padded.reshape(len(padded) // 4, 4, panels, 16).transpose(2, 0, 3, 1)
+    return np.ascontiguousarray(np.concatenate([sums, quads], 1))
+
+
+def random_weights(rng, depth, cols):
+    """From those with no large pair to those with many."""
+    spread = rng.choice([10, 30, 200])
+    return np.clip(rng.normal(0, spread, (depth, cols)), -128, 127).astype(np.int64)
+
+
+def centered(x, zero):
+    return np.minimum(np.fmax(np.rint(x), -zero), 255 - zero).astype(np.int64)
+
+
+def check(rng, name, x, zero, rows, window=()):
+    """With any of the optional operands."""
+    depth, cols = rows.shape[-1], rng.choice([0, 1, 7, 16, 24, 45, 80])
+    weights, has_zeros = random_weights(rng, depth, cols), rng.integers(2)
+    zeros = rng.integers(-128, 128, cols, np.int32) * has_zeros
+    sums = rows @ (weights - zeros)
+    first, last = [x, pack_quads(weights)], [np.array(zero, np.float32)]
+    last += [zeros.astype(np.int32)] * has_zeros
+    offsets, scale = rng.integers(-9999, 9999, cols, np.int32), normal(rng, cols) / 2**18
+    match rng.integers(3):
+        case 0:
+            params = [1, *NO_EPILOGUE[1:], 0, has_zeros, *window]
+            y = run(name, [*first, offsets, *last], sums.shape, params, np.int32)
+            np.testing.assert_array_equal(y, sums + offsets)
+        case 1:
+            params = [1, 0, Activation.ROUND_CLIP, -3.0, 100.0, 1, has_zeros, *window]
+            y = run(name, [*first, offsets, scale * 64, *last], sums.shape, params)
+            scaled = (sums + offsets).astype(np.float32) * (scale * 64)
+            np.testing.assert_array_equal(y, np.clip(np.rint(scaled), -3, 100))
+        case _:
+            extras, params, expected = random_epilogue(rng, sums * scale.astype(float))
+            params += [1, has_zeros, *window]
+            assert_close(run(name, [*first, *extras, scale, *last], sums.shape, params), expected)
+
+
+def test_integer_matmul(rng):
+    for _ in range(100):
+        shape = rng.choice([0, 1, 2, 3, 4, 5, 7, 30, 201]), rng.choice([1, 3, 4, 9, 64, 131, 300])
+        x, zero = normal(rng, *shape) * 100, rng.integers(256)
+        check(rng, "integer_matmul", x, zero, centered(x, zero))
+
+
+def test_integer_conv2d(rng):
+    for _ in range(50):
+        size, window = random_window(rng)
+        x = normal(rng, rng.choice([0, 1, 1, 2]), *size, rng.choice([1, 3, 8, 21])) * 100
+        zero = rng.integers(256)
+        rows = np.moveaxis(windows(centered(x, zero), *window), 3, 5).astype(np.int64)
+        rows = rows.reshape(*rows.shape[:3], np.prod(rows.shape[3:]))
+        check(rng, "integer_conv2d", x, zero, rows, [*np.concatenate(window)[:8]])
+
+
+def sums_of(x, weights, zero=0):
+    operands = [np.float32(x), pack_quads(weights), np.array(zero, np.float32)]
+    shape = len(x), weights.shape[1]
+    return run("integer_matmul", operands, shape, [*NO_EPILOGUE, 0, 0], np.int32)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_no_pair_of_weights_saturates(rows):
+    """Each pair near the limit is alone in its panel, so that no other can have it split."""
+    near = [-128, -127, -65, -64, -1, 0, 1, 2, 63, 64, 65, 127]
+    weights = np.zeros((4, 16 * len(near) ** 2), np.int64)
+    for i, pair in enumerate((a, b) for a in near for b in near):
+        weights[i % 2 * 2 :][:2, 16 * i + i // 2 % 16] = pair
+    x = np.full((rows, 4), 255)
+    np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
+
+
+@pytest.mark.large
+def test_the_largest_sums_at_the_largest_depth():
+    x, weights = np.full((9, 1 << 15), 255), np.tile([-128, 127], (1 << 15, 1))
+    np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
+    np.testing.assert_array_equal(sums_of(-x, weights, 255), -x @ weights)
+
+
+def test_x_is_rounded_to_even_before_its_zero_is_added_and_then_clipped():
+    x = np.tile([0.5, 1.5, -0.5, -2.5, 252.4, 1e9, -1e9, np.inf, -np.inf, np.nan], (7, 1))
+    found = sums_of(x, np.eye(10, dtype=np.int64), 3)
+    assert found.tolist() == [[0, 2, 0, -2, 252, 252, -3, 252, -3, -3]] * 7

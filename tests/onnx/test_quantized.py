@@ -1,0 +1,126 @@
+"""Quantised models run on the integer kernels, and give what ONNX's reference does.
+
+ONNX Runtime is no oracle here: on some processors its products of uint8 and int8 saturate. Scales
+are powers of two, so that no rounding can move a value to another level.
+"""
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+import ge
+from ge.engines.cuda import ENGINE as CUDA
+from ge.frontend.stored import restore_graph
+from ge.passes import PIPELINE, PassOptions, run_passes
+from tests.onnx.support import assert_close, draw_feeds, host_tasks, parse
+from tests.support.graphs import interpret, op_counts
+
+TYPES = [(x, w) for x in ("uint8", "int8") for w in ("uint8", "int8")]
+MINOR = None, "copy", "reduce", "elementwise"
+each_pair_of_types = pytest.mark.parametrize(("x_type", "w_type"), TYPES)
+
+
+def check(source, kernels, x_type, w_type, w_shape, channels, tmp_path):
+    """The constants w, w_zero, w_scale, zero, step, coarse and bias are there for the graph."""
+    model, rng = parse(source, 21), np.random.default_rng(0)
+
+    def levels(dtype, *shape):
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape).astype(dtype)
+
+    constants = {
+        "w": levels(w_type, *w_shape),
+        "w_zero": levels(w_type, channels),
+        "w_scale": np.float32(2.0 ** -rng.integers(6, 9, channels)),
+        "zero": np.array(70, x_type),  # even: the reference adds it before it rounds a tie
+        "step": np.array(1 / 32, np.float32),
+        "coarse": np.array(1 / 4, np.float32),
+        "bias": rng.integers(-999, 999, channels, np.int32),
+    }
+    model.graph.initializer.extend(map(numpy_helper.from_array, constants.values(), constants))
+    feeds, reference = draw_feeds(model, {"n": 3}), ReferenceEvaluator(model)
+    wanted = dict(zip(reference.output_names, reference.run(None, feeds), strict=True))
+    with ge.compile(model) as compiled:
+        assert not host_tasks(compiled)
+        compiled.save(tmp_path / "model.om")
+    with ge.load(tmp_path / "model.om") as loaded:
+        assert_close(loaded.run(feeds), wanted)
+        stored = loaded._open().ge_model
+        names = [op.attrs.get("_kernelname") for op in stored.graphs[0].ops]
+        assert [name for name in names if name not in MINOR] == kernels
+        graph = restore_graph(stored)
+    run_passes(graph, (*PIPELINE, *CUDA.passes), PassOptions())
+    assert not {"IntegerMatMul", "IntegerConv2D"} & set(op_counts(graph))
+    assert_close(interpret(graph, feeds), wanted)
+
+
+@pytest.mark.parametrize("w_type", ["uint8", "int8"])
+def test_dynamic_quantisation(w_type, tmp_path):
+    source = """g (float[n, 5, 301] x) => (sums, y) {
+        q, scale, middle = DynamicQuantizeLinear(x)
+        sums = MatMulInteger(q, w, middle, w_zero)
+        more = MatMulInteger(q, w, middle)
+        floats = Cast<to = 1>(more)
+        factor = Mul(scale, w_scale)
+        product = Mul(floats, factor)
+        y = Add(product, w_scale)
+    }"""
+    check(source, ["integer_matmul"] * 2, "uint8", w_type, (301, 19), 19, tmp_path)
+
+
+@each_pair_of_types
+@pytest.mark.parametrize(
+    ("product", "axis"),
+    [("MatMul(d, v)", 1), ("Gemm(d, v, w_scale)", 1), ("Gemm<transB = 1>(d, v)", 0)],
+)
+def test_products_between_quantisers(x_type, w_type, product, axis, tmp_path):
+    source = f"""g (float[n, 70] x) => (y) {{
+        q = QuantizeLinear(x, step, zero)
+        d = DequantizeLinear(q, step, zero)
+        v = DequantizeLinear<axis = {axis}>(w, w_scale, w_zero)
+        p = {product}
+        y = QuantizeLinear(p, coarse, zero)
+    }}"""
+    shape = (70, 19) if axis else (19, 70)
+    check(source, ["integer_matmul"], x_type, w_type, shape, 19, tmp_path)
+
+
+@each_pair_of_types
+@pytest.mark.parametrize(
+    ("window", "shape", "kernels"),
+    [
+        ("strides = [2, 1], pads = [1, 0, 2, 1]", (6, 12, 3, 2), ["pad", "integer_conv2d"]),
+        ("group = 12", (12, 1, 3, 3), ["depthwise_conv2d"]),
+        ("group = 1", (6, 12, 1, 1), ["conv2d"]),
+    ],
+)
+def test_convolutions_between_quantisers(x_type, w_type, window, shape, kernels, tmp_path):
+    source = f"""g (float[n, 12, 6, 7] x) => (y) <int64[8] margins = {{0, 0, 1, 0, 0, 0, 0, 2}}> {{
+        q = QuantizeLinear(x, step, zero)
+        d = DequantizeLinear(q, step, zero)
+        padded = Pad(d, margins)
+        r = QuantizeLinear(padded, step, zero)
+        e = DequantizeLinear(r, step, zero)
+        v = DequantizeLinear<axis = 0>(w, w_scale, w_zero)
+        p = Conv<{window}>(e, v, w_scale)
+        s = QuantizeLinear(p, coarse, zero)
+        y = DequantizeLinear(s, coarse, zero)
+    }}"""
+    check(source, kernels, x_type, w_type, shape, shape[0], tmp_path)
+
+
+@each_pair_of_types
+@pytest.mark.parametrize(
+    ("window", "shape", "kernel"),
+    [
+        ("dilations = [2, 1], pads = [1, 0, 2, 1]", (6, 40, 3, 3), "integer_conv2d"),
+        ("group = 40", (40, 1, 3, 3), "depthwise_conv2d"),
+        ("group = 2", (6, 20, 3, 3), "conv2d"),
+    ],
+)
+def test_quantised_convolutions(x_type, w_type, window, shape, kernel, tmp_path):
+    source = f"""g ({x_type}[n, 40, 6, 7] x) => (y) {{
+        c = QLinearConv<{window}>(x, step, zero, w, w_scale, w_zero, coarse, zero, bias)
+        y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c)
+    }}"""
+    check(source, [kernel, "pool2d"], x_type, w_type, shape, shape[0], tmp_path)
