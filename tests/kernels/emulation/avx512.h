@@ -36,3 +36,7 @@ static inline simde__m512 widen(simde__m256i x) {
     return simde_mm512_loadu_ps(values);
 }
 #endif
+
+/* SIMDe 0.7 gives this alias the arguments of the masked form. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
