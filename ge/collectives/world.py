@@ -51,7 +51,7 @@ def current() -> World:
             except (ImportError, RuntimeError) as error:  # the latter if mpi4py finds no library
                 raise UnsupportedError(
                     f"this process is one of several ranks, but MPI cannot be loaded: {error}",
-                    remedy='pip install "ge-sdk[mpi]"',
+                    remedy='install GE with its "mpi" extra',
                 ) from None
             _joined = MpiWorld()
         return _joined or _Alone()

@@ -56,7 +56,7 @@ def test_mpi_is_needed_only_among_peers(tmp_path):
         ge.load("net.om")"""
     command, env = [sys.executable, "-c", code], {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert 'pip install "ge-sdk[mpi]"' in done.stderr.splitlines()[-1]
+    assert 'install GE with its "mpi" extra' in done.stderr.splitlines()[-1]
 
 
 def test_compute_goes_on_beside_a_collective():

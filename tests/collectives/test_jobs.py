@@ -15,7 +15,7 @@ from tests.rt.support import ROOT
 
 MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
 pytestmark = pytest.mark.skipif(
-    not (MPIEXEC and find_spec("mpi4py")), reason='needs pip install "ge-sdk[mpi]"'
+    not (MPIEXEC and find_spec("mpi4py")), reason='needs the "mpi" extra'
 )
 
 
