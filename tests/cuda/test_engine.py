@@ -2,15 +2,18 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import ge
 from ge.compiler import compile_graph
 from ge.cuda import plan
 from ge.engines.cuda import ENGINE, HALF_ENGINE
 from ge.errors import ModelError
+from ge.frontend.onnx import import_model
 from ge.frontend.stored import restore_graph
 from ge.ops.activations import Relu
-from ge.ops.elementwise import Mul
+from ge.ops.elementwise import Mul, Sin
 from ge.ops.movement import StridedSliceD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.recurrent import LSTMScan
@@ -21,6 +24,7 @@ from ge.session import pass_options
 from tests.cuda.kernels.bench import numbers
 from tests.cuda.kernels.cases import conv, scan
 from tests.cuda.networks import encoder, residual_network
+from tests.onnx.support import parse
 from tests.passes.support import SIZES, nodes_of, optimise
 from tests.support.graphs import GraphBuilder, assert_same, interpret, op_counts
 
@@ -98,6 +102,31 @@ def test_large_weights_and_large_values_between_products_stay_float32():
     scaled = b(Mul(), b(Relu(), b(BatchMatMulV2(), x, b.weights(8, 8))), b.number(1e9))
     products = nodes_of(in_half(b, large, scaled), "FusedMatMul")
     assert sorted(node.output.dtype.name for node in products) == ["float16", "float32"]
+
+
+def test_the_angles_of_rotary_embeddings_stay_float32():
+    b = GraphBuilder()
+    positions = b(Mul(), b.input(1, 1, "s"), b.number(4000))
+    in_half(b, b(Sin(), b(BatchMatMulV2(), b.weights(1, 16, 1), positions)))
+
+
+@pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.parametrize(
+    ("op_type", "shapes"),
+    [("MatMulInteger", [(2, 3, 600), (600, 5)]), ("ConvInteger", [(1, 40, 5, 5), (4, 40, 3, 3)])],
+)
+def test_integer_products_stay_exact_in_half_precision(op_type, shapes, constant):
+    rng = np.random.default_rng(0)
+    feeds = {
+        x: rng.integers(0, 256, shape, np.uint8) for x, shape in zip("xw", shapes, strict=True)
+    }
+    inputs = ", ".join(f"uint8{list(feeds[name].shape)} {name}" for name in "xw"[: 2 - constant])
+    source = parse(f"g ({inputs}) => (y) {{ y = {op_type} (x, w) }}")
+    if constant:
+        source.graph.initializer.append(numpy_helper.from_array(feeds.pop("w"), "w"))
+    (wanted,) = ReferenceEvaluator(source).run(None, feeds)
+    run_passes(graph := import_model(source, {}), (*PIPELINE, *HALF_ENGINE.passes), PassOptions())
+    np.testing.assert_array_equal(interpret(graph, feeds)["y"], wanted)
 
 
 @pytest.mark.parametrize("network", [residual_network, encoder])

@@ -10,16 +10,18 @@ from __future__ import annotations
 import numpy as np
 
 from ge.dtypes import DataType
+from ge.ir.dims import provably_le
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops import movement, reductions
 from ge.ops.base import Op
 from ge.ops.elementwise import Cast
 from ge.ops.products import BatchMatMulV2, FusedAttention, WithEpilogue
-from ge.ops.windows import Pool
+from ge.ops.windows import FusedConv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
 _LARGEST = float(np.finfo(np.float16).max)
+_SHALLOW = 4  # terms of a sum
 _NARROW, _WIDEN = Cast(dst_type=DataType.FLOAT16), Cast(dst_type=DataType.FLOAT)
 _MOVES = (movement.Reshape, movement.TransposeD, movement.StridedSliceD, movement.BroadcastToD)
 _PICKS = (movement.GatherV2D, movement.GatherElements, movement.PadV3D, movement.ConcatD)
@@ -49,9 +51,31 @@ def _in_half(
     return b(_WIDEN, b(op, *(x and narrow(x) for x in inputs), *kept))
 
 
+def _becomes_integer(y: Value) -> bool:
+    """Then its sums must be exact, as those of a quantised product are in float32."""
+    readers = [use.node for use in y.uses]
+    while readers:
+        node = readers.pop()
+        if isinstance(node.op, Cast) and node.output.dtype.kind in "iu":
+            return True
+        if isinstance(node.op, _MOVES):
+            readers += (use.node for use in node.output.uses)
+    return False
+
+
+def _is_shallow(op: Op, x: Value) -> bool:
+    """Such sums are too short for tensor cores, and tend to be of positions or coordinates, which
+    float16 would spoil: the angles of a rotary embedding are an outer product."""
+    depth = x.shape[-2 if isinstance(op, BatchMatMulV2) and op.adj_x1 else -1]
+    return not isinstance(op, FusedConv2D) and provably_le(depth, _SHALLOW)
+
+
 @rules.on(WithEpilogue, BatchMatMulV2)
-def narrow_product(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
-    return _in_half(b, op, inputs) if b.root.output.dtype == FLOAT32 else None
+def narrow_product(b: Rewriter, op: Op, x: Value, *others: Value | None) -> Value | None:
+    y = b.root.output
+    if y.dtype != FLOAT32 or _is_shallow(op, x) or _becomes_integer(y):
+        return None
+    return _in_half(b, op, (x, *others))
 
 
 @rules.on(FusedAttention)
