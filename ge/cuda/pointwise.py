@@ -6,7 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ge.cuda import formulas
-from ge.cuda.plans import C_TYPES, Launcher, Site, Tensor, planner, require_inside, unsigned
+from ge.cuda.card import Grid
+from ge.cuda.plans import (
+    C_TYPES,
+    THREADS,
+    Launcher,
+    Site,
+    Tensor,
+    ceil_div,
+    planner,
+    require_inside,
+    unsigned,
+)
 from ge.ir.dims import concrete
 from ge.ir.types import DType, TensorType
 from ge.ops.base import Ints, Op
@@ -17,6 +28,7 @@ from ge.ops.structure import Identity
 from ge.ops.variables import Update
 
 MAX_INPUTS, MAX_STEPS, MAX_RANK = 16, 64, 16  # which keeps the args under a launch's limit
+_TILE = 32
 
 
 class Source(NamedTuple):
@@ -115,5 +127,26 @@ def plan_copy(site: Site, op: Op, y: Tensor, x: Tensor) -> Launcher:
         strides = tuple(step * stride for step, stride in zip(op.strides, x.strides, strict=True))
     require_inside(x, offset, y.shape, strides)
     bits = unsigned(y.dtype.itemsize)
-    formula = "y.at[lane] = x0.at[lane];"
-    return _launcher(site, Tensor(bits, y.shape), [Source(bits, strides)], formula, offset)
+    y, formula = Tensor(bits, y.shape), "y.at[lane] = x0.at[lane];"
+    in_tiles = _transposer(site, y, strides, offset)
+    return in_tiles or _launcher(site, y, [Source(bits, strides)], formula, offset)
+
+
+def _transposer(site: Site, y: Tensor, strides: Ints, offset: int) -> Launcher | None:
+    """For a copy whose neighbouring results lie far apart in its input, if they fill its tiles."""
+    sizes, (x_steps, y_steps) = merge_axes(y.shape, (strides, y.strides))
+    *batch, (columns, x_column, _) = zip(sizes, x_steps, y_steps, strict=True)
+    if x_column in (0, 1) or 1 not in x_steps:
+        return None
+    rows, _, y_row = batch.pop(x_steps.index(1))
+    if min(rows, columns) < _TILE // 2:
+        return None
+    batch = batch or [(1, 0, 0)]
+    blocks = y.size // (rows * columns) * ceil_div(rows, _TILE) * ceil_div(columns, _TILE)
+    return site.kernel(
+        "transpose",
+        Grid(blocks, THREADS, _TILE * (_TILE + 1) * y.dtype.itemsize),
+        (offset, rows, columns, y_row, x_column, *(size for axis in batch for size in axis)),
+        T=y.dtype,
+        RANK=len(batch),
+    )
