@@ -20,8 +20,11 @@ _REMEMBERED = 1024  # chains: layers repeat, and then share their operators
 _SCALARS = (FLOAT32, INT32, INT64, BOOL)  # the constants that a chain can hold
 
 
-def fusion_rules(can_run: Callable[..., object]) -> Rules:
-    """`can_run(chain, *input_types)` says whether the engine has a kernel for a chain."""
+def fusion_rules(
+    can_run: Callable[..., object], is_trivial: Callable[[Node], bool] = lambda node: False
+) -> Rules:
+    """`can_run(chain, *input_types)` says whether the engine has a kernel for a chain. A trivial
+    node is cheaper to repeat in each of its readers than its result is to store."""
     rules = Rules()
 
     @rules.on(*_FUSIBLE)
@@ -30,7 +33,8 @@ def fusion_rules(can_run: Callable[..., object]) -> Rules:
         for x in dict.fromkeys([x for x in inputs if isinstance(x.producer.op, _FUSIBLE)]):
             if not is_free(producer := x.producer):
                 continue
-            if x.shape != b.root.output.shape or any(use.node is not b.root for use in x.uses):
+            repeats = x.shape != b.root.output.shape or any(u.node is not b.root for u in x.uses)
+            if repeats and not is_trivial(producer):
                 continue
             if not on_one_stream(producer, b.root):
                 continue

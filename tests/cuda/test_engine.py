@@ -14,7 +14,7 @@ from ge.frontend.onnx import import_model
 from ge.frontend.stored import restore_graph
 from ge.ops.activations import Relu
 from ge.ops.elementwise import Mul, Sin
-from ge.ops.movement import StridedSliceD
+from ge.ops.movement import ConcatD, StridedSliceD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.recurrent import LSTMScan
 from ge.ops.reductions import ReduceMeanD
@@ -87,6 +87,19 @@ def test_half_precision_casts_only_at_the_edges():
     graph = in_half(b, residual_network(b, "n"))
     assert op_counts(graph)["Cast"] == 2
     assert {node.output.dtype.name for node in nodes_of(graph, "FusedConv2D")} == {"float16"}
+
+
+def test_casts_join_chains_through_moves_and_broadcasts():
+    b = GraphBuilder()
+
+    def dense(x):
+        return b(BatchMatMulV2(), x, b.weights(x.shape[-1], 8))
+
+    x = dense(b.input(8, 8))
+    gated = b(Mul(), x, dense(b(ReduceMeanD(axes=(0,), keep_dims=True), x)))
+    joined = b(ConcatD(concat_dim=1), x, b.transpose(b(Mul(), gated, x), (1, 0)))
+    counts = op_counts(in_half(b, dense(joined)))
+    assert (counts["Cast"], counts["FusedElementwise"]) == (2, 1)
 
 
 def test_a_mask_stays_float32():

@@ -14,7 +14,7 @@ _TO_HALF = (
 )
 _FINISH = (
     Pass("align_channels", cleanup.rules + cleanup.moves + channels.rules),
-    Pass("fuse_elementwise", chains.fusion_rules(selection.runs_chain)),
+    Pass("fuse_elementwise", chains.fusion_rules(selection.runs_chain, precision.is_widening)),
     Pass("read_variables_in_place", variables.read_variables_in_place),
 )
 

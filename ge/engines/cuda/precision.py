@@ -11,11 +11,11 @@ import numpy as np
 
 from ge.dtypes import DataType
 from ge.ir.dims import provably_le
-from ge.ir.graph import Value
+from ge.ir.graph import Node, Value
 from ge.ir.types import FLOAT32
 from ge.ops import movement, reductions
 from ge.ops.base import Op
-from ge.ops.elementwise import Cast
+from ge.ops.elementwise import Cast, Elementwise
 from ge.ops.products import BatchMatMulV2, FusedAttention, WithEpilogue
 from ge.ops.windows import FusedConv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
@@ -26,6 +26,8 @@ _NARROW, _WIDEN = Cast(dst_type=DataType.FLOAT16), Cast(dst_type=DataType.FLOAT)
 _MOVES = (movement.Reshape, movement.TransposeD, movement.StridedSliceD, movement.BroadcastToD)
 _PICKS = (movement.GatherV2D, movement.GatherElements, movement.PadV3D, movement.ConcatD)
 _BOUNDED = (Pool, reductions.ReduceMeanD, reductions.ReduceMaxD, reductions.FusedLayerNorm)
+_KEEPS_ALL = (movement.Reshape, movement.TransposeD, movement.BroadcastToD, movement.ConcatD)
+_REACH = 4  # moves
 
 rules = Rules()
 
@@ -90,9 +92,31 @@ def sink_widening(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
     return _in_half(b, op, inputs) if computed and all(map(_is_widened, computed)) else None
 
 
+def _narrows_for_free(x: Value, reach: int = _REACH) -> bool:
+    """Whether a narrowing of it would be folded, cancel a widening or join a chain."""
+    if x.dtype != FLOAT32 or x.const is not None or made_by(x, Elementwise):
+        return True
+    return (
+        reach > 0
+        and bool(_mover(x))
+        and all(_narrows_for_free(earlier, reach - 1) for earlier in x.producer.operands)
+    )
+
+
+def _mover(x: Value) -> Op | None:
+    """The operator that makes a value for one reader, if it only moves elements."""
+    return next(filter(None, (made_only_for(x, cls) for cls in _KEEPS_ALL)), None)
+
+
 @rules.on(Cast)
-def narrow_before_reshape(b: Rewriter, op: Cast, x: Value) -> Value | None:
-    """There it may join a chain."""
-    if op.dst_type != DataType.FLOAT16 or not made_only_for(x, movement.Reshape):
+def raise_narrowing(b: Rewriter, op: Cast, x: Value) -> Value | None:
+    """That saves a launch, and halves the bytes that move."""
+    if op.dst_type != DataType.FLOAT16 or x.dtype != FLOAT32 or not (mover := _mover(x)):
         return None
-    return b.reshape(b(op, source(x)), x.shape)
+    if not (isinstance(mover, movement.Reshape) or _narrows_for_free(x)):
+        return None
+    return b(mover, *(b(op, v) if v.dtype == FLOAT32 else v for v in x.producer.operands))
+
+
+def is_widening(node: Node) -> bool:
+    return _is_widened(node.output)
