@@ -14,7 +14,7 @@ from ge.engines.base import Choice, Engine, Launch, Reference
 from ge.ir.graph import ComputeGraph, Node
 from ge.model.ge_model import GeModel
 from ge.model.heap import collection_paused
-from ge.passes import PIPELINE, control_flow, dataflow, run_passes, variables
+from ge.passes import control_flow, dataflow, run_passes, variables
 
 Announce = Callable[[str], None]
 
@@ -64,6 +64,6 @@ def _optimise(
         ):
             if lower(graph) and options.passes.observe:
                 options.passes.observe(lower.__name__, graph)
-        run_passes(graph, (*PIPELINE, *engine.passes), options.passes, announce)
+        run_passes(graph, engine.pipeline, options.passes, announce)
         graphs += [subgraph for node in control_flow.owners(graph) for subgraph in node.subgraphs]
     return graphs

@@ -12,7 +12,7 @@ from ge.engines.layouts import PLAIN, Layout
 from ge.ir.dims import Dim
 from ge.ir.graph import Node, Value
 from ge.ops.custom import CustomOp
-from ge.passes import Pass
+from ge.passes import PIPELINE, Pass
 
 
 class Operand(NamedTuple):
@@ -75,3 +75,8 @@ class Engine(NamedTuple):
     cost: Callable[[Node], float | None]  # of a launch on one core, in nanoseconds, if known
     wide_cost: float  # from which a launch uses all cores by itself
     lanes: Lanes
+    early_passes: Sequence[Pass] = ()  # run before the common ones
+
+    @property
+    def pipeline(self) -> tuple[Pass, ...]:
+        return (*self.early_passes, *PIPELINE, *self.passes)

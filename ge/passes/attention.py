@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from typing import NamedTuple
 
 from ge.ir import dims
@@ -23,6 +24,8 @@ from ge.passes.rewrite import (
     scalar,
     source,
 )
+
+_MAX_MASKS = 3
 
 rules = Rules()
 
@@ -103,12 +106,14 @@ def _before_nan_guard(weights: Value) -> Value | None:
     return None
 
 
-def _split_mask(scores: Value) -> tuple[Value, Value | None]:
-    if made_only_for(scores, Add):
-        for product, mask in either_order(*operands(scores)):
+def _split_masks(scores: Value, most: int = _MAX_MASKS) -> tuple[Value, list[Value]]:
+    """The product, and what is added to it: often both a bias by position and a mask."""
+    if most and made_only_for(scores, Add):
+        for rest, mask in either_order(*operands(scores)):
+            product, masks = _split_masks(rest, most - 1)
             if product.type == scores.type and made_only_for(_unscaled(product)[0], BatchMatMulV2):
-                return product, mask
-    return scores, None
+                return product, [*masks, mask]
+    return scores, []
 
 
 @rules.on(BatchMatMulV2)
@@ -119,7 +124,7 @@ def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value
     softmax = made_by(guarded, SoftmaxV2) if guarded else made_only_for(weights, SoftmaxV2)
     if not softmax or softmax.axes not in ((-1,), (weights.rank - 1,)):
         return None
-    scaled, mask = _split_mask(source(guarded or weights))
+    scaled, masks = _split_masks(source(guarded or weights))
     scores, scale = _unscaled(scaled)
     if not (first := made_only_for(scores, BatchMatMulV2)) or first.adj_x1:
         return None
@@ -127,12 +132,13 @@ def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value
     if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
         return None  # batch axes that broadcast
     batch, heads = (*v.shape[:-2], 1)[:2]
-    if mask and v.rank == 3 and mask.rank == 3:
-        mask = b.reshape(mask, (mask.shape[0], 1, *mask.shape[1:]))
     q_length, kv_length = scores.shape[-2:]
     head_size, value_size = q.shape[-1], b.root.output.shape[-1]
     if any(isinstance(size, dims.Expr) for size in (head_size, value_size)):
         return None
+    mask = reduce(partial(b, Add()), masks) if masks else None
+    if mask and v.rank == 3 and mask.rank == 3:
+        mask = b.reshape(mask, (mask.shape[0], 1, *mask.shape[1:]))
     (q, q_view), (k, k_view) = _rows(b, q, False), _rows(b, k, not first.adj_x2)
     v, v_view = _rows(b, v, op.adj_x2)
     fused = FusedAttention(

@@ -23,7 +23,6 @@ from ge.model.ge_model import GeModel
 from ge.model.graph_files import is_graph_file
 from ge.model.heap import collection_paused
 from ge.ops.host import needs_host
-from ge.passes import PIPELINE
 from ge.rt import Driver
 from ge.rt.tables import parse_device
 from ge.session.arguments import as_path
@@ -118,7 +117,7 @@ def compile_from(read_graph: Callable[[], ComputeGraph], options: CompileOptions
             if options.half_weights:
                 model.attrs["_weight_dtype"] = "float16"
             if options.passes.custom or options.passes.disabled:  # for ge.compare
-                passes = (*options.passes.custom, *PIPELINE, *engine.passes)
+                passes = (*options.passes.custom, *engine.pipeline)
                 ran = (name for name, _ in passes if name not in options.passes.disabled)
                 model.attrs[PASSES] = ",".join(dict.fromkeys(ran))
             return model

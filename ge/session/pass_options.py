@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ge.engines.cpu import ENGINE
 from ge.errors import ArgumentError, quote
-from ge.passes import PIPELINE, Pass, PassOptions
+from ge.passes import Pass, PassOptions
 from ge.passes.dump import Dumper
 from ge.passes.views import GraphView, run_user_pass
 from ge.session.arguments import as_path
@@ -17,7 +17,7 @@ from ge.session.arguments import as_path
 UserPass = TypeVar("UserPass", bound=Callable[[GraphView], object])
 
 _OF_CUDA = ("merge_projections", "store_as_float16", "align_channels")
-_BUILT_IN = tuple(dict.fromkeys((*(name for name, _ in (*PIPELINE, *ENGINE.passes)), *_OF_CUDA)))
+_BUILT_IN = tuple(dict.fromkeys((*(name for name, _ in ENGINE.pipeline), *_OF_CUDA)))
 _registered: dict[str, Pass] = {}
 
 

@@ -14,7 +14,6 @@ from ge.compiler.options import CompileOptions
 from ge.errors import ArgumentError, describe_node, quote
 from ge.ir.types import Array
 from ge.model.ge_model import GeModel
-from ge.passes import PIPELINE
 from ge.rt import open_driver
 from ge.session import building
 from ge.session.model import Model, parts_of, prepare
@@ -153,7 +152,7 @@ class _NumPyRunner:
         prepared = parts_of(model)[0]
         self._device = "cuda" if prepared.driver.is_cuda else "cpu"
         engine = building.engine_for(CompileOptions(device=self._device))
-        usual = [name for name, _ in (*PIPELINE, *engine.passes)]
+        usual = [name for name, _ in engine.pipeline]
         self._known = list(dict.fromkeys([*(name for name, _ in from_keywords().custom), *usual]))
         listed = prepared.ge_model.attrs.get(building.PASSES)
         ran = listed.split(",") if isinstance(listed, str) else usual

@@ -7,6 +7,7 @@ enum {
     MAX_COLS = 64, /* output channels of a group */
     MIN_WIDTH = 12,
     MIN_LINES = 8,
+    MIN_GROUPED_SIDE = 6, /* for both, since the windows of groups are copied a tap at a time */
     MAX_RUNS = 256,
     /* In floats. */
     MAX_WEIGHTS = 96 * 1024, /* they are read again for each output row */
@@ -22,9 +23,10 @@ void plan_bands(geTiling *t, ConvPlan *plan) {
     const Window *window = &plan->window;
     const WindowAxis *h = &window->h, *w = &window->w;
     int64_t lines = window->batch * h->out_size, taps = h->taps * w->taps;
+    bool large = grid->count > 1 ? min64(w->out_size, lines) >= MIN_GROUPED_SIDE
+                                 : w->out_size >= MIN_WIDTH && lines >= MIN_LINES;
     if (!grid->count || !grid->depth || grid->cols > MAX_COLS || taps == 1 || taps > MAX_RUNS ||
-        w->out_size < MIN_WIDTH || lines < MIN_LINES ||
-        element_count(&t->operands[1]) > MAX_WEIGHTS ||
+        !large || element_count(&t->operands[1]) > MAX_WEIGHTS ||
         2.0 * (double)reach(h, 1) * (double)reach(w, w->out_size) * (double)window->channels >
             MAX_BAND)
         return;

@@ -48,8 +48,11 @@ static void convolve_phases(const DepthwiseRow *row) {
 }
 
 void convolve_depthwise_row(const DepthwiseRow *row) {
-    /* Taps that lie whole pages apart all compete for one set of the cache. */
-    if (row->dilation * row->x_stride % PAGE_FLOATS == 0 && row->filter_width <= 5)
+    /* Taps that lie whole pages apart all compete for one set of the cache, and at halves for two.
+     */
+    int64_t apart = row->dilation * row->x_stride;
+    bool dilated_3 = row->dilation > 1 && row->filter_width == 3;
+    if (apart % (dilated_3 ? PAGE_FLOATS / 2 : PAGE_FLOATS) == 0 && row->filter_width <= 5)
         current_isa()->depthwise_pixels(row);
     else if (row->dilation > 1 && row->stride == 1)
         convolve_phases(row);

@@ -68,20 +68,23 @@ static void fill_invariants(const geLaunchContext *ctx, const ElementwisePlan *p
     }
 }
 
+/* `continues` says that the chunk before this one was of the same row, and at least as long. */
 INLINE const char *read_input(const geLaunchContext *ctx, const ElementwisePlan *plan,
                               const Instruction *step, int64_t position, int64_t count,
-                              char *slot) {
+                              bool continues, char *slot) {
     const ElementInput *input = &plan->inputs[step->a];
     const char *x = geArg(ctx, step->a);
     switch (input->access) {
     case ACCESS_DENSE: return x + position * step->item_size;
     case ACCESS_PERIODIC: return slot + position % input->period * step->item_size;
-    default: return read_strided(plan, input, x, step->item_size, position, count, slot);
+    default:
+        if (continues && !input->strides[plan->rank - 1]) return slot;
+        return read_strided(plan, input, x, step->item_size, position, count, slot);
     }
 }
 
 static void run_chunk(const geLaunchContext *ctx, const ElementwisePlan *plan, int64_t position,
-                      int64_t count) {
+                      int64_t count, bool continues) {
     const Isa *isa = current_isa();
     const Instruction *program = plan->program;
     uint32_t last = plan->length - 1;
@@ -94,7 +97,9 @@ static void run_chunk(const geLaunchContext *ctx, const ElementwisePlan *plan, i
         values[i] = result;
         switch (step->op) {
         case OP_CONST: values[i] = slot; break;
-        case OP_INPUT: values[i] = read_input(ctx, plan, step, position, count, slot); break;
+        case OP_INPUT:
+            values[i] = read_input(ctx, plan, step, position, count, continues, slot);
+            break;
         case OP_INDEX:
             for (int64_t j = 0; j < count; j++) ((int64_t *)result)[j] = position + j;
             break;
@@ -121,8 +126,9 @@ int32_t run_elementwise(const geLaunchContext *ctx) {
     fill_invariants(ctx, plan, min64(CHUNK, span_size(span)));
     for (int64_t position = span.begin, count; position < span.end; position += count) {
         count = min64(CHUNK, span.end - position);
-        if (plan->by_rows) count = min64(count, row - position % row);
-        run_chunk(ctx, plan, position, count);
+        int64_t col = plan->by_rows ? position % row : 0;
+        if (plan->by_rows) count = min64(count, row - col);
+        run_chunk(ctx, plan, position, count, col && position > span.begin);
     }
     return 0;
 }

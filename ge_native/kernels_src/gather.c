@@ -42,30 +42,39 @@ int32_t tile_gather(geTiling *t) {
     return 0;
 }
 
-int32_t run_gather(const geLaunchContext *ctx) {
-    const GatherPlan *plan = geFlowtable(ctx);
-    if (!plan->slices) return 0;
-    const char *x = geArg(ctx, 0);
+INLINE int32_t gather_slices(const geLaunchContext *ctx, const GatherPlan plan,
+                             const int64_t size) {
     const void *indices = geArg(ctx, 1);
-    char *y = geArg(ctx, 2);
-    int64_t size = plan->slice_size, length = plan->length;
-    Span slices = block_share(ctx, plan->slices, 1);
-    int64_t outer = slices.begin / plan->index_count, i = slices.begin % plan->index_count;
-    for (int64_t slice = slices.begin; slice < slices.end; slice++) {
-        int64_t index =
-            plan->wide_indices ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
-        if (index >= length || index < (plan->allow_negative ? -length : 0)) {
-            snprintf(ctx->error, ctx->error_size,
-                     "index %" PRId64 " is out of range for axis %" PRId64 " of size %" PRId64,
-                     index, plan->axis, length);
-            return 1;
-        }
-        if (index < 0) index += length;
-        copy_bytes(y + slice * size, x + (outer * length + index) * size, size);
-        if (++i == plan->index_count) {
-            i = 0;
-            outer++;
+    Span slices = block_share(ctx, plan.slices, 1);
+    const char *x =
+        (const char *)geArg(ctx, 0) + slices.begin / plan.index_count * plan.length * size;
+    char *y = (char *)geArg(ctx, 2) + slices.begin * size;
+    int64_t first = slices.begin % plan.index_count;
+    for (int64_t left = span_size(slices); left; first = 0, x += plan.length * size) {
+        int64_t end = min64(first + left, plan.index_count);
+        left -= end - first;
+        for (int64_t i = first; i < end; i++, y += size) {
+            int64_t index =
+                plan.wide_indices ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
+            if (__builtin_expect((uint64_t)index >= (uint64_t)plan.length, 0)) {
+                if (!plan.allow_negative || index >= 0 || index < -plan.length) {
+                    snprintf(ctx->error, ctx->error_size,
+                             "index %" PRId64 " is out of range for axis %" PRId64
+                             " of size %" PRId64,
+                             index, plan.axis, plan.length);
+                    return 1;
+                }
+                index += plan.length;
+            }
+            copy_bytes(y, x + index * size, size);
         }
     }
     return 0;
+}
+
+int32_t run_gather(const geLaunchContext *ctx) {
+    const GatherPlan *plan = geFlowtable(ctx);
+    if (!plan->slices) return 0;
+    if (plan->slice_size == sizeof(float)) return gather_slices(ctx, *plan, sizeof(float));
+    return gather_slices(ctx, *plan, plan->slice_size);
 }

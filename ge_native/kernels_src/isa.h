@@ -163,6 +163,14 @@ typedef struct {
     void (*layer_norm)(const Normalization *norm, const float *x, int64_t rows, int64_t length,
                        float *y);
 
+    /* The position of the first NaN, or else of the first extreme, in lines of 1 to INT32_MAX. */
+    void (*extremes_of_rows)(const float *x, int64_t rows, int64_t length, bool largest,
+                             int64_t *y);
+    void (*extremes_of_columns)(const float *x, int64_t length, int64_t stride, int64_t cols,
+                                bool largest, int64_t *y);
+    /* How many leading elements are surely no better than the bound. It may count too few. */
+    int64_t (*count_within)(const float *x, int64_t length, float bound, bool largest);
+
     void (*softmax_rows)(const float *x, int64_t rows, int64_t length, bool log, float *y);
     void (*softmax_columns)(const float *x, int64_t length, int64_t stride, int64_t cols, bool log,
                             float *y);

@@ -34,71 +34,114 @@ int32_t tile_top_k(geTiling *t) {
     return 0;
 }
 
-/* The elements along the axis, and the heap of the best positions so far: the worst is its root. */
+/* The elements along the axis, and the heap of the best entries so far: the worst is its root.
+ *
+ * An entry is a position. If it is `packed`, the element's merit is its upper half and the position
+ * is inverted in the lower, so that entries compare as numbers. */
 typedef struct {
-    const TopKPlan *plan;
+    TopKPlan plan;
     const void *x;
     int64_t first, stride;
     int64_t *heap;
 } Line;
 
-/* A number that is larger for a better element. */
+/* A number that is larger for a better element, and as wide as the element. */
 INLINE int64_t merit(const Line *line, int64_t position) {
     int64_t at = line->first + position * line->stride, key;
-    if (line->plan->dtype == DT_FLOAT) {
+    if (line->plan.dtype == DT_FLOAT) {
         int32_t bits;
         memcpy(&bits, (const float *)line->x + at, sizeof bits);
-        int32_t magnitude = bits & INT32_MAX;
-        if (magnitude > 0x7f800000) return line->plan->nan_wins ? INT64_MAX : INT64_MIN;
-        key = bits < 0 ? -magnitude : magnitude;
+        int32_t magnitude = bits & INT32_MAX, sign = bits >> 31;
+        if (magnitude > 0x7f800000) return line->plan.nan_wins ? INT32_MAX : INT32_MIN;
+        key = (magnitude ^ sign) - sign;
     } else {
-        bool wide = line->plan->dtype == DT_INT64;
+        bool wide = line->plan.dtype == DT_INT64;
         key = wide ? ((const int64_t *)line->x)[at] : ((const int32_t *)line->x)[at];
     }
-    return line->plan->largest ? key : ~key;
+    return line->plan.largest ? key : ~key;
 }
 
-INLINE bool is_worse(const Line *line, int64_t a, int64_t b) {
+INLINE int64_t entry_at(const Line *line, int64_t position, const bool packed) {
+    return packed ? merit(line, position) * ((int64_t)1 << 32) + (UINT32_MAX - position) : position;
+}
+
+INLINE bool is_worse(const Line *line, int64_t a, int64_t b, const bool packed) {
+    if (packed) return a < b;
     int64_t merit_a = merit(line, a), merit_b = merit(line, b);
     return merit_a < merit_b || (merit_a == merit_b && a > b);
 }
 
-/* Fills the hole at `slot` of a heap of `size` entries with a position. */
-static void sift_down(const Line *line, int64_t size, int64_t slot, int64_t position) {
+/* Fills the hole at `slot` of a heap of `size` entries. */
+INLINE void sift_down(const Line *line, int64_t size, int64_t slot, int64_t entry,
+                      const bool packed) {
     int64_t *heap = line->heap, stride = line->stride;
     for (int64_t child; (child = 2 * slot + 1) < size; slot = child) {
-        if (child + 1 < size && is_worse(line, heap[(child + 1) * stride], heap[child * stride]))
-            child++;
-        if (!is_worse(line, heap[child * stride], position)) break;
+        if (child + 1 < size)
+            child += is_worse(line, heap[(child + 1) * stride], heap[child * stride], packed);
+        if (!is_worse(line, heap[child * stride], entry, packed)) break;
         heap[slot * stride] = heap[child * stride];
     }
-    heap[slot * stride] = position;
+    heap[slot * stride] = entry;
 }
 
-static void rank_line(const Line *line) {
-    int64_t k = line->plan->k, length = line->plan->split.length, *heap = line->heap;
-    for (int64_t slot = k - 1; slot >= 0; slot--) sift_down(line, k, slot, slot);
-    int64_t threshold = merit(line, heap[0]);
-    for (int64_t position = k; position < length; position++) {
-        if (merit(line, position) <= threshold) continue;
-        sift_down(line, k, 0, position);
-        threshold = merit(line, heap[0]);
+/* The first position from `from` on whose element is better than the worst so far, or the end. */
+INLINE int64_t next_better(const Line *line, int64_t from, const bool packed) {
+    int64_t length = line->plan.split.length, root = line->heap[0];
+    int64_t worst = packed ? UINT32_MAX - (uint32_t)root : root, threshold = merit(line, worst);
+    if (line->plan.dtype == DT_FLOAT && line->stride == 1) {
+        const float *x = (const float *)line->x + line->first;
+        from += current_isa()->count_within(x + from, length - from, x[worst], line->plan.largest);
     }
-    for (int64_t size = k - 1; size > 0; size--) {
+    while (from < length && merit(line, from) <= threshold) from++;
+    return from;
+}
+
+INLINE void rank_line(const Line *line, const bool packed) {
+    int64_t k = line->plan.k, *heap = line->heap, stride = line->stride;
+    for (int64_t slot = k - 1; slot >= 0; slot--)
+        sift_down(line, k, slot, entry_at(line, slot, packed), packed);
+    for (int64_t at = k; (at = next_better(line, at, packed)) < line->plan.split.length; at++)
+        sift_down(line, k, 0, entry_at(line, at, packed), packed);
+    for (int64_t size = k - 1; size >= 0; size--) {
         int64_t worst = heap[0];
-        sift_down(line, size, 0, heap[size * line->stride]);
-        heap[size * line->stride] = worst;
+        sift_down(line, size, 0, heap[size * stride], packed);
+        heap[size * stride] = packed ? UINT32_MAX - (uint32_t)worst : worst;
+    }
+}
+
+/* The single best float of each line, for many lines at a time. */
+static void find_extremes(const TopKPlan *plan, const float *x, Span lines, int64_t *y) {
+    int64_t length = plan->split.length, inner = plan->split.inner;
+    if (inner == 1) {
+        current_isa()->extremes_of_rows(x + lines.begin * length, span_size(lines), length,
+                                        plan->largest, y + lines.begin);
+        return;
+    }
+    for (int64_t i = lines.begin, cols; i < lines.end; i += cols) {
+        int64_t col = i % inner;
+        cols = min64(inner - col, lines.end - i);
+        current_isa()->extremes_of_columns(x + (i - col) * length + col, length, inner, cols,
+                                           plan->largest, y + i);
     }
 }
 
 int32_t run_top_k(const geLaunchContext *ctx) {
     const TopKPlan *plan = geFlowtable(ctx);
-    int64_t inner = plan->split.inner, *y = geArg(ctx, 1);
+    int64_t length = plan->split.length, inner = plan->split.inner, *y = geArg(ctx, 1);
     Span lines = block_share(ctx, plan->split.outer * inner, 1);
+    bool packed = plan->dtype != DT_INT64 && length <= INT32_MAX;
+    if (packed && plan->k == 1 && plan->dtype == DT_FLOAT && plan->nan_wins) {
+        find_extremes(plan, geArg(ctx, 0), lines, y);
+        return 0;
+    }
     for (int64_t i = lines.begin; i < lines.end; i++) {
         int64_t outer = i / inner, col = i % inner;
-        rank_line(&(Line){plan, geArg(ctx, 0), outer * plan->split.length * inner + col, inner,
-                          y + outer * plan->k * inner + col});
+        Line line = {*plan, geArg(ctx, 0), outer * length * inner + col, inner,
+                     y + outer * plan->k * inner + col};
+        if (packed)
+            rank_line(&line, true);
+        else
+            rank_line(&line, false);
     }
     return 0;
 }

@@ -163,3 +163,9 @@ def test_in_place(rng):
     program = [ElementOp.INPUT, FLOAT, 0, 0, 0, ElementOp.MUL, FLOAT, 0, 0, 0]
     launch("elementwise", [x], x, [*program, ElementOp.SUB, FLOAT, 1, 0, 0]).run()
     np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("row", [127, 128, 700, 1537])
+def test_a_value_for_each_long_row(rng, row):
+    x, scale = normal(rng, 3, 23, row), normal(rng, 23, 1)
+    np.testing.assert_array_equal(apply(ElementOp.MUL, [x, scale], np.float32), x * scale)

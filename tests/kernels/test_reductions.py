@@ -73,3 +73,23 @@ def test_layer_norm(rng, has_gamma, has_beta, rms):
         assert_close(run("layer_norm", inputs, x.shape, params), expected)
         launch("layer_norm", inputs, x, params).run()
         assert_close(x, expected)
+
+
+def best_first(x, largest, nan_wins):
+    """The positions along axis 1."""
+    is_nan = x != x
+    merit = np.where(is_nan, 0, x if largest else -x).astype(float)
+    return np.lexsort([-merit, is_nan != nan_wins], axis=1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
+def test_top_k(rng, dtype):
+    special = [np.nan, np.inf, -np.inf, 0.0, -0.0] if dtype == np.float32 else [2**31 - 1, 0]
+    for _ in range(150):
+        shape = rng.choice([0, 1, 3]), rng.choice([1, 2, 7, 21, 150]), rng.choice([1, 1, 3, 77])
+        x = rng.integers(-40, rng.choice([-1, 40]), shape).astype(dtype)
+        x = np.where(rng.random(shape) < rng.choice([0, 0.05, 1]), rng.choice(special, shape), x)
+        k, flags = min(rng.choice([0, 1, 1, 1, 5, 150]), shape[1]), rng.integers(2, size=2)
+        expected = best_first(x, *flags)[:, :k]
+        y = run("top_k", [x.astype(dtype)], expected.shape, [1, k, *flags], np.int64)
+        np.testing.assert_array_equal(y, expected)

@@ -277,6 +277,12 @@ def exposed_weights(b):
     return y, y.producer.inputs[0]
 
 
+def biased_and_masked(b):
+    q, k, v = heads(b)
+    scores = b(Add(), b(Add(), p.matmul(b, q, k), b.input("s")), b.input("n", 1, "s"))
+    return p.matmul(b, b(SoftmaxV2(axes=(-1,)), scores), v)
+
+
 fires(
     "attention",
     "FusedAttention Reshape",
@@ -289,6 +295,11 @@ fires(
     "attention",
     "Reshape TransposeD FusedAttention Reshape",
     lambda b: p.attend(b, *heads(b), mask=b.input("n", 1, "s")),
+)
+fires(
+    "attention",
+    "Add Reshape TransposeD FusedAttention Reshape",
+    biased_and_masked,
 )
 declines(
     "attention",

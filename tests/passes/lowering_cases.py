@@ -60,6 +60,18 @@ fires("float_function", "FusedElementwise", lambda b: b(Softplus(), rows(b)))
 declines("float_function", lambda b: b(Softplus(), b.input(6, dtype=F64)))
 
 
+def multiplied(multiplier, group_inputs=1):
+    def case(b):
+        weights = b.weights(3 * multiplier, group_inputs, 2, 3)
+        return b(FusedConv2D(groups=3), b.input("n", 4, 5, 3 * group_inputs), weights)
+
+    return case
+
+
+fires("repeat_channels", "Reshape BroadcastToD Reshape FusedConv2D", multiplied(2))
+declines("repeat_channels", multiplied(1), multiplied(8), multiplied(2, group_inputs=2))
+
+
 def tied(count=512, axis=0, last_weight=1):
     def case(b):
         table = np.random.default_rng(0).integers(-1, 2, (count, 128)).astype(np.float32)

@@ -6,12 +6,12 @@ from ge.ops.base import Op
 from ge.ops.checks import Checks
 from ge.ops.control import Owner
 from ge.ops.structure import Data
-from ge.passes import PIPELINE, Pass, PassOptions, run_passes
+from ge.passes import Pass, PassOptions, run_passes
 from ge.passes.dump import format_graph
 from ge.passes.rewrite import Rules
 from tests.support.graphs import GraphBuilder, assert_same, interpret
 
-ALL_PASSES = (*PIPELINE, *ENGINE.passes)
+ALL_PASSES = ENGINE.pipeline
 SIZES = {"n": 2, "s": 5, "one": 1}
 
 

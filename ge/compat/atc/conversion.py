@@ -58,7 +58,7 @@ class Conversion:
         self.source = open_source(flags)
         self._soc_version = flags.peek("soc_version")
         self._format = flags.choice("input_format", list(_FORMAT_RANKS), "NCHW")
-        self._rounds = _rounds_to_float16(flags)
+        self.rounds = _rounds_to_float16(flags)
         with flags.reading("out_nodes") as text:
             self._choose_outputs(syntax.split(text, ";"))
         with flags.reading("output_type") as text:
@@ -106,7 +106,7 @@ class Conversion:
                 insert_aipp(graph, value, self._images[name])
             elif name in self._halves:
                 edges.feed_as_float16(graph, value)
-        if self._rounds:
+        if self.rounds:
             edges.round_to_float16(graph)
         edges.convert_outputs(graph, self._types_by_output(graph))
         self._check_gears(graph)

@@ -49,7 +49,7 @@ def _write(path: str, report: object) -> None:
 
 def _compile(conversion: Conversion, report_path: str) -> GeModel:
     try:
-        model = compile_model(conversion.graph)
+        model = compile_model(conversion.graph, keep_roundings=conversion.rounds)
     except GeError as error:
         if report_path:
             _write(report_path, reports.check_report(conversion.source, error))

@@ -2,8 +2,15 @@
 
 from ge.engines import lowering
 from ge.engines.base import Engine
-from ge.engines.cpu import costs, elementwise, expansions, half_weights, tied_weights
-from ge.engines.cpu.selection import select
+from ge.engines.cpu import (
+    costs,
+    elementwise,
+    expansions,
+    half_networks,
+    half_weights,
+    multipliers,
+    tied_weights,
+)
 from ge.passes import Pass, cleanup, variables
 from ge_native import kernels
 
@@ -11,15 +18,16 @@ ENGINE = Engine(
     name="cpu",
     kernel_version=kernels.VERSION,
     passes=[
-        Pass("lower_to_kernels", cleanup.moves + lowering.rules),
+        Pass("lower_to_kernels", cleanup.moves + lowering.rules + multipliers.rules),
         Pass("fuse_elementwise", elementwise.rules),
         Pass("fuse_expansions", expansions.rules),
         Pass("share_tied_weights", tied_weights.rules),
         Pass("read_variables_in_place", variables.read_variables_in_place),
     ],
-    select=select,
+    select=half_weights.select_lossless,
     cost=costs.cost,
     wide_cost=costs.WIDE,
     lanes=costs.LANES,
+    early_passes=[Pass("widen_half_networks", half_networks.widen_half_networks)],
 )
 HALF_WEIGHTS_ENGINE = ENGINE._replace(select=half_weights.select)

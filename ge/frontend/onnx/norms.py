@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ge.frontend.onnx.converter import OnnxBuilder, composes
 from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
@@ -85,7 +87,10 @@ def instance_norm(
 ) -> Term:
     by_channel = (x.shape[1], *[1] * (x.rank - 2))
     y = _normalized_groups(x, x.shape[1], epsilon).reshape(*x.shape)
-    return _affine(y, scale.reshape(*by_channel), bias.reshape(*by_channel))
+    scale, bias = scale.reshape(*by_channel), bias.reshape(*by_channel)
+    if np.all(scale.value.const == 1) and np.all(bias.value.const == 0):  # an exported group norm
+        return y.cast(scale.dtype)
+    return _affine(y, scale, bias)
 
 
 @composes("GroupNormalization")

@@ -10,6 +10,7 @@
 #include "winograd.h"
 #include "depthwise.h"
 #include "reduction.h"
+#include "ranking.h"
 #include "softmax.h"
 #include "movement.h"
 #include "element.h"
@@ -31,6 +32,9 @@ const Isa ISA_TABLE = {
     .reduce_patch = reduce_patch,
     .reduce_rows = reduce_rows,
     .layer_norm = layer_norm,
+    .extremes_of_rows = extremes_of_rows,
+    .extremes_of_columns = extremes_of_columns,
+    .count_within = count_within,
     .softmax_rows = softmax_rows,
     .softmax_columns = softmax_columns,
     .softmax_piece = softmax_piece,
