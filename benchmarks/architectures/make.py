@@ -75,6 +75,7 @@ RECIPES: dict[str, Recipe] = {
     "regnet": library(
         "RegNet", IMAGE, depths=[1, 3, 6, 6], hidden_sizes=[48, 104, 208, 440], groups_width=8
     ),
+    "resnet": library("ResNet", IMAGE, depths=[2, 2, 2, 2]),
     "swin": library("Swin", IMAGE, depths=[2, 2, 2, 1]),
     "mobilevit": library("MobileViT", SMALL_IMAGE),
     "segformer": library("Segformer", IMAGE, "ForSemanticSegmentation"),
@@ -97,7 +98,7 @@ def calibrate(model: Any, args: tuple[Any, ...]) -> None:
     model.eval()
     for layer in model.modules():
         if isinstance(layer, torch.nn.Conv2d):
-            layer.reset_parameters()
+            torch.nn.init.kaiming_normal_(layer.weight)
         elif isinstance(layer, torch.nn.BatchNorm2d):
             layer.reset_parameters()
             layer.momentum = 1.0

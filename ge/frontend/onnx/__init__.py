@@ -3,6 +3,7 @@
 from ge.frontend.onnx import (
     attention,
     casts,
+    contributed,
     control,
     elementwise,
     images,
@@ -26,6 +27,7 @@ from ge.frontend.onnx.importer import import_model
 __all__ = [
     "attention",
     "casts",
+    "contributed",
     "control",
     "elementwise",
     "images",

@@ -256,7 +256,9 @@ class Scope:
             return self._call(self._bind(custom_converter(custom), source), source, label, op_type)
         if not self.stands_for and (function := self.reading.functions.find(node)):
             return self._inline(function, node, prefix=f"{label}/")
-        converter = None if domain else CONVERTERS.get(own_type)
+        if domain and (converter := CONVERTERS.get(f"{domain}::{own_type}")):
+            return self._call(self._bind(converter, source), source, label, op_type)
+        converter = None if domain or "::" in own_type else CONVERTERS.get(own_type)
         schema = functions.find_schema(own_type, self.opsets.get(domain, 0), domain)
         defined = converter or (schema and functions.has_body(schema))
         if not defined or (converter is None and own_type in REFUSED):

@@ -1,0 +1,52 @@
+"""Quantised and float16 forms of a model, as ONNX Runtime's tools make them by default."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import onnx
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from benchmarks.make_models import Inputs, inputs_of
+
+
+class _OneBatch(quantization.CalibrationDataReader):
+    def __init__(self, inputs: Inputs) -> None:
+        self._left = [inputs]
+
+    def get_next(self) -> Inputs | None:
+        return self._left.pop() if self._left else None
+
+
+def _dynamic(model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
+    quantization.quantize_dynamic(model, path)
+
+
+def _static(form: QuantFormat, model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
+    """Unsigned activations are what ONNX Runtime is fastest with on x86."""
+    batch = _OneBatch(inputs)
+    quantization.quantize_static(model, path, batch, form, activation_type=QuantType.QUInt8)
+
+
+def _half(model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
+    onnx.save(convert_float_to_float16(model, keep_io_types=True), path)
+
+
+FORMS: dict[str, Callable[[onnx.ModelProto, Path, Inputs], None]] = {
+    "dynamic": _dynamic,
+    "qdq": partial(_static, QuantFormat.QDQ),
+    "qlinear": partial(_static, QuantFormat.QOperator),
+    "float16": _half,
+}
+
+
+def variant(source: Path, form: str, folder: Path) -> Path:
+    logging.disable(logging.WARNING)
+    path = folder / f"{source.stem}-{form}.onnx"
+    FORMS[form](onnx.load(source), path, inputs_of(source))
+    return path

@@ -1,0 +1,80 @@
+"""ONNX Runtime's own quantised operators, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import ge
+from tests.onnx.support import Input, host_tasks, one_node, peer
+
+
+def contributed(op_type, operands, **attrs):
+    model, inputs = one_node(op_type, operands, **attrs)
+    model.graph.node[0].domain = "com.microsoft"
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model, inputs
+
+
+def cases(dtype):
+    full = np.iinfo(dtype).min, np.iinfo(dtype).max + 1
+
+    def levels(*shape, scale=0.03):
+        return Input(*shape, dtype=dtype, between=full), scale, dtype(9)
+
+    image, grid, fine = levels("n", 5, 6, 7), (0.047, dtype(100)), (1 / 256, dtype(full[0]))
+    matrix = np.random.default_rng(0).integers(*full, (4, 30)).astype(dtype) // 2
+    product = *levels("n", 30), matrix, [0.001, 0.002, 0.003, 0.004], dtype([0] * 4)
+    window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
+    return [
+        ("QLinearAdd", (*image, *levels(7, scale=0.011), *grid), {}),
+        ("QLinearMul", (*image, *levels("n", 5, 1, 1, scale=0.011), *grid), {}),
+        ("QLinearWhere", (Input(7, dtype=bool), *image, *levels(6, 1), *grid), {}),
+        ("QLinearSigmoid", (*image, *fine), {}),
+        ("QLinearLeakyRelu", (*image, *grid), {"alpha": 0.2}),
+        ("QLinearSoftmax", (*image, *fine), {"axis": 1, "opset": 13}),
+        ("QLinearSoftmax", (*image, *fine), {"axis": 2, "opset": 11}),
+        ("QLinearConcat", (*grid, *image, *levels("n", 2, 6, 7, scale=0.011)), {"axis": 1}),
+        ("QLinearGlobalAveragePool", (*image, *grid), {}),
+        ("QLinearGlobalAveragePool", (*image, *grid), {"channels_last": 1}),
+        ("QLinearAveragePool", (*image, *grid), window),
+        ("QLinearAveragePool", (*image, *grid), window | {"channels_last": 1}),
+        ("QGemm", (*product, np.int32([900, -70, 0, 5]), *grid), {"transB": 1, "alpha": 0.7}),
+        ("QGemm", product, {"transB": 1}),
+        ("DequantizeLinear", image, {}),
+        ("QuantizeLinear", (Input("n", 3), *grid), {}),
+    ]
+
+
+@pytest.mark.parametrize(("op_type", "operands", "attrs"), cases(np.uint8) + cases(np.int8))
+def test_operator(op_type, operands, attrs):
+    attrs = dict(attrs)
+    own_opset = attrs.pop("opset", None)
+    model, inputs = contributed(op_type, operands, **attrs)
+    if own_opset:
+        model.graph.node[0].attribute.append(helper.make_attribute("opset", own_opset))
+    rng = np.random.default_rng(0)
+    feeds = {name: x.draw(rng, {"n": 20}) for name, x in inputs.items()}
+    with ge.compile(model) as compiled:
+        assert not host_tasks(compiled)
+        found, wanted = compiled.run(feeds)["y0"], peer(model)(feeds)["y0"]
+    assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+    if found.dtype == np.float32:
+        np.testing.assert_allclose(found, wanted, 1e-6)
+    else:  # the peer's own tables and order of factors move a value that is near a tie
+        difference = np.abs(found.astype(int) - wanted)
+        assert difference.max() <= 1
+        assert difference.mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("op_type", "count", "cause"),
+    [
+        ("QLinearAdd", 2, "malformed"),
+        ("QLinearConcat", 4, "each part needs"),
+        ("FusedConv", 2, "only some quantised operators"),
+    ],
+)
+def test_refusals(op_type, count, cause):
+    attrs = {"axis": 0} if op_type == "QLinearConcat" else {}
+    with pytest.raises(ge.GeError, match=cause):
+        ge.compile(contributed(op_type, [Input(2, dtype=np.uint8)] * count, **attrs)[0])
