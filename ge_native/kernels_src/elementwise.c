@@ -1,4 +1,5 @@
-/* Interprets an elementwise program, a chunk at a time, with a slot of scratch for each value. */
+/* Interprets an elementwise program, a chunk at a time, with a slot of scratch for each live value.
+ */
 #include "elementwise.h"
 
 #include "bytes.h"
@@ -48,7 +49,7 @@ static void fill_invariants(const geLaunchContext *ctx, const ElementwisePlan *p
                             int64_t count) {
     for (uint32_t i = 0; i < plan->length; i++) {
         const Instruction *step = &plan->program[i];
-        char *slot = (char *)ctx->scratch + i * SLOT_SIZE;
+        char *slot = (char *)ctx->scratch + step->slot * SLOT_SIZE;
         int64_t size = step->item_size;
         if (step->op == OP_CONST && step->is_read)
             copy_items(slot, (const char *)&step->constant, 0, count, size);
@@ -92,7 +93,7 @@ static void run_chunk(const geLaunchContext *ctx, const ElementwisePlan *plan, i
     const void *values[MAX_INSTRUCTIONS];
     for (uint32_t i = 0; i <= last; i++) {
         const Instruction *step = &program[i];
-        char *slot = (char *)ctx->scratch + i * SLOT_SIZE;
+        char *slot = (char *)ctx->scratch + step->slot * SLOT_SIZE;
         void *result = i == last ? y : slot;
         values[i] = result;
         switch (step->op) {
@@ -111,7 +112,7 @@ static void run_chunk(const geLaunchContext *ctx, const ElementwisePlan *plan, i
         default:
             isa->element_step(&(ElementStep){step->op, step->dtype, program[step->a].dtype,
                                              values[step->a], values[step->b], values[step->c],
-                                             result},
+                                             result, step->b_repeats},
                               count);
         }
     }

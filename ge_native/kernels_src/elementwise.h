@@ -26,7 +26,9 @@ typedef struct {
 typedef struct {
     uint8_t op, dtype, item_size;
     uint8_t a, b, c;
-    bool is_read; /* as an array, by a later instruction or as y */
+    uint8_t slot;
+    bool b_repeats; /* all its elements are equal */
+    bool is_read;   /* as an array, by a later instruction or as y */
     union {
         int64_t int64;
         int32_t int32;

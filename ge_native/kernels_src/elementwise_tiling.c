@@ -158,6 +158,34 @@ static void choose_access(ElementwisePlan *plan, ElementInput *input, int64_t co
     }
 }
 
+static bool repeats(const ElementwisePlan *plan, const Instruction *step) {
+    if (step->op != OP_INPUT) return step->op == OP_CONST;
+    return plan->inputs[step->a].access == ACCESS_PERIODIC && plan->inputs[step->a].period == 1;
+}
+
+/* A result takes the slot of one that nothing reads any more, so that a long program stays in L1.
+ * Inputs and constants keep theirs from chunk to chunk. */
+static void assign_slots(ElementwisePlan *plan) {
+    Instruction *program = plan->program;
+    uint32_t last_read[MAX_INSTRUCTIONS], free_after[MAX_INSTRUCTIONS]; /* the latter by slot */
+    for (uint32_t i = 0; i < plan->length; i++) {
+        const Instruction *step = &program[i];
+        uint8_t arguments[] = {step->a, step->b, step->c};
+        last_read[i] = i;
+        for (uint32_t j = 0; j < signatures[step->op].arity; j++) last_read[arguments[j]] = i;
+    }
+    for (uint32_t i = 0, used = 0; i < plan->length; i++) {
+        Instruction *step = &program[i];
+        bool lasts = step->op == OP_INPUT || step->op == OP_CONST;
+        uint32_t slot = lasts ? used : 0;
+        while (slot < used && free_after[slot] >= i) slot++;
+        used += slot == used;
+        free_after[slot] = lasts ? MAX_INSTRUCTIONS : last_read[i];
+        step->slot = slot;
+        step->b_repeats = signatures[step->op].arity == 2 && repeats(plan, &program[step->b]);
+    }
+}
+
 int32_t tile_elementwise(geTiling *t) {
     uint32_t length = t->param_count / INSTRUCTION_PARAMS;
     REQUIRE(t, length >= 1 && length <= MAX_INSTRUCTIONS, "expected 1 to %d instructions, got %u",
@@ -189,6 +217,7 @@ int32_t tile_elementwise(geTiling *t) {
     merge_dims(plan, y, t->input_count);
     for (uint32_t i = 0; i < t->input_count; i++)
         choose_access(plan, &plan->inputs[i], element_count(&t->operands[i]));
+    assign_slots(plan);
     t->block_dim = count_blocks(t, (double)(plan->count * cost) / 16, ceil_div(plan->count, CHUNK));
     return 0;
 }

@@ -13,12 +13,16 @@ enum {
     INTEGER_PARAMS = EPILOGUE_PARAMS + 2,
     LEVELS_BLOCK = 256 * 1024, /* bytes, which stay in L2 while the panels go by */
     WINDOWS_PIECE = 32 * 1024, /* floats that are copied before they are narrowed */
-    SPEED_UP = 2,              /* over a product of floats. Roughly. */
+    CACHED_BAND = 64 * 1024,   /* bytes of an image, narrowed and padded */
+    MAX_BAND = 1024 * 1024,
+    COPIED_PIECE = 32,
+    SPEED_UP = 2, /* over a product of floats. Roughly. */
 };
 
 typedef struct {
     IntegerRoom room;
-    uint8_t levels[LEVELS_BLOCK + CACHE_LINE]; /* the last quad may reach beyond its row */
+    uint8_t levels[LEVELS_BLOCK + CACHE_LINE]; /* quads and pieces reach beyond the last row */
+    uint8_t band[MAX_BAND + CACHE_LINE];
     float windows[WINDOWS_PIECE];
 } Scratch;
 
@@ -31,6 +35,7 @@ typedef struct {
     Grid grid;
     Window window;
     bool copies_windows;
+    int64_t band_lines; /* output rows for each band, or 0 to narrow every window by itself */
     Activation activation;
     uint8_t offsets, bias, residual, scale, x_zero, w_zeros; /* indices of operands, or 0 */
 } IntegerPlan;
@@ -98,6 +103,16 @@ int32_t tile_integer_matmul(geTiling *t) {
     return plan_product(t, x->dims[last]);
 }
 
+/* Windows that overlap are copied from a band, so that each pixel is narrowed about once. */
+static int64_t lines_in_band(const Window *window) {
+    const WindowAxis *h = &window->h, *w = &window->w;
+    bool overlap = h->taps > h->stride || w->taps > w->stride;
+    double row_size = (double)reach(w, w->out_size) * (double)window->channels;
+    if (!overlap || h->dilation > 1 || w->dilation > 1 || 2 * (double)h->taps * row_size > MAX_BAND)
+        return 0;
+    return outputs_within(h, max64(2 * h->taps, CACHED_BAND / (int64_t)row_size));
+}
+
 int32_t tile_integer_conv2d(geTiling *t) {
     TRY(begin_integer_tiling(t, INTEGER_PARAMS + WINDOW_PARAMS));
     IntegerPlan *plan = t->flowtable;
@@ -107,25 +122,78 @@ int32_t tile_integer_conv2d(geTiling *t) {
     REQUIRE(t, !__builtin_mul_overflow(window->h.taps * window->w.taps, window->channels, &depth),
             "the kernel is too large");
     plan->copies_windows = !is_pointwise(window);
-    return plan_product(t, depth);
+    TRY(plan_product(t, depth));
+    if (plan->grid.count) plan->band_lines = lines_in_band(window);
+    return 0;
 }
 
-static void quantize_rows(const IntegerPlan *plan, const float *x, Span rows, uint8_t zero,
-                          Scratch *scratch) {
-    const Isa *isa = current_isa();
-    int64_t depth = plan->grid.depth;
-    if (!plan->copies_windows) {
-        isa->quantize(x + rows.begin * depth, span_size(rows) * depth, zero, scratch->levels);
-        return;
+/* Makes the levels of a block of rows from x. */
+typedef struct {
+    const IntegerPlan *plan;
+    const float *x;
+    uint8_t zero;
+    Scratch *scratch;
+    int64_t end_line; /* of those that the caller will ask for, over all images */
+    Span band_lines;  /* whose windows the band holds */
+} Quantizer;
+
+static void fill_band(Quantizer *q, int64_t line) {
+    const Window *window = &q->plan->window;
+    const WindowAxis *h = &window->h, *w = &window->w;
+    int64_t image = line / h->out_size, channels = window->channels, width = reach(w, w->out_size);
+    q->band_lines =
+        step_from(line, q->plan->band_lines, min64(q->end_line, (image + 1) * h->out_size));
+    int64_t top = window_origin(h, line % h->out_size), height = reach(h, span_size(q->band_lines));
+    memset(q->scratch->band, q->zero, height * width * channels);
+    Span rows = steps_within(top, 1, height, 0, h->size);
+    Span cols = steps_within(-w->pad, 1, width, 0, w->size);
+    for (int64_t row = rows.begin; row < rows.end && span_size(cols); row++)
+        current_isa()->quantize(q->x + pixel_offset(window, image, top + row, cols.begin - w->pad),
+                                span_size(cols) * channels, q->zero,
+                                q->scratch->band + (row * width + cols.begin) * channels);
+}
+
+/* Copies whole pieces. What that writes beyond a run, the next run overwrites. */
+static void copy_from_band(Quantizer *q, Span pixels) {
+    const Window *window = &q->plan->window;
+    const WindowAxis h = window->h, w = window->w;
+    int64_t channels = window->channels, row_size = reach(&w, w.out_size) * channels;
+    int64_t run = w.taps * channels, line = pixels.begin / w.out_size,
+            col = pixels.begin % w.out_size;
+    uint8_t *to = q->scratch->levels;
+    for (int64_t left = span_size(pixels); left; line++, col = 0) {
+        if (line >= q->band_lines.end) fill_band(q, line);
+        const uint8_t *top = q->scratch->band + (line - q->band_lines.begin) * h.stride * row_size;
+        for (; col < w.out_size && left; col++, left--) {
+            const uint8_t *from = top + col * w.stride * channels;
+            for (int64_t kh = 0; kh < h.taps; kh++, from += row_size, to += run)
+                for (int64_t i = 0; i < run; i += COPIED_PIECE)
+                    memcpy(to + i, from + i, COPIED_PIECE);
+        }
     }
-    const Window *window = &plan->window;
-    Windows windows = {window, x, window->channels, window->w.dilation == 1 ? window->w.taps : 1};
+}
+
+static void quantize_windows(const Quantizer *q, Span rows) {
+    const Window *window = &q->plan->window;
+    int64_t depth = q->plan->grid.depth, run_taps = window->w.dilation == 1 ? window->w.taps : 1;
+    Windows windows = {window, q->x, window->channels, run_taps};
     for (int64_t row = rows.begin, step = WINDOWS_PIECE / depth; row < rows.end; row += step) {
         Span piece = step_from(row, step, rows.end);
-        fill_windows(&windows, piece, (Span){0, depth}, scratch->windows, depth);
-        isa->quantize(scratch->windows, span_size(piece) * depth, zero,
-                      scratch->levels + (row - rows.begin) * depth);
+        fill_windows(&windows, piece, (Span){0, depth}, q->scratch->windows, depth);
+        current_isa()->quantize(q->scratch->windows, span_size(piece) * depth, q->zero,
+                                q->scratch->levels + (row - rows.begin) * depth);
     }
+}
+
+static void quantize_rows(Quantizer *q, Span rows) {
+    int64_t depth = q->plan->grid.depth;
+    if (q->plan->band_lines)
+        copy_from_band(q, rows);
+    else if (q->plan->copies_windows)
+        quantize_windows(q, rows);
+    else
+        current_isa()->quantize(q->x + rows.begin * depth, span_size(rows) * depth, q->zero,
+                                q->scratch->levels);
 }
 
 /* An operand of 4-byte elements from `offset` on, or null. */
@@ -139,15 +207,16 @@ int32_t run_integer_matmul(const geLaunchContext *ctx) {
     if (!grid->count) return 0;
     GridBlock block = grid_block(grid, ctx);
     Scratch *scratch = ctx->scratch;
-    uint8_t zero;
-    current_isa()->quantize(geArg(ctx, plan->x_zero), 1, 0, &zero);
+    Quantizer quantizer = {.plan = plan, .x = geArg(ctx, 0), .scratch = scratch};
+    current_isa()->quantize(geArg(ctx, plan->x_zero), 1, 0, &quantizer.zero);
+    if (plan->band_lines) quantizer.end_line = ceil_div(block.rows.end, plan->window.w.out_size);
     int64_t col = block.cols.begin, panel_size = (1 + ceil_div(grid->depth, QUAD)) * QUAD_ROW;
     int64_t most = min64(LEVELS_BLOCK / grid->depth, MAX_INTEGER_ROWS);
     int64_t step = even_step(span_size(block.rows), most - most % INTEGER_ROWS, INTEGER_ROWS);
     for (int64_t row = block.rows.begin; row < block.rows.end; row += step) {
         Span rows = step_from(row, step, block.rows.end);
         int64_t offset = row * grid->cols + col;
-        quantize_rows(plan, geArg(ctx, 0), rows, zero, scratch);
+        quantize_rows(&quantizer, rows);
         IntegerProduct product = {
             .a = scratch->levels,
             .b = (const int8_t *)geArg(ctx, 1) + col / PANEL * panel_size,
@@ -156,7 +225,7 @@ int32_t run_integer_matmul(const geLaunchContext *ctx) {
             .cols = span_size(block.cols),
             .depth = grid->depth,
             .c_stride = grid->cols,
-            .a_zero = zero,
+            .a_zero = quantizer.zero,
             .zeros = optional_arg(ctx, plan->w_zeros, col),
             .offsets = optional_arg(ctx, plan->offsets, col),
             .scale = optional_arg(ctx, plan->scale, col),

@@ -131,6 +131,7 @@ typedef struct {
     int32_t dtype, operand_dtype; /* of y and of a */
     const void *a, *b, *c;
     void *y;
+    bool b_repeats; /* so its first element may stand for all */
 } ElementStep;
 
 typedef struct {

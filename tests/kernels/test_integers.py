@@ -29,12 +29,12 @@ def centered(x, zero):
     return np.minimum(np.fmax(np.rint(x), -zero), 255 - zero).astype(np.int64)
 
 
-def check(rng, name, x, zero, rows, window=()):
+def check(rng, name, x, zero, rows, window=(), widths=(0, 1, 7, 16, 24, 45, 80)):
     """With any of the optional operands."""
-    depth, cols = rows.shape[-1], rng.choice([0, 1, 7, 16, 24, 45, 80])
+    depth, cols = rows.shape[-1], rng.choice(widths)
     weights, has_zeros = random_weights(rng, depth, cols), rng.integers(2)
     zeros = rng.integers(-128, 128, cols, np.int32) * has_zeros
-    sums = rows @ (weights - zeros)
+    sums = (rows.astype(float) @ (weights - zeros)).astype(np.int64)
     first, last = [x, pack_quads(weights)], [np.array(zero, np.float32)]
     last += [zeros.astype(np.int32)] * has_zeros
     offsets, scale = rng.integers(-9999, 9999, cols, np.int32), normal(rng, cols) / 2**18
@@ -69,6 +69,15 @@ def test_integer_conv2d(rng):
         rows = np.moveaxis(windows(centered(x, zero), *window), 3, 5).astype(np.int64)
         rows = rows.reshape(*rows.shape[:3], np.prod(rows.shape[3:]))
         check(rng, "integer_conv2d", x, zero, rows, [*np.concatenate(window)[:8]])
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("shape", "stride"), [((2, 45, 70, 64), 1), ((1, 90, 150, 33), 2)])
+def test_an_image_of_several_bands(rng, shape, stride):
+    x, window = normal(rng, *shape) * 100, ((3, 3), (stride, stride), (1, 1), (1, 1, 1, 1))
+    rows = np.moveaxis(windows(centered(x, 9), *window), 3, 5)
+    rows = rows.reshape(*rows.shape[:3], -1)
+    check(rng, "integer_conv2d", x, 9, rows, [*np.concatenate(window)[:8]], [19])
 
 
 def sums_of(x, weights, zero=0):

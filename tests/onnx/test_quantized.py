@@ -11,9 +11,10 @@ from onnx.reference import ReferenceEvaluator
 
 import ge
 from ge.engines.cuda import ENGINE as CUDA
+from ge.frontend.onnx import import_model
 from ge.frontend.stored import restore_graph
 from ge.passes import PIPELINE, PassOptions, run_passes
-from tests.onnx.support import assert_close, draw_feeds, host_tasks, parse
+from tests.onnx.support import assert_close, assert_matches_peer, draw_feeds, host_tasks, parse
 from tests.support.graphs import interpret, op_counts
 
 TYPES = [(x, w) for x in ("uint8", "int8") for w in ("uint8", "int8")]
@@ -124,3 +125,30 @@ def test_quantised_convolutions(x_type, w_type, window, shape, kernel, tmp_path)
         y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c)
     }}"""
     check(source, [kernel, "pool2d"], x_type, w_type, shape, shape[0], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("formula", "divides"),
+    [
+        ("p = Add(d, e)", False),
+        ("s = Sub(d, e) p = Relu(s)", False),
+        ("p = Mul(d, e)", False),
+        ("p = Sigmoid(d)", False),
+        ("p = Concat<axis = 0>(e, e)", False),
+        ("p = Transpose(d)", True),
+        ("p = Add(d, x)", True),
+        ("p = Pad(e, margins, far)", True),
+    ],
+)
+def test_quantising_again(formula, divides):
+    model = parse(f"""g (float[n, 50] x, uint8[50] q) => (y)
+            <float fine = {{0.0123}}, float step = {{0.0317}}, uint8 zero = {{99}},
+             float far = {{70}}, int64[2] margins = {{1, 2}}> {{
+        r = QuantizeLinear(x, fine, zero)
+        d = DequantizeLinear(r, fine, zero)
+        e = DequantizeLinear(q, step, zero)
+        {formula}
+        y = QuantizeLinear(p, step, zero)
+    }}""")
+    assert op_counts(import_model(model))["Div"] == 1 + divides
+    assert_matches_peer(model, draw_feeds(model, {"n": 4}))

@@ -11,6 +11,7 @@ from ge.frontend.onnx.converter import Ints, Levels, OnnxBuilder, Quantized, com
 from ge.frontend.onnx.integers import centered, fixed_zero, suits_kernels
 from ge.frontend.onnx.networks import filter_size, slides_for
 from ge.frontend.onnx.reader import element_type
+from ge.frontend.onnx.requantizing import fixed_step, in_steps, moved_levels
 from ge.ir import dims
 from ge.ir.types import FLOAT32, FLOAT64, INT32, DType
 from ge.ops.activations import RoundClipD
@@ -18,10 +19,6 @@ from ge.ops.checks import normalize_axis
 from ge.ops.compose.integers import EXACT_DEPTH, exact_product
 from ge.ops.compose.terms import Term, positions
 from ge.ops.compose.windows import convolve, convolve_patches
-from ge.ops.movement import PadV3D, Reshape, StridedSliceD, TransposeD
-from ge.passes.rewrite import scalar
-
-_MOVES = PadV3D, Reshape, StridedSliceD, TransposeD
 
 
 def _saturated(b: OnnxBuilder, scaled: Term, zero: Term | None, dtype: DType) -> Term:
@@ -58,25 +55,6 @@ def _spread(parameter: Term, x: Term, axis: int, block_size: int = 0) -> Term:
     return parameter.reshape(x.shape[axis]).along(axis, x.rank)
 
 
-def _moved_levels(
-    b: OnnxBuilder, x: Term, scale: Term, zero: Term | None, dtype: DType
-) -> Levels | None:
-    """Those of an x that was dequantised from this same grid, and has since only been moved."""
-    op, (source, *others) = x.value.producer.op, x.value.producer.inputs or [None]
-    before = b.dequantized.get(source) if source else None
-    if not before or before.x.dtype != dtype or not isinstance(op, _MOVES):
-        return None
-    assert before.scale is not None
-    step, offset = scalar(scale.value), fixed_zero(zero)
-    if step is None or not 1e-30 < step < 1e30 or step != scalar(before.scale.value):
-        return None
-    if offset is None or offset != fixed_zero(before.zero) or dtype.name not in ("int8", "uint8"):
-        return None
-    if not all(fill and scalar(fill) == 0 for fill in others):
-        return None
-    return Levels(Term(b, b(op, centered(b, before.x, before.zero).value, *others)), offset)
-
-
 @composes("QuantizeLinear")
 def quantize(
     b: OnnxBuilder,
@@ -97,9 +75,10 @@ def quantize(
     scale = scale.cast(FLOAT64) if scale.dtype == INT32 else scale
     scale = scale.cast(FLOAT32) if is_small_float(scale.dtype) else scale
     zero = zero and _spread(zero, x, axis, block_size)
-    if scale.dtype == FLOAT32 and (levels := _moved_levels(b, x, scale, zero, dtype)):
+    step = fixed_step(scale)
+    if step and (levels := moved_levels(b, x.value, step, zero, dtype)):
         return _stored(b, levels, dtype)
-    scaled = x.cast(scale.dtype) / scale
+    scaled = (in_steps(b, x.value, step) if step else None) or x.cast(scale.dtype) / scale
     if is_small_float(dtype):
         shifted = scaled if zero is None else scaled + zero.cast(FLOAT32).cast(scaled.dtype)
         return convert(b, shifted, dtype, saturate)

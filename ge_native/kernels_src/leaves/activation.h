@@ -1,5 +1,10 @@
 /* Activations, and the epilogue that ends in one. */
 
+/* Adding 0 turns -0 into 0. */
+INLINE vec round_clip(vec x, vec low, vec high) {
+    return vec_min(vec_max(vec_round(x) + vec_zero(), low), high);
+}
+
 INLINE void activate_batch(const ActivationKind kind, vec *x, const int count, vec alpha,
                            vec beta) {
     vec minus_z[BATCH], zero = vec_zero(), one = vec_set(1);
@@ -32,8 +37,8 @@ INLINE void activate_batch(const ActivationKind kind, vec *x, const int count, v
     case ACT_HARD_SWISH:
         EACH(i, count) x[i] *= vec_clip(vec_fma(x[i], alpha, beta), zero, one);
         break;
-    case ACT_ROUND_CLIP: /* adding 0 turns -0 into 0 */
-        EACH(i, count) x[i] = vec_min(vec_max(vec_round(x[i]) + zero, alpha), beta);
+    case ACT_ROUND_CLIP:
+        EACH(i, count) x[i] = round_clip(x[i], alpha, beta);
         break;
     default: break;
     }

@@ -40,6 +40,13 @@ INLINE void map_floats(const ElementOp op, const ElementStep *step, int64_t coun
     const float *a = step->a, *b = op <= OP_MAX ? step->b : a;
     float *y = step->y;
     int64_t i = 0;
+    if (op <= OP_MAX && step->b_repeats) {
+        vec scalar = vec_set(*b);
+        for (; i + BATCH * LANES <= count; i += BATCH * LANES)
+            EACH(v, BATCH)
+                vec_store(y + i + v * LANES,
+                          apply_float_op(op, vec_load(a + i + v * LANES), scalar));
+    }
     for (; i + 2 * LANES <= count; i += 2 * LANES) {
         vec first = apply_float_op(op, vec_load(a + i), vec_load(b + i));
         vec second = apply_float_op(op, vec_load(a + i + LANES), vec_load(b + i + LANES));

@@ -78,13 +78,15 @@ INLINE void integer_step(bits sums[INTEGER_ROWS][PANEL_VECS], const int rows, co
 }
 
 INLINE void finish_integers(const IntegerStrip *strip, bits sums[INTEGER_ROWS][PANEL_VECS],
-                            const int rows, int64_t row, int64_t cols) {
+                            const int rows, int64_t row, int64_t cols, const bool rounds) {
     const IntegerProduct *p = strip->product;
     int64_t stride = p->c_stride, offset = row * stride + strip->col;
     float *c = p->c + offset;
     const float *residual = offset_or_null(p->epilogue.residual, offset);
-    vec low = clip_low(&p->epilogue.activation), high = clip_high(&p->epilogue.activation);
-    bool scaled = p->scale;
+    const Activation *activation = &p->epilogue.activation;
+    vec low = rounds ? vec_set(activation->alpha) : clip_low(activation);
+    vec high = rounds ? vec_set(activation->beta) : clip_high(activation);
+    bool scaled = rounds || p->scale;
     if (p->zeros) {
         EACH(r, rows)
             EACH(v, PANEL_VECS) sums[r][v] -= strip->zeros[v] * strip->room->row_sums[row + r];
@@ -97,7 +99,7 @@ INLINE void finish_integers(const IntegerStrip *strip, bits sums[INTEGER_ROWS][P
             if (scaled) {
                 y = __builtin_convertvector((mask)y, vec) * strip->scale[v] + strip->bias[v];
                 if (residual) y += load_first(residual + at, lanes);
-                y = vec_clip(y, low, high);
+                y = rounds ? round_clip(y, low, high) : vec_clip(y, low, high);
             }
             store_first(c + at, y, lanes);
         }
@@ -115,7 +117,7 @@ INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const
         EACH(v, PANEL_VECS) sums[r][v] = strip->offsets[v];
         __builtin_prefetch(p->c + (row + r) * p->c_stride + strip->col);
     }
-    for (int64_t rounds = steps >> 1; rounds; rounds--, a += 2 * QUAD, b += 2 * QUAD_ROW) {
+    for (int64_t pairs = steps >> 1; pairs; pairs--, a += 2 * QUAD, b += 2 * QUAD_ROW) {
         OPAQUE(a);
         __builtin_prefetch((const void *)ahead, 0, 2);
         if (rows < INTEGER_ROWS) __builtin_prefetch((const void *)(ahead + QUAD_ROW), 0, 2);
@@ -127,10 +129,13 @@ INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const
     for (int64_t i = 0, count = strip->second_steps; i < count; i++)
         integer_step(sums, rows, first + room->depths[i], stride, room->second[i], false);
     strip->ahead = ahead;
-    if (strip->cols == PANEL)
-        finish_integers(strip, sums, rows, row, PANEL);
+    bool rounds = p->epilogue.activation.kind == ACT_ROUND_CLIP;
+    if (rows < INTEGER_ROWS || strip->cols < PANEL)
+        finish_integers(strip, sums, rows, row, strip->cols, rounds);
+    else if (rounds)
+        finish_integers(strip, sums, rows, row, PANEL, true);
     else
-        finish_integers(strip, sums, rows, row, strip->cols);
+        finish_integers(strip, sums, rows, row, PANEL, false);
 }
 
 /* A panel's share of 4-byte values by column, or zeros where there are none. */
@@ -196,7 +201,7 @@ static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
         }
         integer_strip(&strip, p->rows);
     }
-    if (activates_later(&p->epilogue.activation))
+    if (activates_later(&p->epilogue.activation) && p->epilogue.activation.kind != ACT_ROUND_CLIP)
         activate(&p->epilogue.activation, p->c, p->c, p->rows, p->cols, p->c_stride);
 }
 
