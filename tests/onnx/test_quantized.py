@@ -150,5 +150,5 @@ def test_quantising_again(formula, divides):
         {formula}
         y = QuantizeLinear(p, step, zero)
     }}""")
-    assert op_counts(import_model(model))["Div"] == 1 + divides
+    assert op_counts(import_model(model, {}))["Div"] == 1 + divides
     assert_matches_peer(model, draw_feeds(model, {"n": 4}))
