@@ -156,3 +156,38 @@ def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value
     )
     y = b(fused, q, k, v, mask)
     return b.transpose(y, (0, 2, 1, 3)) if weights.rank == 4 else b.reshape(y, b.root.output.shape)
+
+
+# Some models fold the heads into the batch, and take them out again only to add a mask. These two
+# rules keep them out from the first product to the second.
+
+
+def _splits_batch(folded: Value, split: Value) -> bool:
+    return (folded.rank, split.rank) == (3, 4) and folded.shape[1:] == split.shape[2:]
+
+
+def _by_head(b: Rewriter, x: Value, like: Value) -> Value:
+    return b.reshape(x, (*like.shape[:2], *x.shape[1:]))
+
+
+@rules.on(Reshape)
+def score_by_head(b: Rewriter, op: Reshape, scores: Value) -> Value | None:
+    product, y = made_only_for(scores, BatchMatMulV2), b.root.output
+    if not product or not _splits_batch(scores, y):
+        return None
+    masked = all(isinstance(use.node.op, Add) for use in y.uses)
+    if not masked or any(x.shape[:-2] != scores.shape[:1] for x in operands(scores)):
+        return None
+    return b(product, *(_by_head(b, x, y) for x in operands(scores)))
+
+
+@rules.on(BatchMatMulV2)
+def weigh_by_head(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value | None:
+    softmax = made_only_for(weights, SoftmaxV2)
+    if not softmax or softmax.axes not in ((-1,), (2,)) or v.shape[:-2] != weights.shape[:1]:
+        return None
+    folded = source(weights)
+    if not made_only_for(folded, Reshape) or not _splits_batch(folded, scores := source(folded)):
+        return None
+    y = b(op, b(SoftmaxV2(axes=(3,)), scores), _by_head(b, v, scores))
+    return b.reshape(y, b.root.output.shape)

@@ -78,6 +78,14 @@ def test_rounding_spares_the_inside_of_a_node_but_reaches_subgraphs(convert):
     assert np.isinf(outputs["y"]).tolist() == [False, False, False, True]
 
 
+@pytest.mark.parametrize(("flag", "wanted"), [("0", 300), ("1", np.inf)])
+def test_a_float16_network_overflows_under_emulation(convert, flag, wanted):
+    graph = """g (float16[1, 1] x) => (float16[1, 1] y) <float[1, 1] w = {300}> {
+        h = Cast<to = 10>(w)  big = MatMul(x, h)  y = Div(big, x) }"""
+    convert(onnx_file(graph), f"--emulate_fp16={flag}")
+    assert run(x=np.float16([[300]]))["y"] == wanted
+
+
 def test_air(atc):
     x = op.Data(shape=(1, 4), name="x")
     weight = op.Variable(np.float32([1, 2, 3, 4]), name="w")

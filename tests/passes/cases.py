@@ -311,6 +311,19 @@ declines(
     exposed_weights,
 )
 
+
+def folded_heads(b, key_batch=6, value_batch=6):
+    q, k, v = b.input(6, "s", 4), b.input(key_batch, 4, 3), b.input(value_batch, 3, 2)
+    scores, length = p.matmul(b, q, k), q.shape[1]
+    masked = b(Add(), b.reshape(scores, (2, 3, length, 3)), b.input(2, 1, 1, 3))
+    return p.matmul(b, b(SoftmaxV2(axes=(2,)), b.reshape(masked, scores.shape)), v)
+
+
+for rule in ("score_by_head", "weigh_by_head"):
+    fires(rule, "Reshape TransposeD FusedAttention TransposeD Reshape", folded_heads)
+declines("score_by_head", lambda b: folded_heads(b, key_batch=1))
+declines("weigh_by_head", lambda b: folded_heads(b, value_batch=1))
+
 # Layouts
 
 fires("convolve_channels_last", CONV, lambda b: p.conv(b, image(b)))

@@ -1,0 +1,33 @@
+"""A quantised model that was compiled for the simulator's integer kernels runs on CUDA."""
+
+import numpy as np
+from onnx import numpy_helper
+
+import ge
+from ge.compiler import compile_graph
+from ge.engines.cuda import ENGINE
+from ge.frontend.stored import restore_graph
+from ge.loader import PreparedModel
+from ge.session.model import Model
+from tests.onnx.support import assert_close, draw_feeds, parse
+
+
+def test_a_quantised_model_is_lowered_again(kernels):
+    model = parse("""g (float[n, 64] x) => (y, sums)
+            <float step = {0.03125}, float coarse = {0.25}, uint8 zero = {70}> {
+        q = QuantizeLinear(x, step, zero)
+        d = DequantizeLinear(q, step, zero)
+        v = DequantizeLinear(w, step)
+        p = MatMul(d, v)
+        y = QuantizeLinear(p, coarse, zero)
+        sums = MatMulInteger(q, w, zero)
+    }""")
+    weights = np.random.default_rng(0).integers(-128, 128, (64, 5), np.int8)
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    feeds = draw_feeds(model, {"n": 3})
+    with ge.compile(model) as simulated:
+        wanted, graph = simulated.run(feeds), restore_graph(simulated._open().ge_model)
+    lowered = compile_graph(graph, ENGINE)
+    assert not [task for task in lowered.tasks if task.kernel and task.kernel.so_name]
+    with Model(PreparedModel(lowered, kernels.driver), None) as loaded:
+        assert_close(loaded.run(feeds), wanted)
