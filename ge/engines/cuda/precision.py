@@ -12,20 +12,25 @@ import numpy as np
 from ge.dtypes import DataType
 from ge.ir.dims import provably_le
 from ge.ir.graph import Node, Value
-from ge.ir.types import FLOAT32
+from ge.ir.types import FLOAT32, Array
+from ge.ops import activations as act
+from ge.ops import elementwise as ew
 from ge.ops import movement, reductions
 from ge.ops.base import Op
 from ge.ops.elementwise import Cast, Elementwise
-from ge.ops.products import BatchMatMulV2, FusedAttention, WithEpilogue
+from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul, WithEpilogue
 from ge.ops.windows import FusedConv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
-_LARGEST = float(np.finfo(np.float16).max)
+# Of the largest number in a constant. Float16 has 11 bits from 2**-14 on, and ends below 2**16.
+_SMALLEST, _LARGEST = 2.0**-13, 2.0**9
 _SHALLOW = 4  # terms of a sum
 _NARROW, _WIDEN = Cast(dst_type=DataType.FLOAT16), Cast(dst_type=DataType.FLOAT)
 _MOVES = (movement.Reshape, movement.TransposeD, movement.StridedSliceD, movement.BroadcastToD)
 _PICKS = (movement.GatherV2D, movement.GatherElements, movement.PadV3D, movement.ConcatD)
 _BOUNDED = (Pool, reductions.ReduceMeanD, reductions.ReduceMaxD, reductions.FusedLayerNorm)
+_MIXES = (ew.Add, ew.Sub, ew.Mul, ew.Neg, ew.Maximum, ew.Minimum, ew.SelectV2, act.Activation)
+_SQUASHES = (act.Sigmoid, act.HardSigmoid, act.Tanh, ew.Sin, ew.Cos, reductions.SoftmaxV2)
 _KEEPS_ALL = (movement.Reshape, movement.TransposeD, movement.BroadcastToD, movement.ConcatD)
 _REACH = 4  # moves
 
@@ -36,17 +41,52 @@ def _is_widened(x: Value) -> bool:
     return x.dtype == FLOAT32 and bool(made_by(x, Cast)) and source(x).dtype == np.float16
 
 
-def _overflows(x: Value) -> bool:
-    const = x.const
-    return const is not None and max(const.max(initial=0), -const.min(initial=0)) > _LARGEST
+def _is_narrowed(x: Value) -> bool:
+    readers = (use.node for use in x.uses)
+    return any(isinstance(node.op, Cast) and node.output.dtype == np.float16 for node in readers)
 
 
-def _in_half(
-    b: Rewriter, op: Op, inputs: tuple[Value | None, ...], *kept: Value | None
-) -> Value | None:
-    if any(x and x.dtype == FLOAT32 and _overflows(x) for x in inputs):
-        return None
+def _peak(const: Array) -> float:
+    return float(max(const.max(initial=0), -const.min(initial=0)))
 
+
+def _fits(x: Value) -> bool:
+    """False for a constant that float16 would spoil, or whose products it would. The scale of a
+    product's result is among its weights by now, so their size hints at that of the result."""
+    if x.dtype != FLOAT32 or x.const is None:
+        return True
+    return (peak := _peak(x.const)) == 0 or _SMALLEST <= peak <= _LARGEST
+
+
+def _are_whole(weights: Value) -> bool:
+    """Such weights count or select, or are those of an integer product without a scale."""
+    if (const := weights.const) is None:
+        return False
+    parts = const.flat[:64], const  # the first few nearly always settle it
+    return all((part == np.rint(part)).all() for part in parts) and bool(const.any())
+
+
+def _is_activation(addend: Value) -> bool:
+    """Whether it is made of the results of layers and of modest constants alone. Anything else may
+    be a mask or a position, unless another product has narrowed it."""
+    pending, seen = [addend], {addend}
+    while pending:
+        op, operands = (x := pending.pop()).producer.op, x.producer.operands
+        if x.const is not None:
+            if _peak(x.const) > _LARGEST:
+                return False
+        elif _is_widened(x) or isinstance(op, _SQUASHES) or _is_narrowed(x):
+            continue
+        elif isinstance(op, (*_MOVES, *_PICKS, *_BOUNDED, *_MIXES)):
+            operands = operands[1:] if isinstance(op, reductions.FusedLayerNorm) else operands
+            pending += (earlier := {v for v in operands if v.dtype == FLOAT32} - seen)
+            seen |= earlier
+        else:
+            return False
+    return True
+
+
+def _in_half(b: Rewriter, op: Op, inputs: tuple[Value | None, ...], *kept: Value | None) -> Value:
     def narrow(x: Value) -> Value:
         return x if x.dtype != FLOAT32 else source(x) if _is_widened(x) else b(_NARROW, x)
 
@@ -72,24 +112,41 @@ def _is_shallow(op: Op, x: Value) -> bool:
     return not isinstance(op, FusedConv2D) and provably_le(depth, _SHALLOW)
 
 
-@rules.on(WithEpilogue, BatchMatMulV2)
-def narrow_product(b: Rewriter, op: Op, x: Value, *others: Value | None) -> Value | None:
+@rules.on(FusedMatMul, FusedConv2D, BatchMatMulV2)
+def narrow_product(
+    b: Rewriter, op: Op, x: Value, weights: Value, *addends: Value | None
+) -> Value | None:
+    """An addend that needs float32 leaves the product, and so does the activation after it."""
     y = b.root.output
     if y.dtype != FLOAT32 or _is_shallow(op, x) or _becomes_integer(y):
         return None
-    return _in_half(b, op, (x, *others))
+    if not (_fits(x) and _fits(weights)) or _are_whole(x) or _are_whole(weights):
+        return None
+    apart = [v for v in addends if v and v is not x and not _is_activation(v)]
+    if not apart:
+        return _in_half(b, op, (x, weights, *addends))
+    assert isinstance(op, WithEpilogue)
+    bare = op.replace(activation="", activation_args=())
+    y = _in_half(b, bare, (x, weights, *(None if v in apart else v for v in addends)))
+    for addend in apart:
+        y = b(ew.Add(), y, addend)
+    return b(op.activation_op, y) if op.activation_op else y
 
 
 @rules.on(FusedAttention)
-def narrow_attention(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
+def narrow_attention(
+    b: Rewriter, op: Op, q: Value, k: Value, v: Value, mask: Value | None
+) -> Value | None:
     """The mask stays as it is, since many hold the lowest float32."""
-    return _in_half(b, op, inputs[:3], inputs[3]) if b.root.output.dtype == FLOAT32 else None
+    narrows = b.root.output.dtype == FLOAT32 and all(map(_fits, (q, k, v)))
+    return _in_half(b, op, (q, k, v), mask) if narrows else None
 
 
 @rules.on(*_MOVES, *_PICKS, *_BOUNDED)
 def sink_widening(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
     computed = [x for x in inputs if x and x.dtype == FLOAT32 and x.const is None]
-    return _in_half(b, op, inputs) if computed and all(map(_is_widened, computed)) else None
+    sinks = computed and all(map(_is_widened, computed)) and all(map(_fits, filter(None, inputs)))
+    return _in_half(b, op, inputs) if sinks else None
 
 
 def _narrows_for_free(x: Value, reach: int = _REACH) -> bool:
