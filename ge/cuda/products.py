@@ -50,7 +50,7 @@ def problem_of(op: WithEpilogue, y: Tensor, *inputs: Tensor | None) -> Problem:
 
 def ways_of(site: Site, p: Problem) -> Iterator[Way]:
     """Best guess first. The libraries are asked only when their turn comes."""
-    tilings = tiles.ways(site, p)[:_TILINGS]
+    tilings = tiles.ways(site, p, _TILINGS)
     is_small = p.m * p.n * p.k < _SMALL * site.card.multiprocessors
     yield from tilings if is_small else ()
     yield from cublas.ways(site, p)

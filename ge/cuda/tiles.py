@@ -31,7 +31,8 @@ TILES = (
 )
 
 
-def ways(site: Site, problem: Problem) -> list[Way]:
+def ways(site: Site, problem: Problem, most: int | None = None) -> list[Way]:
+    """At least one needs no cluster, since a card may refuse them all."""
     if not _fits(site, problem):
         return []
     splits = (1, 2, 4, 8) if site.card.architecture >= WITH_CLUSTERS else (1,)
@@ -42,9 +43,12 @@ def ways(site: Site, problem: Problem) -> list[Way]:
         if split <= _steps(problem) and grid.shared <= site.card.shared_limit
     ]
     usable.sort(key=lambda pair: _cycles(site.card, problem, *pair))
+    chosen = usable[:most]
+    if all(grid.cluster > 1 for _, grid in chosen):
+        chosen[-1:] = [(tile, grid) for tile, grid in usable if grid.cluster == 1][:1]
     return [
         Way(f"tiled {tile.m}x{tile.n}/{grid.cluster}", partial(_build, site, problem, tile, grid))
-        for tile, grid in usable
+        for tile, grid in chosen
     ]
 
 
