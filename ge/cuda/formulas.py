@@ -37,7 +37,11 @@ _FOR_ANY: dict[type[Op], str] = {
     ew.Cast: "{0}",
 }
 _FOR_INTEGERS: dict[type[Op], str] = {
-    ew.Abs: "{0} < 0 ? -{0} : {0}",
+    ew.Add: "(u64){0} + {1}",  # which wraps, where NVRTC would assume that nothing overflows
+    ew.Sub: "(u64){0} - {1}",
+    ew.Mul: "(u64){0} * {1}",
+    ew.Neg: "-(u64){0}",
+    ew.Abs: "{0} < 0 ? -(u64){0} : {0}",
     ew.Div: "quotient({0}, {1})",
     ew.Mod: "rest({0}, {1})",
     ew.FloorMod: "floored(rest({0}, {1}), {1})",
@@ -51,6 +55,7 @@ _FOR_INTEGERS: dict[type[Op], str] = {
 }
 _FOR_FLOATS: dict[type[Op], str] = {
     **{getattr(ew, name): f"{name.lower()}({{0}})" for name in _OF_C.split()},
+    ew.Mul: "rounded_product({0}, {1})",
     ew.Abs: "fabs({0})",
     ew.Div: "{0} / {1}",
     ew.Mod: "fmod({0}, {1})",

@@ -30,9 +30,9 @@ _ITEM_BYTES = 16  # the most that a thread shares with its line
 _MAX_PACKS = 8  # of a row, in the registers of one lane
 
 _COMBINATIONS: dict[type[Op], str] = {
-    r.ReduceSumD: "x + y",
+    r.ReduceSumD: "(Wrapping<X>)x + y",
     r.ReduceMeanD: "x + y",
-    r.ReduceProdD: "x * y",
+    r.ReduceProdD: "(Wrapping<X>)x * y",
     r.ReduceMaxD: "maximum(x, y)",
     r.ReduceMinD: "minimum(x, y)",
 }

@@ -26,6 +26,23 @@ template <> struct Widen<half> {
 };
 template <class Stored> using Wide = typename Widen<Stored>::type;
 
+// The type of a sum or a product that may overflow. Integers must wrap, and NVRTC assumes that
+// signed ones never do.
+template <class X> struct Wrap {
+    using type = u64;
+};
+template <> struct Wrap<float> {
+    using type = float;
+};
+template <> struct Wrap<double> {
+    using type = double;
+};
+template <class X> using Wrapping = typename Wrap<X>::type;
+
+// NVRTC would fuse a plain product with a sum after it, and x * x - y * y would miss 0 for x = y.
+DEVICE float rounded_product(float x, float y) { return __fmul_rn(x, y); }
+DEVICE double rounded_product(double x, double y) { return __dmul_rn(x, y); }
+
 // Elements that move in one instruction, or in a few of 16 bytes.
 template <class Item, int N> struct alignas(sizeof(Item) * N < 16 ? sizeof(Item) * N : 16) Pack {
     Item at[N];

@@ -17,7 +17,7 @@ KERNEL(THREADS) {
     const i64 first = share * line.lane, end = minimum(first + share, line.end);
     const auto at = [&](i64 i) { return line.at(a.reverse ? line.end - 1 - i : i); };
     X *mine = (X *)shared_memory() + threadIdx.x, total = !SUMS;
-    const auto take = [&](X x) { total = SUMS ? total + x : total * x; };
+    const auto take = [&](Wrapping<X> x) { total = SUMS ? total + x : total * x; };
     for (i64 i = first; i < end; i++) take(a.x[at(i)]);
     *mine = total;
     __syncthreads();

@@ -47,7 +47,7 @@ KERNEL(THREADS) {
         }
         __syncthreads();
         for (int k = 0; k < TILE; k++)
-            for (int i = 0; i < ROWS; i++) sums[i] += xs[first + i][k] * ws[column][k];
+            for (int i = 0; i < ROWS; i++) sums[i] += (Wrapping<X>)xs[first + i][k] * ws[column][k];
         __syncthreads();
     }
     for (int i = 0; i < ROWS; i++) {

@@ -8,7 +8,9 @@ struct Args {
 
 // Integer division as the references define it: by 0 it gives 0, and it never traps.
 template <class X> DEVICE bool is_minus_one(X x) { return x < 0 && x == X(-1); }
-template <class X> DEVICE X quotient(X x, X y) { return !y ? 0 : is_minus_one(y) ? 0 - x : x / y; }
+template <class X> DEVICE X quotient(X x, X y) {
+    return !y ? 0 : is_minus_one(y) ? -(u64)x : x / y;
+}
 template <class X> DEVICE X rest(X x, X y) { return !y || is_minus_one(y) ? 0 : x % y; }
 template <class X> DEVICE X floored(X rest, X y) {
     return rest && (rest < 0) != (y < 0) ? rest + y : rest;

@@ -11,9 +11,11 @@ import pytest
 from ge.cuda import cublas, cudnn, nvrtc
 from ge.cuda.card import Card
 
-_FLAGS = "-std=c++17 -O1 -w -fwrapv -fno-strict-aliasing -fPIC -pipe"
-# An alignment that a card would fault on traps here too.
-_CHECKS = "-fsanitize=alignment -fsanitize-undefined-trap-on-error"
+_FLAGS = "-std=c++17 -O1 -w -fno-strict-aliasing -fPIC -pipe"
+# As NVRTC does, fuse a product with the sum that follows it.
+_FLAGS += " -march=native -ffp-contract=fast -fexpensive-optimizations"
+# These trap: an alignment that a card would fault on, and an overflow that NVRTC would assume away.
+_CHECKS = "-fsanitize=alignment,signed-integer-overflow -fsanitize-undefined-trap-on-error"
 
 
 def emulate(patch, folder):

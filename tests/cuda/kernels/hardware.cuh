@@ -133,6 +133,12 @@ template <class To, class From> To bits_as(From from) {
 #define __int_as_float(bits) emulation::bits_as<float>(bits)
 #define __longlong_as_double(bits) emulation::bits_as<double>(bits)
 #define __expf expf
+#define __dmul_rn __fmul_rn
+
+template <class X> static X __fmul_rn(X x, X y) {
+    const volatile X product = x * y;
+    return product;
+}
 
 static void __syncthreads() {
     emulation::wait(emulation::blocks[blockIdx.z].barrier, emulation::block_size);

@@ -65,12 +65,20 @@ def every_formula(dtype):
 def test_every_formula(bench, dtype):
     edges = [0, 1, -1, 2, -3, np.inf, -np.inf, np.nan, 0.5, 2.5]
     if dtype != "float32":
-        edges = [0, -1, 31, 32]
+        edges = [0, -1, 31, 32, -(2**31), 2**31 - 1]
     values = np.r_[numbers(10, dtype=dtype), edges].astype(dtype)
     x, y = (axis.ravel() for axis in np.meshgrid(values, values))
     for ops, chain in every_formula(np.dtype(dtype)):
         for number in range(len(ops)):
             bench.check(chain, x, y, np.array([number]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_chain_rounds_its_products(bench, dtype):
+    """Fused with the subtraction, one of the squares would leave its rounding error."""
+    steps = Step(ew.Mul(), (0, 0)), Step(ew.Mul(), (1, 1)), Step(ew.Sub(), (2, 3))
+    x = numbers(40, dtype=dtype)
+    np.testing.assert_array_equal(bench.result(FusedElementwise(steps=steps), x, x), 0)
 
 
 def test_every_gate_function(bench):
@@ -167,6 +175,15 @@ def test_a_card_may_refuse_clusters_and_early_starts(bench, mock, monkeypatch):
     finally:
         mock.mockLimitLaunches(False)
     assert not bench.card.starts_early
+
+
+def test_a_long_sum_needs_neither_clusters_nor_libraries(bench, mock, monkeypatch):
+    monkeypatch.setattr(bench.card, "starts_early", False)
+    mock.mockLimitLaunches(True)
+    try:
+        bench.check(*matmul(np.float16, 1, 4608, 8))
+    finally:
+        mock.mockLimitLaunches(False)
 
 
 def test_a_race_that_nobody_finished_is_run_again(bench, tmp_path, monkeypatch):
