@@ -18,6 +18,7 @@ from ge.rt import open_driver
 from ge.session import building
 from ge.session.model import Model, parts_of, prepare
 from ge.session.pass_options import from_keywords
+from ge.tools.probes import on_host
 from ge.tools.tensors import Found, capture
 from ge.tools.text import counted, table, typed
 
@@ -81,6 +82,7 @@ def compare(
     ge_model = parts_of(model)[0].ge_model
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise ArgumentError(f"the tolerance must be a number from 0 up, not {tolerance!r}")
+    inputs = on_host(model, inputs)
     runner = _NumPyRunner(model, inputs, allow_code)
     found = capture(model, inputs)
     is_source = not isinstance(reference, Model | Mapping | None)

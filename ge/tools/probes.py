@@ -24,6 +24,20 @@ def task_lists(model: GeModel) -> list[GeModel]:
     return model.segments if model.is_host_program else [model]
 
 
+def on_host(model: Model, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With copies of the inputs that are on a card, for a tool that reads tensors."""
+    prepared = parts_of(model)[0]
+    if not prepared.driver.is_cuda:
+        return inputs
+    from ge_native.cuda.borrowing import borrow
+
+    arrays = dict(prepared.ports.as_dict(inputs))
+    for port in prepared.ports.inputs:
+        if (array := borrow(arrays.get(port.name), port, prepared.driver.device_id)) is not None:
+            arrays[port.name] = array.numpy()
+    return arrays
+
+
 class Probe:
     """What a tool does at each point of a run. By default, nothing."""
 

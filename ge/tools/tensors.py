@@ -18,7 +18,7 @@ from ge.model.source_names import RESHAPE, StoredAlias, read_source_names
 from ge.ops import reference_kernel
 from ge.session.model import Model, parts_of
 from ge.tools.ops import all_ops, fusions, kernel_name, op_index, sources_of
-from ge.tools.probes import Arrays, Probe, ProbedModel, probed, task_lists
+from ge.tools.probes import Arrays, Probe, ProbedModel, on_host, probed, task_lists
 
 _NOT_COMPUTED = {*DATA_TYPES, "Const", "Segment"}
 
@@ -36,6 +36,7 @@ def intermediates(
 
     Without `names`, these are all that the run computes and optimisation has kept.
     """
+    inputs = on_host(model, inputs)
     if names is None:
         return {name: found.array for name, found in capture(model, inputs).items()}
     wanted = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
