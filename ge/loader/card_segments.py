@@ -7,7 +7,7 @@ from typing import Any
 
 from ge.loader.ports import Port, Ports
 from ge.loader.segmented import HostArrays
-from ge_native.cuda.arrays import DeviceArray, overlap, upload
+from ge_native.cuda.arrays import DeviceArray, empty_pool, overlap, upload
 from ge_native.cuda.borrowing import borrow, check_target
 
 
@@ -19,6 +19,9 @@ class CardArrays(HostArrays):
     def __init__(self, ports: Ports, card: int) -> None:
         super().__init__(ports)
         self._card = card
+
+    def release(self) -> None:
+        empty_pool()
 
     def take(self, port: Port, value: object) -> Any:
         array = borrow(value, port, self._card)

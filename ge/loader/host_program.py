@@ -154,7 +154,7 @@ class _Loop:
                 if column and row.shape != column[0].shape:
                     cause = f"it cannot stack the shapes {column[0].shape} and {row.shape}"
                     raise ShapeError(cause)
-                column.append(row)
+                column.append(np.asarray(row))  # or a long loop would fill a card
             turn += 1
         stacked = (np.stack(rows) if rows else arrays[i] for i, rows in enumerate(columns, end))
         return [*arrays[3:end], *stacked]

@@ -47,6 +47,9 @@ class HostArrays:
     def __init__(self, ports: Ports) -> None:
         self.ports = ports
 
+    def release(self) -> None:
+        """Free what the arrays between segments have left behind."""
+
     def take(self, port: Port, value: object) -> Any:
         return port.convert(value)
 
@@ -90,6 +93,7 @@ class SegmentedModel:
         self._arrays = _arrays_for(prepared.driver, prepared.ports)
         self._segments = []
         with ExitStack() as undo:
+            undo.callback(self._arrays.release)
             for segment in prepared.segments:
                 model = undo.enter_context(load(segment, threads))
                 if program is None:

@@ -115,6 +115,11 @@ def upload(array, int card, DeviceArray target=None):
     return target
 
 
+def empty_pool():
+    """Free the memory of the device arrays that are gone."""
+    pool.empty()
+
+
 def overlap(DeviceArray first not None, DeviceArray second not None):
     return max(first.data, second.data) < min(first.data + first.size, second.data + second.size)
 

@@ -8,7 +8,8 @@ cdef enum:
     DEFAULT_STREAM = 1  # CUDA's own handle for it
     ANY_STREAM = 3
 
-# These need the GIL, and all but `give_back` the card's context.
+# These need the GIL, and `follow` and `take` the card's context.
 cdef int follow(Runner *runner, uintptr_t user) except -1
 cdef char *take(Runner *runner, size_t size) except NULL
 cdef void give_back(int device, char *address, size_t size, uintptr_t user) noexcept
+cdef int empty() except -1

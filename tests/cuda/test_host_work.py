@@ -1,5 +1,7 @@
 """Compiled models whose work is the host's: custom ops, variables, control flow and segments."""
 
+import ctypes
+
 import numpy as np
 import onnx.parser
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import ge
 from ge import op
 from ge.loader import DavinciModel
-from ge_native.cuda.arrays import upload
+from ge_native.cuda.arrays import empty_pool, upload
 from tests.cuda.test_arrays import Foreign, address_of
 from tests.rt.support import ROOT, build_library
 
@@ -115,6 +117,50 @@ def test_large_arrays_stay_on_the_card_between_segments(monkeypatch):
         np.testing.assert_array_equal(on_host[name], wanted)
         np.testing.assert_array_equal(found[name].numpy(), wanted)
     np.testing.assert_array_equal(out, -x - 3)
+
+
+def free_memory(cuda):
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    with cuda.current():
+        cuda.call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+    return free.value
+
+
+def test_closing_frees_what_was_between_segments(cuda, mock):
+    empty_pool()
+    before = free_memory(cuda)
+    with compiled(PASSING) as model:
+        model.run({"x": np.zeros(1 << 20, np.float32), "flags": np.array([0, 1, 1, 0])})
+    assert free_memory(cuda) == before
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PASSING,
+        "g (float[n] x, int64[4] flags) => (y, z) { a = Neg (x) y = Sin (a) z = Neg (flags) }",
+    ],
+    ids=["segments", "one task list"],
+)
+def test_tools_take_arrays_on_the_card(text):
+    x = floats(range(2000))
+    feeds = {"x": Foreign(upload(x, 0)), "flags": upload(np.array([0, 1, 1, 0]), 0)}
+    with compiled(text) as model:
+        found = ge.intermediates(model, feeds, ["x", "a"])
+        assert ge.compare(model, None, feeds).first is None
+    np.testing.assert_array_equal([found["x"], found["a"]], [x, -x])
+
+
+def test_a_long_loop_keeps_no_rows_on_the_card(cuda, mock):
+    text = """g (float[n] x, int64 turns) => (last, rows) {
+        last, rows = Loop (turns, "", x) <body = b (int64 i, bool c, float[?] v) => (d, w, row) {
+            d = Identity (c)  w = Unique (v)  row = Add (v, v) }> }"""
+    empty_pool()
+    with compiled(text) as model:
+        model.run({"x": (x := floats(range(100_000))), "turns": np.array(3)})
+        before = free_memory(cuda)
+        model.run({"x": x, "turns": np.array(30)})
+        assert free_memory(cuda) == before
 
 
 def test_the_host_reads_conditions_and_stacks_rows_from_the_card():
