@@ -48,6 +48,10 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
+def is_half(dtype: DType) -> bool:
+    return dtype.itemsize == 2 and is_float(dtype)
+
+
 def strides_of(shape: Shape) -> Shape:
     """The strides of a dense tensor, in elements."""
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))

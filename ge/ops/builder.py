@@ -14,7 +14,7 @@ from ge.dtypes import from_numpy
 from ge.errors import ModelError, describe_node
 from ge.ir.dims import Dim, Expr
 from ge.ir.graph import ComputeGraph, Node, Value
-from ge.ir.types import INT64, Array, DType, TensorType
+from ge.ir.types import INT64, Array, DType, TensorType, is_half
 from ge.ops.base import Op, key_of, run_reference
 from ge.ops.checks import Checks
 from ge.ops.control import Owner, has_effects
@@ -23,6 +23,7 @@ from ge.ops.movement import Reshape, StridedSliceD, TransposeD
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 
 NO_FOLDING = "no_need_constant_folding"  # a node attribute
+EXPLICIT = "_explicit"  # another, of a Cast to or from 16-bit floats that the user wrote
 MAX_FOLDED_BYTES = 1 << 30  # a larger result is computed at run time, unless its inputs are too
 FOLDING_ALLOWANCE = 1 << 31  # bytes that a graph may fold in all, beyond what its weights explain
 MAX_GROWTH = 64  # what they explain: dequantising takes several steps, each wider than its source
@@ -115,6 +116,13 @@ class Builder:
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self(Cast(dst_type=from_numpy(dtype)), x)
+
+    def explicit_cast(self, x: Value, dtype: DType) -> Value:
+        """One that the user wrote. Those in a decomposition only restore a tensor's type."""
+        y = self.cast(x, dtype)
+        if y is not x and y.known is None and (is_half(x.dtype) or is_half(y.dtype)):
+            y.producer.attrs[EXPLICIT] = True
+        return y
 
     def slice(self, x: Value, spans: Mapping[int, tuple[Dim, Dim, int]]) -> Value:
         """Take range(begin, end, stride) of the given axes, and all of the others."""

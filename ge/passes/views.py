@@ -14,8 +14,9 @@ from ge.ir.dims import Expr
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import Array, DType
 from ge.ops.base import Op, find_op
-from ge.ops.builder import Builder
+from ge.ops.builder import EXPLICIT, Builder
 from ge.ops.control import Dataflow
+from ge.ops.elementwise import Cast
 from ge.ops.structure import Const, DimValues
 from ge.passes.cleanup import remove_dead_nodes
 from ge.passes.rewrite import STREAM_LABEL
@@ -143,6 +144,8 @@ class GraphView:
         outputs = b.apply(op, [None if x is None else self._own(x) for x in inputs])
         for node in b.added:
             self._added.add(node)
+            if isinstance(node.op, Cast):
+                node.attrs[EXPLICIT] = True
             for writer in (n for x in node.operands if x.is_mutable for n in next_writers(x)):
                 b.graph.add_control_edge(node, writer)
         return TensorView(outputs[0]) if len(outputs) == 1 else tuple(map(TensorView, outputs))

@@ -58,7 +58,10 @@ def build(
 
 def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
     """New tasks for a model whose own were made for another device or kernel version."""
-    options = replace(options, half_weights=model.attrs.get("_weight_dtype") == "float16")
+    # A stored graph that still rounds was saved to do so.
+    passes = options.passes._replace(disabled=options.passes.disabled | {"widen_half_networks"})
+    half_weights = model.attrs.get("_weight_dtype") == "float16"
+    options = replace(options, passes=passes, half_weights=half_weights)
     with damage_as_model_error():  # an attribute of the wrong type can fail in any stage
         if not model.is_host_program:
             lowered = compile_from(lambda: restore_graph(model), options)

@@ -47,7 +47,7 @@ def convert(
     if _is_narrow(x.dtype):
         x = x.cast(INT32 if is_integer(x.dtype) else FLOAT32)
     if not _is_narrow(dtype):
-        return x.cast(dtype)
+        return Term(b, b.explicit_cast(x.value, dtype))
     if is_integer(dtype):
         return x.cast(INT32).cast(dtype)
     if dtype.name == "float8_e8m0fnu":

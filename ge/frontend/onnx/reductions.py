@@ -10,7 +10,7 @@ from ge.errors import ModelError
 from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes, converts, known_int, known_ints
 from ge.ir import dims
 from ge.ir.graph import Value
-from ge.ir.types import FLOAT64, is_float
+from ge.ir.types import FLOAT64, is_float, is_half
 from ge.ops import reductions as rd
 from ge.ops.checks import normalize_axes, normalize_axis
 from ge.ops.compose.indexing import one_hot
@@ -100,7 +100,7 @@ def _softmax_axes(b: OnnxBuilder, x: Term, axis: int | None) -> tuple[int, ...]:
 @composes("Softmax")
 def softmax(b: OnnxBuilder, x: Term, *, axis: int | None = None) -> Term:
     axes = _softmax_axes(b, x, axis)
-    if not (is_float(x.dtype) and x.dtype.itemsize == 2):
+    if not is_half(x.dtype):
         return x.apply(rd.SoftmaxV2(axes=axes))
     # ONNX defines it by steps in the tensor's own type, whose roundings show in 16 bits.
     powers = (x - x.max(*axes, keep=True)).apply(Exp()).widened()

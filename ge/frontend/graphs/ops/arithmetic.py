@@ -193,7 +193,7 @@ def masked_fill(b: OpBuilder, x: Value, mask: Value, value: Value) -> Value:
 
 @defines("Cast")
 def cast(b: OpBuilder, x: Value, *, dst_type: TypeNumber) -> Value:
-    return b.cast(x, to_numpy(dst_type))
+    return b.explicit_cast(x, to_numpy(dst_type))
 
 
 @defines("AscendQuant")
