@@ -104,7 +104,9 @@ def _our_files():
         paths = [released.saved_again(name, folder)[0] for name in released.NAMES]
         with ge.load(TESTS / "segments/version_1.om") as model:
             model.save(segmented := Path(folder, "segmented.om"))
-        return [path.read_bytes() for path in (*paths, segmented)]
+        with ge.load(TESTS / "released/v1_integers/integers.om") as model:
+            model.save(quantized := Path(folder, "quantized.om"))
+        return [path.read_bytes() for path in (*paths, segmented, quantized)]
 
 
 def _vendor_files():

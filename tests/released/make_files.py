@@ -2,7 +2,7 @@
 
     python -m tests.released.make_files tests/released/v1
 
-A folder is made once, when its format version is released, and never again.
+A folder is made once, when its format version or its operators are released, and never again.
 """
 
 import sys
@@ -62,9 +62,27 @@ CONTROL = """control (int64 count, bool flag, float[n, 4] x) => (float[n, 4] y) 
         >(flag)
     }>(count, , x)
 }"""
+INTEGERS = """integers (float[n, 6, h, w] x, float[n, 50] z, float[n, 19] r)
+        => (int8[n, 21, a, b] image, int32[n, 19] sums, float[n, 19] y, float[n, 50] again) {
+    q = QuantizeLinear(x, step, zero)
+    c = QLinearConv<strides=[2, 1], dilations=[1, 2], pads=[1, 0, 2, 3]>(
+        q, step, zero, filters, scales, zeros, coarse, zero, offsets)
+    d = DequantizeLinear(c, coarse, zero)
+    image = QuantizeLinear(d, coarse, signed_zero)
+    levels, scale, middle = DynamicQuantizeLinear(z)
+    again = DequantizeLinear(levels, scale, middle)
+    sums = MatMulInteger(levels, matrix, middle, zero)
+    more = MatMulInteger(levels, matrix, middle, half)
+    floats = Cast<to=1>(more)
+    factor = Mul(scale, step)
+    product = Mul(floats, factor)
+    biased = Add(product, bias)
+    total = Add(biased, r)
+    y = Relu(total)
+}"""
 
 
-def cases():
+def first_cases():
     rng = np.random.default_rng(0)
 
     def normal(**shapes):
@@ -79,9 +97,31 @@ def cases():
     yield CONTROL, normal(w=(4, 4)), scalars | normal(x=(2, 4))
 
 
+def integer_cases():
+    """Unsigned weights, which ONNX Runtime multiplies exactly, and scales that round nothing."""
+    rng = np.random.default_rng(0)
+    shapes = {"filters": (21, 6, 3, 2), "zeros": 21, "matrix": (50, 19)}
+    constants = {name: rng.integers(0, 256, shape, np.uint8) for name, shape in shapes.items()}
+    constants |= {
+        "scales": np.float32(2.0 ** -rng.integers(6, 9, 21)),
+        "offsets": rng.integers(-999, 999, 21, np.int32),
+        "bias": rng.standard_normal(19, np.float32),
+        "step": np.array(1 / 32, np.float32),
+        "coarse": np.array(1 / 4, np.float32),
+        "zero": np.array(71, np.uint8),
+        "half": np.array(128, np.uint8),
+        "signed_zero": np.array(-57, np.int8),
+    }
+    shapes = {"x": (2, 6, 5, 7), "z": (2, 50), "r": (2, 19)}
+    yield INTEGERS, constants, {k: rng.standard_normal(s, np.float32) for k, s in shapes.items()}
+
+
+FOLDERS = {"v1": first_cases, "v1_integers": integer_cases}
+
+
 def main(folder):
     folder.mkdir()
-    for text, constants, inputs in cases():
+    for text, constants, inputs in FOLDERS[folder.name]():
         model = onnx.parser.parse_model(HEADER + text)
         model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
         results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)

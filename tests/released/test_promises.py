@@ -19,7 +19,7 @@ def test_no_public_or_stored_name_has_gone():
 
 
 @pytest.mark.parametrize("lowered_again", [False, True])
-@pytest.mark.parametrize("name", ["v1/vision", "v1/text", "v1/control"])
+@pytest.mark.parametrize("name", ["v1/vision", "v1/text", "v1/control", "v1_integers/integers"])
 def test_a_released_file_gives_its_results(name, lowered_again, monkeypatch):
     if lowered_again:
         monkeypatch.setattr(kernels, "VERSION", -1)
