@@ -138,7 +138,8 @@ def integer_scale(b: Rewriter, op: Mul | Div, *inputs: Value) -> Value | None:
         factor = b.reshape(factor, factor.shape[-1:])
         if bias and bias.dtype == FLOAT32 and not _is_finite(bias := b(op, bias, factor)):
             continue
-        if (scale := b(op, scale, factor)).shape == y.shape[-1:]:
+        scale = b(op, scale, factor)
+        if scale.shape == y.shape[-1:] and (scale.const is None or _is_finite(scale)):
             return b(product, x, weights, bias, None, scale, *zeros)
     return None
 

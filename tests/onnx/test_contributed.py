@@ -25,6 +25,7 @@ def cases(dtype):
     matrix = np.random.default_rng(0).integers(*full, (4, 30)).astype(dtype) // 2
     product = *levels("n", 30), matrix, [0.001, 0.002, 0.003, 0.004], dtype([0] * 4)
     window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
+    overhang = window | {"ceil_mode": 1, "pads": [0] * 4}
     return [
         ("QLinearAdd", (*image, *levels(7, scale=0.011), *grid), {}),
         ("QLinearMul", (*image, *levels("n", 5, 1, 1, scale=0.011), *grid), {}),
@@ -38,6 +39,8 @@ def cases(dtype):
         ("QLinearGlobalAveragePool", (*image, *grid), {"channels_last": 1}),
         ("QLinearAveragePool", (*image, *grid), window),
         ("QLinearAveragePool", (*image, *grid), window | {"channels_last": 1}),
+        ("QLinearAveragePool", (*image, *grid), overhang),
+        ("QLinearAveragePool", (*image, *grid), overhang | {"count_include_pad": 1}),
         ("QGemm", (*product, np.int32([900, -70, 0, 5]), *grid), {"transB": 1, "alpha": 0.7}),
         ("QGemm", product, {"transB": 1}),
         ("DequantizeLinear", image, {}),

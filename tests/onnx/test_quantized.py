@@ -152,3 +152,17 @@ def test_quantising_again(formula, divides):
     }}""")
     assert op_counts(import_model(model, {}))["Div"] == 1 + divides
     assert_matches_peer(model, draw_feeds(model, {"n": 4}))
+
+
+def test_a_step_too_small_to_join_the_scale_stays_a_division():
+    model = parse("""g (uint8[2, 64] q) => (y) <float one = {1}, uint8 zero = {9}> {
+        d = DequantizeLinear(q, one, zero)
+        v = DequantizeLinear(w, one)
+        p = MatMul(d, v)
+        y = QuantizeLinear(p, step, zero)
+    }""")
+    constants = {"w": np.ones((64, 2), np.int8), "step": np.array(1e-39, np.float32)}
+    model.graph.initializer.extend(map(numpy_helper.from_array, constants.values(), constants))
+    with ge.compile(model) as compiled:
+        found = compiled.run({"q": np.uint8([[9] * 64, [10] * 64])})["y"]
+    assert found.tolist() == [[9, 9], [255, 255]]

@@ -33,6 +33,7 @@ _MOVES = (
 )
 # Their results jump, so a test for overflow or for a whole number must see the rounded value.
 _STEPS = ew.Equal, ew.Less, ew.LessEqual, ew.Floor, ew.Ceil, ew.Round, ew.Sign, ew.Mod, ew.FloorMod
+_EXACT_READERS = *_STEPS, ew.Cast, ew.Abs  # a test for finiteness starts with Abs
 
 _rules = Rules()
 
@@ -72,9 +73,7 @@ def _widened(b: Rewriter, op: Op, x: Value) -> Value:
 def _needs_rounding(cast: Node) -> bool:
     """Whether a step reads it. IsInf, for one, is exported with a cast in front."""
     readers = (use.node.op for use in cast.output.uses)
-    return EXPLICIT in cast.attrs and any(
-        isinstance(op, (*_STEPS, ew.Cast, ew.Abs)) for op in readers
-    )
+    return EXPLICIT in cast.attrs and any(isinstance(op, _EXACT_READERS) for op in readers)
 
 
 @_rules.on(ew.Cast)

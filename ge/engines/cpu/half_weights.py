@@ -28,7 +28,7 @@ def select(node: Node) -> Choice:
 
 
 def select_lossless(node: Node) -> Choice:
-    """Only for weights that were float16 in the first place."""
+    """Only for weights that float16 holds exactly."""
     choice = selection.select(node)
     if not isinstance(node.op, _PRODUCTS):
         return choice

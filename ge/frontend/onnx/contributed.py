@@ -7,12 +7,13 @@ nothing has checked their inputs.
 from __future__ import annotations
 
 from ge.errors import ModelError
-from ge.frontend.onnx import networks
 from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
+from ge.frontend.onnx.networks import rounds_up, slides_for
 from ge.frontend.onnx.quantized import dequantize, matmul_integer, quantize
 from ge.ir.types import FLOAT32
 from ge.ops.activations import LeakyRelu, Sigmoid
 from ge.ops.checks import normalize_axis
+from ge.ops.compose import windows
 from ge.ops.compose.terms import Term, concat
 from ge.ops.reductions import SoftmaxV2
 
@@ -160,17 +161,12 @@ def average_pool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Term:
+    """Unlike AveragePool, it counts as padding what a window overhangs in ceil mode."""
     image = dequantize(b, x, x_scale, x_zero)
-    y = networks.average_pool(
-        b,
-        image.move_axis(-1, 1) if channels_last else image,
-        kernel_shape=kernel_shape,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        pads=pads,
-        strides=strides,
-    )
+    image = image.move_axis(-1, 1) if channels_last else image
+    slides = slides_for(image.shape[2:], kernel_shape, strides, (), pads, auto_pad)
+    slides = windows.whole_windows(image, slides, rounds_up(ceil_mode, auto_pad))
+    y = windows.average_pool(image, slides, count_padding=bool(count_include_pad))
     return _like(b, y.move_axis(1, -1) if channels_last else y, x, scale, zero)
 
 

@@ -206,7 +206,7 @@ def col2im(
     return windows.fold_patches(columns, image, slides_for(image, size, strides, dilations, pads))
 
 
-def _rounds_up(ceil_mode: int, auto_pad: str) -> bool:
+def rounds_up(ceil_mode: int, auto_pad: str) -> bool:
     return bool(ceil_mode) and not auto_pad.startswith("SAME")
 
 
@@ -225,7 +225,7 @@ def max_pool(
 ) -> list[Term]:
     image = x.shape[2:]
     slides = slides_for(image, kernel_shape, strides, dilations, pads, auto_pad)
-    y = windows.max_pool(x, slides, _rounds_up(ceil_mode, auto_pad))
+    y = windows.max_pool(x, slides, rounds_up(ceil_mode, auto_pad))
     if not any(b.wanted[1:]):
         return [y]
     offset = row_major = windows.max_pool_offsets(x, y, slides)
@@ -252,7 +252,7 @@ def average_pool(
     strides: Ints = (),
 ) -> Term:
     slides = slides_for(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    up = _rounds_up(ceil_mode, auto_pad)
+    up = rounds_up(ceil_mode, auto_pad)
     if count_include_pad and any(slide.dilation > 1 for slide in slides):
         # ONNX's own cases divide a dilated window by its full size, even where it overhangs the
         # padding. For other windows they follow PyTorch, which does not.
@@ -274,7 +274,7 @@ def lp_pool(
     strides: Ints = (),
 ) -> Term:
     slides = slides_for(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    up = _rounds_up(ceil_mode, auto_pad)
+    up = rounds_up(ceil_mode, auto_pad)
     return lp_norm(x, p, lambda powers: windows.sum_pool(powers, slides, up)).cast(x.dtype)
 
 
