@@ -171,3 +171,15 @@ def test_a_saved_model_that_rounds_is_not_widened_later(tmp_path, monkeypatch):
     monkeypatch.setattr(kernels, "VERSION", -1)
     with ge.load(tmp_path / "model.om") as loaded:
         assert loaded.run({"x": x, "z": x})["y"] == np.inf
+
+
+def test_a_variable_is_rounded_and_read_in_order():
+    total = ge.op.Variable(np.float16([[2048]]), name="total")
+    product = ge.op.MatMul(ge.op.Data(shape=(1, 1), dtype="float16"), np.float16([[1]]))
+    before = ge.op.Mul(total, product)
+    write = ge.op.Assign(total, ge.op.Add(total, product), control_inputs=[before])
+    after = ge.op.Sub(total, product, control_inputs=[write])
+    with ge.Session() as session:
+        session.add_graph(0, ge.Graph([before, after]))
+        runs = [session.run_graph(0, [np.float16([[x]])]) for x in (1, 2, 1)]
+    assert np.reshape(runs, (3, 2)).tolist() == [[2048, 2047], [4096, 2048], [2050, 2052]]
