@@ -28,7 +28,8 @@ def guarded(array, *, at_end=True, writable=False):
     inside = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
     for offset, length, access in [(0, size + 2 * page, 0), (page, size, inside)]:
         address = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert _libc.mprotect(address, ctypes.c_size_t(length), access) == 0
+        if length:  # qemu refuses an empty range
+            assert _libc.mprotect(address, ctypes.c_size_t(length), access) == 0
     return copy
 
 
