@@ -48,8 +48,8 @@ static void convolve_phases(const DepthwiseRow *row) {
 }
 
 void convolve_depthwise_row(const DepthwiseRow *row) {
-    /* Taps that lie whole pages apart all compete for one set of the cache, and at halves for two.
-     */
+    /* Taps that lie whole pages apart all compete for one set of the cache, and those that lie
+     * half a page apart for two. */
     int64_t apart = row->dilation * row->x_stride;
     bool dilated_3 = row->dilation > 1 && row->filter_width == 3;
     if (apart % (dilated_3 ? PAGE_FLOATS / 2 : PAGE_FLOATS) == 0 && row->filter_width <= 5)

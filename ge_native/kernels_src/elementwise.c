@@ -1,5 +1,4 @@
-/* Interprets an elementwise program, a chunk at a time, with a slot of scratch for each live value.
- */
+/* Interprets an elementwise program, a chunk at a time, with a scratch slot for each live value. */
 #include "elementwise.h"
 
 #include "bytes.h"

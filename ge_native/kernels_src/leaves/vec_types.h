@@ -11,18 +11,19 @@
  *     vec_set(x), vec_fma(a, b, c), vec_select(mask, a, b), vec_sqrt, vec_floor, vec_round
  *     vec_accumulate(sum, a, b)         sum + a * b for a scalar a; the sum stays in its register
  *     vec_accumulate_from(sum, a, p)    the same, rounded alike, for a vector a and b at p
- *     vec_accumulate_quads(sum, a, b)   sum + the four products of a's unsigned and b's signed
- * bytes in a lane. If PAIRS_SATURATE, each two are summed in 16 bits vec_nonzero_bits(x) bit i is
- * set unless lane i equals 0 vec_min(a, b), vec_max(a, b)      b if either is NaN vec_load_part(p,
- * n)               the first n < LANES lanes, and zeros vec_store_part(p, x, n)           likewise;
- * neither touches memory beyond them vec_load_half(p)                  LANES float16 values,
- * widened vec_swap(x, distance)             lane i gets lane i ^ distance transpose_square(x,
- * x_stride, y, y_stride)    SQUARE rows and columns
+ *     vec_accumulate_quads(sum, a, b)   sum + a lane's four products of a's unsigned and b's signed
+ *                                       bytes. If PAIRS_SATURATE, each two are summed in 16 bits
+ *     vec_nonzero_bits(x)               bit i is set unless lane i equals 0
+ *     vec_min(a, b), vec_max(a, b)      b if either is NaN
+ *     vec_load_part(p, n)               the first n < LANES lanes, and zeros
+ *     vec_store_part(p, x, n)           likewise; neither touches memory beyond them
+ *     vec_load_half(p)                  LANES float16 values, widened
+ *     vec_swap(x, distance)             lane i gets lane i ^ distance
+ *     transpose_square(x, x_stride, y, y_stride)    SQUARE rows and columns
  */
 
 /* Loops over constant counts, unrolled so that the arrays they index become registers. */
-#ifdef __clang__ /* given a count, it decides before inlining has made the loop's own a constant   \
-                  */
+#ifdef __clang__ /* given a count, it decides before inlining has made the loop's own a constant */
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
