@@ -6,8 +6,8 @@ inputs in NAME.inputs.npz. Deep ones have fewer layers than their namesakes, of 
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ import torch
 import transformers
 
 from benchmarks.architectures import networks
-from benchmarks.make_models import Inputs, is_built, normal
-from benchmarks.real_models.make import Fields
+from benchmarks.make_models import Inputs, normal
+from benchmarks.real_models.make import Fields, main
 
 IMAGE = {"pixel_values": normal(1, 3, 224, 224)}
 SMALL_IMAGE = {"pixel_values": normal(1, 3, 128, 128)}
@@ -117,21 +117,6 @@ def export(name: str, path: Path) -> Inputs:
     return inputs
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Export common architectures and their inputs.")
-    parser.add_argument("out_dir", type=Path)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(RECIPES))
-    args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in RECIPES]:
-        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(RECIPES)}")
-    transformers.logging.set_verbosity_error()
-    args.out_dir.mkdir(parents=True, exist_ok=True)
-    for name in args.names or RECIPES:
-        path = args.out_dir / f"{name}.onnx"
-        if not is_built(args.out_dir, name):  # the inputs come last, and mark it as whole
-            np.savez(path.with_suffix(".inputs.npz"), allow_pickle=False, **export(name, path))
-        print(f"{name}: {path.stat().st_size / 1e6:.1f} MB", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    builders = {name: partial(export, name) for name in RECIPES}
+    main(builders, "Export common architectures and their inputs.")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -194,21 +194,21 @@ BUILDERS: dict[str, Builder] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Build real ONNX models and their inputs.")
+def main(builders: Mapping[str, Builder], description: str) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("out_dir", type=Path)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BUILDERS))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(builders))
     args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in BUILDERS]:
-        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(BUILDERS)}")
+    if unknown := [name for name in args.names if name not in builders]:
+        parser.error(f"unknown model {', '.join(unknown)}; choose from {', '.join(builders)}")
     transformers.logging.set_verbosity_error()
     args.out_dir.mkdir(parents=True, exist_ok=True)
-    for name in args.names or BUILDERS:
+    for name in args.names or builders:
         path = args.out_dir / f"{name}.onnx"
         if not is_built(args.out_dir, name):  # the inputs come last, and mark it as whole
-            np.savez(path.with_suffix(".inputs.npz"), allow_pickle=False, **BUILDERS[name](path))
+            np.savez(path.with_suffix(".inputs.npz"), allow_pickle=False, **builders[name](path))
         print(f"{name}: {path.stat().st_size / 1e6:.1f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(BUILDERS, "Build real ONNX models and their inputs.")
