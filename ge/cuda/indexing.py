@@ -17,6 +17,7 @@ from ge.cuda.plans import (
     ceil_div,
     in_turn,
     index_type,
+    is_number,
     on_addresses,
     planner,
 )
@@ -37,7 +38,7 @@ _COMBINERS = {"add": ew.Add(), "mul": ew.Mul(), "max": ew.Maximum(), "min": ew.M
 
 def _ranks_numbers(op: ArgTopKD, y: TensorType, x: TensorType) -> bool:
     too_many = isinstance(op.k, int) and op.k > MAX_RANKED
-    return x.dtype in C_TYPES and x.dtype.kind != "b" and not too_many
+    return is_number(x.dtype) and not too_many
 
 
 @planner(ArgTopKD, when=_ranks_numbers)

@@ -19,6 +19,7 @@ from ge.cuda.plans import (
     Tensor,
     ceil_div,
     is_floating,
+    is_number,
     planner,
 )
 from ge.ir.types import TensorType
@@ -71,7 +72,7 @@ def plan_reduction(site: Site, op: r.Reduction, y: Tensor, x: Tensor) -> Launche
 
 
 def _takes_numbers(op: Op, y: TensorType, x: TensorType) -> bool:
-    return x.dtype in C_TYPES and x.dtype.kind != "b"
+    return is_number(x.dtype)
 
 
 @planner(r.ArgExtreme, when=_takes_numbers)

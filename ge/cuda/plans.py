@@ -191,6 +191,10 @@ def find_planner(op: Op, result: TensorType, inputs: Sequence[TensorType | None]
     return next(found, None)
 
 
+def is_number(dtype: DType) -> bool:
+    return dtype in C_TYPES and dtype.kind != "b"
+
+
 def is_floating(op: Op, result: TensorType, *inputs: TensorType | None) -> bool:
     return result.dtype in FLOATS
 

@@ -9,7 +9,6 @@ from math import prod
 from ge.cuda import cublas, cudnn, tiles, tuning
 from ge.cuda.card import Grid
 from ge.cuda.plans import (
-    C_TYPES,
     FLOATS,
     THREADS,
     Launcher,
@@ -17,6 +16,7 @@ from ge.cuda.plans import (
     Tensor,
     ceil_div,
     is_floating,
+    is_number,
     on_addresses,
     planner,
 )
@@ -105,7 +105,7 @@ def _plain(site: Site, p: Problem, strides: Ints, batches: Sequence[Ints]) -> La
 
 
 def _multiplies_numbers(op: BatchMatMulV2, y: TensorType, *inputs: TensorType) -> bool:
-    return y.dtype in C_TYPES and y.dtype.kind != "b" and y.rank <= MAX_RANK
+    return is_number(y.dtype) and y.rank <= MAX_RANK
 
 
 @planner(BatchMatMulV2, when=_multiplies_numbers)

@@ -6,7 +6,6 @@ from ge.cuda.plans import FLOAT, HALF
 from ge.ir.graph import Value
 from ge.ops.base import Op
 from ge.ops.checks import axis_span
-from ge.ops.compose.terms import Term
 from ge.ops.recurrent import RecurrentScan
 from ge.ops.reductions import Reduction
 from ge.ops.windows import FusedConv2D
@@ -19,8 +18,8 @@ rules = Rules()
 def widen(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
     if b.root.output.dtype != HALF:
         return None
-    wide = (Term(b, x).cast(FLOAT).value if x and x.dtype == HALF else x for x in inputs)
-    return Term(b, b(op, *wide)).cast(HALF).value
+    wide = (b.cast(x, FLOAT) if x and x.dtype == HALF else x for x in inputs)
+    return b.cast(b(op, *wide), HALF)
 
 
 @rules.on(Reduction)
