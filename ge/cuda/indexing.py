@@ -27,7 +27,7 @@ from ge.ops import elementwise as ew
 from ge.ops.indexing import ArgTopKD, ScatterRows
 from ge.ops.structure import Identity
 
-# A line is read once for each 1024 results. Beyond this many, the host's sort is the better one.
+# A line is read once for each 1024 results, so a fixed k above this is left to the host.
 MAX_RANKED = 1 << 16
 CLAIMED_ROWS = SCRATCH_SIZE // 8  # at a time
 _ROOM, _ENTRY_BYTES = 4096, 16  # of a block that ranks

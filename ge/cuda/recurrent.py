@@ -1,5 +1,4 @@
-"""Recurrent layers, as a launch for each step. In a graph, a launch costs about what a barrier
-across the whole card would."""
+"""Recurrent layers, as a launch for each step, so that a step can use the whole card."""
 
 from __future__ import annotations
 
