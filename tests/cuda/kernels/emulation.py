@@ -16,6 +16,8 @@ _FLAGS = "-std=c++17 -O1 -w -fno-strict-aliasing -fPIC -pipe"
 _FLAGS += " -march=native -ffp-contract=fast -fexpensive-optimizations"
 # These trap: an alignment that a card would fault on, and an overflow that NVRTC would assume away.
 _CHECKS = "-fsanitize=alignment,signed-integer-overflow -fsanitize-undefined-trap-on-error"
+# By function. The card keeps those for the whole process, which may set the emulation up again.
+_args_sizes = {}
 
 
 def emulate(patch, folder):
@@ -24,7 +26,7 @@ def emulate(patch, folder):
         pytest.skip("there is neither a card nor g++")
     sources = shutil.copytree(nvrtc.SOURCES, folder / "sources")
     shutil.copy(Path(__file__).with_name("hardware.cuh"), sources)
-    paths, sizes, load, launch = {}, {}, Card.function, Card.launch
+    paths, load, launch = {}, Card.function, Card.launch
 
     def build(*args, source=None):
         command = [compiler, *_FLAGS.split(), *_CHECKS.split(), *args]
@@ -38,12 +40,12 @@ def emulate(patch, folder):
 
     def function(card, source):
         handle = load(card, source)
-        if handle not in sizes:
-            sizes[handle] = ctypes.CDLL(paths[source]).args_size()
+        if handle not in _args_sizes:
+            _args_sizes[handle] = ctypes.CDLL(paths[source]).args_size()
         return handle
 
     def checked_launch(card, function, grid, stream, args):
-        assert len(args) == sizes[function], "a card takes exactly the kernel's own args"
+        assert len(args) == _args_sizes[function], "a card takes exactly the kernel's own args"
         launch(card, function, grid, stream, args)
 
     build("-xc++-header", "hardware.cuh")  # precompiled, since it takes most of a kernel's time
