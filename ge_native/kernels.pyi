@@ -60,6 +60,7 @@ class ElementOp(IntEnum):
     IS_NAN = 30
     SELECT = 31
     ACTIVATION = 32
+    ATAN = 33
 
 class Tiling:
     @property

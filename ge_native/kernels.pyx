@@ -99,6 +99,7 @@ class ElementOp(IntEnum):
     IS_NAN = 30
     SELECT = 31
     ACTIVATION = 32
+    ATAN = 33
 
 
 cdef const geKernelDef *lookup(str name) except NULL:

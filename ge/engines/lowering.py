@@ -108,7 +108,7 @@ def sign(b: Rewriter, op: ew.Sign, value: Value) -> Value | None:
     return x.like(1).where(x > 0, x.like(-1).where(x < 0, x)).value
 
 
-def _log1p(x: Term) -> Term:
+def log1p(x: Term) -> Term:
     """The factor undoes the rounding of 1 + x, which would otherwise swamp a small x."""
     total = x + 1
     unchanged = total.equals(1) | x.equals(np.inf)
@@ -123,5 +123,5 @@ def float_function(b: Rewriter, op: ew.FloatFunction, value: Value) -> Value | N
     if isinstance(op, ew.Tan):
         return (x.apply(ew.Sin()) / x.apply(ew.Cos())).value
     if isinstance(op, Softplus):
-        return (x.maximum(0) + _log1p((-abs(x)).apply(ew.Exp()))).value
-    return _log1p(x).value
+        return (x.maximum(0) + log1p((-abs(x)).apply(ew.Exp()))).value
+    return log1p(x).value

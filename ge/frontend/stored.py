@@ -24,7 +24,7 @@ from ge.ops.base import Op, find_op
 from ge.ops.builder import Builder
 from ge.ops.control import Owner
 from ge.ops.custom import LibraryKernel, stored_library_op
-from ge.ops.expanded import ExpandedDepthwiseConv2D
+from ge.ops.joined import Joined
 from ge.ops.movement import Reshape, TransposeD
 from ge.passes.rewrite import STREAM_LABEL
 
@@ -110,10 +110,12 @@ class _Restorer:
         if isinstance(restored, Owner):
             subgraphs = [self._graph(self.graphs.pop(name)) for name in op.subgraph_names]
             node = b.call(restored, [value for value in inputs if value], subgraphs)
-        elif isinstance(restored, ExpandedDepthwiseConv2D):  # which only the CPU has a kernel for
-            first, second = restored.parts
-            expansion = self._placed(b, op, b.node(first, inputs[:3]))
-            node = b.node(second, [expansion.output, *inputs[3:]])
+        elif isinstance(restored, Joined):
+            b.added.clear()
+            node = restored.split(b, *inputs).producer
+            for part in b.added:
+                if part is not node:
+                    self._placed(b, op, part)
         else:
             node = b.node(restored, inputs)
         for value, desc in zip(node.outputs, op.output_descs, strict=True):

@@ -10,14 +10,19 @@ from ge.dtypes import item_bits
 from ge.engines.layouts import WinogradFilter
 from ge.model.descs import OpDesc, TensorDesc
 from ge.model.shapes import Size
-from ge.ops import movement
+from ge.ops import joined, movement
 from ge.ops.base import registered
 from ge.ops.elementwise import Cast, Elementwise
 from ge.ops.recurrent import RecurrentScan
 from ge.ops.reductions import ArgExtreme, Cumulative, FusedLayerNorm, Reduction, Softmax
 from ge.ops.windows import Pool
 
-_READ_WHAT_THEY_WRITE = (movement.GatherV2D, movement.GatherElements, movement.StridedSliceD)
+_READ_WHAT_THEY_WRITE = (
+    movement.GatherV2D,
+    movement.GatherElements,
+    movement.StridedSliceD,
+    joined.GatherSum,
+)
 _FLOPS_PER_ELEMENT = (
     (Cast, 0),
     ((Elementwise, Reduction, ArgExtreme, Cumulative), 1),
@@ -68,6 +73,8 @@ def _flops(
         case "ExpandedDepthwiseConv2D":
             taps = math.prod([shape for shape in inputs if len(shape) == 4][2][2:])
             return 2 * (math.prod(inputs[0]) * output[-1] + written * taps)
+        case "GatherSum":
+            return written * (len(inputs) - 1)
         case "FusedAttention":
             scores = math.prod(size(attrs[x]) for x in ("batch", "heads", "q_length", "kv_length"))
             return 2 * scores * (size(attrs["head_size"]) + size(attrs["value_size"]))

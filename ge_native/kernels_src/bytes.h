@@ -60,6 +60,7 @@ static inline void copy_plane(char *to, const char *from, Plane plane, int64_t s
     bool narrow = plane.cols < 8; /* then the loop over rows is the one worth setting up */
     switch (narrow ? size : 0) {
     case 1: copy_columns_of(to, from, plane, 1); break;
+    case 2: copy_columns_of(to, from, plane, 2); break;
     case 4: copy_columns_of(to, from, plane, 4); break;
     case 8: copy_columns_of(to, from, plane, 8); break;
     default:
@@ -69,5 +70,9 @@ static inline void copy_plane(char *to, const char *from, Plane plane, int64_t s
                        size);
     }
 }
+
+/* The same, with vectors where they suit. */
+__attribute__((visibility("hidden"))) void copy_any_plane(char *to, const char *from, Plane plane,
+                                                          int64_t size);
 
 #endif

@@ -55,6 +55,7 @@ typedef enum {
     OP_IS_NAN,
     OP_SELECT,
     OP_ACTIVATION,
+    OP_ATAN,
     OP_COUNT
 } ElementOp;
 

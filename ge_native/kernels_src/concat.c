@@ -3,10 +3,13 @@
 #include "tiling.h"
 
 enum { MAX_PARTS = 256 };
+/* Where parts average at most SHORT_PART bytes, each is copied for a batch of rows at once. */
+enum { SHORT_PART = 64, BATCH_SIZE = MAX_PARTS * SHORT_PART };
 
 /* In bytes. A row is everything from the axis inward. */
 typedef struct {
-    int64_t total, row_size;
+    int64_t total, row_size, item_size;
+    bool short_parts;
     int64_t part_sizes[];
 } ConcatPlan;
 
@@ -33,14 +36,34 @@ int32_t tile_concat(geTiling *t) {
     REQUIRE(t, length == y->dims[axis], "the inputs add up to %" PRId64 ", but y has %" PRId64,
             length, y->dims[axis]);
     plan->row_size = dims_product(y, axis, y->rank) * item_size;
+    plan->item_size = item_size;
     plan->total = element_count(y) * item_size;
+    plan->short_parts = plan->row_size <= parts * SHORT_PART && dims_product(y, 0, axis) >= PANEL;
     t->block_dim = count_blocks(t, (double)plan->total / BYTES_PER_NANOSECOND, plan->total);
     return 0;
+}
+
+static void join_short_parts(const geLaunchContext *ctx, const ConcatPlan *plan) {
+    int64_t size = plan->item_size, step = BATCH_SIZE / plan->row_size;
+    Span rows = block_share(ctx, plan->total / plan->row_size, PANEL);
+    for (int64_t row = rows.begin; row < rows.end; row += step) {
+        char *y = (char *)output_arg(ctx) + row * plan->row_size, *end = y + plan->row_size;
+        for (uint32_t part = 0; y < end; y += plan->part_sizes[part++]) {
+            int64_t cols = plan->part_sizes[part] / size;
+            Plane plane = {min64(step, rows.end - row), cols, cols, 1, plan->row_size / size};
+            if (cols)
+                copy_any_plane(y, (const char *)geArg(ctx, part) + row * cols * size, plane, size);
+        }
+    }
 }
 
 int32_t run_concat(const geLaunchContext *ctx) {
     const ConcatPlan *plan = geFlowtable(ctx);
     if (!plan->total) return 0;
+    if (plan->short_parts) {
+        join_short_parts(ctx, plan);
+        return 0;
+    }
     char *y = output_arg(ctx);
     Span span = block_share(ctx, plan->total, CACHE_LINE);
     for (int64_t row = span.begin / plan->row_size; row * plan->row_size < span.end; row++) {

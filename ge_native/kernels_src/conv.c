@@ -23,7 +23,8 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
     plan->weights = plan_weights(t, CONV_PARAMS);
     plan->grid = plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth,
                            !is_pointwise(window), plan->weights.may_skip_zeros);
-    plan_bands(t, plan);
+    plan_narrow(t, plan);
+    if (!plan->narrow) plan_bands(t, plan);
     return 0;
 }
 
@@ -98,6 +99,10 @@ void fill_windows(const void *context, Span pixels, Span depth, float *piece, in
 }
 
 void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue) {
+    if (plan->narrow) {
+        convolve_narrow(ctx, plan, epilogue);
+        return;
+    }
     if (plan->band_lines) {
         convolve_bands(ctx, plan, epilogue);
         return;

@@ -13,6 +13,7 @@ typedef struct {
     EpiloguePlan epilogue;
     WeightsPlan weights;
     int64_t band_lines; /* output rows for each padded band, or 0 to copy windows instead */
+    bool narrow;        /* it has so few output channels that dot products are faster */
 } ConvPlan;
 
 /* The windows of one group. */
@@ -30,6 +31,9 @@ void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *
 /* Takes over the plan if bands suit its shape. */
 void plan_bands(geTiling *t, ConvPlan *plan);
 void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
+/* Likewise for dot products. */
+void plan_narrow(geTiling *t, ConvPlan *plan);
+void convolve_narrow(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
 void convolve_depthwise_row(const DepthwiseRow *row);
 #pragma GCC visibility pop
 

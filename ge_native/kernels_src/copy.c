@@ -3,17 +3,20 @@
 #include "tiling.h"
 
 enum { TILE_ELEMENTS = 4096, TILE_SIDE = 64 };
+/* Planes with fewer elements would not repay finding their place. */
+enum { MIN_PLANE = 256, MIN_SCATTERED_PLANE = 32 };
 
 typedef struct {
     int64_t size, x_stride, y_stride;
 } CopyAxis;
 
 /* y is a stack of planes, cut into tiles. Columns are y's innermost axis. Rows are x's innermost
- * where that differs, so that a tile uses whole cache lines on both sides. */
+ * where that differs, so that a tile uses whole cache lines on both sides. Where such planes are
+ * tiny, rows are a longer axis, and the tiles that interleave in y follow each other. */
 typedef struct {
     int64_t offset, item_size;
     CopyAxis rows, cols, outer[MAX_RANK];
-    uint32_t outer_rank;
+    uint32_t outer_rank, interleaved_rank; /* the first outer axes turn before the rows do */
     int64_t tile_rows, tile_cols, row_tiles, col_tiles, tiles;
 } CopyPlan;
 
@@ -51,6 +54,15 @@ static uint32_t merge_axes(const geOperand *y, const int64_t *strides, CopyAxis 
     return rank;
 }
 
+/* The longest of the axes, after the columns, that it takes to fill a tile. */
+static uint32_t longest_near_axis(const CopyAxis *axes, uint32_t rank) {
+    uint32_t longest = 1;
+    int64_t covered = axes[0].size;
+    for (uint32_t axis = 1; axis < rank && covered < MIN_PLANE; covered *= axes[axis++].size)
+        if (axes[axis].size > axes[longest].size) longest = axis;
+    return longest;
+}
+
 int32_t tile_copy(geTiling *t) {
     REQUIRE(t, t->input_count == 1 && t->output_count == 1, "expected 1 input and 1 output");
     const geOperand *x = &t->operands[0], *y = output_of(t);
@@ -70,6 +82,10 @@ int32_t tile_copy(geTiling *t) {
     bool scattered = axes[0].x_stride != 0 && axes[0].x_stride != 1;
     for (uint32_t axis = 1; scattered && axis < rank; axis++)
         if (axes[axis].x_stride == 1) row_axis = axis;
+    if (axes[0].size * axes[row_axis].size < (scattered ? MIN_SCATTERED_PLANE : MIN_PLANE)) {
+        row_axis = longest_near_axis(axes, rank);
+        plan->interleaved_rank = row_axis - 1;
+    }
     plan->cols = axes[0];
     plan->rows = axes[row_axis];
     for (uint32_t axis = 1; axis < rank; axis++)
@@ -78,7 +94,8 @@ int32_t tile_copy(geTiling *t) {
     int64_t widest = 4 * TILE_ELEMENTS;
     if (scattered) widest = round_up(TILE_ELEMENTS / min64(plan->rows.size, TILE_SIDE), PANEL);
     plan->tile_cols = min64(plan->cols.size, widest);
-    plan->tile_rows = max64(1, TILE_ELEMENTS / plan->tile_cols);
+    plan->tile_rows =
+        max64(1, TILE_ELEMENTS / (plan->interleaved_rank ? plan->rows.y_stride : plan->tile_cols));
     if (scattered) plan->tile_rows = round_up(plan->tile_rows, PANEL);
     plan->row_tiles = ceil_div(plan->rows.size, plan->tile_rows);
     plan->col_tiles = ceil_div(plan->cols.size, plan->tile_cols);
@@ -88,36 +105,48 @@ int32_t tile_copy(geTiling *t) {
     return 0;
 }
 
-static void copy_tile(const CopyPlan *plan, const char *x, char *y, int64_t rows, int64_t cols) {
-    int64_t size = plan->item_size, row_stride = plan->rows.x_stride;
-    int64_t col_stride = plan->cols.x_stride, y_stride = plan->rows.y_stride;
-    if (size == sizeof(float) && col_stride == 1 && cols <= TILE_ELEMENTS / 16) {
-        current_isa()->copy_rows((const float *)x, row_stride, rows, cols, (float *)y, y_stride);
-    } else if (size == sizeof(float) && row_stride == 1 && col_stride != 1) {
-        current_isa()->transpose((const float *)x, col_stride, cols, rows, (float *)y, y_stride);
+void copy_any_plane(char *to, const char *from, Plane plane, int64_t size) {
+    bool vectors = size == sizeof(float), runs = plane.from_col_stride == 1;
+    if (vectors && runs && plane.cols > 1 && plane.cols <= TILE_ELEMENTS / 16) {
+        current_isa()->copy_rows((const float *)from, plane.from_row_stride, plane.rows, plane.cols,
+                                 (float *)to, plane.to_row_stride);
+    } else if (vectors && !runs && plane.from_row_stride == 1) {
+        current_isa()->transpose((const float *)from, plane.from_col_stride, plane.cols, plane.rows,
+                                 (float *)to, plane.to_row_stride);
     } else {
-        copy_plane(y, x, (Plane){rows, cols, row_stride, col_stride, y_stride}, size);
+        copy_plane(to, from, plane, size);
     }
+}
+
+/* Where a tile starts, and what is left of its number. */
+typedef struct {
+    int64_t from, to, rest;
+} Place;
+
+INLINE void advance(Place *place, const CopyAxis *axis) {
+    place->from += place->rest % axis->size * axis->x_stride;
+    place->to += place->rest % axis->size * axis->y_stride;
+    place->rest /= axis->size;
 }
 
 int32_t run_copy(const geLaunchContext *ctx) {
     const CopyPlan *plan = geFlowtable(ctx);
     Span tiles = block_share(ctx, plan->tiles, 1);
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
-        int64_t col = tile % plan->col_tiles * plan->tile_cols, rest = tile / plan->col_tiles;
-        int64_t row = rest % plan->row_tiles * plan->tile_rows;
-        int64_t from = plan->offset + row * plan->rows.x_stride + col * plan->cols.x_stride;
-        int64_t to = row * plan->rows.y_stride + col;
-        rest /= plan->row_tiles;
-        for (const CopyAxis *axis = plan->outer; rest; axis++) {
-            from += rest % axis->size * axis->x_stride;
-            to += rest % axis->size * axis->y_stride;
-            rest /= axis->size;
-        }
-        copy_tile(plan, (const char *)geArg(ctx, 0) + from * plan->item_size,
-                  (char *)geArg(ctx, 1) + to * plan->item_size,
-                  min64(plan->tile_rows, plan->rows.size - row),
-                  min64(plan->tile_cols, plan->cols.size - col));
+        int64_t col = tile % plan->col_tiles * plan->tile_cols;
+        Place place = {plan->offset + col * plan->cols.x_stride, col, tile / plan->col_tiles};
+        const CopyAxis *axis = plan->outer;
+        while (axis < plan->outer + plan->interleaved_rank) advance(&place, axis++);
+        int64_t row = place.rest % plan->row_tiles * plan->tile_rows;
+        place.from += row * plan->rows.x_stride;
+        place.to += row * plan->rows.y_stride;
+        for (place.rest /= plan->row_tiles; place.rest;) advance(&place, axis++);
+        Plane plane = {min64(plan->tile_rows, plan->rows.size - row),
+                       min64(plan->tile_cols, plan->cols.size - col), plan->rows.x_stride,
+                       plan->cols.x_stride, plan->rows.y_stride};
+        copy_any_plane((char *)geArg(ctx, 1) + place.to * plan->item_size,
+                       (const char *)geArg(ctx, 0) + place.from * plan->item_size, plane,
+                       plan->item_size);
     }
     return 0;
 }

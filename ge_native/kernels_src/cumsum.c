@@ -31,28 +31,38 @@ int32_t tile_cumsum(geTiling *t) {
 }
 
 /* Floats add up in double precision, and integers without a sign, so that they wrap. */
-INLINE void sum_strip(const CumsumPlan *plan, const int32_t dtype, const void *x, void *y,
-                      int64_t first, int64_t cols) {
+INLINE void sum_strip(const CumsumPlan plan, const int32_t dtype, const void *restrict x,
+                      void *restrict y, int64_t first, int64_t cols) {
     double reals[PANEL] = {0};
     uint64_t wholes[PANEL] = {0};
-    int64_t length = plan->split.length;
+    int64_t length = plan.split.length;
     for (int64_t step = 0; step < length; step++) {
-        int64_t at = first + (plan->reverse ? length - 1 - step : step) * plan->split.inner;
+        int64_t at = first + (plan.reverse ? length - 1 - step : step) * plan.split.inner;
         for (int64_t col = 0; col < cols; col++, at++) {
             double real = reals[col];
             uint64_t whole = wholes[col];
             if (dtype == DT_FLOAT) {
                 reals[col] += ((const float *)x)[at];
-                ((float *)y)[at] = (float)(plan->exclusive ? real : reals[col]);
+                ((float *)y)[at] = (float)(plan.exclusive ? real : reals[col]);
             } else if (dtype == DT_INT32) {
                 wholes[col] += ((const uint32_t *)x)[at];
-                ((uint32_t *)y)[at] = (uint32_t)(plan->exclusive ? whole : wholes[col]);
+                ((uint32_t *)y)[at] = (uint32_t)(plan.exclusive ? whole : wholes[col]);
             } else {
                 wholes[col] += ((const uint64_t *)x)[at];
-                ((uint64_t *)y)[at] = plan->exclusive ? whole : wholes[col];
+                ((uint64_t *)y)[at] = plan.exclusive ? whole : wholes[col];
             }
         }
     }
+}
+
+INLINE void sum_any_strip(const CumsumPlan *plan, const void *x, void *y, int64_t first,
+                          int64_t cols) {
+    if (plan->dtype == DT_FLOAT)
+        sum_strip(*plan, DT_FLOAT, x, y, first, cols);
+    else if (plan->dtype == DT_INT32)
+        sum_strip(*plan, DT_INT32, x, y, first, cols);
+    else
+        sum_strip(*plan, DT_INT64, x, y, first, cols);
 }
 
 int32_t run_cumsum(const geLaunchContext *ctx) {
@@ -63,12 +73,13 @@ int32_t run_cumsum(const geLaunchContext *ctx) {
     for (int64_t unit = units.begin; unit < units.end; unit++) {
         int64_t col = unit % plan->strips * PANEL, cols = min64(PANEL, inner - col);
         int64_t first = unit / plan->strips * plan->split.length * inner + col;
-        if (plan->dtype == DT_FLOAT)
-            sum_strip(plan, DT_FLOAT, x, y, first, cols);
-        else if (plan->dtype == DT_INT32)
-            sum_strip(plan, DT_INT32, x, y, first, cols);
+        /* With a constant count of columns, the sums stay in registers. */
+        if (cols == 1)
+            sum_any_strip(plan, x, y, first, 1);
+        else if (cols == PANEL)
+            sum_any_strip(plan, x, y, first, PANEL);
         else
-            sum_strip(plan, DT_INT64, x, y, first, cols);
+            sum_any_strip(plan, x, y, first, cols);
     }
     return 0;
 }

@@ -3,12 +3,26 @@
 #include "conv.h"
 
 enum { PAGE_FLOATS = 1024 };
+/* A few channels would leave vectors half empty, so BUNDLE neighbouring pixels count as one. */
+enum { FEW_CHANNELS = 7, BUNDLE = 8, MAX_BUNDLED_TAPS = 4096 };
+_Static_assert((MAX_BUNDLED_TAPS + 1) * BUNDLE * FEW_CHANNELS * sizeof(float) <= GE_SCRATCH_SIZE,
+               "the filter and the bias of a bundle fit in scratch");
 
 typedef struct {
     Window window;
     EpiloguePlan epilogue;
     int64_t lines; /* output rows of all images, or 0 if y is empty */
+    Span bundled;  /* output columns, whose windows lie wholly inside the image's width */
 } DepthwisePlan;
+
+static Span bundled_columns(const Window *window) {
+    const WindowAxis *w = &window->w;
+    if (window->channels > FEW_CHANNELS || w->stride > 1 ||
+        window->h.taps * w->taps > MAX_BUNDLED_TAPS)
+        return (Span){0, 0};
+    Span inside = steps_within(-w->pad, 1, w->out_size, 0, w->size - reach(w, 1) + 1);
+    return (Span){inside.begin, inside.end - span_size(inside) % BUNDLE};
+}
 
 int32_t tile_depthwise_conv2d(geTiling *t) {
     TRY(begin_float_tiling(t, 2 + epilogue_inputs(t), CONV_PARAMS, sizeof(DepthwisePlan)));
@@ -23,6 +37,7 @@ int32_t tile_depthwise_conv2d(geTiling *t) {
                     (int64_t[]){window->h.taps, window->w.taps, window->channels}));
     int64_t outputs = element_count(output_of(t));
     plan->lines = outputs ? window->batch * window->h.out_size : 0;
+    if (outputs) plan->bundled = bundled_columns(window);
     double products = (double)outputs * (double)(window->h.taps * window->w.taps);
     t->block_dim = count_blocks(t, 2 * products / PRODUCTS_PER_NANOSECOND, plan->lines);
     return 0;
@@ -60,6 +75,36 @@ void convolve_depthwise_row(const DepthwiseRow *row) {
         current_isa()->depthwise_row(row);
 }
 
+static void repeat_for_bundle(const float *x, int64_t count, int64_t channels, float *y) {
+    for (int64_t i = 0; i < BUNDLE; i++)
+        current_isa()->copy_rows(x, channels, count, channels, y + i * channels, BUNDLE * channels);
+}
+
+static DepthwiseRow columns_of(const DepthwiseRow *row, Span cols) {
+    DepthwiseRow part = *row;
+    part.y += cols.begin * row->y_stride;
+    part.out_width = span_size(cols);
+    part.pad -= cols.begin * row->stride;
+    part.epilogue = epilogue_at(&row->epilogue, cols.begin * row->y_stride, 0);
+    return part;
+}
+
+/* The filter and the bias are those of a bundle. */
+static void convolve_bundles(const DepthwiseRow *row, Span cols, const float *filter,
+                             const float *bias) {
+    DepthwiseRow left = columns_of(row, (Span){0, cols.begin}), bundles = columns_of(row, cols),
+                 right = columns_of(row, (Span){cols.end, row->out_width});
+    bundles.w = filter;
+    bundles.channels = bundles.w_stride = bundles.y_stride = BUNDLE * row->channels;
+    bundles.width -= BUNDLE - 1; /* the places at which a bundle can start */
+    bundles.out_width /= BUNDLE;
+    bundles.stride = BUNDLE;
+    if (bundles.epilogue.bias) bundles.epilogue.bias = bias;
+    convolve_depthwise_row(&left);
+    current_isa()->depthwise_row(&bundles);
+    convolve_depthwise_row(&right);
+}
+
 int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     const DepthwisePlan *plan = geFlowtable(ctx);
     const Window *window = &plan->window;
@@ -67,6 +112,11 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     const float *x = geArg(ctx, 0), *filter = geArg(ctx, 1);
     Epilogue epilogue = bind_epilogue(ctx, &plan->epilogue, 2);
     Span lines = block_share(ctx, plan->lines, 1);
+    float *wide_bias = ctx->scratch, *wide_filter = wide_bias + BUNDLE * FEW_CHANNELS;
+    if (span_size(plan->bundled)) {
+        repeat_for_bundle(epilogue.bias, epilogue.bias != NULL, window->channels, wide_bias);
+        repeat_for_bundle(filter, h->taps * w->taps, window->channels, wide_filter);
+    }
     /* Lines that are a dilation apart read the same image rows, so they follow each other. */
     int64_t step = h->stride == 1 ? min64(h->dilation, span_size(lines)) : 1;
     for (int64_t phase = 0; phase < step; phase++)
@@ -94,7 +144,11 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
                 .pad = w->pad,
                 .epilogue = epilogue_at(&epilogue, offset, 0),
             };
-            convolve_depthwise_row(&row);
+            if (span_size(plan->bundled))
+                convolve_bundles(&row, plan->bundled, wide_filter + (row.w - filter) * BUNDLE,
+                                 wide_bias);
+            else
+                convolve_depthwise_row(&row);
         }
     return 0;
 }

@@ -1,8 +1,8 @@
 /* gather: x (any dtype), indices (int32 or int64) -> y. Params: axis, allow_negative. */
-#include <stdio.h>
-
 #include "bytes.h"
-#include "tiling.h"
+#include "indices.h"
+
+enum { PIECE = 1024 }; /* indices that are checked at a time, and then serve every line of x */
 
 typedef struct {
     int64_t slices; /* of y, or 0 if it is empty */
@@ -15,21 +15,10 @@ int32_t tile_gather(geTiling *t) {
     GatherPlan *plan = t->flowtable;
     const geOperand *x = &t->operands[0], *indices = &t->operands[1], *y = output_of(t);
     int64_t axis = t->params[0];
-    REQUIRE(t, axis >= 0 && axis < x->rank, "axis %" PRId64 " does not fit rank %u", axis, x->rank);
+    TRY(check_gathered_shape(t, indices, axis));
     TRY(check_flag(t, "allow_negative", t->params[1]));
     REQUIRE(t, x->dtype == y->dtype, "x has dtype %d, but y has dtype %d", x->dtype, y->dtype);
-    REQUIRE(t, indices->dtype == DT_INT32 || indices->dtype == DT_INT64,
-            "indices have dtype %d, not int32 or int64", indices->dtype);
-    REQUIRE(t, y->rank == x->rank - 1 + indices->rank, "y has rank %u, expected %u", y->rank,
-            x->rank - 1 + indices->rank);
-    for (int64_t i = 0, past = axis + indices->rank; i < y->rank; i++) {
-        int64_t dim = i < axis   ? x->dims[i]
-                      : i < past ? indices->dims[i - axis]
-                                 : x->dims[axis + 1 + i - past];
-        REQUIRE(t, y->dims[i] == dim,
-                "y has size %" PRId64 " on axis %" PRId64 ", expected %" PRId64, y->dims[i], i,
-                dim);
-    }
+    TRY(check_index_dtype(t, indices));
     plan->axis = axis;
     plan->length = x->dims[axis];
     plan->index_count = element_count(indices);
@@ -42,39 +31,46 @@ int32_t tile_gather(geTiling *t) {
     return 0;
 }
 
-INLINE int32_t gather_slices(const geLaunchContext *ctx, const GatherPlan plan,
-                             const int64_t size) {
-    const void *indices = geArg(ctx, 1);
-    Span slices = block_share(ctx, plan.slices, 1);
-    const char *x =
-        (const char *)geArg(ctx, 0) + slices.begin / plan.index_count * plan.length * size;
-    char *y = (char *)geArg(ctx, 2) + slices.begin * size;
-    int64_t first = slices.begin % plan.index_count;
-    for (int64_t left = span_size(slices); left; first = 0, x += plan.length * size) {
-        int64_t end = min64(first + left, plan.index_count);
-        left -= end - first;
-        for (int64_t i = first; i < end; i++, y += size) {
-            int64_t index =
-                plan.wide_indices ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
-            if (__builtin_expect((uint64_t)index >= (uint64_t)plan.length, 0)) {
-                if (!plan.allow_negative || index >= 0 || index < -plan.length) {
-                    snprintf(ctx->error, ctx->error_size,
-                             "index %" PRId64 " is out of range for axis %" PRId64
-                             " of size %" PRId64,
-                             index, plan.axis, plan.length);
-                    return 1;
-                }
-                index += plan.length;
-            }
-            copy_bytes(y, x + index * size, size);
-        }
+INLINE void copy_slices(char *restrict y, const char *restrict x, const GatherPlan plan,
+                        int64_t lines, const int64_t *indices, int64_t count, const int64_t size) {
+    for (; lines; lines--, x += plan.length * size, y += plan.index_count * size) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++) memcpy(y + i * size, x + indices[i] * size, size);
     }
-    return 0;
+}
+
+static void gather_lines(char *y, const char *x, const GatherPlan *plan, int64_t lines,
+                         const int64_t *indices, int64_t count) {
+    switch (plan->slice_size) {
+    case 1: copy_slices(y, x, *plan, lines, indices, count, 1); break;
+    case 2: copy_slices(y, x, *plan, lines, indices, count, 2); break;
+    case 4: copy_slices(y, x, *plan, lines, indices, count, 4); break;
+    case 8: copy_slices(y, x, *plan, lines, indices, count, 8); break;
+    case 12: copy_slices(y, x, *plan, lines, indices, count, 12); break;
+    case 16: copy_slices(y, x, *plan, lines, indices, count, 16); break;
+    default: copy_slices(y, x, *plan, lines, indices, count, plan->slice_size);
+    }
 }
 
 int32_t run_gather(const geLaunchContext *ctx) {
     const GatherPlan *plan = geFlowtable(ctx);
-    if (!plan->slices) return 0;
-    if (plan->slice_size == sizeof(float)) return gather_slices(ctx, *plan, sizeof(float));
-    return gather_slices(ctx, *plan, plan->slice_size);
+    const char *x = geArg(ctx, 0), *given = geArg(ctx, 1);
+    char *y = geArg(ctx, 2);
+    int64_t size = plan->slice_size, length = plan->length, indices[PIECE];
+    for (Span slices = block_share(ctx, plan->slices, 1); span_size(slices);) {
+        GatherPart part = take_part(&slices, plan->index_count);
+        for (int64_t first = part.picks.begin; first < part.picks.end; first += PIECE) {
+            int64_t count = min64(PIECE, part.picks.end - first);
+            for (int64_t i = 0; i < count; i++) {
+                int64_t index = index_at(given, plan->wide_indices, first + i);
+                if (index >= length || index < (plan->allow_negative ? -length : 0))
+                    return fail_on_index(ctx, index, plan->axis, length);
+                indices[i] = index < 0 ? index + length : index;
+            }
+            gather_lines(y + (part.lines.begin * plan->index_count + first) * size,
+                         x + part.lines.begin * length * size, plan, span_size(part.lines), indices,
+                         count);
+        }
+    }
+    return 0;
 }

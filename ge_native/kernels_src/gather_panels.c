@@ -2,7 +2,7 @@
  * matrix that is packed for a product. Params: N, allow_negative. */
 #include <stdio.h>
 
-#include "tiling.h"
+#include "indices.h"
 
 typedef struct {
     int64_t depth, cols;
@@ -18,8 +18,7 @@ int32_t tile_gather_panels(geTiling *t) {
     REQUIRE(t, cols >= 0 && cols <= MAX_ELEMENTS, "%" PRId64 " columns are out of range", cols);
     TRY(check_flag(t, "allow_negative", t->params[1]));
     REQUIRE(t, w->dtype == DT_FLOAT && y->dtype == DT_FLOAT, "w and y must be float32");
-    REQUIRE(t, indices->dtype == DT_INT32 || indices->dtype == DT_INT64,
-            "indices have dtype %d, not int32 or int64", indices->dtype);
+    TRY(check_index_dtype(t, indices));
     REQUIRE(t, y->rank >= 1, "y needs a rank of at least 1");
     TRY(check_shape(t, "indices", indices, y->rank - 1, y->dims + 1));
     int64_t depth = y->dims[0];
@@ -38,8 +37,7 @@ int32_t run_gather_panels(const geLaunchContext *ctx) {
     float *y = geArg(ctx, 2);
     Span rows = block_share(ctx, plan->depth, 1);
     for (int64_t i = 0; i < plan->index_count; i++) {
-        int64_t index =
-            plan->wide_indices ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
+        int64_t index = index_at(indices, plan->wide_indices, i);
         if (index >= plan->cols || index < (plan->allow_negative ? -plan->cols : 0)) {
             snprintf(ctx->error, ctx->error_size,
                      "index %" PRId64 " is out of range for an axis of size %" PRId64, index,

@@ -105,6 +105,27 @@ typedef struct {
     Epilogue epilogue;
 } DepthwiseRow;
 
+/* y[pixel, col] = the dot product of a pixel's window with a filter. A window is rows of runs, and
+ * in a filter the runs of a row follow each other. */
+enum { MAX_NARROW_COLS = 4 };
+typedef struct {
+    const float *x, *filters;
+    float *y;
+    int64_t pixels, pixel_stride;
+    int64_t cols, filter_size;
+    int64_t rows, row_stride, filter_row_size;
+    int64_t runs, run_stride, run_size;
+} WindowDots;
+
+/* y[pick, :length] = the sum over taps of weights[pick, tap] * x[offsets[pick, tap]:][:length] */
+typedef struct {
+    const float *x, *weights;
+    const int64_t *offsets;
+    float *y;
+    int64_t picks, taps, length;
+    bool accumulate; /* sums start from y rather than from 0 */
+} Blend;
+
 /* A grid of pixels, to be reduced to one pixel, and `more` like it for the pixels after that. */
 typedef struct {
     const float *x;
@@ -144,6 +165,8 @@ typedef struct {
     /* y[i] = dot(matrix[i, :depth], vector) */
     void (*dots)(const float *matrix, int64_t stride, int64_t rows, int64_t depth,
                  const float *vector, float *y);
+    void (*window_dots)(const WindowDots *dots);
+    void (*blend)(const Blend *blend);
     void (*integer_product)(const IntegerProduct *p, IntegerRoom *room);
     /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */
     void (*quantize)(const float *x, int64_t count, uint8_t zero, uint8_t *y);

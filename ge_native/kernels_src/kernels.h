@@ -63,6 +63,10 @@ TileFunction tile_integer_matmul;
 RunFunction run_integer_matmul;
 TileFunction tile_integer_conv2d;
 RunFunction run_integer_conv2d;
+TileFunction tile_gather_sum;
+RunFunction run_gather_sum;
+TileFunction tile_roi_align;
+RunFunction run_roi_align;
 
 #pragma GCC visibility pop
 

@@ -12,7 +12,20 @@ typedef struct {
     Window window;
     int64_t mode, pad_bottom, pad_right;
     int64_t pixels; /* of y, or 0 if it is empty */
+    bool separable; /* the rows of each window are pooled first, into scratch */
 } PoolPlan;
+
+enum { FEW_CHANNELS = 4 };
+
+/* Compares the vectors that are moved for each output. Whole rows fill their vectors. */
+static bool separating_pays(const Window *window) {
+    const WindowAxis *h = &window->h, *w = &window->w;
+    if (!h->size || !w->size || h->taps == 1 ||
+        w->size * window->channels > GE_SCRATCH_SIZE / (int64_t)sizeof(float))
+        return false;
+    if (window->channels <= FEW_CHANNELS && w->stride > 1) return true;
+    return 1.3 * (double)(h->taps * w->stride + w->taps + 2) < (double)(h->taps * w->taps);
+}
 
 int32_t tile_pool2d(geTiling *t) {
     TRY(begin_float_tiling(t, 1, 1 + WINDOW_PARAMS + 2, sizeof(PoolPlan)));
@@ -33,7 +46,10 @@ int32_t tile_pool2d(geTiling *t) {
             window->out_channels);
     int64_t outputs = element_count(output_of(t));
     plan->pixels = outputs ? outputs / window->channels : 0;
-    double reads = (double)outputs * (double)(window->h.taps * window->w.taps);
+    plan->separable = outputs && separating_pays(window);
+    int64_t taps =
+        plan->separable ? window->h.taps + window->w.taps : window->h.taps * window->w.taps;
+    double reads = (double)outputs * (double)taps;
     t->block_dim = count_blocks(t, reads / 12, plan->pixels);
     return 0;
 }
@@ -43,37 +59,64 @@ static int64_t padded_taps(const WindowAxis *axis, int64_t out, int64_t trailing
                                   axis->size + trailing_pad));
 }
 
-static void pool_line(const PoolPlan *plan, const float *x, int64_t line, Span out_cols, float *y) {
+/* The rows of the image that one line of windows covers. */
+typedef struct {
+    const float *x;
+    int64_t count, stride;
+} Rows;
+
+/* Leaves one row, which holds only the columns that these outputs read. */
+static Rows merge_rows(const Window *window, Reduction op, Rows rows, Span out_cols,
+                       float *merged) {
+    const WindowAxis *w = &window->w;
+    int64_t left = window_origin(w, out_cols.begin), first = clamp64(left, 0, w->size);
+    int64_t end = clamp64(left + reach(w, span_size(out_cols)), first, w->size);
+    Patch patch = {.x = rows.x + first * window->channels,
+                   .rows = 1,
+                   .cols = rows.count,
+                   .channels = (end - first) * window->channels,
+                   .col_stride = rows.stride};
+    current_isa()->reduce_patch(op, &patch, 1, merged + first * window->channels);
+    return (Rows){merged, 1, 0};
+}
+
+static void pool_line(const geLaunchContext *ctx, const PoolPlan *plan, int64_t line, Span out_cols,
+                      float *y) {
     const Window *window = &plan->window;
     const WindowAxis *h = &window->h, *w = &window->w;
-    int64_t image = line / h->out_size, out_row = line % h->out_size;
-    Span rows = taps_inside(h, out_row);
-    Patch patch = {
-        .channels = window->channels,
-        .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
-        .patch_stride = min64(w->stride, w->size) * window->channels,
-        .col_stride = min64(w->dilation, w->size) * window->channels,
-    };
+    Reduction op = plan->mode == POOL_MAX ? REDUCE_MAX : REDUCE_SUM;
+    int64_t out_row = line % h->out_size, channels = window->channels;
+    Span taps = taps_inside(h, out_row);
+    Rows rows = {geArg(ctx, 0), span_size(taps), min64(h->dilation, h->size) * w->size * channels};
+    if (rows.count) {
+        int64_t top = window_origin(h, out_row) + taps.begin * h->dilation;
+        rows.x += pixel_offset(window, line / h->out_size, top, 0);
+        if (plan->separable) rows = merge_rows(window, op, rows, out_cols, ctx->scratch);
+    }
     /* The windows that lie wholly inside the image's width are all alike. */
     int64_t width = min64(w->size, w->size + plan->pad_right);
     Span alike =
         steps_within(-w->pad, w->stride, out_cols.end, max64(0, -w->pad), width - reach(w, 1) + 1);
-    for (int64_t col = out_cols.begin; col < out_cols.end; col += patch.more + 1) {
-        patch.more = col >= alike.begin && col < alike.end ? alike.end - col - 1 : 0;
+    for (int64_t col = out_cols.begin, run; col < out_cols.end; col += run, y += run * channels) {
+        run = col >= alike.begin && col < alike.end ? alike.end - col : 1;
         Span cols = taps_inside(w, col);
-        patch.cols = span_size(cols);
-        patch.rows = patch.cols ? span_size(rows) : 0; /* an empty image can be very tall */
-        int64_t count = patch.rows * patch.cols;
-        patch.x = x;
-        if (count)
-            patch.x +=
-                pixel_offset(window, image, window_origin(h, out_row) + rows.begin * h->dilation,
-                             window_origin(w, col) + cols.begin * w->dilation);
+        Patch patch = {
+            .x = rows.x,
+            .rows = span_size(cols) ? rows.count : 0, /* an empty image can be very tall */
+            .cols = span_size(cols),
+            /* At stride 1 a run of pixels is as one, with all their channels. */
+            .channels = w->stride == 1 ? run * channels : channels,
+            .row_stride = rows.stride,
+            .col_stride = min64(w->dilation, w->size) * channels,
+            .more = w->stride == 1 ? 0 : run - 1,
+            .patch_stride = min64(w->stride, w->size) * channels,
+        };
+        if (patch.rows) patch.x += (window_origin(w, col) + cols.begin * w->dilation) * channels;
+        int64_t count = span_size(taps) * patch.cols;
         if (plan->mode == POOL_PADDED_MEAN)
             count =
                 padded_taps(h, out_row, plan->pad_bottom) * padded_taps(w, col, plan->pad_right);
-        current_isa()->reduce_patch(plan->mode == POOL_MAX ? REDUCE_MAX : REDUCE_SUM, &patch,
-                                    (float)count, y + (col - out_cols.begin) * window->channels);
+        current_isa()->reduce_patch(op, &patch, (float)count, y);
     }
 }
 
@@ -84,7 +127,7 @@ int32_t run_pool2d(const geLaunchContext *ctx) {
     for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
         int64_t col = pixel % width;
         Span cols = {col, min64(width, col + pixels.end - pixel)};
-        pool_line(plan, geArg(ctx, 0), pixel / width, cols,
+        pool_line(ctx, plan, pixel / width, cols,
                   (float *)geArg(ctx, 1) + pixel * plan->window.channels);
         pixel += span_size(cols);
     }

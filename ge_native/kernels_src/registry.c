@@ -35,6 +35,8 @@ const geKernelDef kernel_table[] = {
     KERNEL(expanded_depthwise_conv2d),
     KERNEL(integer_matmul),
     KERNEL(integer_conv2d),
+    KERNEL(gather_sum),
+    KERNEL(roi_align),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

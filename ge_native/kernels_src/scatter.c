@@ -1,29 +1,13 @@
 /* Both take int32 or int64 indices, and data of any dtype.
  * gather_elements: x, indices -> y, which differ from x only along the axis. Params: axis.
  * scatter_rows: x, indices[M], updates[M, ...] -> y. Params: add (float32 only). */
-#include <stdio.h>
-
 #include "bytes.h"
-#include "tiling.h"
+#include "indices.h"
 
 static int32_t check_dtypes(geTiling *t) {
     const geOperand *x = &t->operands[0], *indices = &t->operands[1], *y = output_of(t);
     REQUIRE(t, x->dtype == y->dtype, "x has dtype %d, but y has dtype %d", x->dtype, y->dtype);
-    REQUIRE(t, indices->dtype == DT_INT32 || indices->dtype == DT_INT64,
-            "indices have dtype %d, not int32 or int64", indices->dtype);
-    return 0;
-}
-
-INLINE int64_t index_at(const void *indices, bool wide, int64_t i) {
-    return wide ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
-}
-
-static int32_t fail_on_index(const geLaunchContext *ctx, int64_t index, int64_t axis,
-                             int64_t length) {
-    snprintf(ctx->error, ctx->error_size,
-             "index %" PRId64 " is out of range for axis %" PRId64 " of size %" PRId64, index, axis,
-             length);
-    return 1;
+    return check_index_dtype(t, indices);
 }
 
 typedef struct {
@@ -54,23 +38,37 @@ int32_t tile_gather_elements(geTiling *t) {
     return 0;
 }
 
-int32_t run_gather_elements(const geLaunchContext *ctx) {
-    const ElementsPlan *plan = geFlowtable(ctx);
-    const char *x = geArg(ctx, 0), *indices = geArg(ctx, 1);
+INLINE int32_t pick_elements(const geLaunchContext *ctx, const ElementsPlan plan,
+                             const int64_t inner, const int64_t size, const bool wide) {
+    const char *indices = geArg(ctx, 1);
     char *y = geArg(ctx, 2);
-    int64_t length = plan->split.length, inner = plan->split.inner, size = plan->item_size;
-    Span rows = block_share(ctx, plan->rows, 1);
-    for (int64_t row = rows.begin; row < rows.end; row++) {
-        int64_t first = row / plan->picks * length;
-        for (int64_t col = 0, at = row * inner; col < inner; col++, at++) {
-            int64_t index = index_at(indices, plan->wide_indices, at);
-            if (index >= length || index < -length)
-                return fail_on_index(ctx, index, plan->axis, length);
-            if (index < 0) index += length;
-            copy_bytes(y + at * size, x + ((first + index) * inner + col) * size, size);
+    int64_t length = plan.split.length;
+    Span rows = block_share(ctx, plan.rows, 1);
+    for (int64_t row = rows.begin, line = row / plan.picks; row < rows.end; line++) {
+        const char *x = (const char *)geArg(ctx, 0) + line * length * inner * size;
+        for (int64_t end = min64((line + 1) * plan.picks, rows.end); row < end; row++) {
+            for (int64_t col = 0, at = row * inner; col < inner; col++, at++) {
+                int64_t index = index_at(indices, wide, at);
+                if (__builtin_expect((uint64_t)index >= (uint64_t)length, 0)) {
+                    if (index >= 0 || index < -length)
+                        return fail_on_index(ctx, index, plan.axis, length);
+                    index += length;
+                }
+                copy_bytes(y + at * size, x + (index * inner + col) * size, size);
+            }
         }
     }
     return 0;
+}
+
+int32_t run_gather_elements(const geLaunchContext *ctx) {
+    const ElementsPlan *plan = geFlowtable(ctx);
+    int64_t inner = plan->split.inner;
+    if (!plan->rows) return 0;
+    if (plan->item_size != sizeof(float) || !plan->wide_indices)
+        return pick_elements(ctx, *plan, inner, plan->item_size, plan->wide_indices);
+    return inner == 1 ? pick_elements(ctx, *plan, 1, sizeof(float), true)
+                      : pick_elements(ctx, *plan, inner, sizeof(float), true);
 }
 
 typedef struct {

@@ -1,8 +1,9 @@
 /* conv2d_winograd: x, w, u?[36, ceil(O / 16), C, 16], bias?, residual? -> y. Params as for conv2d,
- * with a 3x3 kernel, one group, and strides and dilations of 1. w is float32.
+ * with a 3x3 kernel, one group and strides of 1. w is float32.
  *
  * F(4x4, 3x3). A batch of tiles is transformed into scratch, multiplied by u at each of the 36
  * points, and transformed back. Shapes that gain nothing take the direct path with w.
+ * The pixels of a tile lie a dilation apart, so neighbouring tiles interleave.
  * u is four times as large as w. Where the count of inputs leaves it out, it is made on the way. */
 #include "conv.h"
 
@@ -63,6 +64,12 @@ static void plan_blocks(geTiling *t, WinogradPlan *plan) {
     t->block_dim = plan->tile_parts * plan->channel_parts;
 }
 
+static int64_t count_tiles(const WindowAxis *axis) {
+    int64_t period = WINOGRAD_OUT * axis->dilation;
+    return axis->out_size / period * axis->dilation +
+           min64(axis->out_size % period, axis->dilation);
+}
+
 int32_t tile_conv2d_winograd(geTiling *t) {
     bool has_u = t->input_count > 2 + epilogue_inputs(t);
     TRY(begin_product_tiling(t, 2 + has_u + epilogue_inputs(t), CONV_PARAMS, sizeof(WinogradPlan)));
@@ -71,8 +78,7 @@ int32_t tile_conv2d_winograd(geTiling *t) {
     const WindowAxis *h = &window->h, *w = &window->w;
     TRY(plan_conv(t, &plan->conv));
     REQUIRE(t, h->taps == 3 && w->taps == 3, "the kernel must be 3x3");
-    REQUIRE(t, h->stride == 1 && w->stride == 1 && h->dilation == 1 && w->dilation == 1,
-            "strides and dilations must be 1");
+    REQUIRE(t, h->stride == 1 && w->stride == 1, "the strides must be 1");
     REQUIRE(t, t->operands[1].dims[0] == 1, "there must be one group");
     int64_t panels = ceil_div(window->out_channels, PANEL);
     REQUIRE(t, !plan->conv.weights.half, "w must be float32");
@@ -81,8 +87,8 @@ int32_t tile_conv2d_winograd(geTiling *t) {
         TRY(check_shape(t, "u", &t->operands[2], 4,
                         (int64_t[]){WINOGRAD_POINTS, panels, window->channels, PANEL}));
 
-    plan->tile_rows = ceil_div(h->out_size, WINOGRAD_OUT);
-    plan->tile_cols = ceil_div(w->out_size, WINOGRAD_OUT);
+    plan->tile_rows = count_tiles(h);
+    plan->tile_cols = count_tiles(w);
     int64_t tiles = window->batch * plan->tile_rows * plan->tile_cols;
     if (plan->conv.grid.count && window->channels <= MAX_CHANNELS && winograd_pays(plan, tiles)) {
         plan->tiles = tiles;
@@ -96,19 +102,31 @@ typedef struct {
     int64_t image, row, col;
 } Corner;
 
+INLINE int64_t first_output(const WindowAxis *axis, int64_t tile) {
+    return tile * WINOGRAD_OUT -
+           (axis->dilation > 1 ? tile % axis->dilation * (WINOGRAD_OUT - 1) : 0);
+}
+
+INLINE int64_t outputs_in_tile(const WindowAxis *axis, int64_t first) {
+    int64_t left = axis->out_size - first;
+    return left > (WINOGRAD_OUT - 1) * axis->dilation ? WINOGRAD_OUT
+                                                      : ceil_div(left, axis->dilation);
+}
+
 static Corner corner_of(const WinogradPlan *plan, int64_t tile) {
+    const Window *window = &plan->conv.window;
     int64_t line = tile / plan->tile_cols;
-    return (Corner){line / plan->tile_rows, line % plan->tile_rows * WINOGRAD_OUT,
-                    tile % plan->tile_cols * WINOGRAD_OUT};
+    return (Corner){line / plan->tile_rows, first_output(&window->h, line % plan->tile_rows),
+                    first_output(&window->w, tile % plan->tile_cols)};
 }
 
 static void transform_input(const Window *window, const float *x, const float *zeros, Corner corner,
                             float *v, int64_t stride) {
     const float *pixels[WINOGRAD_POINTS];
     for (int i = 0; i < WINOGRAD_IN; i++) {
-        int64_t row = corner.row - window->h.pad + i;
+        int64_t row = corner.row - window->h.pad + i * window->h.dilation;
         for (int j = 0; j < WINOGRAD_IN; j++) {
-            int64_t col = corner.col - window->w.pad + j;
+            int64_t col = corner.col - window->w.pad + j * window->w.dilation;
             bool inside = row >= 0 && row < window->h.size && col >= 0 && col < window->w.size;
             pixels[i * WINOGRAD_IN + j] =
                 inside ? x + pixel_offset(window, corner.image, row, col) : zeros;
@@ -124,11 +142,11 @@ static void transform_output(const Window *window, const float *m, int64_t strid
                      corner.col * window->out_channels + channels.begin;
     OutputTile tile = {
         .y = y + offset,
-        .rows = min64(WINOGRAD_OUT, window->h.out_size - corner.row),
-        .cols = min64(WINOGRAD_OUT, window->w.out_size - corner.col),
+        .rows = outputs_in_tile(&window->h, corner.row),
+        .cols = outputs_in_tile(&window->w, corner.col),
         .channels = span_size(channels),
-        .row_stride = row_stride,
-        .pixel_stride = window->out_channels,
+        .row_stride = min64(window->h.dilation, window->h.out_size) * row_stride,
+        .pixel_stride = min64(window->w.dilation, window->w.out_size) * window->out_channels,
         .epilogue = epilogue_at(epilogue, offset, channels.begin),
     };
     current_isa()->winograd_output(m, stride, &tile);

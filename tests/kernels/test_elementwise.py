@@ -43,6 +43,7 @@ def samples(dtype):
         (ElementOp.ERF, erf),
         (ElementOp.SIN, np.sin),
         (ElementOp.COS, np.cos),
+        (ElementOp.ATAN, np.arctan),
         (ElementOp.FLOOR, np.floor),
         (ElementOp.CEIL, np.ceil),
         (ElementOp.ROUND, np.round),
@@ -97,6 +98,22 @@ def test_pow(exponents):
     expected = np.float_power(x, np.broadcast_to(power, (2, len(x))).copy()).astype(np.float32)
     y = apply(ElementOp.POW, [np.stack([x, x]), power], np.float32)
     np.testing.assert_allclose(y, expected, rtol=2**-22)
+
+
+def test_pow_is_within_an_ulp_everywhere():
+    x = np.append(SWEEP[::7], np.float32([*SPECIAL, 1, -1, 1 + 2**-23, 1 - 2**-24]))
+    powers = np.float32([*SPECIAL, 1, -1, 4, -3, 0.3, -0.75, 17.1, 2**20 - 1, 2**24, -1e9])[:, None]
+    y, expected = apply(ElementOp.POW, [x, powers], np.float32), np.float_power(x, powers)
+    np.testing.assert_allclose(y, expected.astype(np.float32), rtol=2**-23, atol=2e-45)
+    numbers = ~np.isnan(y)
+    np.testing.assert_array_equal(np.signbit(y[numbers]), np.signbit(expected[numbers]))
+
+
+def test_pow_is_exact_where_the_result_is_a_float():
+    x, powers = np.float32([1, -2, 3, 10, -0.5]), np.arange(11, dtype=np.float32)[:, None]
+    np.testing.assert_array_equal(
+        apply(ElementOp.POW, [x, powers], np.float32), np.float_power(x, powers)
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -37,6 +37,25 @@ def test_copy_between_image_layouts(rng, channels):
         np.testing.assert_array_equal(y, x.mT)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.int64])
+@pytest.mark.parametrize("inner", [(2, 2), (2, 2, 3), (3, 1, 4), (4, 2, 9), (2,) * 6])
+def test_copy_with_short_inner_axes(rng, dtype, inner):
+    x = random_array(rng, dtype, (2, 601, *inner))
+    for _ in range(5):
+        view = x.transpose(0, 1, *2 + rng.permutation(len(inner)))[:, :, :: rng.choice([1, -1])]
+        places = [view.ctypes.data - x.ctypes.data, *view.strides]
+        y = run("copy", [x], view.shape, [place // x.itemsize for place in places], dtype)
+        np.testing.assert_array_equal(y, view)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("widths", [(1, 1), (2, 0, 3, 4), (1, 9, 20), (4,) * 256])
+def test_concat_of_short_parts(rng, dtype, widths):
+    parts = [random_array(rng, dtype, (5003 // len(widths), width)) for width in widths]
+    y = np.hstack(parts)
+    np.testing.assert_array_equal(run("concat", parts, y.shape, [1], dtype), y)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_concat(rng, dtype):
     for _ in range(20):
@@ -70,6 +89,13 @@ def test_gather(rng, index_dtype, index_shape):
             expected = np.take(x, indices, axis)
             y = run("gather", [x, indices], expected.shape, [axis, 1], dtype)
             np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("inner", [1, 2, 3, 4, 5])
+def test_gather_by_many_indices(rng, inner):
+    x, indices = normal(rng, 11, 50, inner), rng.integers(-50, 50, 2500)
+    y = run("gather", [x, indices], (11, 2500, inner), [1, 1])
+    np.testing.assert_array_equal(y, x[:, indices])
 
 
 @pytest.mark.parametrize("index_dtype", [np.int32, np.int64])

@@ -52,6 +52,8 @@ REQUESTS = {
     "cumsum": ([[3, 9, 17], [3, 9, 17]], [1, 1, 1]),
     "scatter_rows": ([[5, 3], [2], [2, 3], [5, 3]], [1]),
     "recurrent": ([[6, 2, 27], [2, 9, 16], [1, 2, 9], [1, 9], [7, 2, 9]], [1, 1, 0, 1]),
+    "gather_sum": ([[5, 3, 9], [7], [7], [7], [7], [5, 7, 9]], [1]),
+    "roi_align": ([IMAGE, [5, 4], [5], [5, 3, 2, 17]], [0, 2, 1]),
     "integer_matmul": (
         [[9, 35], [4, 10, 16, 4], [49], [9, 49], [49], [], [49], [9, 49]],
         [*EPILOGUE, 1, 1],
@@ -61,15 +63,25 @@ REQUESTS = {
         [*EPILOGUE, 1, 1, *WINDOW],
     ),
 }
+# Those that reach code which the first request of their kernel does not.
+THIN = [1, 16, 16, 3]
+OTHER_REQUESTS = {
+    "conv2d narrow": ([IMAGE, [1, 1, 153, 16], [3], THIN, THIN], EPILOGUE + WINDOW),
+    "depthwise_conv2d bundled": ([THIN, [3, 3, 3], [3], THIN, THIN], EPILOGUE + WINDOW),
+    "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),
+    "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),
+    "copy interleaved": ([[33, 2, 3], [33, 3, 2]], [0, 6, 1, 3]),
+}
 INTEGER_OPERANDS = {
     *(("gather", 1), ("store_ints", 0), ("gather_elements", 1)),
     *(("top_k", 1), ("scatter_rows", 1), ("gather_panels", 1)),
+    *(("gather_sum", 1), ("gather_sum", 3), ("roi_align", 2)),
 }
 ODD_NUMBERS = [0, 0, 1, 1, 2, 3, 5, 16, 33, 2**31 - 1, 2**31, 2**32, 2**52, 2**62, 2**63 - 1]
 
 
 def valid_request(name):
-    shapes, params = REQUESTS[name]
+    shapes, params = (REQUESTS | OTHER_REQUESTS)[name]
     dtypes = [9 if (name, i) in INTEGER_OPERANDS else 0 for i in range(len(shapes))]
     if name.startswith("integer"):
         dtypes[1], dtypes[6] = 2, 3
@@ -99,11 +111,11 @@ def mutate(chance, operands, params):
 
 @pytest.mark.large
 @pytest.mark.usefixtures("isa")
-@pytest.mark.parametrize("name", REQUESTS)
-def test_accepted_requests_stay_within_their_operands(name):
-    chance, accepted, refused = random.Random(name), 0, 0
+@pytest.mark.parametrize("label", REQUESTS | OTHER_REQUESTS)
+def test_accepted_requests_stay_within_their_operands(label):
+    name, chance, accepted, refused = label.split()[0], random.Random(label), 0, 0
     for attempt in range(700):
-        operands, params = valid_request(name)
+        operands, params = valid_request(label)
         for _ in range(chance.randint(1, 3) if attempt else 0):
             mutate(chance, operands, params)
         cores = chance.choice([0, 1, 3, 2**32 - 1])

@@ -84,6 +84,34 @@ def test_conv2d_winograd(rng, shape, outputs, pads):
     check_conv(rng, "conv2d_winograd", shape, outputs, 1, ((3, 3), (1, 1), (1, 1), pads), 1e-4)
 
 
+@pytest.mark.parametrize("dilations", [(2, 2), (1, 3), (5, 2), (12, 12)])
+@pytest.mark.parametrize("size", [(24, 48), (31, 45)])
+def test_dilated_conv2d_winograd(rng, size, dilations):
+    for pads in [dilations * 2, (0, 1, 2, 0)]:
+        check_conv(
+            rng, "conv2d_winograd", (1, *size, 33), 48, 1, ((3, 3), (1, 1), dilations, pads), 1e-4
+        )
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 3, 4])
+def test_conv2d_to_few_channels(rng, outputs):
+    for _ in range(15):
+        size, window = random_window(rng)
+        shape = (2, *np.add(size, 6), rng.choice([11, 32, 67]))
+        check_conv(
+            rng, "conv2d", shape, outputs, 1, window, dtype=rng.choice([np.float32, np.float16])
+        )
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 7])
+def test_depthwise_conv2d_of_few_channels(rng, channels):
+    for _ in range(20):
+        (height, width), (kernel, strides, dilations, pads) = random_window(rng)
+        shape = (2, height, width + rng.integers(150), channels)
+        window = kernel, (strides[0], 1), dilations, pads
+        check_conv(rng, "depthwise_conv2d", shape, channels, channels, window)
+
+
 def test_depthwise_conv2d(rng):
     for _ in range(150):
         size, window = random_window(rng)
@@ -155,9 +183,9 @@ def test_expanded_depthwise_conv2d_layers(rng, shape, channels, kernel, stride, 
 
 @pytest.mark.parametrize("mode", [0, 1, 2])
 def test_pool2d(rng, mode):
-    for _ in range(60):
+    for _ in range(100):
         size, (kernel, strides, dilations, pads) = random_window(rng)
-        x = normal(rng, 2, *size, rng.choice([0, 1, 8, 43]))
+        x = normal(rng, 2, *size, rng.choice([0, 1, 3, 8, 43]))
         x[rng.random(x.shape) < 0.01] = np.nan
         # The extra row and column are what a ceil-mode window has beyond the padding.
         window = (kernel, strides, dilations, pads + np.array([0, 0, 1, 1]))

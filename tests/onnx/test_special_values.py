@@ -27,6 +27,21 @@ def test_functions_built_from_other_kernels(op_type, formula):
         np.testing.assert_allclose(*run(op_type, EDGES), formula(np.float64(EDGES)), 1e-6)
 
 
+@pytest.mark.parametrize(
+    "op_type", ["Acos", "Acosh", "Asin", "Asinh", "Atanh", "Cosh", "Expm1", "Sinh"]
+)
+def test_rare_functions_keep_their_digits(op_type):
+    steps = np.logspace(-8, 0, 200)
+    sizes = [0, 1, 1e-45, INF, NAN, 89.4], np.logspace(-44, 38.5, 9000), np.linspace(0, 3, 9000)
+    x = np.concatenate([*sizes, np.linspace(3, 95, 2000), 1 - steps, 1 + steps], dtype=np.float32)
+    x = np.concatenate([x, -x])
+    (y,) = run(op_type, x)
+    with np.errstate(all="ignore"):
+        expected = np.float32(getattr(np, op_type.lower())(np.float64(x)))
+    np.testing.assert_allclose(y, expected, 6e-7)
+    assert y[expected == 0].tobytes() == expected[expected == 0].tobytes()
+
+
 @pytest.mark.parametrize(("fmod", "formula"), [(0, np.mod), (1, np.fmod)])
 def test_integer_remainders(fmod, formula):
     x = np.int64([-MOST - 1, -MOST, -7, -1, 0, 1, 7, MOST])

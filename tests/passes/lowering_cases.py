@@ -1,5 +1,7 @@
 """The cases of the rules that restate operators which have no kernel."""
 
+import functools
+
 import numpy as np
 
 from ge.dtypes import DataType
@@ -7,6 +9,7 @@ from ge.ops import elementwise as ew
 from ge.ops.activations import Softplus
 from ge.ops.movement import GatherElements, GatherV2D, PadV3D
 from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceSumD
+from ge.ops.regions import ROIAlign
 from ge.ops.windows import FusedConv2D
 from tests.passes import patterns as p
 from tests.passes.cases import F64, I64, cube, declines, fires, rows
@@ -58,6 +61,39 @@ fires("sign", "FusedElementwise", lambda b: b(ew.Sign(), rows(b)))
 declines("sign", lambda b: b(ew.Sign(), b.input(6, dtype=np.int8)))
 fires("float_function", "FusedElementwise", lambda b: b(Softplus(), rows(b)))
 declines("float_function", lambda b: b(Softplus(), b.input(6, dtype=F64)))
+fires("rare_function", "FusedElementwise", lambda b: b(ew.Sinh(), rows(b)))
+declines("rare_function", lambda b: b(ew.Sinh(), b.input(6, dtype=F64)))
+
+
+def interpolated(taps=2, weights=(5, 1), from_the_end=False, one_source=True):
+    def case(b):
+        x, gather = b.input("n", 4, 3), GatherV2D(axis=1, negative_index_support=from_the_end)
+        terms = []
+        for tap in range(taps):
+            picked = b(gather, x, b.const((np.arange(5) + tap) % 4))
+            terms.append(b(ew.Mul(), picked, b.input(*weights)))
+            x = x if one_source else b.input("n", 4, 3)
+        return functools.reduce(functools.partial(b, ew.Add()), terms)
+
+    return case
+
+
+fires("sum_gathers", "GatherSum", interpolated())
+fires("sum_gathers", "GatherSum", interpolated(taps=4))
+declines(
+    "sum_gathers",
+    *(interpolated(weights=(3,)), interpolated(weights=(5, 3))),
+    *(interpolated(from_the_end=True), interpolated(one_source=False)),
+)
+
+
+def aligned(mode):
+    op = ROIAlign(pooled_height=2, pooled_width=3, pool_mode=mode, spatial_scale=3)
+    return lambda b: b(op, b.input(2, 5, "s", 6), b.input(3, 4), b.const([1, 0, 1], I64))
+
+
+fires("align_channels_last", "TransposeD ChannelsLastROIAlign TransposeD", aligned("avg"))
+declines("align_channels_last", aligned("max"))
 
 
 def multiplied(multiplier, group_inputs=1):

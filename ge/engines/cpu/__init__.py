@@ -6,9 +6,11 @@ from ge.engines.cpu import (
     costs,
     elementwise,
     expansions,
+    functions,
     half_networks,
     half_weights,
     multipliers,
+    sampling,
     tied_weights,
 )
 from ge.passes import Pass, cleanup, variables
@@ -18,7 +20,10 @@ ENGINE = Engine(
     name="cpu",
     kernel_version=kernels.VERSION,
     passes=[
-        Pass("lower_to_kernels", cleanup.moves + lowering.rules + multipliers.rules),
+        Pass(
+            "lower_to_kernels", cleanup.moves + lowering.rules + multipliers.rules + functions.rules
+        ),
+        Pass("fuse_sampling", cleanup.moves + sampling.rules),
         Pass("fuse_elementwise", elementwise.rules),
         Pass("fuse_expansions", expansions.rules),
         Pass("share_tied_weights", tied_weights.rules),

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ge.engines.base import Lanes
 from ge.ir.dims import Dim, product
 from ge.ir.graph import Node
-from ge.ops.expanded import ExpandedDepthwiseConv2D
 from ge.ops.integers import IntegerMatMul
+from ge.ops.joined import ExpandedDepthwiseConv2D
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
 from ge.ops.windows import FusedConv2D
 

@@ -46,6 +46,7 @@ _OPCODES: dict[type[Op], tuple[ElementOp, tuple[DType, ...]]] = {
     ew.Erf: (ElementOp.ERF, _FLOAT),
     ew.Sin: (ElementOp.SIN, _FLOAT),
     ew.Cos: (ElementOp.COS, _FLOAT),
+    ew.Atan: (ElementOp.ATAN, _FLOAT),
     ew.Floor: (ElementOp.FLOOR, _FLOAT),
     ew.Ceil: (ElementOp.CEIL, _FLOAT),
     ew.Round: (ElementOp.ROUND, _FLOAT),

@@ -8,7 +8,7 @@ from __future__ import annotations
 from ge.engines.cpu.sparsity import may_skip_zeros
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
-from ge.ops.expanded import ExpandedDepthwiseConv2D
+from ge.ops.joined import ExpandedDepthwiseConv2D
 from ge.ops.windows import FusedConv2D
 from ge.passes.rewrite import Rewriter, Rules, made_only_for
 

@@ -13,7 +13,7 @@ from ge.engines.cpu import selection
 from ge.ir.graph import Node, Value
 from ge.ir.types import Array
 from ge.ops.base import Ints
-from ge.ops.expanded import ExpandedDepthwiseConv2D
+from ge.ops.joined import ExpandedDepthwiseConv2D
 from ge.ops.movement import GatherV2D
 from ge.ops.products import WithEpilogue
 

@@ -21,8 +21,8 @@ from ge.ops.base import Op
 from ge.ops.checks import axis_span
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
-from ge.ops.expanded import ExpandedDepthwiseConv2D
 from ge.ops.integers import IntegerConv2D, IntegerMatMul
+from ge.ops.joined import ChannelsLastROIAlign, ExpandedDepthwiseConv2D, GatherSum
 from ge.ops.variables import Update
 from ge_native.kernels import ElementOp, Reduction
 
@@ -146,6 +146,16 @@ def _gather(op: movement.GatherV2D, y: Value, x: Value, indices: Value) -> Choic
 
 
 @_select.register
+def _gather_sum(op: GatherSum, y: Value, x: Value, *taps: Value) -> Choice:
+    return Launch("gather_sum", (op.axis,))
+
+
+@_select.register
+def _roi_align(op: ChannelsLastROIAlign, y: Value, *inputs: Value) -> Choice:
+    return Launch("roi_align", (op.spatial_scale, op.sample_num, op.half_pixel))
+
+
+@_select.register
 def _gather_elements(op: movement.GatherElements, y: Value, x: Value, _: Value) -> Choice | None:
     axis = op.dim % x.rank
     alike = all(x.shape[other] == y.shape[other] for other in range(x.rank) if other != axis)
@@ -261,10 +271,10 @@ def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | 
         return None
     outputs, group_inputs, *size = weights.const.shape
     params = (*size, *op.strides, *op.dilations, op.pads[0], op.pads[2])
-    if group_inputs == 1 and outputs == op.groups > 1:
+    if group_inputs == 1 and outputs == op.groups:
         return _product("depthwise_conv2d", op, inputs, [layouts.DepthwiseFilter()], params)
     panels = layouts.FilterPanels(op.groups)
-    dense_3x3 = (*size, *op.strides, *op.dilations, op.groups) == (3, 3, 1, 1, 1, 1, 1)
+    dense_3x3 = (*size, *op.strides, op.groups) == (3, 3, 1, 1, 1)
     tiny = dims.provably_le(dims.product(y.shape[:3]), WINOGRAD_MIN_PIXELS - 1)
     if dense_3x3 and min(outputs, group_inputs) >= WINOGRAD_MIN_CHANNELS and not tiny:
         stored: list[layouts.Layout] = [panels]

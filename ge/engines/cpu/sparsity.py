@@ -8,7 +8,7 @@ from ge.ir.graph import Operator, Value
 from ge.ir.types import Array
 from ge.ops import activations, movement, windows
 from ge.ops.elementwise import FusedElementwise, Mul
-from ge.ops.expanded import ExpandedDepthwiseConv2D
+from ge.ops.joined import ExpandedDepthwiseConv2D
 from ge.ops.products import WithEpilogue
 
 MIN_WEIGHTS = 32 * 48  # the kernels multiply by fewer densely anyway

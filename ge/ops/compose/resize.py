@@ -6,6 +6,7 @@ otherwise cost a few small tasks in each run.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from ge.ops.compose.terms import Term, number, positions, total
 from ge.ops.elementwise import Ceil
 
 RADII = {"linear": 1, "cubic": 2}  # how far a sample reaches on each side
+MAX_RADIUS = 16  # of a widened filter whose taps are gathered one by one
 
 
 class Stretch(NamedTuple):
@@ -48,8 +50,7 @@ def resize(x: Term, stretches: Sequence[Stretch], how: Filter) -> Term:
     y = x if how.mode == "nearest" else x.widened()
     precision = FLOAT32 if how.mode == "nearest" else y.dtype
     regions = []
-    # Inner axes first: their gathers move the shortest rows, so they should see the least data.
-    for stretch in sorted(stretches, key=lambda stretch: -stretch.axis):
+    for stretch in sorted(stretches, key=lambda stretch: _turn(stretch, x.shape[stretch.axis])):
         axis, size = stretch.axis, x.shape[stretch.axis]
         x.require_at_least(size, dims.minimum(stretch.length, 1), f"axis {axis}, which is resized,")
         old, new = number(x.b, size, precision), number(x.b, stretch.length, precision)
@@ -59,13 +60,21 @@ def resize(x: Term, stretches: Sequence[Stretch], how: Filter) -> Term:
             regions.append(((source >= 0) & (source <= old - 1)).along(axis, x.rank))
         if how.mode == "nearest":
             y = y.take(_rounded(source, how.rounding).cast(INT64).clip(0, size - 1), axis)
-        elif how.antialias and not _enlarges(scale):
-            y = _smooth(y, axis, source, scale.minimum(1), how)
-        else:
+        elif not how.antialias:
             y = _interpolate(y, axis, source, how)
+        elif scale.value.const is not None and scale.value.const * MAX_RADIUS >= RADII[how.mode]:
+            y = _interpolate(y, axis, source, how, min(float(scale.value.const), 1))
+        else:
+            y = _smooth(y, axis, source, scale.minimum(1), how)
     for inside in regions:
         y = y.where(inside, how.fill)
     return narrowed(y, x.dtype)
+
+
+def _turn(stretch: Stretch, size: Dim) -> tuple[bool, int]:
+    """Gathers along inner axes move the shortest rows, so they should see the least data."""
+    shrinks = stretch.length != size and dims.provably_le(stretch.length, size)
+    return (False, stretch.axis) if shrinks else (True, -stretch.axis)
 
 
 def narrowed(y: Term, dtype: DType) -> Term:
@@ -73,10 +82,6 @@ def narrowed(y: Term, dtype: DType) -> Term:
     if y.dtype != dtype and dtype.kind in "iu":
         y = y.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return y.cast(dtype)
-
-
-def _enlarges(scale: Term) -> bool:
-    return scale.value.const is not None and bool(scale.value.const >= 1)
 
 
 def _source(stretch: Stretch, old: Term, new: Term, scale: Term, mode: str) -> Term:
@@ -125,12 +130,14 @@ def weight(distance: Term, mode: str, a: float = -0.75) -> Term:
     return near.where(d <= 1, far.where(d < 2, 0))
 
 
-def _interpolate(x: Term, axis: int, source: Term, how: Filter) -> Term:
-    last, radius = x.shape[axis] - 1, RADII[how.mode]
+def _interpolate(x: Term, axis: int, source: Term, how: Filter, scale: float = 1) -> Term:
+    """With a filter widened by 1 / scale."""
+    last, radius = x.shape[axis] - 1, math.ceil(RADII[how.mode] / scale)
     taps = [source.floor() + step for step in range(1 - radius, radius + 1)]
-    weights = [weight(source - tap, how.mode, how.cubic_coefficient) for tap in taps]
+    weights = [weight((source - tap) * scale, how.mode, how.cubic_coefficient) for tap in taps]
     if how.exclude_outside:
         weights = [w.where((t >= 0) & (t <= last), 0) for w, t in zip(weights, taps, strict=True)]
+    if how.exclude_outside or scale < 1:
         whole = total(weights)
         weights = [w / whole for w in weights]
     return total(
@@ -140,7 +147,7 @@ def _interpolate(x: Term, axis: int, source: Term, how: Filter) -> Term:
 
 
 def _smooth(x: Term, axis: int, source: Term, scale: Term, how: Filter) -> Term:
-    """With a filter widened by 1 / scale. Its taps depend on the shapes, so it is a matrix."""
+    """The same as a matrix, for a filter that is very wide or whose width depends on the run."""
     size = x.shape[axis]
     margin = 0 if how.exclude_outside else RADII[how.mode] * (size // source.size + 1) + 1
     taps = positions(x.b, size + 2 * margin) - margin

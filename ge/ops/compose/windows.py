@@ -238,12 +238,16 @@ def _pool(x: Term, slides: Sequence[Slide], op: type[Pool], **attrs: Any) -> Ter
     if len(slides) == 2:
         ksize = (1, 1, *(slide.size for slide in slides))
         return x.apply(op(ksize=ksize, **_attributes(slides), **attrs))
-    batch, channels, depth, *plane = x.shape
-    y = _pool(x.reshape(batch, channels * depth, *plane), slides[1:], op, **attrs)
-    pooled = y.shape[2:]
-    y = y.reshape(batch, channels, depth, dims.product(pooled))
-    y = _pool(y, [slides[0], Slide()], op, **attrs)
-    return y.reshape(*y.shape[:3], *pooled)
+    y = x.move_axis(1, -1)
+    for end in range(len(slides), 0, -2):  # two axes at a time, from the innermost out
+        first = max(end - 2, 0)
+        outer, image, inner = y.shape[: 1 + first], y.shape[1 + first : 1 + end], y.shape[1 + end :]
+        pair = [Slide(), *slides[first:end]][-2:]
+        y = y.reshape(dims.product(outer), *(1, *image)[-2:], dims.product(inner))
+        ksize = (1, *(slide.size for slide in pair), 1)
+        y = y.apply(op(ksize=ksize, **_attributes(pair, "NHWC"), **attrs))
+        y = y.reshape(*outer, *y.shape[3 - len(image) : 3], *inner)
+    return y.move_axis(-1, 1)
 
 
 def max_pool_offsets(x: Term, maxima: Term, slides: Sequence[Slide]) -> Term:

@@ -30,6 +30,7 @@ INLINE vec apply_float_op(const ElementOp op, vec a, vec b) {
     case OP_EXP: return vec_exp(a);
     case OP_LOG: return vec_log(a);
     case OP_ERF: return vec_erf(a);
+    case OP_ATAN: return vec_atan(a);
     case OP_FLOOR: return vec_floor(a);
     case OP_CEIL: return -vec_floor(-a);
     default: return vec_round(a);
@@ -60,16 +61,29 @@ INLINE void map_floats(const ElementOp op, const ElementStep *step, int64_t coun
     }
 }
 
+/* All elements go through the loop that vectorises. Those that it does not suit are done again. */
+static void any_powers(const float *a, const float *b, float *y, int64_t count) {
+    enum { PIECE = 128 };
+    float powers[PIECE]; /* y may be an operand */
+    for (; count > 0; count -= PIECE, a += PIECE, b += PIECE, y += PIECE) {
+        int64_t length = min64(count, PIECE);
+        int unusual = 0;
+        for (int64_t i = 0; i < length; i++) powers[i] = usual_power(a[i], b[i]);
+        for (int64_t i = 0; i < length; i++) unusual |= !is_usual_power(a[i], b[i]);
+        for (int64_t i = 0; unusual && i < length; i++)
+            if (!is_usual_power(a[i], b[i])) powers[i] = powf(a[i], b[i]);
+        memcpy(y, powers, length * sizeof *y);
+    }
+}
+
 static void power_step(const ElementStep *step, int64_t count) {
-    const float *exponents = step->b;
-    int uneven = 0;
-    for (int64_t i = 0; i < count; i++) uneven |= exponents[i] != exponents[0];
-    if (!uneven && exponents[0] == 2)
+    float exponent = step->b_repeats ? *(const float *)step->b : NAN;
+    if (exponent == 2)
         MAP(float, float, a[i] * a[i]);
-    else if (!uneven && exponents[0] == 3)
+    else if (exponent == 3)
         MAP(float, float, a[i] * a[i] * a[i]);
     else
-        MAP(float, float, powf(a[i], b[i]));
+        any_powers(step->a, step->b, step->y, count);
 }
 
 INLINE void sine_step(const ElementStep *step, int64_t count, const double shift) {
@@ -101,6 +115,7 @@ static void float_step(const ElementStep *step, int64_t count) {
         CASE(OP_EXP);
         CASE(OP_LOG);
         CASE(OP_ERF);
+        CASE(OP_ATAN);
         CASE(OP_FLOOR);
         CASE(OP_CEIL);
         CASE(OP_ROUND);

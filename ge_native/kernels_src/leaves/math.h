@@ -98,6 +98,19 @@ INLINE vec vec_erf(vec x) {
     return with_sign_of(vec_select(t < 1, vec_fma(near, t, t), 1 - exp_in_range(log_erfc)), x);
 }
 
+/* From the nearest of the angles 0, pi / 4 and pi / 2, the rest has a tangent of at most 0.42. */
+INLINE vec vec_atan(vec x) {
+    vec t = vec_abs(x), one = vec_set(1);
+    mask steep = t > 2.41421356f, flat = t <= 0.41421356f;
+    vec r = vec_select(steep, -one, vec_select(flat, t, t - 1)) /
+            vec_select(steep, t, vec_select(flat, one, t + 1));
+    vec square = r * r, eighths = zero_unless(~flat, vec_select(steep, one + one, one));
+    vec series = POLYNOMIAL(square, -0.0608308762f, 0.105958641f, -0.142438307f, 0.199984878f,
+                            -0.333333164f);
+    return with_sign_of(vec_fma(eighths, vec_set((float)M_PI_4), vec_fma(series * square, r, r)),
+                        x);
+}
+
 /* g / (g + 2) for g = e^(2 |x|) - 1, which is found without subtracting nearly equal numbers. */
 INLINE void tanh_batch(vec *x, const int count) {
     static const float coefficients[] = {0.000153952526f, 0.00133907003f, 0.00961826276f,
@@ -130,6 +143,46 @@ INLINE float shifted_sine(float x, const double shift) {
       sine = {r * (1 + s * (-1.0 / 6 + s * (1.0 / 120 + s * (-1.0 / 5040 + s * series))))};
     sine.bits ^= half_turns.bits << 63;
     return (float)sine.value;
+}
+
+/* For a small y, the last bit of this tells whether the nearest whole number is odd. */
+INLINE float shifted_to_whole(float y) { return y + 0x1.8p23f; }
+
+INLINE bool is_usual_power(float x, float y) {
+    bool whole = shifted_to_whole(y) - shifted_to_whole(0) == y;
+    return ((x > 0) | ((x < 0) & whole)) & (fabsf(x) < INFINITY) & (fabsf(y) <= 0x1p20f);
+}
+
+/* x^y as 2^(y log2 x), in double precision, which keeps its digits through the large exponents.
+ * Branch-free as well. */
+INLINE float usual_power(float x, float y) {
+    typedef union {
+        double value;
+        uint64_t bits;
+    } Double;
+    const Double size = {fabsf(x)}, root = {M_SQRT1_2}, one = {1}, rounder = {0x1.8p52};
+    /* |x| = m * 2^e, with m between the roots of 1/2 and 2. */
+    uint64_t field = (size.bits + (one.bits - root.bits)) >> 52;
+    double e = (Double){.bits = rounder.bits + field}.value - (rounder.value + 1023);
+    double m = (Double){.bits = size.bits + one.bits - (field << 52)}.value;
+    double s = (m - 1) / (m + 1), q = s * s, qq = q * q; /* log m = 2 atanh s */
+    double series =
+        (1 + q * (1.0 / 3)) + qq * ((1.0 / 5 + q * (1.0 / 7)) + qq * (1.0 / 9 + q * (1.0 / 11)));
+    double t = y * (e + 2 * M_LOG2E * s * series);
+    Double rounded = {t + rounder.value};
+    double r = (t - (rounded.value - rounder.value)) * M_LN2, rr = r * r;
+    double high =
+        (1.0 / 24 + r * (1.0 / 120)) + rr * ((1.0 / 720 + r * (1.0 / 5040)) + rr * (1.0 / 40320));
+    double fraction = (1 + r) + rr * ((1.0 / 2 + r * (1.0 / 6)) + rr * high);
+    int32_t n = (int32_t)rounded.bits;
+    n = n < -200 ? -200 : n > 200 ? 200 : n;
+    union {
+        float value;
+        uint32_t bits;
+    } base = {x}, parity = {shifted_to_whole(y)},
+      power = {(float)(fraction * (Double){.bits = (uint64_t)(n + 1023) << 52}.value)};
+    power.bits |= base.bits & parity.bits << 31;
+    return power.value;
 }
 
 /* x *= sigmoid(-minus_z), which uses up minus_z. */

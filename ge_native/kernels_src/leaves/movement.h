@@ -1,7 +1,17 @@
 /* Copies and transposes of 4-byte elements. */
 
+INLINE void copy_short_rows(const float *x, int64_t x_stride, int64_t rows, const int cols,
+                            float *y, int64_t y_stride) {
+    for (; rows; rows--, x += x_stride, y += y_stride) memcpy(y, x, cols * sizeof *y);
+}
+
 static void copy_rows(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
                       int64_t y_stride) {
+    switch (cols) {
+    case 2: copy_short_rows(x, x_stride, rows, 2, y, y_stride); return;
+    case 3: copy_short_rows(x, x_stride, rows, 3, y, y_stride); return;
+    case 4: copy_short_rows(x, x_stride, rows, 4, y, y_stride); return;
+    }
     for (; rows; rows--, x += x_stride, y += y_stride) {
         if (cols < LANES) {
             vec_store_part(y, vec_load_part(x, cols), cols);

@@ -260,31 +260,3 @@ static void product(const Product *p) {
         (*strips[short_rows])[kind](&strip);
     }
 }
-
-INLINE void dot_rows(const float *matrix, int64_t stride, const int rows, int64_t depth,
-                     const float *vector, float *y) {
-    vec even[4], odd[4];
-    EACH(r, rows) even[r] = odd[r] = vec_zero();
-    int64_t k = 0;
-    for (; k + 2 * LANES <= depth; k += 2 * LANES) {
-        EACH(r, rows) {
-            const float *row = matrix + r * stride + k;
-            even[r] = vec_fma(vec_load(row), vec_load(vector + k), even[r]);
-            odd[r] = vec_fma(vec_load(row + LANES), vec_load(vector + k + LANES), odd[r]);
-        }
-    }
-    for (; k < depth; k += LANES) {
-        vec right = load_first(vector + k, depth - k);
-        EACH(r, rows)
-            even[r] = vec_fma(load_first(matrix + r * stride + k, depth - k), right, even[r]);
-    }
-    EACH(r, rows) y[r] = sum_lanes(even[r] + odd[r])[0];
-}
-
-static void dots(const float *matrix, int64_t stride, int64_t rows, int64_t depth,
-                 const float *vector, float *y) {
-    int64_t row = 0;
-    for (; row + 4 <= rows; row += 4)
-        dot_rows(matrix + row * stride, stride, 4, depth, vector, y + row);
-    for (; row < rows; row++) dot_rows(matrix + row * stride, stride, 1, depth, vector, y + row);
-}

@@ -5,6 +5,8 @@
 #include "math.h"
 #include "activation.h"
 #include "product.h"
+#include "dots.h"
+#include "blend.h"
 #include "sparse.h"
 #include "integer.h"
 #include "winograd.h"
@@ -22,6 +24,8 @@ const Isa ISA_TABLE = {
     .sparse_product = sparse_product,
     .sparse_density = SPARSE_DENSITY,
     .dots = dots,
+    .window_dots = window_dots,
+    .blend = blend,
     .integer_product = integer_product,
     .quantize = quantize,
     .winograd_filter = winograd_filter,

@@ -1,0 +1,147 @@
+"""Operators that only the CPU's kernels have. Each stands for several others."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ge.errors import ShapeError
+from ge.ir.dims import Shape
+from ge.ir.graph import Value
+from ge.ir.types import Array, TensorType
+from ge.ops.base import Dims, Floats, Ints, Op
+from ge.ops.builder import Builder
+from ge.ops.checks import Checks, float_dtype, normalize_axis, require_rank
+from ge.ops.elementwise import Add, Mul
+from ge.ops.movement import GatherV2D
+from ge.ops.regions import ROIAlign
+from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D
+
+Item = TypeVar("Item")
+
+
+class Joined(Op, abstract=True):
+    """It is only ever a task of the CPU: a restored graph has its parts in its place."""
+
+    def split(self, *args: Any, **kwargs: Any) -> Value:
+        """Build the parts, from a `Builder` and a value or None for each port."""
+        raise NotImplementedError
+
+
+class ExpandedDepthwiseConv2D(Joined):
+    """A pointwise convolution and then a depthwise one."""
+
+    inputs = "x expansion expansion_bias? weights bias?"
+    expansion_activation: str
+    expansion_activation_args: Floats
+    activation: str
+    activation_args: Floats
+    strides: Ints
+    dilations: Ints
+    pads: Dims
+    groups: int
+
+    @property
+    def parts(self) -> tuple[FusedConv2D, FusedConv2D]:
+        first = FusedConv2D(
+            activation=self.expansion_activation, activation_args=self.expansion_activation_args
+        )
+        return first, FusedConv2D.from_stored(self.attrs)
+
+    def infer(
+        self,
+        check: Checks,
+        x: TensorType,
+        expansion: TensorType,
+        expansion_bias: TensorType | None,
+        weights: TensorType,
+        bias: TensorType | None,
+    ) -> TensorType:
+        first, second = self.parts
+        wide = first.infer(check, x, expansion, expansion_bias, None)
+        return second.infer(check, wide, weights, bias, None)
+
+    def compute(
+        self,
+        x: Array,
+        expansion: Array,
+        expansion_bias: Array | None,
+        weights: Array,
+        bias: Array | None,
+    ) -> Array:
+        first, second = self.parts
+        wide = first.compute(x, expansion, expansion_bias, None)
+        return second.compute(wide, weights, bias, None)
+
+    def split(self, b: Builder, *inputs: Value | None) -> Value:
+        first, second = self.parts
+        return b.node(second, [b.node(first, inputs[:3]).output, *inputs[3:]]).output
+
+
+def _pairs(taps: Sequence[Item]) -> list[tuple[Item, Item]]:
+    if not taps or len(taps) % 2:
+        raise ShapeError("each tap needs indices and weights")
+    return list(zip(taps[::2], taps[1::2], strict=True))
+
+
+class GatherSum(Joined):
+    """The sum of gathers along one axis of x, each times its weights, as in an interpolation.
+
+    Indices and weights alternate. The weights broadcast to the result, with one for each index.
+    """
+
+    inputs = "x taps*"
+    axis: int
+
+    @property
+    def gather(self) -> GatherV2D:
+        return GatherV2D(axis=self.axis)
+
+    def weights_shape(self, x: Shape, indices: Shape) -> Shape:
+        return (*indices, *[1] * (len(x) - 1 - normalize_axis(self.axis, len(x))))
+
+    def infer(self, check: Checks, x: TensorType, *taps: TensorType) -> TensorType:
+        for indices, weights in _pairs(taps):
+            float_dtype(x, weights)
+            check.equal_shapes(indices.shape, taps[0].shape, "the shapes of the indices")
+            wanted = self.weights_shape(x.shape, indices.shape)
+            check.equal_shapes(weights.shape, wanted, "the shapes of weights and indices")
+        return self.gather.infer(check, x, taps[0])
+
+    def compute(self, x: Array, *taps: Array) -> Array:
+        first, *rest = (self.gather.compute(x, at) * weights for at, weights in _pairs(taps))
+        return np.asarray(sum(rest, first))
+
+    def split(self, b: Builder, x: Value, *taps: Value) -> Value:
+        total, *rest = [b(Mul(), b(self.gather, x, at), weights) for at, weights in _pairs(taps)]
+        for term in rest:
+            total = b(Add(), total, term)
+        return total
+
+
+class ChannelsLastROIAlign(Joined):
+    """A ROIAlign that takes means, between transposes from NHWC and back."""
+
+    inputs = "x boxes image_indices"
+    pooled_height: int
+    pooled_width: int
+    spatial_scale: float
+    sample_num: int
+    half_pixel: bool
+
+    @property
+    def plain(self) -> ROIAlign:
+        return ROIAlign(**self.attrs)
+
+    def infer(self, check: Checks, x: TensorType, *regions: TensorType) -> TensorType:
+        require_rank(x, 4, "x")
+        y = self.plain.infer(check, x.with_shape(tuple(x.shape[i] for i in TO_NCHW)), *regions)
+        return y.with_shape(tuple(y.shape[i] for i in TO_NHWC))
+
+    def compute(self, x: Array, *regions: Array) -> Array:
+        return self.plain.compute(x.transpose(TO_NCHW), *regions).transpose(TO_NHWC)
+
+    def split(self, b: Builder, x: Value, *regions: Value) -> Value:
+        return b.transpose(b(self.plain, b.transpose(x, TO_NCHW), *regions), TO_NHWC)
