@@ -1,7 +1,8 @@
 /* conv2d: x[N, H, W, C], w[G, ceil(O / G / 16), KH * KW * C / G, 16], bias?[O], residual?
  *     -> y[N, OH, OW, O]. Params: the epilogue's, the window's, may_skip_zeros?. w may be float16.
  *
- * A matrix product whose rows are the windows, copied into scratch a piece at a time. */
+ * A matrix product whose rows are the windows, copied into scratch a piece at a time, unless the
+ * shape suits conv_narrow.c, conv_signal.c or conv_banded.c. */
 #include "conv.h"
 
 int32_t plan_conv(geTiling *t, ConvPlan *plan) {
@@ -24,7 +25,8 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
     plan->grid = plan_grid(t, groups, dims_product(output_of(t), 0, 3), cols, depth,
                            !is_pointwise(window), plan->weights.may_skip_zeros);
     plan_narrow(t, plan);
-    if (!plan->narrow) plan_bands(t, plan);
+    plan_signal(t, plan);
+    if (!plan->narrow && !plan->signal.slots) plan_bands(t, plan);
     return 0;
 }
 
@@ -98,15 +100,8 @@ void fill_windows(const void *context, Span pixels, Span depth, float *piece, in
     }
 }
 
-void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue) {
-    if (plan->narrow) {
-        convolve_narrow(ctx, plan, epilogue);
-        return;
-    }
-    if (plan->band_lines) {
-        convolve_bands(ctx, plan, epilogue);
-        return;
-    }
+static void multiply_windows(const geLaunchContext *ctx, const ConvPlan *plan,
+                             const Epilogue *epilogue) {
     const Grid *grid = &plan->grid;
     const Window *window = &plan->window;
     GridBlock block = grid_block(grid, ctx);
@@ -132,6 +127,17 @@ void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *
                    group * round_up(grid->cols, PANEL) + block.cols.begin, ctx->scratch);
         multiply_packed(&product, pointwise ? NULL : &source, ctx->scratch);
     }
+}
+
+void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue) {
+    if (plan->narrow)
+        convolve_narrow(ctx, plan, epilogue);
+    else if (plan->signal.slots)
+        convolve_signal(ctx, plan, epilogue);
+    else if (plan->band_lines)
+        convolve_bands(ctx, plan, epilogue);
+    else
+        multiply_windows(ctx, plan, epilogue);
 }
 
 int32_t run_conv2d(const geLaunchContext *ctx) {

@@ -1,4 +1,4 @@
-/* The direct convolution, which the Winograd kernel falls back on. */
+/* The ways of conv2d, which the Winograd kernel falls back on. */
 #ifndef GE_KERNELS_CONV_H
 #define GE_KERNELS_CONV_H
 
@@ -7,6 +7,15 @@
 
 enum { CONV_PARAMS = EPILOGUE_PARAMS + WINDOW_PARAMS };
 
+/* conv_signal.c explains these. */
+typedef struct {
+    int64_t slots; /* in all, or 0 if another way is taken */
+    int64_t segments;
+    int64_t pieces, phases, tiles; /* of a line, the strands of a piece, and those of a strand */
+    int64_t col_step;
+    uint32_t slot_parts, col_parts;
+} SignalPlan;
+
 typedef struct {
     Grid grid; /* a product for each group, with a row for each output pixel */
     Window window;
@@ -14,6 +23,7 @@ typedef struct {
     WeightsPlan weights;
     int64_t band_lines; /* output rows for each padded band, or 0 to copy windows instead */
     bool narrow;        /* it has so few output channels that dot products are faster */
+    SignalPlan signal;
 } ConvPlan;
 
 /* The windows of one group. */
@@ -34,6 +44,9 @@ void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epil
 /* Likewise for dot products. */
 void plan_narrow(geTiling *t, ConvPlan *plan);
 void convolve_narrow(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
+/* And for Winograd's method along one axis. */
+void plan_signal(geTiling *t, ConvPlan *plan);
+void convolve_signal(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
 void convolve_depthwise_row(const DepthwiseRow *row);
 #pragma GCC visibility pop
 
@@ -50,6 +63,19 @@ INLINE bool is_pointwise(const Window *window) {
  * touch, otherwise single taps. */
 INLINE int64_t taps_in_run(const ConvPlan *plan) {
     return plan->grid.count == 1 && plan->window.w.dilation == 1 ? plan->window.w.taps : 1;
+}
+
+/* How many of a Winograd tile's outputs, from `first` on, lie inside y. */
+INLINE int64_t outputs_in_tile(const WindowAxis *axis, int64_t first) {
+    int64_t left = axis->out_size - first;
+    return left > (WINOGRAD_OUT - 1) * axis->dilation ? WINOGRAD_OUT
+                                                      : ceil_div(left, axis->dilation);
+}
+
+INLINE const float *widen(const void *halves, int64_t count, float *y) {
+    current_isa()->element_step(&(ElementStep){OP_CAST, DT_FLOAT, DT_FLOAT16, .a = halves, .y = y},
+                                count);
+    return y;
 }
 
 #endif

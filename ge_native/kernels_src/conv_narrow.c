@@ -30,11 +30,7 @@ static const float *unpack_filters(const geLaunchContext *ctx, const ConvPlan *p
     int64_t depth = plan->grid.depth;
     float *filters = ctx->scratch, *widened = filters + MAX_NARROW_COLS * depth;
     const float *panel = geArg(ctx, 1);
-    if (plan->weights.half) {
-        ElementStep cast = {OP_CAST, DT_FLOAT, DT_FLOAT16, .a = panel, .y = widened};
-        current_isa()->element_step(&cast, depth * PANEL);
-        panel = widened;
-    }
+    if (plan->weights.half) panel = widen(panel, depth * PANEL, widened);
     current_isa()->transpose(panel, PANEL, depth, plan->grid.cols, filters, depth);
     return filters;
 }

@@ -81,6 +81,11 @@ typedef struct {
 #define WINOGRAD_FAR 1.5f
 enum { WINOGRAD_OUT = 4, WINOGRAD_IN = 6, WINOGRAD_POINTS = 36 };
 
+/* F(4, 4), for signals, interpolates at plus and minus each of these, and at infinity. They lose
+ * the least precision. No saved filter depends on them. */
+enum { SIGNAL_PAIRS = 3, SIGNAL_POINTS = 7, SIGNAL_TAPS = 4 };
+#define SIGNAL_POINT(pair) ((pair) == 0 ? 0.3125f : (pair) == 1 ? 0.875f : 1.75f)
+
 /* The part of a 4x4 tile of output pixels that lies inside the image. */
 typedef struct {
     float *y;
@@ -178,6 +183,9 @@ typedef struct {
     void (*winograd_input)(const float *const *pixels, int64_t channels, float *v, int64_t stride);
     /* The reverse, from m[point * stride + channel], which is readable to a whole panel. */
     void (*winograd_output)(const float *m, int64_t stride, const OutputTile *tile);
+    /* The same two for F(4, 4), whose tile is one row. */
+    void (*signal_input)(const float *const *pixels, int64_t channels, float *v, int64_t stride);
+    void (*signal_output)(const float *m, int64_t stride, const OutputTile *tile);
     void (*depthwise_row)(const DepthwiseRow *row);
     void (*depthwise_pixels)(const DepthwiseRow *row); /* gives the same */
 

@@ -107,12 +107,6 @@ INLINE int64_t first_output(const WindowAxis *axis, int64_t tile) {
            (axis->dilation > 1 ? tile % axis->dilation * (WINOGRAD_OUT - 1) : 0);
 }
 
-INLINE int64_t outputs_in_tile(const WindowAxis *axis, int64_t first) {
-    int64_t left = axis->out_size - first;
-    return left > (WINOGRAD_OUT - 1) * axis->dilation ? WINOGRAD_OUT
-                                                      : ceil_div(left, axis->dilation);
-}
-
 static Corner corner_of(const WinogradPlan *plan, int64_t tile) {
     const Window *window = &plan->conv.window;
     int64_t line = tile / plan->tile_cols;

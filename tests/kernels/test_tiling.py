@@ -64,9 +64,13 @@ REQUESTS = {
     ),
 }
 # Those that reach code which the first request of their kernel does not.
-THIN = [1, 16, 16, 3]
+THIN, SIGNAL = [1, 16, 16, 3], [2, 1, 300, 33]
 OTHER_REQUESTS = {
     "conv2d narrow": ([IMAGE, [1, 1, 153, 16], [3], THIN, THIN], EPILOGUE + WINDOW),
+    "conv2d signal": (
+        [SIGNAL, [1, 3, 231, 16], [33], SIGNAL, SIGNAL],
+        [*EPILOGUE, 1, 7, 1, 1, 1, 2, 0, 3],
+    ),
     "depthwise_conv2d bundled": ([THIN, [3, 3, 3], [3], THIN, THIN], EPILOGUE + WINDOW),
     "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),
     "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),

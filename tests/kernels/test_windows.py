@@ -112,6 +112,33 @@ def test_depthwise_conv2d_of_few_channels(rng, channels):
         check_conv(rng, "depthwise_conv2d", shape, channels, channels, window)
 
 
+@pytest.mark.parametrize(
+    ("shape", "outputs", "taps", "dilation"),
+    [
+        ((1, 1, 401, 64), 48, 3, 1),
+        ((2, 3, 130, 35), 70, 4, 2),
+        ((2, 1, 1500, 16), 17, 7, 3),
+        ((1, 1, 700, 24), 16, 11, 5),
+        ((1, 1, 333, 17), 33, 40, 1),
+        pytest.param((1, 1, 9000, 32), 32, 7, 12, marks=pytest.mark.large),
+        pytest.param((1, 1, 200, 1024), 300, 7, 1, marks=pytest.mark.large),
+    ],
+)
+def test_conv2d_of_signals(rng, shape, outputs, taps, dilation):
+    reach = (taps - 1) * dilation
+    for left, right, dtype in [(reach, 0, np.float32), (1, reach + 5, np.float16)]:
+        window = (1, taps), (1, 1), (1, dilation), (0, left, 0, right)
+        check_conv(rng, "conv2d", shape, outputs, 1, window, dtype=dtype)
+
+
+def test_a_nan_in_a_signal_stays_near_its_place(rng):
+    x, w = normal(rng, 2, 1, 400, 32), pack_filter(normal(rng, 32, 32, 1, 7))
+    x[0, 0, [200, -1], 5] = np.nan
+    y = run("conv2d", [x, w], x.shape, [0] * 5 + [1, 7, 1, 1, 1, 1, 0, 3])
+    spoilt = set(np.flatnonzero(np.isnan(y).any(3)))
+    assert {*range(197, 204), *range(396, 400)} < spoilt <= {*range(193, 208), *range(392, 400)}
+
+
 def test_depthwise_conv2d(rng):
     for _ in range(150):
         size, window = random_window(rng)

@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 import ge
@@ -35,7 +36,7 @@ def test_rare_functions_keep_their_digits(op_type):
     sizes = [0, 1, 1e-45, INF, NAN, 89.4], np.logspace(-44, 38.5, 9000), np.linspace(0, 3, 9000)
     x = np.concatenate([*sizes, np.linspace(3, 95, 2000), 1 - steps, 1 + steps], dtype=np.float32)
     x = np.concatenate([x, -x])
-    (y,) = run(op_type, x)
+    (y,) = run(op_type, x, opset=onnx.defs.onnx_opset_version())
     with np.errstate(all="ignore"):
         expected = np.float32(getattr(np, op_type.lower())(np.float64(x)))
     np.testing.assert_allclose(y, expected, 6e-7)

@@ -34,10 +34,10 @@ def _small_sinh(x: Term) -> Term:
 
 
 def _expm1(x: Term) -> Term:
-    """Near 0, it is sinh x + (cosh x - 1), of which neither loses digits."""
-    sinh = _small_sinh(x)
-    square = sinh * sinh
-    return (sinh + square / ((square + 1).sqrt() + 1)).where(abs(x) < _SMALL, x.apply(ew.Exp()) - 1)
+    """Near 0, it is sinh x times 1 + tanh(x / 2), of which neither loses digits."""
+    return (_small_sinh(x) * ((x * 0.5).apply(Tanh()) + 1)).where(
+        abs(x) < _SMALL, x.apply(ew.Exp()) - 1
+    )
 
 
 def _half_exponentials(x: Term) -> tuple[Term, Term]:

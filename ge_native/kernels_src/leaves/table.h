@@ -10,6 +10,7 @@
 #include "sparse.h"
 #include "integer.h"
 #include "winograd.h"
+#include "signal.h"
 #include "depthwise.h"
 #include "reduction.h"
 #include "ranking.h"
@@ -31,6 +32,8 @@ const Isa ISA_TABLE = {
     .winograd_filter = winograd_filter,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
+    .signal_input = signal_input,
+    .signal_output = signal_output,
     .depthwise_row = depthwise_row,
     .depthwise_pixels = depthwise_pixels,
     .reduce_patch = reduce_patch,

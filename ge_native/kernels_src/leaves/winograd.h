@@ -87,37 +87,45 @@ static void winograd_input(const float *const *pixels, int64_t channels, float *
     if (channel < channels) transform_input_lanes(pixels, channel, channels % LANES, v, stride);
 }
 
-INLINE void transform_output_lanes(const float *m, int64_t stride, const OutputTile *tile,
-                                   int64_t channel, int64_t lanes) {
+INLINE void store_tile_row(const OutputTile *tile, int64_t row, const vec sums[WINOGRAD_OUT],
+                           int64_t channel, int64_t lanes) {
     const Epilogue *epilogue = &tile->epilogue;
+    vec bias = epilogue->bias ? load_first(epilogue->bias + channel, lanes) : vec_zero();
+    vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
+    EACH(j, WINOGRAD_OUT) {
+        if (j >= tile->cols) break;
+        int64_t offset = row * tile->row_stride + j * tile->pixel_stride + channel;
+        vec sum = sums[j] + bias;
+        if (epilogue->residual) sum += load_first(epilogue->residual + offset, lanes);
+        store_first(tile->y + offset, vec_clip(sum, low, high), lanes);
+    }
+}
+
+static void activate_tile(const OutputTile *tile) {
+    for (int64_t i = 0; i < tile->rows; i++) {
+        float *y = tile->y + i * tile->row_stride;
+        activate(&tile->epilogue.activation, y, y, tile->cols, tile->channels, tile->pixel_stride);
+    }
+}
+
+INLINE void transform_output_lanes(const float *m, int64_t stride, const OutputTile tile,
+                                   int64_t channel, int64_t lanes) {
     vec half[WINOGRAD_IN][WINOGRAD_OUT], line[WINOGRAD_IN], out[WINOGRAD_OUT];
     EACH(j, WINOGRAD_IN) {
         EACH(i, WINOGRAD_IN) line[i] = vec_load(m + (i * WINOGRAD_IN + j) * stride + channel);
         from_points(line, half[j]);
     }
-    vec bias = epilogue->bias ? load_first(epilogue->bias + channel, lanes) : vec_zero();
-    vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
-    for (int64_t i = 0; i < tile->rows; i++) {
+    for (int64_t i = 0; i < tile.rows; i++) {
         EACH(j, WINOGRAD_IN) line[j] = half[j][i];
         from_points(line, out);
-        EACH(j, WINOGRAD_OUT) {
-            if (j >= tile->cols) break;
-            int64_t offset = i * tile->row_stride + j * tile->pixel_stride + channel;
-            vec sum = out[j] + bias;
-            if (epilogue->residual) sum += load_first(epilogue->residual + offset, lanes);
-            store_first(tile->y + offset, vec_clip(sum, low, high), lanes);
-        }
+        store_tile_row(&tile, i, out, channel, lanes);
     }
 }
 
 static void winograd_output(const float *m, int64_t stride, const OutputTile *tile) {
     int64_t channel = 0, channels = tile->channels;
     for (; channel + LANES <= channels; channel += LANES)
-        transform_output_lanes(m, stride, tile, channel, LANES);
-    if (channel < channels) transform_output_lanes(m, stride, tile, channel, channels % LANES);
-    if (!activates_later(&tile->epilogue.activation)) return;
-    for (int64_t i = 0; i < tile->rows; i++) {
-        float *y = tile->y + i * tile->row_stride;
-        activate(&tile->epilogue.activation, y, y, tile->cols, channels, tile->pixel_stride);
-    }
+        transform_output_lanes(m, stride, *tile, channel, LANES);
+    if (channel < channels) transform_output_lanes(m, stride, *tile, channel, channels % LANES);
+    if (activates_later(&tile->epilogue.activation)) activate_tile(tile);
 }
