@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ge.ir.graph import Value
@@ -71,21 +73,28 @@ def crop_to_indices(b: Rewriter, op: GatherElements, x: Value, indices: Value) -
     return None if data.value is x else b(op, data.value, indices)
 
 
-@rules.on(FusedConv2D)
-def convolve_by_computed_weights(
-    b: Rewriter, op: FusedConv2D, x: Value, weights: Value, *addends: Value | None
-) -> Value | None:
-    """The convolution kernels only read weights that were packed at compile time."""
-    if weights.const is not None or x.dtype != FLOAT32:
-        return None
-    size = op.window(weights.shape).size
-    slides = [*map(Slide, size, op.strides, op.dilations, op.pads[::2], op.pads[1::2])]
-    image = Term(b, x).transpose(*TO_NCHW)
-    y = convolve_patches(image, Term(b, weights), slides, op.groups, Term.__matmul__)
-    y = y.transpose(*TO_NHWC).reshape(*b.root.output.shape)
-    for addend in filter(None, addends):
-        y = y + Term(b, addend)
-    return (y.apply(op.activation_op) if op.activation_op else y).value
+def computed_weight_rules(
+    has_kernel: Callable[[FusedConv2D, Value], bool] = lambda op, weights: False,
+) -> Rules:
+    """Most convolution kernels only read weights that were packed at compile time."""
+    made = Rules()
+
+    @made.on(FusedConv2D)
+    def convolve_by_computed_weights(
+        b: Rewriter, op: FusedConv2D, x: Value, weights: Value, *addends: Value | None
+    ) -> Value | None:
+        if weights.const is not None or x.dtype != FLOAT32 or has_kernel(op, weights):
+            return None
+        size = op.window(weights.shape).size
+        slides = [*map(Slide, size, op.strides, op.dilations, op.pads[::2], op.pads[1::2])]
+        image = Term(b, x).transpose(*TO_NCHW)
+        y = convolve_patches(image, Term(b, weights), slides, op.groups, Term.__matmul__)
+        y = y.transpose(*TO_NHWC).reshape(*b.root.output.shape)
+        for addend in filter(None, addends):
+            y = y + Term(b, addend)
+        return (y.apply(op.activation_op) if op.activation_op else y).value
+
+    return made
 
 
 @rules.on(ew.Mod, ew.FloorMod)

@@ -16,9 +16,10 @@ from ge.ir.graph import ComputeGraph
 from ge.ir.types import INT64, Array, TensorType
 from ge.ops.base import Dims, Op
 from ge.ops.checks import Checks, float_dtype, require_rank
+from ge.ops.products import accumulator
+from ge_native.suppression import suppress
 
 _CARRIER = np.dtype(np.uint8)
-_BLOCK = 128  # boxes
 
 
 def carrier_type(size: Dim) -> TensorType:
@@ -177,49 +178,26 @@ class NonMaxSuppressionV6(HostOp):
     ) -> Array:
         if boxes.shape != (scores.shape[0], scores.shape[2], 4):
             raise ShapeError(f"boxes of shape {boxes.shape} do not fit scores of {scores.shape}")
-        if self.center_point_box:
-            low, high = boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2
-        else:
-            low = np.minimum(boxes[..., :2], boxes[..., 2:])
-            high = np.maximum(boxes[..., :2], boxes[..., 2:])
-        edges = np.concatenate([low, high, (high - low).prod(-1, keepdims=True)], -1)
         eligible = np.ones(scores.shape, bool) if least is None else scores > least.reshape(())
-        rows = []
-        for batch, label in np.argwhere(eligible.any(axis=2)).tolist():
-            order = np.flatnonzero(eligible[batch, label])
-            order = order[np.argsort(-scores[batch, label, order], kind="stable")]
-            kept = _suppress(edges[batch, order].T, most.item(), overlap.reshape(()))
-            rows += [(batch, label, box) for box in order[kept].tolist()]
-        return np.array(rows, INT64).reshape(-1, 3)
-
-
-def _suppress(boxes: Array, most: int, threshold: Array) -> list[int]:
-    """Greedily, from columns of two low edges, two high edges and an area, the best first.
-
-    NumPy compares a block of boxes at a time, which leaves Python one bit mask for each box.
-    """
-    kept: list[int] = []
-    for start in range(0, boxes.shape[1], _BLOCK):
-        if len(kept) >= most:
-            break
-        places = np.arange(start, min(start + _BLOCK, boxes.shape[1]))
-        if kept:
-            places = places[~_overlap(boxes[:, kept], boxes[:, places], threshold).any(axis=0)]
-        block, suppressed = boxes[:, places], 0
-        masks = np.packbits(_overlap(block, block, threshold), axis=1, bitorder="little")
-        for index, place in enumerate(places.tolist()):
-            if len(kept) < most and not suppressed >> index & 1:
-                kept.append(place)
-                suppressed |= int.from_bytes(masks[index].tobytes(), "little")
-    return kept
-
-
-def _overlap(first: Array, second: Array, threshold: Array) -> Array:
-    """For each pair of boxes, whether their intersection over their union is above a threshold."""
-    a, b = np.ascontiguousarray(first)[:, :, None], np.ascontiguousarray(second)[:, None, :]
-    sides = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), 0)
-    shared = sides[0] * sides[1]
-    return np.asarray((shared > 0) & (shared / (a[4] + b[4] - shared) > threshold))
+        boxes, scores = accumulator(boxes), np.ascontiguousarray(accumulator(scores))
+        # With the fields first, NumPy's loops run over the boxes.
+        first, second = np.ascontiguousarray(boxes.transpose(2, 0, 1)).reshape(
+            2, 2, *boxes.shape[:2]
+        )
+        if self.center_point_box:
+            low, high = first - second / 2, first + second / 2
+        else:
+            low, high = np.minimum(first, second), np.maximum(first, second)
+        edges = np.stack([*low, *high, np.multiply(*high - low)], -1)
+        pairs, limits = np.argwhere(eligible.any(axis=2)), (int(most.item()), overlap.item())
+        kept = [
+            suppress(
+                edges[batch], scores[batch, label], eligible[batch, label].nonzero()[0], *limits
+            )
+            for batch, label in pairs.tolist()
+        ]
+        found = np.concatenate([np.empty(0, INT64), *kept])
+        return np.column_stack([pairs.repeat([*map(len, kept)], axis=0), found])
 
 
 class HostIf(HostOp):

@@ -1,18 +1,25 @@
 /* depthwise_conv2d: x[N, H, W, C], w[KH, KW, C], bias?[C], residual? -> y[N, OH, OW, C].
- * Params as for conv2d. */
+ * Params as for conv2d. A w that a run computes may be [C, 1, KH, KW], of up to 2^19 elements. */
 #include "conv.h"
 
 enum { PAGE_FLOATS = 1024 };
 /* A few channels would leave vectors half empty, so BUNDLE neighbouring pixels count as one. */
 enum { FEW_CHANNELS = 7, BUNDLE = 8, MAX_BUNDLED_TAPS = 4096 };
-_Static_assert((MAX_BUNDLED_TAPS + 1) * BUNDLE * FEW_CHANNELS * sizeof(float) <= GE_SCRATCH_SIZE,
-               "the filter and the bias of a bundle fit in scratch");
+enum { MAX_TRANSPOSED = 1 << 19 };
+
+typedef struct {
+    float bundled_bias[BUNDLE * FEW_CHANNELS];
+    _Alignas(CACHE_LINE) float bundled_filter[MAX_BUNDLED_TAPS * BUNDLE * FEW_CHANNELS];
+    float transposed[MAX_TRANSPOSED];
+} Scratch;
+_Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough");
 
 typedef struct {
     Window window;
     EpiloguePlan epilogue;
     int64_t lines; /* output rows of all images, or 0 if y is empty */
     Span bundled;  /* output columns, whose windows lie wholly inside the image's width */
+    bool transposes;
 } DepthwisePlan;
 
 static Span bundled_columns(const Window *window) {
@@ -33,8 +40,14 @@ int32_t tile_depthwise_conv2d(geTiling *t) {
     REQUIRE(t, window->channels == window->out_channels,
             "x has %" PRId64 " channels, but y has %" PRId64, window->channels,
             window->out_channels);
-    TRY(check_shape(t, "w", &t->operands[1], 3,
-                    (int64_t[]){window->h.taps, window->w.taps, window->channels}));
+    const geOperand *w = &t->operands[1];
+    plan->transposes = w->rank == 4 && element_count(w) <= MAX_TRANSPOSED;
+    if (plan->transposes)
+        TRY(check_shape(t, "w", w, 4,
+                        (int64_t[]){window->channels, 1, window->h.taps, window->w.taps}));
+    else
+        TRY(check_shape(t, "w", w, 3,
+                        (int64_t[]){window->h.taps, window->w.taps, window->channels}));
     int64_t outputs = element_count(output_of(t));
     plan->lines = outputs ? window->batch * window->h.out_size : 0;
     if (outputs) plan->bundled = bundled_columns(window);
@@ -112,10 +125,17 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     const float *x = geArg(ctx, 0), *filter = geArg(ctx, 1);
     Epilogue epilogue = bind_epilogue(ctx, &plan->epilogue, 2);
     Span lines = block_share(ctx, plan->lines, 1);
-    float *wide_bias = ctx->scratch, *wide_filter = wide_bias + BUNDLE * FEW_CHANNELS;
+    Scratch *scratch = ctx->scratch;
+    int64_t size = h->taps * w->taps;
+    if (plan->transposes && plan->lines) {
+        current_isa()->transpose(filter, size, window->channels, size, scratch->transposed,
+                                 window->channels);
+        filter = scratch->transposed;
+    }
     if (span_size(plan->bundled)) {
-        repeat_for_bundle(epilogue.bias, epilogue.bias != NULL, window->channels, wide_bias);
-        repeat_for_bundle(filter, h->taps * w->taps, window->channels, wide_filter);
+        repeat_for_bundle(epilogue.bias, epilogue.bias != NULL, window->channels,
+                          scratch->bundled_bias);
+        repeat_for_bundle(filter, size, window->channels, scratch->bundled_filter);
     }
     /* Lines that are a dilation apart read the same image rows, so they follow each other. */
     int64_t step = h->stride == 1 ? min64(h->dilation, span_size(lines)) : 1;
@@ -145,8 +165,9 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
                 .epilogue = epilogue_at(&epilogue, offset, 0),
             };
             if (span_size(plan->bundled))
-                convolve_bundles(&row, plan->bundled, wide_filter + (row.w - filter) * BUNDLE,
-                                 wide_bias);
+                convolve_bundles(&row, plan->bundled,
+                                 scratch->bundled_filter + (row.w - filter) * BUNDLE,
+                                 scratch->bundled_bias);
             else
                 convolve_depthwise_row(&row);
         }

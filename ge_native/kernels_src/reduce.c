@@ -5,6 +5,7 @@
 enum {
     STRIP = 256,    /* columns that are reduced together */
     MAX_CHAIN = 64, /* longer columns are halved, which keeps rounding errors logarithmic */
+    SHORT_ROW = 4,  /* up to this length, rows are transposed into columns */
 };
 
 typedef struct {
@@ -47,6 +48,17 @@ static void reduce_columns(Reduction op, Patch patch, float divisor, float *y) {
     current_isa()->reduce_patch(op, &patch, divisor, y);
 }
 
+static void reduce_short_rows(Reduction op, const float *x, int64_t rows, int64_t length,
+                              float *y) {
+    float columns[SHORT_ROW * STRIP];
+    for (int64_t row = 0; row < rows; row += STRIP) {
+        Patch patch = {columns, .rows = 1, .cols = length, .channels = min64(STRIP, rows - row),
+                       .col_stride = STRIP};
+        current_isa()->transpose(x + row * length, length, patch.channels, length, columns, STRIP);
+        current_isa()->reduce_patch(op, &patch, op == REDUCE_MEAN ? (float)length : 1, y + row);
+    }
+}
+
 int32_t run_reduce(const geLaunchContext *ctx) {
     const ReducePlan *plan = geFlowtable(ctx);
     const float *x = geArg(ctx, 0);
@@ -54,8 +66,11 @@ int32_t run_reduce(const geLaunchContext *ctx) {
     int64_t length = plan->split.length, inner = plan->split.inner;
     Span units = block_share(ctx, plan->split.outer * plan->strips, 1);
     if (inner == 1) {
-        current_isa()->reduce_rows(plan->op, x + units.begin * length, span_size(units), length,
-                                   y + units.begin);
+        x += units.begin * length;
+        if (length <= SHORT_ROW)
+            reduce_short_rows(plan->op, x, span_size(units), length, y + units.begin);
+        else
+            current_isa()->reduce_rows(plan->op, x, span_size(units), length, y + units.begin);
         return 0;
     }
     for (int64_t unit = units.begin; unit < units.end; unit++) {

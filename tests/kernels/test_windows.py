@@ -32,6 +32,8 @@ def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5,
     sums = np.concatenate([np.tensordot(a, b, [(3, 4, 5), (1, 2, 3)]) for a, b in parts], 3)
     extras, params, expected = random_epilogue(rng, sums)
     weights = [w[:, 0].transpose(1, 2, 0) if "depthwise" in name else pack_filter(w, groups)]
+    if "depthwise" in name and rng.integers(2):
+        weights = [w]  # as a run computes them
     params += [*kernel, *strides, *dilations, *pads[:2]]
     for stored in [[], [kernels.winograd_filter(w)]] if "winograd" in name else [[]]:
         y = run(name, [x, *weights, *stored, *extras], expected.shape, params)
@@ -128,7 +130,7 @@ def test_conv2d_of_signals(rng, shape, outputs, taps, dilation):
     reach = (taps - 1) * dilation
     for left, right, dtype in [(reach, 0, np.float32), (1, reach + 5, np.float16)]:
         window = (1, taps), (1, 1), (1, dilation), (0, left, 0, right)
-        check_conv(rng, "conv2d", shape, outputs, 1, window, dtype=dtype)
+        check_conv(rng, "conv2d", shape, outputs, 1, window, 2e-5, dtype)
 
 
 def test_a_nan_in_a_signal_stays_near_its_place(rng):

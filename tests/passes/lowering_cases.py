@@ -50,7 +50,11 @@ fires(
     "GatherV2D " * 2 + "TransposeD " * 4 + "Reshape " * 5 + "BatchMatMulV2",
     lambda b: convolved(b, b.input),
 )
-declines("convolve_by_computed_weights", lambda b: convolved(b, b.weights))
+declines(
+    "convolve_by_computed_weights",
+    lambda b: convolved(b, b.weights),
+    lambda b: b(FusedConv2D(groups=3), b.input("n", 4, 5, 3), b.input(3, 1, 2, 2)),
+)
 fires(
     "integer_remainder",
     "FusedElementwise",

@@ -11,18 +11,23 @@ from ge.engines.cpu import (
     half_weights,
     multipliers,
     sampling,
+    selection,
     tied_weights,
 )
 from ge.passes import Pass, cleanup, variables
 from ge_native import kernels
 
+_OWN_LOWERING = (
+    lowering.computed_weight_rules(selection.takes_computed_weights)
+    + multipliers.rules
+    + functions.rules
+)
+
 ENGINE = Engine(
     name="cpu",
     kernel_version=kernels.VERSION,
     passes=[
-        Pass(
-            "lower_to_kernels", cleanup.moves + lowering.rules + multipliers.rules + functions.rules
-        ),
+        Pass("lower_to_kernels", cleanup.moves + lowering.rules + _OWN_LOWERING),
         Pass("fuse_sampling", cleanup.moves + sampling.rules),
         Pass("fuse_elementwise", elementwise.rules),
         Pass("fuse_expansions", expansions.rules),

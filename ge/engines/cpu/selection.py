@@ -28,6 +28,7 @@ from ge_native.kernels import ElementOp, Reduction
 
 MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
 MAX_HIDDEN_SIZE = 1 << 16
+MAX_COMPUTED_WEIGHTS = 1 << 19  # of a depthwise convolution
 _NUMBERS = (FLOAT32, INT32, INT64)
 
 # Winograd's transforms cost more than they save on narrow layers and on tiny images.
@@ -239,6 +240,11 @@ def _attention(op: products.FusedAttention, y: Value, *inputs: Value | None) -> 
     return Launch("attention", params) if _is_plain_float(y) else None
 
 
+def _epilogue(op: products.WithEpilogue, inputs: tuple[Value | None, ...]) -> tuple[float, ...]:
+    bias, residual = inputs[2:4]
+    return bias is not None, residual is not None, *activation_params(op.activation_op)
+
+
 def _product(
     kernel: str,
     op: products.WithEpilogue,
@@ -251,12 +257,11 @@ def _product(
     assert weights is not None
     if weights.const is None or not _is_plain_float(x):
         return None
-    epilogue = bias is not None, residual is not None, *activation_params(op.activation_op)
     if kernel != "depthwise_conv2d" and may_skip_zeros(x, weights.const):
         params = *params, True
     operands = [Operand(x), *[Operand(weights, layout) for layout in stored]]
     addends = [Operand(bias) if bias else None, Operand(residual) if residual else None]
-    return Launch(kernel, (*epilogue, *params), [*operands, *addends])
+    return Launch(kernel, (*_epilogue(op, inputs), *params), [*operands, *addends])
 
 
 @_select.register
@@ -264,13 +269,21 @@ def _packed_matmul(op: products.FusedMatMul, y: Value, *inputs: Value | None) ->
     return _product("matmul_packed", op, inputs, [layouts.MatrixPanels()])
 
 
+def takes_computed_weights(op: windows.FusedConv2D, weights: Value) -> bool:
+    depthwise = weights.shape[:2] == (op.groups, 1) and weights.dtype == FLOAT32
+    return depthwise and isinstance(size := weights.type.size, int) and size <= MAX_COMPUTED_WEIGHTS
+
+
 @_select.register
 def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | None:
     weights = inputs[1]
-    if weights is None or weights.const is None:
-        return None
-    outputs, group_inputs, *size = weights.const.shape
+    assert weights is not None
+    size = op.window(weights.shape).size
     params = (*size, *op.strides, *op.dilations, op.pads[0], op.pads[2])
+    if weights.const is None:
+        fits = takes_computed_weights(op, weights)
+        return Launch("depthwise_conv2d", (*_epilogue(op, inputs), *params)) if fits else None
+    outputs, group_inputs = weights.const.shape[:2]
     if group_inputs == 1 and outputs == op.groups:
         return _product("depthwise_conv2d", op, inputs, [layouts.DepthwiseFilter()], params)
     panels = layouts.FilterPanels(op.groups)
@@ -286,13 +299,12 @@ def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | 
 
 @_select.register
 def _integer_product(op: IntegerMatMul, y: Value, *inputs: Value | None) -> Choice | None:
-    _, weights, bias, residual, scale, _, weight_zeros = inputs
+    _, weights, _, _, scale, _, weight_zeros = inputs
     if weights is None or weights.const is None:
         return None
     operands = [Operand(x) if x else None for x in inputs]
     operands[1] = Operand(weights, layouts.QuadPanels())
-    epilogue = bias is not None, residual is not None, *activation_params(op.activation_op)
-    params = *epilogue, scale is not None, weight_zeros is not None
+    params = *_epilogue(op, inputs), scale is not None, weight_zeros is not None
     if not isinstance(op, IntegerConv2D):
         return Launch("integer_matmul", params, operands)
     window = *op.size, *op.strides, *op.dilations, op.pads[0], op.pads[2]

@@ -6,7 +6,8 @@ from ge.engines.base import Engine
 from ge.engines.cuda import channels, precision, selection, widening
 from ge.passes import Pass, cleanup, variables
 
-_LOWER = Pass("lower_to_kernels", cleanup.moves + integers.rules + widening.rules + lowering.rules)
+_RESTATE = integers.rules + widening.rules + lowering.rules + lowering.computed_weight_rules()
+_LOWER = Pass("lower_to_kernels", cleanup.moves + _RESTATE)
 _MERGE = Pass("merge_projections", projections.rules)
 _TO_HALF = (
     Pass("store_as_float16", cleanup.rules + cleanup.moves + precision.rules),

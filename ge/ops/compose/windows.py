@@ -9,9 +9,12 @@ from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.types import is_float, strides_of
 from ge.ops.compose.indexing import scatter_rows
-from ge.ops.compose.terms import Term, positions, total
+from ge.ops.compose.terms import Term, concat, positions, total
 from ge.ops.elementwise import IsNan
 from ge.ops.windows import AvgPoolV2, Conv2D, MaxPoolV3, Pool
+
+# Beyond these, the products that a transposed convolution saves would not repay joining its parts.
+MIN_SPLIT_INPUTS, MAX_SPLIT_TAPS = 32, 3
 
 
 class Slide(NamedTuple):
@@ -97,11 +100,13 @@ def convolve_transposed(
     """
     rank, share = len(slides), weights.shape[1]
     filters = _filters_by_phase(weights, slides, groups)
-    sizes = dims.concrete(filters.shape[2:])
-    full = [Slide(size, 1, 1, size - 1, size - 1) for size in sizes]
-    y = convolve(x, filters, None, full, groups).move_axis(1, -1)
-    batch, *places, _ = y.shape
     strides = [slide.stride for slide in slides]
+    if groups == 1 and dims.provably_le(MIN_SPLIT_INPUTS, weights.shape[0]):
+        full = _full_slides(filters.shape[2:])
+        y = _convolve_phases(x, filters.reshape(*strides, share, *filters.shape[1:]), slides, full)
+    else:
+        y = convolve(x, filters, None, _full_slides(filters.shape[2:]), groups).move_axis(1, -1)
+    batch, *places = y.shape[: 1 + rank]
     if groups > 1:  # apart, so that a volume's shuffle stays within the copy kernel's rank
         y = y.reshape(batch, *places, groups, dims.product(strides), share).move_axis(-3, -2)
     interleaved = (axis for i in range(1, 1 + rank) for axis in (i, rank + i))
@@ -115,6 +120,37 @@ def convolve_transposed(
     if bias is not None:
         y = y + bias.reshape(groups * share)
     return y.move_axis(-1, 1)
+
+
+def _full_slides(window: Sequence[Dim]) -> list[Slide]:
+    return [Slide(size, 1, 1, size - 1, size - 1) for size in dims.concrete(tuple(window))]
+
+
+def _convolve_phases(
+    x: Term, filters: Term, slides: Sequence[Slide], full: list[Slide], axis: int = 0
+) -> Term:
+    """[N, *places, *phases, outputs], from filters [*phases, outputs, inputs, *taps].
+
+    Where the stride does not divide the window, the later phases have a tap less, and so they get
+    a convolution of their own.
+    """
+    rank = len(slides)
+    if axis == rank:
+        outputs = filters.shape[: rank + 1]
+        flat = filters.reshape(dims.product(outputs), *filters.shape[rank + 1 :])
+        y = convolve(x, flat, None, full).move_axis(1, -1)
+        return y.reshape(*y.shape[:-1], *outputs)
+    taps, stride = full[axis].size, slides[axis].stride
+    longer = slides[axis].reach % stride
+    if not longer or not 1 < taps <= MAX_SPLIT_TAPS or rank > 3:
+        return _convolve_phases(x, filters, slides, full, axis + 1)
+    short = filters.slice(axis, longer, stride).slice(rank + 2 + axis, 1, taps)
+    shorter = [*full[:axis], Slide(taps - 1, 1, 1, taps - 2, taps - 1), *full[axis + 1 :]]
+    parts = [
+        _convolve_phases(x, filters.slice(axis, 0, longer), slides, full, axis + 1),
+        _convolve_phases(x, short, slides, shorter, axis + 1),
+    ]
+    return concat(parts, 1 + rank + axis)
 
 
 def _filters_by_phase(weights: Term, slides: Sequence[Slide], groups: int) -> Term:

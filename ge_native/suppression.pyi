@@ -1,0 +1,8 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def suppress(
+    boxes: NDArray[Any], scores: NDArray[Any], candidates: NDArray[Any], most: int, threshold: float
+) -> NDArray[np.int64]: ...

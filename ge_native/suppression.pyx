@@ -1,0 +1,123 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
+"""Greedy non-maximum suppression of boxes."""
+
+import numpy as np
+
+from cython cimport floating
+from libc.stdint cimport int64_t
+
+cdef enum:
+    BLOCK = 16  # kept boxes that are compared at once, as vectors
+    TOP = 0  # the fields of a box
+    LEFT = 1
+    BOTTOM = 2
+    RIGHT = 3
+    AREA = 4
+    FIELDS = 5
+
+
+cdef inline bint ranks_before(const floating *scores, int64_t a, int64_t b) noexcept nogil:
+    """NaN ranks last."""
+    cdef floating x = scores[a], y = scores[b]
+    if x == x and y == y:
+        return x > y or (x == y and a < b)
+    return x == x or (y != y and a < b)
+
+
+cdef void sift_down(
+    const floating *scores, int64_t *heap, Py_ssize_t size, Py_ssize_t place
+) noexcept nogil:
+    cdef int64_t moving = heap[place]
+    cdef Py_ssize_t child = 2 * place + 1
+    while child < size:
+        child += child + 1 < size and ranks_before(scores, heap[child + 1], heap[child])
+        if not ranks_before(scores, heap[child], moving):
+            break
+        heap[place] = heap[child]
+        place, child = child, 2 * child + 1
+    heap[place] = moving
+
+
+cdef inline bint overlaps(
+    const floating *box, const floating *block, floating threshold
+) noexcept nogil:
+    """Whether the intersection over the union is above the threshold, for any box of a block."""
+    cdef floating height, width, shared
+    cdef int found = 0, i
+    for i in range(BLOCK):
+        height = min(box[BOTTOM], block[BOTTOM * BLOCK + i]) - max(box[TOP], block[TOP * BLOCK + i])
+        width = min(box[RIGHT], block[RIGHT * BLOCK + i]) - max(box[LEFT], block[LEFT * BLOCK + i])
+        shared = height * width
+        found |= (
+            (height > 0)
+            & (shared > 0)
+            & (shared / (box[AREA] + block[AREA * BLOCK + i] - shared) > threshold)
+        )
+    return found
+
+
+cdef Py_ssize_t keep_best(
+    const floating *boxes,
+    const floating *scores,
+    int64_t *heap,
+    Py_ssize_t size,
+    floating *blocks,
+    floating threshold,
+    int64_t *kept,
+    Py_ssize_t most,
+) noexcept nogil:
+    """A heap gives the candidates in order, and spares sorting those that are never reached."""
+    cdef Py_ssize_t count = 0, first, i
+    cdef int64_t best
+    for i in range(size // 2 - 1, -1, -1):
+        sift_down(scores, heap, size, i)
+    while size and count < most:
+        size -= 1
+        best, heap[0] = heap[0], heap[size]
+        sift_down(scores, heap, size, 0)
+        first = 0
+        while first < count and not overlaps(boxes + best * FIELDS, blocks + first * FIELDS, threshold):
+            first += BLOCK
+        if first < count:
+            continue
+        first = count - count % BLOCK
+        if first == count:  # empty boxes fill a new block, and overlap nothing
+            for i in range(FIELDS * BLOCK):
+                blocks[first * FIELDS + i] = 0
+        for i in range(FIELDS):
+            blocks[first * FIELDS + i * BLOCK + count % BLOCK] = boxes[best * FIELDS + i]
+        kept[count] = best
+        count += 1
+    return count
+
+
+def suppress(
+    const floating[:, ::1] boxes not None,
+    const floating[::1] scores not None,
+    candidates,
+    Py_ssize_t most,
+    double threshold,
+):
+    """Up to `most` of the candidates, best first. Of equal scores, the earlier box goes first.
+
+    A row of boxes is top, left, bottom, right and area.
+    """
+    order = np.array(candidates, np.int64)
+    if boxes.shape[0] != scores.shape[0] or boxes.shape[1] != FIELDS:
+        raise ValueError("the boxes do not fit the scores")
+    cdef int64_t[::1] heap = order
+    cdef Py_ssize_t size = heap.shape[0], i
+    for i in range(size):
+        if not 0 <= heap[i] < scores.shape[0]:
+            raise ValueError(f"there is no box {heap[i]}")
+    most = max(min(most, size), 0)
+    result = np.empty(most, np.int64)
+    if not most:
+        return result
+    cdef int64_t[::1] kept = result
+    cdef floating[::1] blocks = np.empty((most + BLOCK) * FIELDS, "f" if floating is float else "d")
+    with nogil:
+        size = keep_best(
+            &boxes[0, 0], &scores[0], &heap[0], size, &blocks[0], <floating>threshold, &kept[0], most
+        )
+    return result[:size]
