@@ -287,7 +287,7 @@ case("ConvTranspose", IMAGE, weights(4, 3, 4, 4), strides=[2, 2], pads=[1] * 4)
 case("ConvTranspose", IMAGE, Input(4, 3, 1, 2), strides=[3, 2], output_padding=[2, 1])
 case("ConvTranspose", IMAGE, weights(4, 1, 3, 3), strides=[2, 3], dilations=[3, 2], group=4)
 for size, strides in [([5], [3]), ([3, 3], [2, 2]), ([2, 5], [1, 2]), ([3, 2, 3], [2, 2, 2])]:
-    source, filters = Input("n", 32, *"hwd"[: len(size)]), weights(32, 3, *size)
+    source, filters = Input("n", 32, *("h", "w", 3)[: len(size)]), weights(32, 3, *size)
     case("ConvTranspose", source, filters, weights(3), strides=strides, pads=[1, 0] * len(size))
 case("Conv", IMAGE, Input(4, 1, 2, 3), Input(4), group=4, pads=[1, 0, 0, 2])
 for shape in ([8, 9], [10, 7]):
