@@ -69,14 +69,15 @@ cdef Py_ssize_t keep_best(
     """A heap gives the candidates in order, and spares sorting those that are never reached."""
     cdef Py_ssize_t count = 0, first, i
     cdef int64_t best
+    cdef const floating *box
     for i in range(size // 2 - 1, -1, -1):
         sift_down(scores, heap, size, i)
     while size and count < most:
         size -= 1
         best, heap[0] = heap[0], heap[size]
         sift_down(scores, heap, size, 0)
-        first = 0
-        while first < count and not overlaps(boxes + best * FIELDS, blocks + first * FIELDS, threshold):
+        box, first = boxes + best * FIELDS, 0
+        while first < count and not overlaps(box, blocks + first * FIELDS, threshold):
             first += BLOCK
         if first < count:
             continue
@@ -85,7 +86,7 @@ cdef Py_ssize_t keep_best(
             for i in range(FIELDS * BLOCK):
                 blocks[first * FIELDS + i] = 0
         for i in range(FIELDS):
-            blocks[first * FIELDS + i * BLOCK + count % BLOCK] = boxes[best * FIELDS + i]
+            blocks[first * FIELDS + i * BLOCK + count % BLOCK] = box[i]
         kept[count] = best
         count += 1
     return count
@@ -116,8 +117,9 @@ def suppress(
         return result
     cdef int64_t[::1] kept = result
     cdef floating[::1] blocks = np.empty((most + BLOCK) * FIELDS, "f" if floating is float else "d")
+    cdef floating bound = <floating>threshold
     with nogil:
         size = keep_best(
-            &boxes[0, 0], &scores[0], &heap[0], size, &blocks[0], <floating>threshold, &kept[0], most
+            &boxes[0, 0], &scores[0], &heap[0], size, &blocks[0], bound, &kept[0], most
         )
     return result[:size]

@@ -80,6 +80,14 @@ INTEGERS = """integers (float[n, 6, h, w] x, float[n, 50] z, float[n, 19] r)
     total = Add(biased, r)
     y = Relu(total)
 }"""
+SAMPLING = """sampling (float[n, 3, h, w] x, float[n, 4, 5, 2] grid, float[3, 1, 2, 3] filters)
+        => (float[n, 3, a, b] y, float[n, 3, 4, 5] warped, float[2, 3, 2, 3] pooled) {
+    large = Resize<mode="cubic">(x, , scales)
+    blurred = Conv<group=3, pads=[1, 0, 0, 2]>(large, filters)
+    y = Atan(blurred)
+    warped = GridSample(x, grid)
+    pooled = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5>(x, boxes, images)
+}"""
 
 
 def first_cases():
@@ -116,7 +124,18 @@ def integer_cases():
     yield INTEGERS, constants, {k: rng.standard_normal(s, np.float32) for k, s in shapes.items()}
 
 
-FOLDERS = {"v1": first_cases, "v1_integers": integer_cases}
+def sampling_cases():
+    rng = np.random.default_rng(0)
+    constants = {
+        "scales": np.float32([1, 1, 2, 1.5]),
+        "boxes": np.float32([[1, 2, 9.5, 8], [-3, 0.25, 20, 6]]),
+        "images": np.int64([1, 0]),
+    }
+    shapes = {"x": (2, 3, 6, 8), "grid": (2, 4, 5, 2), "filters": (3, 1, 2, 3)}
+    yield SAMPLING, constants, {k: rng.standard_normal(s, np.float32) for k, s in shapes.items()}
+
+
+FOLDERS = {"v1": first_cases, "v1_integers": integer_cases, "v1_sampling": sampling_cases}
 
 
 def main(folder):

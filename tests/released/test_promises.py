@@ -11,6 +11,7 @@ from tests.released.surface import surface
 from tests.support.graphs import assert_same
 
 HERE = Path(__file__).parent
+FILES = "v1/vision", "v1/text", "v1/control", "v1_integers/integers", "v1_sampling/sampling"
 
 
 def test_no_public_or_stored_name_has_gone():
@@ -19,7 +20,7 @@ def test_no_public_or_stored_name_has_gone():
 
 
 @pytest.mark.parametrize("lowered_again", [False, True])
-@pytest.mark.parametrize("name", ["v1/vision", "v1/text", "v1/control", "v1_integers/integers"])
+@pytest.mark.parametrize("name", FILES)
 def test_a_released_file_gives_its_results(name, lowered_again, monkeypatch):
     if lowered_again:
         monkeypatch.setattr(kernels, "VERSION", -1)

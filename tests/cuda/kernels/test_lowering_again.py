@@ -1,4 +1,6 @@
-"""A quantised model that was compiled for the simulator's integer kernels runs on CUDA."""
+"""A model that was compiled for kernels that only the simulator has runs on CUDA."""
+
+from pathlib import Path
 
 import numpy as np
 from onnx import numpy_helper
@@ -31,3 +33,15 @@ def test_a_quantised_model_is_lowered_again(kernels):
     assert not [task for task in lowered.tasks if task.kernel and task.kernel.so_name]
     with Model(PreparedModel(lowered, kernels.driver), None) as loaded:
         assert_close(loaded.run(feeds), wanted)
+
+
+def test_joined_operators_are_split(kernels):
+    path = Path(__file__).parents[2] / "released/v1_sampling/sampling.om"
+    with ge.load(path) as simulated:
+        lowered = compile_graph(restore_graph(simulated._open().ge_model), ENGINE)
+    with (
+        Model(PreparedModel(lowered, kernels.driver), None) as loaded,
+        np.load(path.with_suffix(".npz")) as arrays,
+    ):
+        found = loaded.run({info.name: arrays[info.name] for info in loaded.inputs})
+        assert_close(found, {name: arrays[name] for name in found})
