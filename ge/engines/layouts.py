@@ -161,6 +161,30 @@ class DepthwiseFilter(Layout):
 
 
 @dataclass(frozen=True)
+class FilterDiagonals(Layout):
+    """[C, S, H, W], in groups of S = 2, 4 or 8 channels, as [ceil(C / 16), H * W, S, 16].
+
+    Row k of a tap has, for each input channel c, its weight in output channel c ^ k.
+    """
+
+    name = "FILTER_DIAGONALS_16"
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return _panel_count(shape[0]), shape[2] * shape[3], shape[1], PANEL
+
+    def pack(self, array: Array, stored: Array) -> None:
+        inputs, diagonals = np.ogrid[: len(array), : array.shape[1]]
+        matrix = array[inputs ^ diagonals, inputs % diagonals.size].transpose(2, 3, 1, 0)
+        _pack_panels(matrix.reshape(-1, len(array)), stored.reshape(len(stored), -1, PANEL))
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        outputs, places = np.ogrid[: shape[0], : shape[1]]
+        diagonals = outputs % places.size ^ places
+        panels, lanes = divmod(outputs ^ diagonals, PANEL)
+        return stored[panels, :, diagonals, lanes].reshape(shape)
+
+
+@dataclass(frozen=True)
 class WinogradFilter(Layout):
     """[O, I, 3, 3] transformed for F(4x4, 3x3), as [36, ceil(O / 16), I, 16]."""
 
@@ -208,7 +232,7 @@ PLAIN = Layout()
 _LAYOUTS = (
     *(PLAIN, MatrixPanels(), FilterPanels(), DepthwiseFilter(), WinogradFilter()),
     *(HalfMatrixPanels(), HalfFilterPanels(), TransposedMatrix(), ChannelsLastFilter()),
-    QuadPanels(),
+    *(QuadPanels(), FilterDiagonals()),
 )
 
 

@@ -122,6 +122,18 @@ typedef struct {
     int64_t runs, run_stride, run_size;
 } WindowDots;
 
+/* Some channels of neighbouring output pixels of grouped_conv2d. */
+enum { GROUP_CHUNK = 60, GROUP_GRAIN = 6 };
+typedef struct {
+    const float *const *taps; /* [tap_count, GROUP_CHUNK]: what each reads, to a whole grain */
+    const float *filters;     /* like y and the epilogue, from channel 0 on */
+    float *y;
+    int64_t pixels, pixel_stride;
+    int64_t tap_count, size;
+    Span channels; /* which begin at a panel */
+    Epilogue epilogue;
+} GroupedPixels;
+
 /* y[pick, :length] = the sum over taps of weights[pick, tap] * x[offsets[pick, tap]:][:length] */
 typedef struct {
     const float *x, *weights;
@@ -171,6 +183,7 @@ typedef struct {
     void (*dots)(const float *matrix, int64_t stride, int64_t rows, int64_t depth,
                  const float *vector, float *y);
     void (*window_dots)(const WindowDots *dots);
+    void (*grouped_pixels)(const GroupedPixels *pixels);
     void (*blend)(const Blend *blend);
     void (*integer_product)(const IntegerProduct *p, IntegerRoom *room);
     /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */

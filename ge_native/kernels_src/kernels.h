@@ -67,6 +67,8 @@ TileFunction tile_gather_sum;
 RunFunction run_gather_sum;
 TileFunction tile_roi_align;
 RunFunction run_roi_align;
+TileFunction tile_grouped_conv2d;
+RunFunction run_grouped_conv2d;
 
 #pragma GCC visibility pop
 

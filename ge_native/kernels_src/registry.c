@@ -37,6 +37,7 @@ const geKernelDef kernel_table[] = {
     KERNEL(integer_conv2d),
     KERNEL(gather_sum),
     KERNEL(roi_align),
+    KERNEL(grouped_conv2d),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

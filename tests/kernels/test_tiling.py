@@ -22,6 +22,7 @@ PROGRAM = [
 ]
 VIEWS = [0, 160, 40, 8, 0, 96, 48, 8, 0, 96, 48, 8, 0, 160, 40, 8]
 # The shapes of the operands, and the params, of one valid request for each kernel.
+GROUPED = [1, 16, 16, 20]
 REQUESTS = {
     "matmul_packed": ([[9, 35], [4, 35, 16], [49], [9, 49], [9, 49]], [*EPILOGUE, 1]),
     "matmul": ([[2, 1, 9, 9], [3, 9, 9], [2, 3, 9, 9]], [0, 1]),
@@ -53,6 +54,7 @@ REQUESTS = {
     "scatter_rows": ([[5, 3], [2], [2, 3], [5, 3]], [1]),
     "recurrent": ([[6, 2, 27], [2, 9, 16], [1, 2, 9], [1, 9], [7, 2, 9]], [1, 1, 0, 1]),
     "gather_sum": ([[5, 3, 9], [7], [7], [7], [7], [5, 7, 9]], [1]),
+    "grouped_conv2d": ([GROUPED, [2, 9, 4, 16], [20], GROUPED, GROUPED], EPILOGUE + WINDOW),
     "roi_align": ([IMAGE, [5, 4], [5], [5, 3, 2, 17]], [0, 2, 1]),
     "integer_matmul": (
         [[9, 35], [4, 10, 16, 4], [49], [9, 49], [49], [], [49], [9, 49]],

@@ -24,6 +24,14 @@ def random_window(rng):
     return smallest + rng.integers([9, 36]), (kernel, strides, dilations, pads)
 
 
+def pack_diagonals(w):
+    channels, size = w.shape[:2]
+    packed = np.zeros((-(-channels // 16), w[0, 0].size, size, 16), np.float32)
+    for c, k in np.ndindex(channels, size):
+        packed[c // 16, :, k, c % 16] = w[c ^ k, c % size].ravel()
+    return packed
+
+
 def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5, dtype=np.float32):
     kernel, strides, dilations, pads = window
     x, w = normal(rng, *x_shape), normal(rng, out_channels, x_shape[3] // groups, *kernel)
@@ -34,6 +42,8 @@ def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5,
     weights = [w[:, 0].transpose(1, 2, 0) if "depthwise" in name else pack_filter(w, groups)]
     if "depthwise" in name and rng.integers(2):
         weights = [w]  # as a run computes them
+    if "grouped" in name:
+        weights = [pack_diagonals(w)]
     params += [*kernel, *strides, *dilations, *pads[:2]]
     for stored in [[], [kernels.winograd_filter(w)]] if "winograd" in name else [[]]:
         y = run(name, [x, *weights, *stored, *extras], expected.shape, params)
@@ -103,6 +113,24 @@ def test_conv2d_to_few_channels(rng, outputs):
         check_conv(
             rng, "conv2d", shape, outputs, 1, window, dtype=rng.choice([np.float32, np.float16])
         )
+
+
+@pytest.mark.parametrize("group_size", [2, 4, 8])
+def test_grouped_conv2d(rng, group_size):
+    for _ in range(25):
+        (size, window), groups = random_window(rng), rng.choice([1, 2, 3, 5, 23])
+        shape = (rng.choice([0, 1, 1, 2, 3]), *size, groups * group_size)
+        check_conv(rng, "grouped_conv2d", shape, shape[3], groups, window)
+
+
+@pytest.mark.parametrize("group_size", [2, 4, 8])
+def test_a_nan_stays_in_its_group(rng, group_size):
+    x, w = normal(rng, 1, 5, 5, 40), pack_diagonals(normal(rng, 40, group_size, 3, 3))
+    x[0, 0, 4, 27] = np.nan
+    y = run("grouped_conv2d", [x, w], x.shape, [0] * 5 + [3, 3, 1, 1, 1, 1, 1, 1])
+    spoilt = np.zeros(x.shape, bool)
+    spoilt[0, :2, 3:] = np.arange(40) // group_size == 27 // group_size
+    np.testing.assert_array_equal(np.isnan(y), spoilt)
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 7])

@@ -289,6 +289,9 @@ case("ConvTranspose", IMAGE, weights(4, 1, 3, 3), strides=[2, 3], dilations=[3, 
 for size, strides in [([5], [3]), ([3, 3], [2, 2]), ([2, 5], [1, 2]), ([3, 2, 3], [2, 2, 2])]:
     source, filters = Input("n", 32, *("h", "w", 3)[: len(size)]), weights(32, 3, *size)
     case("ConvTranspose", source, filters, weights(3), strides=strides, pads=[1, 0] * len(size))
+for size in (2, 4, 8):
+    source, filters = Input("n", 5 * size, "h", "w"), weights(5 * size, size, 3, 2)
+    case("Conv", source, filters, weights(5 * size), group=5, pads=[1, 0, 1, 1], strides=[1, 2])
 case("Conv", IMAGE, Input(4, 1, 2, 3), Input(4), group=4, pads=[1, 0, 0, 2])
 for shape in ([8, 9], [10, 7]):
     case(

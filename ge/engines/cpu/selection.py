@@ -29,6 +29,7 @@ from ge_native.kernels import ElementOp, Reduction
 MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
 MAX_HIDDEN_SIZE = 1 << 16
 MAX_COMPUTED_WEIGHTS = 1 << 19  # of a depthwise convolution
+SMALL_GROUPS, MAX_GROUPED_CHANNELS, MAX_GROUPED_TAPS = (2, 4, 8), 1 << 16, 1024
 _NUMBERS = (FLOAT32, INT32, INT64)
 
 # Winograd's transforms cost more than they save on narrow layers and on tiny images.
@@ -257,7 +258,7 @@ def _product(
     assert weights is not None
     if weights.const is None or not _is_plain_float(x):
         return None
-    if kernel != "depthwise_conv2d" and may_skip_zeros(x, weights.const):
+    if kernel not in ("depthwise_conv2d", "grouped_conv2d") and may_skip_zeros(x, weights.const):
         params = *params, True
     operands = [Operand(x), *[Operand(weights, layout) for layout in stored]]
     addends = [Operand(bias) if bias else None, Operand(residual) if residual else None]
@@ -286,6 +287,9 @@ def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | 
     outputs, group_inputs = weights.const.shape[:2]
     if group_inputs == 1 and outputs == op.groups:
         return _product("depthwise_conv2d", op, inputs, [layouts.DepthwiseFilter()], params)
+    if group_inputs in SMALL_GROUPS and outputs == op.groups * group_inputs and op.groups > 1:
+        if 0 < outputs <= MAX_GROUPED_CHANNELS and size[0] * size[1] <= MAX_GROUPED_TAPS:
+            return _product("grouped_conv2d", op, inputs, [layouts.FilterDiagonals()], params)
     panels = layouts.FilterPanels(op.groups)
     dense_3x3 = (*size, *op.strides, op.groups) == (3, 3, 1, 1, 1)
     tiny = dims.provably_le(dims.product(y.shape[:3]), WINOGRAD_MIN_PIXELS - 1)

@@ -52,9 +52,13 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 
 /* Left to choose among the three forms of FMA, gcc moves sums about and ends up spilling one. */
-INLINE vec vec_accumulate(vec sum, float a, vec b) {
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(vec_set(a)), "x"(b));
+INLINE vec vec_accumulate_lanes(vec sum, vec a, vec b) {
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
     return sum;
+}
+
+INLINE vec vec_accumulate(vec sum, float a, vec b) {
+    return vec_accumulate_lanes(sum, vec_set(a), b);
 }
 
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {

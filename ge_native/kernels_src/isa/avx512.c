@@ -43,13 +43,17 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 
 /* Assembly for the same reason as in avx2.c: with the intrinsic, gcc spills sums. */
-INLINE vec vec_accumulate(vec sum, float a, vec b) {
+INLINE vec vec_accumulate_lanes(vec sum, vec a, vec b) {
 #ifdef EMULATED_AVX512
-    return vec_fma(vec_set(a), b, sum);
+    return vec_fma(a, b, sum);
 #else
-    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(vec_set(a)), "v"(b));
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #endif
+}
+
+INLINE vec vec_accumulate(vec sum, float a, vec b) {
+    return vec_accumulate_lanes(sum, vec_set(a), b);
 }
 
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {

@@ -40,6 +40,7 @@ INLINE vec vec_accumulate(vec sum, float a, vec b) {
     return sum;
 }
 
+INLINE vec vec_accumulate_lanes(vec sum, vec a, vec b) { return vec_fma(a, b, sum); }
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
     return vec_fma(a, vec_load(b), sum);
 }

@@ -30,6 +30,7 @@ INLINE void vec_store_part(float *p, vec x, int64_t n) {
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec vec_accumulate(vec sum, float a, vec b) { return a * b + sum; }
+INLINE vec vec_accumulate_lanes(vec sum, vec a, vec b) { return a * b + sum; }
 INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) { return a * vec_load(b) + sum; }
 
 /* One product of an unsigned and a signed byte fits 16 bits. */

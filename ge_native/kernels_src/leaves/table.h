@@ -6,6 +6,7 @@
 #include "activation.h"
 #include "product.h"
 #include "dots.h"
+#include "groups.h"
 #include "blend.h"
 #include "sparse.h"
 #include "integer.h"
@@ -26,6 +27,7 @@ const Isa ISA_TABLE = {
     .sparse_density = SPARSE_DENSITY,
     .dots = dots,
     .window_dots = window_dots,
+    .grouped_pixels = grouped_pixels,
     .blend = blend,
     .integer_product = integer_product,
     .quantize = quantize,

@@ -10,6 +10,7 @@
  *
  *     vec_set(x), vec_fma(a, b, c), vec_select(mask, a, b), vec_sqrt, vec_floor, vec_round
  *     vec_accumulate(sum, a, b)         sum + a * b for a scalar a; the sum stays in its register
+ *     vec_accumulate_lanes(sum, a, b)   the same for a vector a
  *     vec_accumulate_from(sum, a, p)    the same, rounded alike, for a vector a and b at p
  *     vec_accumulate_quads(sum, a, b)   sum + a lane's four products of a's unsigned and b's signed
  *                                       bytes. If PAIRS_SATURATE, each two are summed in 16 bits
