@@ -1,22 +1,21 @@
 /* integer_matmul: x[..., K], w, bias?[N], residual?, scale?[N], x_zero, w_zeros?[N] -> y[..., N].
  *     Params: the epilogue's, has_scale, has_w_zeros.
  * integer_conv2d: the same for x[N, H, W, C], whose windows are the rows, of K = KH * KW * C.
- *     Params: those above, then the window's.
+ *     Params: those above, the window's, small_filters?. That flag allows Winograd's method. It says
+ *     that no size of w - w_zeros is above 255, and that those of a column add up to less than 2^18.
  *
  * w is int8 [ceil(N / 16), 1 + ceil(K / 4), 16, 4]: in each panel the int32 sums of its columns,
  * then their quads. w_zeros is int32, and x_zero one float. x is rounded and clipped, so that with
  * x_zero it fits a byte. An int32 bias is added to the sums, and a float32 one to the scaled sums.
  * Without a scale, y is the int32 sums. */
-#include "conv.h"
+#include "integer.h"
 
 enum {
     INTEGER_PARAMS = EPILOGUE_PARAMS + 2,
     LEVELS_BLOCK = 256 * 1024, /* bytes, which stay in L2 while the panels go by */
     WINDOWS_PIECE = 32 * 1024, /* floats that are copied before they are narrowed */
-    CACHED_BAND = 64 * 1024,   /* bytes of an image, narrowed and padded */
-    MAX_BAND = 1024 * 1024,
+    CACHED_BAND = 64 * 1024,   /* bytes */
     COPIED_PIECE = 32,
-    SPEED_UP = 2, /* over a product of floats. Roughly. */
 };
 
 typedef struct {
@@ -30,15 +29,6 @@ _Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough"
 _Static_assert((int)MAX_INTEGER_DEPTH <= WINDOWS_PIECE &&
                    INTEGER_ROWS * MAX_INTEGER_DEPTH <= LEVELS_BLOCK,
                "a piece holds a row, and a block a tile");
-
-typedef struct {
-    Grid grid;
-    Window window;
-    bool copies_windows;
-    int64_t band_lines; /* output rows for each band, or 0 to narrow every window by itself */
-    Activation activation;
-    uint8_t offsets, bias, residual, scale, x_zero, w_zeros; /* indices of operands, or 0 */
-} IntegerPlan;
 
 static int32_t check_operand(geTiling *t, const char *name, uint32_t index, int32_t dtype,
                              uint32_t rank, const int64_t *dims) {
@@ -88,7 +78,7 @@ static int32_t plan_product(geTiling *t, int64_t depth) {
             depth, MAX_INTEGER_DEPTH);
     TRY(check_operand(t, "w", 1, DT_INT8, 4,
                       (int64_t[]){ceil_div(cols, PANEL), 1 + ceil_div(depth, QUAD), PANEL, QUAD}));
-    plan->grid = plan_grid(t, 1, rows, cols, depth / SPEED_UP, true, false);
+    plan->grid = plan_grid(t, 1, rows, cols, depth / INTEGER_SPEED_UP, true, false);
     plan->grid.depth = depth;
     return 0;
 }
@@ -103,8 +93,7 @@ int32_t tile_integer_matmul(geTiling *t) {
     return plan_product(t, x->dims[last]);
 }
 
-/* Windows that overlap are copied from a band, so that each pixel is narrowed about once. */
-static int64_t lines_in_band(const Window *window) {
+int64_t lines_in_band(const Window *window) {
     const WindowAxis *h = &window->h, *w = &window->w;
     bool overlap = h->taps > h->stride || w->taps > w->stride;
     double row_size = (double)reach(w, w->out_size) * (double)window->channels;
@@ -114,7 +103,9 @@ static int64_t lines_in_band(const Window *window) {
 }
 
 int32_t tile_integer_conv2d(geTiling *t) {
-    TRY(begin_integer_tiling(t, INTEGER_PARAMS + WINDOW_PARAMS));
+    uint32_t params = INTEGER_PARAMS + WINDOW_PARAMS;
+    TRY(begin_integer_tiling(t, params + (t->param_count > params)));
+    if (t->param_count > params) TRY(check_flag(t, "small_filters", t->params[params]));
     IntegerPlan *plan = t->flowtable;
     const Window *window = &plan->window;
     TRY(plan_window(t, t->params + INTEGER_PARAMS, &plan->window));
@@ -124,46 +115,35 @@ int32_t tile_integer_conv2d(geTiling *t) {
     plan->copies_windows = !is_pointwise(window);
     TRY(plan_product(t, depth));
     if (plan->grid.count) plan->band_lines = lines_in_band(window);
+    if (plan->grid.count && flag_param(t, params)) plan_integer_tiles(t, plan);
     return 0;
 }
 
-/* Makes the levels of a block of rows from x. */
-typedef struct {
-    const IntegerPlan *plan;
-    const float *x;
-    uint8_t zero;
-    Scratch *scratch;
-    int64_t end_line; /* of those that the caller will ask for, over all images */
-    Span band_lines;  /* whose windows the band holds */
-} Quantizer;
-
-static void fill_band(Quantizer *q, int64_t line) {
-    const Window *window = &q->plan->window;
+void fill_band(Band *band, int64_t line) {
+    const Window *window = &band->plan->window;
     const WindowAxis *h = &window->h, *w = &window->w;
     int64_t image = line / h->out_size, channels = window->channels, width = reach(w, w->out_size);
-    q->band_lines =
-        step_from(line, q->plan->band_lines, min64(q->end_line, (image + 1) * h->out_size));
-    int64_t top = window_origin(h, line % h->out_size), height = reach(h, span_size(q->band_lines));
-    memset(q->scratch->band, q->zero, height * width * channels);
+    band->lines =
+        step_from(line, band->plan->band_lines, min64(band->end_line, (image + 1) * h->out_size));
+    int64_t top = window_origin(h, line % h->out_size), height = reach(h, span_size(band->lines));
+    memset(band->levels, band->zero, height * width * channels);
     Span rows = steps_within(top, 1, height, 0, h->size);
     Span cols = steps_within(-w->pad, 1, width, 0, w->size);
     for (int64_t row = rows.begin; row < rows.end && span_size(cols); row++)
-        current_isa()->quantize(q->x + pixel_offset(window, image, top + row, cols.begin - w->pad),
-                                span_size(cols) * channels, q->zero,
-                                q->scratch->band + (row * width + cols.begin) * channels);
+        current_isa()->quantize(
+            band->x + pixel_offset(window, image, top + row, cols.begin - w->pad),
+            span_size(cols) * channels, band->zero,
+            band->levels + (row * width + cols.begin) * channels);
 }
 
 /* Copies whole pieces. What that writes beyond a run, the next run overwrites. */
-static void copy_from_band(Quantizer *q, Span pixels) {
-    const Window *window = &q->plan->window;
+static void copy_from_band(Band *band, Span pixels, uint8_t *to) {
+    const Window *window = &band->plan->window;
     const WindowAxis h = window->h, w = window->w;
-    int64_t channels = window->channels, row_size = reach(&w, w.out_size) * channels;
-    int64_t run = w.taps * channels, line = pixels.begin / w.out_size,
-            col = pixels.begin % w.out_size;
-    uint8_t *to = q->scratch->levels;
+    int64_t channels = window->channels, row_size = band_row_size(window), run = w.taps * channels;
+    int64_t line = pixels.begin / w.out_size, col = pixels.begin % w.out_size;
     for (int64_t left = span_size(pixels); left; line++, col = 0) {
-        if (line >= q->band_lines.end) fill_band(q, line);
-        const uint8_t *top = q->scratch->band + (line - q->band_lines.begin) * h.stride * row_size;
+        const uint8_t *top = band_line(band, line);
         for (; col < w.out_size && left; col++, left--) {
             const uint8_t *from = top + col * w.stride * channels;
             for (int64_t kh = 0; kh < h.taps; kh++, from += row_size, to += run)
@@ -173,27 +153,27 @@ static void copy_from_band(Quantizer *q, Span pixels) {
     }
 }
 
-static void quantize_windows(const Quantizer *q, Span rows) {
-    const Window *window = &q->plan->window;
-    int64_t depth = q->plan->grid.depth, run_taps = window->w.dilation == 1 ? window->w.taps : 1;
-    Windows windows = {window, q->x, window->channels, run_taps};
+static void quantize_windows(const Band *band, Span rows, Scratch *scratch) {
+    const Window *window = &band->plan->window;
+    int64_t depth = band->plan->grid.depth, run_taps = window->w.dilation == 1 ? window->w.taps : 1;
+    Windows windows = {window, band->x, window->channels, run_taps};
     for (int64_t row = rows.begin, step = WINDOWS_PIECE / depth; row < rows.end; row += step) {
         Span piece = step_from(row, step, rows.end);
-        fill_windows(&windows, piece, (Span){0, depth}, q->scratch->windows, depth);
-        current_isa()->quantize(q->scratch->windows, span_size(piece) * depth, q->zero,
-                                q->scratch->levels + (row - rows.begin) * depth);
+        fill_windows(&windows, piece, (Span){0, depth}, scratch->windows, depth);
+        current_isa()->quantize(scratch->windows, span_size(piece) * depth, band->zero,
+                                scratch->levels + (row - rows.begin) * depth);
     }
 }
 
-static void quantize_rows(Quantizer *q, Span rows) {
-    int64_t depth = q->plan->grid.depth;
-    if (q->plan->band_lines)
-        copy_from_band(q, rows);
-    else if (q->plan->copies_windows)
-        quantize_windows(q, rows);
+static void quantize_rows(Band *band, Span rows, Scratch *scratch) {
+    int64_t depth = band->plan->grid.depth;
+    if (band->plan->band_lines)
+        copy_from_band(band, rows, scratch->levels);
+    else if (band->plan->copies_windows)
+        quantize_windows(band, rows, scratch);
     else
-        current_isa()->quantize(q->x + rows.begin * depth, span_size(rows) * depth, q->zero,
-                                q->scratch->levels);
+        current_isa()->quantize(band->x + rows.begin * depth, span_size(rows) * depth, band->zero,
+                                scratch->levels);
 }
 
 /* An operand of 4-byte elements from `offset` on, or null. */
@@ -201,39 +181,52 @@ static const void *optional_arg(const geLaunchContext *ctx, uint32_t index, int6
     return index ? (const float *)geArg(ctx, index) + offset : NULL;
 }
 
-int32_t run_integer_matmul(const geLaunchContext *ctx) {
+IntegerProduct bind_integers(const geLaunchContext *ctx, uint8_t zero, int64_t row, Span cols) {
     const IntegerPlan *plan = geFlowtable(ctx);
     const Grid *grid = &plan->grid;
-    if (!grid->count) return 0;
-    GridBlock block = grid_block(grid, ctx);
+    int64_t col = cols.begin, offset = row * grid->cols + col;
+    int64_t panel_size = (1 + ceil_div(grid->depth, QUAD)) * QUAD_ROW;
+    return (IntegerProduct){
+        .b = (const int8_t *)geArg(ctx, 1) + col / PANEL * panel_size,
+        .c = (float *)output_arg(ctx) + offset,
+        .cols = span_size(cols),
+        .depth = grid->depth,
+        .c_stride = grid->cols,
+        .a_zero = zero,
+        .zeros = optional_arg(ctx, plan->w_zeros, col),
+        .offsets = optional_arg(ctx, plan->offsets, col),
+        .scale = optional_arg(ctx, plan->scale, col),
+        .epilogue = {optional_arg(ctx, plan->bias, col), optional_arg(ctx, plan->residual, offset),
+                     plan->activation},
+    };
+}
+
+static void multiply_rows(const geLaunchContext *ctx, GridBlock block, Band *band) {
     Scratch *scratch = ctx->scratch;
-    Quantizer quantizer = {.plan = plan, .x = geArg(ctx, 0), .scratch = scratch};
-    current_isa()->quantize(geArg(ctx, plan->x_zero), 1, 0, &quantizer.zero);
-    if (plan->band_lines) quantizer.end_line = ceil_div(block.rows.end, plan->window.w.out_size);
-    int64_t col = block.cols.begin, panel_size = (1 + ceil_div(grid->depth, QUAD)) * QUAD_ROW;
-    int64_t most = min64(LEVELS_BLOCK / grid->depth, MAX_INTEGER_ROWS);
+    int64_t most = min64(LEVELS_BLOCK / band->plan->grid.depth, MAX_INTEGER_ROWS);
     int64_t step = even_step(span_size(block.rows), most - most % INTEGER_ROWS, INTEGER_ROWS);
+    band->levels = scratch->band;
     for (int64_t row = block.rows.begin; row < block.rows.end; row += step) {
         Span rows = step_from(row, step, block.rows.end);
-        int64_t offset = row * grid->cols + col;
-        quantize_rows(&quantizer, rows);
-        IntegerProduct product = {
-            .a = scratch->levels,
-            .b = (const int8_t *)geArg(ctx, 1) + col / PANEL * panel_size,
-            .c = (float *)output_arg(ctx) + offset,
-            .rows = span_size(rows),
-            .cols = span_size(block.cols),
-            .depth = grid->depth,
-            .c_stride = grid->cols,
-            .a_zero = quantizer.zero,
-            .zeros = optional_arg(ctx, plan->w_zeros, col),
-            .offsets = optional_arg(ctx, plan->offsets, col),
-            .scale = optional_arg(ctx, plan->scale, col),
-            .epilogue = {optional_arg(ctx, plan->bias, col),
-                         optional_arg(ctx, plan->residual, offset), plan->activation},
-        };
+        quantize_rows(band, rows, scratch);
+        IntegerProduct product = bind_integers(ctx, band->zero, row, block.cols);
+        product.a = scratch->levels;
+        product.rows = span_size(rows);
         current_isa()->integer_product(&product, &scratch->room);
     }
+}
+
+int32_t run_integer_matmul(const geLaunchContext *ctx) {
+    const IntegerPlan *plan = geFlowtable(ctx);
+    if (!plan->grid.count) return 0;
+    GridBlock block = grid_block(&plan->grid, ctx);
+    Band band = {.plan = plan, .x = geArg(ctx, 0)};
+    current_isa()->quantize(geArg(ctx, plan->x_zero), 1, 0, &band.zero);
+    if (plan->band_lines) band.end_line = ceil_div(block.rows.end, plan->window.w.out_size);
+    if (plan->tiles.batch)
+        convolve_integer_tiles(ctx, block, &band);
+    else
+        multiply_rows(ctx, block, &band);
     return 0;
 }
 

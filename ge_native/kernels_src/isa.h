@@ -81,6 +81,26 @@ typedef struct {
 #define WINOGRAD_FAR 1.5f
 enum { WINOGRAD_OUT = 4, WINOGRAD_IN = 6, WINOGRAD_POINTS = 36 };
 
+/* A batch of tiles that stand for the a and the rows of an IntegerProduct. */
+typedef struct {
+    int64_t first; /* the row of c that its first pixel is */
+    int64_t rows, cols;
+} IntegerTile;
+
+typedef struct {
+    const IntegerTile *tiles;
+    int64_t count;
+    int64_t line; /* rows of c in a row of the image */
+    uint32_t *v;  /* at each point, room for the tiles' channels as int16, in whole TILE_GRAINs */
+    int64_t v_stride;
+} IntegerTiles;
+
+enum { MAX_INTEGER_TILES = 60, TILE_GRAIN = 64, FILTER_QUADS = 32 /* that are transformed at a time */ };
+typedef struct {
+    uint32_t u[WINOGRAD_IN][(2 * FILTER_QUADS + 1) * PANEL];
+    uint32_t m[WINOGRAD_POINTS * (MAX_INTEGER_TILES + 1) * PANEL];
+} IntegerTileRoom;
+
 /* F(4, 4), for signals, interpolates at plus and minus each of these, and at infinity. They lose
  * the least precision. No saved filter depends on them. */
 enum { SIGNAL_PAIRS = 3, SIGNAL_POINTS = 7, SIGNAL_TAPS = 4 };
@@ -186,6 +206,10 @@ typedef struct {
     void (*grouped_pixels)(const GroupedPixels *pixels);
     void (*blend)(const Blend *blend);
     void (*integer_product)(const IntegerProduct *p, IntegerRoom *room);
+    /* A tile's part of v, from 6x6 pixels of whole quads, readable to a cache line more. */
+    void (*integer_tile_input)(const uint8_t *levels, int64_t row_size, int64_t channels,
+                               const IntegerTiles *batch, int64_t tile);
+    void (*integer_tiles)(const IntegerProduct *p, const IntegerTiles *batch, IntegerTileRoom *room);
     /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */
     void (*quantize)(const float *x, int64_t count, uint8_t zero, uint8_t *y);
 

@@ -29,6 +29,11 @@ def centered(x, zero):
     return np.minimum(np.fmax(np.rint(x), -zero), 255 - zero).astype(np.int64)
 
 
+def window_rows(x, zero, window):
+    rows = np.moveaxis(windows(centered(x, zero), *window), 3, 5)
+    return rows.reshape(*rows.shape[:3], np.prod(rows.shape[3:]))
+
+
 def check(rng, name, x, zero, rows, window=(), widths=(0, 1, 7, 16, 24, 45, 80)):
     """With any of the optional operands."""
     depth, cols = rows.shape[-1], rng.choice(widths)
@@ -66,8 +71,7 @@ def test_integer_conv2d(rng):
         size, window = random_window(rng)
         x = normal(rng, rng.choice([0, 1, 1, 2]), *size, rng.choice([1, 3, 8, 21])) * 100
         zero = rng.integers(256)
-        rows = np.moveaxis(windows(centered(x, zero), *window), 3, 5).astype(np.int64)
-        rows = rows.reshape(*rows.shape[:3], np.prod(rows.shape[3:]))
+        rows = window_rows(x, zero, window)
         check(rng, "integer_conv2d", x, zero, rows, [*np.concatenate(window)[:8]])
 
 
@@ -75,9 +79,38 @@ def test_integer_conv2d(rng):
 @pytest.mark.parametrize(("shape", "stride"), [((2, 45, 70, 64), 1), ((1, 90, 150, 33), 2)])
 def test_an_image_of_several_bands(rng, shape, stride):
     x, window = normal(rng, *shape) * 100, ((3, 3), (stride, stride), (1, 1), (1, 1, 1, 1))
-    rows = np.moveaxis(windows(centered(x, 9), *window), 3, 5)
-    rows = rows.reshape(*rows.shape[:3], -1)
+    rows = window_rows(x, 9, window)
     check(rng, "integer_conv2d", x, 9, rows, [*np.concatenate(window)[:8]], [19])
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *((1, 8, 8, 16), (3, 7, 7, 36), (2, 11, 30, 20), (1, 37, 41, 32), (1, 9, 10, 140)),
+        *((1, 1, 3, 16), (0, 8, 8, 16), (1, 12, 12, 18)),  # which take the direct way
+        pytest.param((2, 70, 150, 64), marks=pytest.mark.large),
+    ],
+)
+def test_integer_winograd(rng, shape):
+    for pads in [(1, 1, 1, 1), (2, 0, 0, 0), (0, 3, 5, 1)] * 2:
+        x, zero, window = normal(rng, *shape) * 100, rng.integers(256), ((3, 3), (1, 1), (1, 1), pads)
+        rows, params = window_rows(x, zero, window), [*np.concatenate(window)[:8], 1]
+        check(rng, "integer_conv2d", x, zero, rows, params, [16, 23, 48])
+
+
+@pytest.mark.parametrize("zero", [0, 128, 255])
+def test_winograd_is_exact_at_its_limits(rng, zero):
+    """Sizes of up to 255 add up to 2^18 - 1, and meet the extreme levels with their own signs."""
+    channels, window = 128, ((3, 3), (1, 1), (1, 1), (0, 0, 0, 0))
+    sizes = np.diff(np.arange(0, 255 * (9 * channels + 1), 255).clip(max=2**18 - 1))
+    zeros = np.int32([-128, 127] * 8)
+    differences = rng.permuted(np.outer(sizes, -np.sign(zeros)), axis=0)
+    x = np.float32(rng.choice([-300, 300], (6, 6, 6, 1)).repeat(channels, 3))
+    x[0], x[1] = -300, 300
+    operands = [x, pack_quads(differences + zeros), np.array(zero, np.float32), zeros]
+    params = [*NO_EPILOGUE, 0, 1, *np.concatenate(window)[:8], 1]
+    y = run("integer_conv2d", operands, (6, 4, 4, 16), params, np.int32)
+    np.testing.assert_array_equal(y, window_rows(x, zero, window) @ differences)
 
 
 def sums_of(x, weights, zero=0):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from functools import lru_cache, singledispatch
 
+import numpy as np
+
 from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View, select_custom
@@ -15,7 +17,7 @@ from ge.engines.cpu.variables import select_update
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Node, Operator, Value
-from ge.ir.types import BOOL, FLOAT32, INT32, INT64, strides_of
+from ge.ir.types import BOOL, FLOAT32, INT32, INT64, Array, strides_of
 from ge.ops import bits, indexing, movement, products, recurrent, reductions, structure, windows
 from ge.ops.base import Op
 from ge.ops.checks import axis_span
@@ -30,6 +32,7 @@ MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
 MAX_HIDDEN_SIZE = 1 << 16
 MAX_COMPUTED_WEIGHTS = 1 << 19  # of a depthwise convolution
 SMALL_GROUPS, MAX_GROUPED_CHANNELS, MAX_GROUPED_TAPS = (2, 4, 8), 1 << 16, 1024
+MAX_FILTER_SUM = 1 << 18  # of the sizes of integer weights, for Winograd
 _NUMBERS = (FLOAT32, INT32, INT64)
 
 # Winograd's transforms cost more than they save on narrow layers and on tiny images.
@@ -301,6 +304,15 @@ def _conv(op: windows.FusedConv2D, y: Value, *inputs: Value | None) -> Choice | 
     return _product("conv2d", op, inputs, [panels], params)
 
 
+def _are_small(filters: Array, zeros: Value | None) -> bool:
+    """Whether Winograd's method in integers is exact for them, whatever the image."""
+    offsets = np.int32(0) if zeros is None else zeros.const
+    if offsets is None or np.any((offsets < -128) | (offsets > 127)):
+        return False
+    sizes = np.abs(filters - offsets.astype(np.int16))
+    return bool(np.all(sizes.sum(0, np.int32) < MAX_FILTER_SUM))
+
+
 @_select.register
 def _integer_product(op: IntegerMatMul, y: Value, *inputs: Value | None) -> Choice | None:
     _, weights, _, _, scale, _, weight_zeros = inputs
@@ -312,6 +324,8 @@ def _integer_product(op: IntegerMatMul, y: Value, *inputs: Value | None) -> Choi
     if not isinstance(op, IntegerConv2D):
         return Launch("integer_matmul", params, operands)
     window = *op.size, *op.strides, *op.dilations, op.pads[0], op.pads[2]
+    if window[:6] == (3, 3, 1, 1, 1, 1) and _are_small(weights.const, weight_zeros):
+        window = *window, True
     return Launch("integer_conv2d", (*params, *window), operands)
 
 

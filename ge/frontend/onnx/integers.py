@@ -21,7 +21,6 @@ from ge.ops.integers import INT8, MAX_DEPTH, IntegerConv2D, IntegerMatMul
 from ge.ops.windows import TO_NCHW, TO_NHWC
 
 MIN_DEPTH = 48  # of a product of dequantised tensors; shallower ones are faster in floats
-MAX_WINOGRAD_PAIRS = 128 * 128  # of channels, up to which a 3x3 convolution is too
 
 
 def fixed_zero(zero: Term | None) -> int | None:
@@ -145,9 +144,7 @@ def convolve_dequantized(
     if not (left and right and len(slides) <= 2 and suits_kernels(left, right, 0)):
         return None
     deep = dims.provably_le(MIN_DEPTH, weights.size // weights.shape[0])
-    narrow = dims.provably_le(dims.product(weights.shape[:2]), MAX_WINOGRAD_PAIRS)
-    suits_winograd = narrow and [slide[:3] for slide in slides] == [(3, 1, 1)] * 2
-    if groups == 1 and deep and not suits_winograd and (bias is None or bias.dtype == FLOAT32):
+    if groups == 1 and deep and (bias is None or bias.dtype == FLOAT32):
         return convolve_integers(b, left, right, bias, slides)
     assert left.scale is not None
     if left.scale.value.const is None:

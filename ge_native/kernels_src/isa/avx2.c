@@ -75,6 +75,14 @@ INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
     return sum;
 }
 
+INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
+    bits products;
+    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(a), "x"(b));
+    return sum;
+}
+
 INLINE uint32_t vec_nonzero_bits(vec x) { return _mm256_movemask_ps((vec)(x != 0)); }
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }

@@ -65,6 +65,10 @@ INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
     return sum + (bits)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
 }
 
+INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
+    return sum + (bits)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+
 INLINE uint32_t vec_nonzero_bits(vec x) {
     return (uint16_t)~_mm512_cmp_ps_mask(x, vec_set(0), _CMP_EQ_OQ);
 }

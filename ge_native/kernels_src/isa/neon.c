@@ -47,10 +47,14 @@ INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
 
 /* One product of an unsigned and a signed byte fits 16 bits. */
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
-    int16x8_t even = vshrq_n_s16(vshlq_n_s16((int16x8_t)b, 8), 8);
-    int16x8_t odd = vshrq_n_s16((int16x8_t)b, 8);
+    int16x8_t even = (int16x8_t)signed_bytes(b, false), odd = (int16x8_t)signed_bytes(b, true);
     int32x4_t total = vpadalq_s16((int32x4_t)sum, even * (int16x8_t)((uint16x8_t)a & 0xFF));
     return (bits)vpadalq_s16(total, odd * (int16x8_t)((uint16x8_t)a >> 8));
+}
+
+INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
+    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return sum + (bits)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b));
 }
 
 INLINE uint32_t vec_nonzero_bits(vec x) {

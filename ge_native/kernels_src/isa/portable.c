@@ -35,12 +35,15 @@ INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) { return a * vec_
 
 /* One product of an unsigned and a signed byte fits 16 bits. */
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
-    typedef int16_t pairs __attribute__((vector_size(sizeof(bits))));
-    typedef uint16_t unsigned_pairs __attribute__((vector_size(sizeof(bits))));
-    pairs even = ((pairs)((unsigned_pairs)b << 8) >> 8) * ((pairs)a & 0xFF);
-    pairs odd = ((pairs)b >> 8) * (pairs)((unsigned_pairs)a >> 8);
+    pairs even = signed_bytes(b, false) * ((pairs)a & 0xFF);
+    pairs odd = signed_bytes(b, true) * ((pairs)a >> 8);
     mask low = ((mask)((bits)even << 16) >> 16) + ((mask)((bits)odd << 16) >> 16);
     return sum + (bits)(low + ((mask)even >> 16) + ((mask)odd >> 16));
+}
+
+INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
+    mask low = ((mask)(a << 16) >> 16) * ((mask)(b << 16) >> 16);
+    return sum + (bits)low + (bits)(((mask)a >> 16) * ((mask)b >> 16));
 }
 
 INLINE uint32_t vec_nonzero_bits(vec x) {

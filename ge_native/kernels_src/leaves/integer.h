@@ -22,22 +22,24 @@ typedef struct {
     vec scale[PANEL_VECS], bias[PANEL_VECS];
 } IntegerStrip;
 
-INLINE bits load_quads(const int8_t *p) {
+INLINE bits load_quads(const void *p) {
     bits quads;
     memcpy(&quads, p, sizeof quads);
     return quads;
 }
 
-INLINE void store_quads(int8_t *p, bits quads) { memcpy(p, &quads, sizeof quads); }
+INLINE void store_quads(void *p, bits quads) { memcpy(p, &quads, sizeof quads); }
+
+INLINE bits repeat_word(const void *p) {
+    float word;
+    memcpy(&word, p, sizeof word);
+    return (bits)vec_set(word);
+}
 
 INLINE bool has_large_pair(const bits quads[PANEL_VECS]) {
-    typedef int16_t pairs __attribute__((vector_size(sizeof(bits))));
-    typedef uint16_t unsigned_pairs __attribute__((vector_size(sizeof(bits))));
     bits shifted_sums = {0};
-    EACH(v, PANEL_VECS) {
-        pairs even = (pairs)((unsigned_pairs)quads[v] << 8) >> 8, odd = (pairs)quads[v] >> 8;
-        shifted_sums |= (bits)(even + odd + 128);
-    }
+    EACH(v, PANEL_VECS)
+        shifted_sums |= (bits)(signed_bytes(quads[v], false) + signed_bytes(quads[v], true) + 128);
     return vec_nonzero_bits((vec)((shifted_sums & ~(uint32_t)EVEN_BYTES) != 0));
 }
 
@@ -65,9 +67,7 @@ INLINE void integer_step(bits sums[INTEGER_ROWS][PANEL_VECS], const int rows, co
     bits right[PANEL_VECS];
     EACH(v, PANEL_VECS) right[v] = load_quads(b + v * sizeof(bits));
     EACH(r, rows) {
-        uint32_t quad;
-        memcpy(&quad, a + r * a_stride, sizeof quad);
-        bits left = (bits){0} + quad;
+        bits left = repeat_word(a + r * a_stride);
         if (in_halves) {
             EACH(v, PANEL_VECS)
                 sums[r][v] = vec_accumulate_quads(sums[r][v], left & EVEN_BYTES, right[v]);
@@ -77,8 +77,8 @@ INLINE void integer_step(bits sums[INTEGER_ROWS][PANEL_VECS], const int rows, co
     }
 }
 
-INLINE void finish_integers(const IntegerStrip *strip, bits sums[INTEGER_ROWS][PANEL_VECS],
-                            const int rows, int64_t row, int64_t cols, const bool rounds) {
+INLINE void finish_integers(const IntegerStrip *strip, bits (*sums)[PANEL_VECS], const int rows,
+                            int64_t row, int64_t cols, const bool rounds) {
     const IntegerProduct *p = strip->product;
     int64_t stride = p->c_stride, offset = row * stride + strip->col;
     float *c = p->c + offset;
@@ -87,10 +87,6 @@ INLINE void finish_integers(const IntegerStrip *strip, bits sums[INTEGER_ROWS][P
     vec low = rounds ? vec_set(activation->alpha) : clip_low(activation);
     vec high = rounds ? vec_set(activation->beta) : clip_high(activation);
     bool scaled = rounds || p->scale;
-    if (p->zeros) {
-        EACH(r, rows)
-            EACH(v, PANEL_VECS) sums[r][v] -= strip->zeros[v] * strip->room->row_sums[row + r];
-    }
     EACH(r, rows) {
         EACH(v, PANEL_VECS) {
             int64_t at = r * stride + v * LANES, lanes = cols - v * LANES;
@@ -117,7 +113,7 @@ INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const
         EACH(v, PANEL_VECS) sums[r][v] = strip->offsets[v];
         __builtin_prefetch(p->c + (row + r) * p->c_stride + strip->col);
     }
-    for (int64_t pairs = steps >> 1; pairs; pairs--, a += 2 * QUAD, b += 2 * QUAD_ROW) {
+    for (int64_t left = steps >> 1; left; left--, a += 2 * QUAD, b += 2 * QUAD_ROW) {
         OPAQUE(a);
         __builtin_prefetch((const void *)ahead, 0, 2);
         if (rows < INTEGER_ROWS) __builtin_prefetch((const void *)(ahead + QUAD_ROW), 0, 2);
@@ -129,6 +125,10 @@ INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const
     for (int64_t i = 0, count = strip->second_steps; i < count; i++)
         integer_step(sums, rows, first + room->depths[i], stride, room->second[i], false);
     strip->ahead = ahead;
+    if (p->zeros) {
+        EACH(r, rows)
+            EACH(v, PANEL_VECS) sums[r][v] -= strip->zeros[v] * room->row_sums[row + r];
+    }
     bool rounds = p->epilogue.activation.kind == ACT_ROUND_CLIP;
     if (rows < INTEGER_ROWS || strip->cols < PANEL)
         finish_integers(strip, sums, rows, row, strip->cols, rounds);
@@ -147,6 +147,24 @@ INLINE void load_columns(void *to, const void *from, const IntegerStrip *strip) 
     }
     memset(to, 0, PANEL * sizeof(float));
     if (first) memcpy(to, first, strip->cols * sizeof(float));
+}
+
+INLINE void begin_strip(IntegerStrip *strip, const int8_t *panel) {
+    const IntegerProduct *p = strip->product;
+    strip->cols = min64(PANEL, p->cols - strip->col);
+    load_columns(strip->offsets, p->offsets, strip);
+    load_columns(strip->zeros, p->zeros, strip);
+    load_columns(strip->scale, p->scale, strip);
+    load_columns(strip->bias, p->epilogue.bias, strip);
+    EACH(v, PANEL_VECS) strip->offsets[v] -= p->a_zero * load_quads(panel + v * sizeof(bits));
+}
+
+/* The activations that finish_integers leaves out. */
+INLINE void activate_integers(const IntegerProduct *p, int64_t row, int64_t rows) {
+    const Activation *activation = &p->epilogue.activation;
+    float *c = p->c + row * p->c_stride;
+    if (activates_later(activation) && activation->kind != ACT_ROUND_CLIP)
+        activate(activation, c, c, rows, p->cols, p->c_stride);
 }
 
 static __attribute__((noinline)) void integer_strip(IntegerStrip *strip, int64_t rows) {
@@ -183,12 +201,7 @@ static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
     int64_t ahead_step = ceil_div(2 * QUAD_ROW, ceil_div(p->rows, INTEGER_ROWS));
     IntegerStrip strip = {.product = p, .room = room, .ahead_step = ahead_step};
     for (const int8_t *panel = p->b; strip.col < p->cols; strip.col += PANEL, panel += panel_size) {
-        strip.cols = min64(PANEL, p->cols - strip.col);
-        load_columns(strip.offsets, p->offsets, &strip);
-        load_columns(strip.zeros, p->zeros, &strip);
-        load_columns(strip.scale, p->scale, &strip);
-        load_columns(strip.bias, p->epilogue.bias, &strip);
-        EACH(v, PANEL_VECS) strip.offsets[v] -= p->a_zero * load_quads(panel + v * sizeof(bits));
+        begin_strip(&strip, panel);
         strip.b = panel + QUAD_ROW;
         strip.ahead = (uintptr_t)panel + panel_size;
         if (p->rows <= UNSEARCHED_ROWS) {
@@ -201,8 +214,7 @@ static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
         }
         integer_strip(&strip, p->rows);
     }
-    if (activates_later(&p->epilogue.activation) && p->epilogue.activation.kind != ACT_ROUND_CLIP)
-        activate(&p->epilogue.activation, p->c, p->c, p->rows, p->cols, p->c_stride);
+    activate_integers(p, 0, p->rows);
 }
 
 /* A plain loop, since the compiler knows best how its target narrows. */

@@ -10,6 +10,7 @@
 #include "blend.h"
 #include "sparse.h"
 #include "integer.h"
+#include "integer_winograd.h"
 #include "winograd.h"
 #include "signal.h"
 #include "depthwise.h"
@@ -30,6 +31,8 @@ const Isa ISA_TABLE = {
     .grouped_pixels = grouped_pixels,
     .blend = blend,
     .integer_product = integer_product,
+    .integer_tile_input = integer_tile_input,
+    .integer_tiles = integer_tiles,
     .quantize = quantize,
     .winograd_filter = winograd_filter,
     .winograd_input = winograd_input,

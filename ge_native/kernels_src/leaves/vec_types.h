@@ -14,6 +14,7 @@
  *     vec_accumulate_from(sum, a, p)    the same, rounded alike, for a vector a and b at p
  *     vec_accumulate_quads(sum, a, b)   sum + a lane's four products of a's unsigned and b's signed
  *                                       bytes. If PAIRS_SATURATE, each two are summed in 16 bits
+ *     vec_accumulate_pairs(sum, a, b)   sum + a lane's two products of int16
  *     vec_nonzero_bits(x)               bit i is set unless lane i equals 0
  *     vec_min(a, b), vec_max(a, b)      b if either is NaN
  *     vec_load_part(p, n)               the first n < LANES lanes, and zeros
@@ -36,7 +37,14 @@
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t mask __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t bits __attribute__((vector_size(LANES * sizeof(float))));
+typedef uint16_t pairs __attribute__((vector_size(LANES * sizeof(float))));
+typedef int16_t signed_pairs __attribute__((vector_size(LANES * sizeof(float))));
 typedef float unaligned_vec __attribute__((vector_size(LANES * sizeof(float)), aligned(4)));
 
 INLINE vec vec_load(const float *p) { return *(const unaligned_vec *)p; }
 INLINE void vec_store(float *p, vec x) { *(unaligned_vec *)p = x; }
+
+/* The even or the odd bytes, widened with their signs. */
+INLINE pairs signed_bytes(bits quads, const bool odd) {
+    return (pairs)((signed_pairs)(odd ? (pairs)quads : (pairs)quads << 8) >> 8);
+}
