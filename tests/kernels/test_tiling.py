@@ -73,6 +73,10 @@ OTHER_REQUESTS = {
         [SIGNAL, [1, 3, 231, 16], [33], SIGNAL, SIGNAL],
         [*EPILOGUE, 1, 7, 1, 1, 1, 2, 0, 3],
     ),
+    "integer_conv2d winograd": (
+        [GROUPED, [2, 46, 16, 4], [20], GROUPED, [20], [], [20], GROUPED],
+        [*EPILOGUE, 1, 1, *WINDOW, 1],
+    ),
     "depthwise_conv2d bundled": ([THIN, [3, 1, 3, 3], [3], THIN, THIN], EPILOGUE + WINDOW),
     "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),
     "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),

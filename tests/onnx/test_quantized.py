@@ -117,6 +117,8 @@ def test_convolutions_between_quantisers(x_type, w_type, window, shape, kernels,
         ("dilations = [2, 1], pads = [1, 0, 2, 1]", (6, 40, 3, 3), "integer_conv2d"),
         ("group = 40", (40, 1, 3, 3), "depthwise_conv2d"),
         ("group = 2", (6, 20, 3, 3), "conv2d"),
+        ("group = 10", (40, 4, 3, 3), "grouped_conv2d"),
+        ("pads = [1, 1, 1, 2]", (20, 40, 3, 3), "integer_conv2d"),
     ],
 )
 def test_quantised_convolutions(x_type, w_type, window, shape, kernel, tmp_path):
@@ -125,6 +127,63 @@ def test_quantised_convolutions(x_type, w_type, window, shape, kernel, tmp_path)
         y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(c)
     }}"""
     check(source, [kernel, "pool2d"], x_type, w_type, shape, shape[0], tmp_path)
+
+
+def convolve_constants(level, weights, group=1, bias=None):
+    """The results of QLinearConv at a scale of 1 / 3, and of ConvInteger, for a flat image."""
+    inputs = f"uint8[1, {weights.shape[1] * group}, 14, 14] x"
+    model = parse(f"""g ({inputs}) => (y, sums) <float one = {{1}}, float three = {{3}}> {{
+        y = QLinearConv<group = {group}>(x, one, zero, w, one, w_zero, three, zero, bias)
+        sums = ConvInteger<group = {group}>(x, w)
+    }}""")
+    constants = {"w": np.int8(weights), "zero": np.uint8(0), "w_zero": np.int8(0)}
+    constants["bias"] = np.full(len(weights), bias or 0, np.int32)
+    model.graph.initializer.extend(map(numpy_helper.from_array, constants.values(), constants))
+    with ge.compile(model) as compiled:
+        x = np.full(compiled.inputs[0].shape, level, np.uint8)
+        return [np.unique(y).tolist() for y in compiled.run({"x": x}).values()]
+
+
+@pytest.mark.parametrize("channels", [224, 228, 232])
+@pytest.mark.parametrize(("level", "weight"), [(0, -128), (255, -128), (255, 127)])
+def test_sums_are_exact_on_both_sides_of_winograds_limit(channels, level, weight):
+    _, sums = convolve_constants(level, np.full((32, channels, 3, 3), weight))
+    assert sums == [9 * channels * level * weight]
+
+
+@pytest.mark.parametrize(("bias", "level"), [(-291464, 0), (-291463, 1), (2**24 + 1, 255)])
+def test_a_depthwise_sum_meets_its_bias_before_its_scale(bias, level):
+    assert convolve_constants(255, np.full((8, 1, 3, 3), 127), 8, bias) == [[level], [291465]]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize(
+    ("formula", "stores_bytes"),
+    [
+        ("p = Pad(q, margins, zero)", False),
+        ("p = Pad(q, margins)", False),
+        ('p = Pad<mode = "reflect">(q, margins)', False),
+        ("p, r = Split<axis = 1, num_outputs = 2>(q)", False),
+        ("t = Transpose<perm = [0, 1, 3, 2]>(q) p = Concat<axis = 2>(t, q)", False),
+        ("p = Resize(q, , twice)", False),
+        ("p = MaxPool<kernel_shape = [2, 2], pads = [1, 1, 1, 1]>(q)", False),
+        ("p = MaxPool<kernel_shape = [2, 1], dilations = [5, 1], pads = [1, 0, 1, 0]>(q)", False),
+        ("r = QuantizeLinear(x, step, other) p = Concat<axis = 1>(q, r)", True),
+    ],
+)
+def test_moving_what_was_quantised(formula, stores_bytes, dtype):
+    model = parse(f"""g (float[n, 6, 4, 4] x) => (y)
+            <float step = {{0.03125}}, {dtype} zero = {{70}}, {dtype} other = {{2}},
+             int64[8] margins = {{0, 0, 1, 0, 0, 0, 0, 2}}, float[4] twice = {{1, 1, 2, 2}}> {{
+        q = QuantizeLinear(x, step, zero)
+        {formula}
+        y = DequantizeLinear(p, step, zero)
+    }}""")
+    graph = import_model(model, {})
+    run_passes(graph, PIPELINE, PassOptions())
+    computed = [y for node in graph.nodes() for y in node.outputs if y.const is None]
+    assert any(y.dtype == dtype for y in computed) == stores_bytes
+    assert_matches_peer(model, draw_feeds(model, {"n": 3}))
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,17 @@ from ge.errors import ShapeError
 from ge.frontend.onnx.casts import convert, is_integer, is_small_float, limits
 from ge.frontend.onnx.converter import Levels, OnnxBuilder, Quantized
 from ge.ir import dims
+from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, INT32
 from ge.ops.compose.terms import Term
 from ge.ops.compose.windows import Slide, convolve
 from ge.ops.integers import INT8, MAX_DEPTH, IntegerConv2D, IntegerMatMul
-from ge.ops.windows import TO_NCHW, TO_NHWC
+from ge.ops.movement import ConcatD, GatherV2D, PadV3D, Reshape, StridedSliceD, TransposeD
+from ge.ops.windows import TO_NCHW, TO_NHWC, MaxPoolV3
 
 MIN_DEPTH = 48  # of a product of dequantised tensors; shallower ones are faster in floats
+_MOVES = ConcatD, GatherV2D, MaxPoolV3, PadV3D, Reshape, StridedSliceD, TransposeD
+_REACH = 6  # of them in a row
 
 
 def fixed_zero(zero: Term | None) -> int | None:
@@ -32,11 +36,29 @@ def fixed_zero(zero: Term | None) -> int | None:
     return int(np.asarray(const).astype(np.int64).item()) if fixed else None
 
 
+def levels_of(b: OnnxBuilder, x: Value, reach: int = _REACH) -> Levels | None:
+    """Those of a tensor that this graph has quantised, and may since have moved or pooled."""
+    op, operands = x.producer.op, x.producer.operands
+    if x in b.levels or not (reach and isinstance(op, _MOVES) and x.dtype in (INT8, np.uint8)):
+        return b.levels.get(x)
+    count = len(operands) if isinstance(op, ConcatD) else 1
+    sources = [found for y in operands[:count] if (found := levels_of(b, y, reach - 1))]
+    if len(sources) < count or len({source.offset for source in sources}) > 1:
+        return None
+    offset, others = sources[0].offset, operands[count:]
+    if isinstance(op, PadV3D):
+        others = [(Term(b, others[0]).cast(FLOAT32) - offset).value]
+    floats = Term(b, b(op, *(source.floats.value for source in sources), *others))
+    if isinstance(op, MaxPoolV3):  # a window may be all padding
+        floats = floats.maximum(limits(x.dtype).min - offset)
+    return b.levels.setdefault(x, Levels(floats, offset))
+
+
 def centered(b: OnnxBuilder, x: Term, zero: Term | None = None) -> Term:
     """x - zero as float32. Where this graph has just quantised x, the integers are never stored."""
     if not (is_integer(x.dtype) or is_small_float(x.dtype)):
         raise ShapeError(f"it needs a quantised input, not {x.dtype}")
-    floats, offset, _ = b.levels.get(x.value) or Levels(x.cast(FLOAT32))
+    floats, offset, _ = levels_of(b, x.value) or Levels(x.cast(FLOAT32))
     if (fixed := fixed_zero(zero)) is not None:
         return floats if fixed == offset else floats - (fixed - offset)
     assert zero is not None

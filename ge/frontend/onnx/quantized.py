@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ge.errors import UnsupportedError
@@ -16,9 +18,9 @@ from ge.ir import dims
 from ge.ir.types import FLOAT32, FLOAT64, INT32, DType
 from ge.ops.activations import RoundClipD
 from ge.ops.checks import normalize_axis
-from ge.ops.compose.integers import EXACT_DEPTH, exact_product
+from ge.ops.compose.integers import exact_product
 from ge.ops.compose.terms import Term, positions
-from ge.ops.compose.windows import convolve, convolve_patches
+from ge.ops.compose.windows import Slide, convolve, convolve_patches
 
 
 def _saturated(b: OnnxBuilder, scaled: Term, zero: Term | None, dtype: DType) -> Term:
@@ -151,6 +153,39 @@ def matmul_quantized(
     return levels.reshape(*sums.shape)
 
 
+def _sums_fit_floats(weights: Term, bias: Term | None) -> bool:
+    if bias is not None and (bias.value.const is None or bias.dtype != INT32):
+        return False
+    largest = 0 if bias is None else np.abs(np.asarray(bias.value.const, np.int64)).max(initial=0)
+    return dims.provably_le(dims.product(weights.shape[1:]) * 255**2 + int(largest), 2**24)
+
+
+def _convolved(
+    b: OnnxBuilder,
+    image: Quantized,
+    filters: Quantized,
+    bias: Term | None,
+    slides: Sequence[Slide],
+    group: int,
+) -> Term:
+    """The exact sums, as int32 or as float32."""
+    image = Quantized(image.x, image.zero and image.zero.reshape())
+    filters = Quantized(filters.x, filters.zero and _spread(filters.zero, filters.x, 0))
+    if group == 1 and len(slides) <= 2 and suits_kernels(image, filters, 0):
+        sums = integers.convolve_integers(b, image, filters, None, slides)
+    else:
+        x, weights = centered(b, *image[:2]), centered(b, *filters[:2])
+        if group > 1 and _sums_fit_floats(weights, bias):
+            sums = convolve(x, weights, None, slides, group)
+            sums = sums if bias is None else sums + _spread(bias.cast(FLOAT32), sums, 1)
+            return sums.round()  # which keeps a later scale out of the weights
+        if group > 1 and _sums_fit_floats(weights, None):
+            sums = convolve(x, weights, None, slides, group).cast(INT32)
+        else:
+            sums = convolve_patches(x, weights, slides, group, exact_product)
+    return sums if bias is None else sums + _spread(bias, sums, 1)
+
+
 @composes("ConvInteger")
 def conv_integer(
     b: OnnxBuilder,
@@ -168,17 +203,8 @@ def conv_integer(
 ) -> Term:
     size = filter_size(weights, kernel_shape)
     slides = slides_for(x.shape[2:], size, strides, dilations, pads, auto_pad)
-    x_zero, weight_zero = (
-        x_zero and x_zero.reshape(),
-        weight_zero and _spread(weight_zero, weights, 0),
-    )
     operands = Quantized(x, x_zero), Quantized(weights, weight_zero)
-    if group == 1 and len(slides) <= 2 and suits_kernels(*operands, 0):
-        return integers.convolve_integers(b, *operands, None, slides)
-    image, filters = centered(b, x, x_zero), centered(b, weights, weight_zero)
-    if group > 1 and dims.provably_le(dims.product(weights.shape[1:]), EXACT_DEPTH):
-        return convolve(image, filters, None, slides, group).cast(INT32)
-    return convolve_patches(image, filters, slides, group, exact_product)
+    return _convolved(b, *operands, None, slides, group).cast(INT32)
 
 
 @composes("QLinearConv")
@@ -201,16 +227,8 @@ def conv_quantized(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Term:
-    sums = conv_integer(
-        *(b, x, weights, x_zero, weight_zero),
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
-    if bias is not None:
-        sums = sums + _spread(bias, sums, 1)
+    size = filter_size(weights, kernel_shape)
+    slides = slides_for(x.shape[2:], size, strides, dilations, pads, auto_pad)
+    sums = _convolved(b, Quantized(x, x_zero), Quantized(weights, weight_zero), bias, slides, group)
     factor = x_scale.reshape() * _spread(weight_scale, sums, 1) / scale.reshape()
     return _saturated(b, sums.cast(FLOAT32) * factor, zero.reshape(), zero.dtype)
