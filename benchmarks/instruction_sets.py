@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from benchmarks.compare.report import hardware
-from ge.engines.cpu.selection import WINOGRAD_MAX_STORED
+from ge.engines.cpu.weighted import WINOGRAD_MAX_STORED
 from ge_native import kernels
 from ge_native.kernels import Activation
 from tests.kernels.harness import launch
@@ -66,6 +66,16 @@ def convolution(
     return Layer(title, kernel, shapes, params, side * side * outputs * depth)
 
 
+def integer_convolution(size: int, channels: int, outputs: int, taps: int, winograd: bool) -> Layer:
+    depth, image, pad = taps * taps * channels, (1, size, size), taps // 2
+    weights = panels(outputs), 1 + depth // 4, 16, 4
+    shapes = (*image, channels), weights, (outputs,), (outputs,), (), (*image, outputs)
+    params = *RELU, 1, 0, taps, taps, 1, 1, 1, 1, pad, pad, winograd
+    title = f"integers {size}x{size}x{channels} to {outputs}, {taps}x{taps}"
+    title += ", Winograd allowed" * winograd
+    return Layer(title, "integer_conv2d", shapes, params, size * size * outputs * depth)
+
+
 def expansion(size: int, channels: int, wide: int, stride: int) -> Layer:
     side = size // stride
     weights = (1, panels(wide), channels, 16), (wide,), (3, 3, wide), (wide,)
@@ -115,6 +125,10 @@ def layers() -> Iterator[Layer]:
         (64, 256, 3, 1, 4),
     ):
         yield convolution("depthwise_conv2d", size, channels, channels, *window)
+    for size, channels, outputs in (1, 768, 3072), (56, 64, 256), (14, 1024, 256):
+        yield integer_convolution(size, channels, outputs, 1, False)
+    for size, channels in (80, 16), (56, 64), (14, 256), (7, 512):
+        yield from (integer_convolution(size, channels, channels, 3, w) for w in (False, True))
     yield from (expansion(112, 16, 96, 2), expansion(56, 24, 144, 1), expansion(14, 96, 576, 1))
     yield from (attention(128, 128, 32), attention(197, 197, 64))
     yield from (pool(0, 112, 64, 2), pool(1, 35, 256, 1))
@@ -126,13 +140,15 @@ def layers() -> Iterator[Layer]:
 def aligned_normal(shape: Shape, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Random values on a cache line's boundary, as the arena and the weights are."""
     size = math.prod(shape)
-    memory = np.random.default_rng(0).standard_normal(size + 32, np.float32).astype(dtype)
+    memory = np.random.default_rng(0).standard_normal(size + 64, np.float32).astype(dtype)
     return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size].reshape(shape)
 
 
-def operands(layer: Layer) -> list[NDArray[np.float32]]:
+def operands(layer: Layer) -> list[NDArray[Any]]:
     x, *others = map(aligned_normal, layer.shapes)
     x[np.random.default_rng(1).random(x.shape) >= layer.density] = 0
+    if layer.kernel == "integer_conv2d":
+        others[0] = aligned_normal(layer.shapes[1], np.int8)
     return [x, *others]
 
 
@@ -148,10 +164,11 @@ def main() -> None:
     print(f"| Layer | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
     for layer in layers():
         *inputs, y = operands(layer)
-        bound, best = launch(layer.kernel, inputs, y, layer.params), dict.fromkeys(names, math.inf)
-        repeat = math.ceil(ROUND_SECONDS / max(seconds(bound, 2), 1e-6))
+        best = dict.fromkeys(names, math.inf)
         for name in names * ROUNDS:
-            kernels.select_isa(name)
+            kernels.select_isa(name)  # first, since a plan may depend on it
+            bound = launch(layer.kernel, inputs, y, layer.params)
+            repeat = math.ceil(ROUND_SECONDS / max(seconds(bound, 1), 1e-6))
             best[name] = min(best[name], seconds(bound, repeat))
         cells = (
             f"{1e6 * t:.4g}" + f" ({2e-9 * layer.products / t:.0f})" * bool(layer.products)

@@ -2,7 +2,7 @@
  *     -> y[N, OH, OW, C]. Params as for conv2d.
  *
  * Each group has S inputs and S outputs, for S of 2, 4 or 8. w[c / 16, tap, k, c % 16] takes input
- * channel c to output channel c ^ k. Pixels are read in place, through a table of their addresses. */
+ * channel c to output channel c ^ k. Pixels are read in place, through a table of addresses. */
 #include "conv.h"
 
 enum {

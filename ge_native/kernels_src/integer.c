@@ -1,8 +1,8 @@
 /* integer_matmul: x[..., K], w, bias?[N], residual?, scale?[N], x_zero, w_zeros?[N] -> y[..., N].
  *     Params: the epilogue's, has_scale, has_w_zeros.
  * integer_conv2d: the same for x[N, H, W, C], whose windows are the rows, of K = KH * KW * C.
- *     Params: those above, the window's, small_filters?. That flag allows Winograd's method. It says
- *     that no size of w - w_zeros is above 255, and that those of a column add up to less than 2^18.
+ *     Params: those above, the window's, small_filters?. That flag allows Winograd's method: the
+ *     sizes of w - w_zeros are at most 255, and in each column they add up to less than 2^18.
  *
  * w is int8 [ceil(N / 16), 1 + ceil(K / 4), 16, 4]: in each panel the int32 sums of its columns,
  * then their quads. w_zeros is int32, and x_zero one float. x is rounded and clipped, so that with
@@ -27,7 +27,7 @@ typedef struct {
 
 _Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough");
 _Static_assert((int)MAX_INTEGER_DEPTH <= WINDOWS_PIECE &&
-                   INTEGER_ROWS * MAX_INTEGER_DEPTH <= LEVELS_BLOCK,
+                   MAX_INTEGER_TILE_ROWS * MAX_INTEGER_DEPTH <= LEVELS_BLOCK,
                "a piece holds a row, and a block a tile");
 
 static int32_t check_operand(geTiling *t, const char *name, uint32_t index, int32_t dtype,
@@ -130,10 +130,10 @@ void fill_band(Band *band, int64_t line) {
     Span rows = steps_within(top, 1, height, 0, h->size);
     Span cols = steps_within(-w->pad, 1, width, 0, w->size);
     for (int64_t row = rows.begin; row < rows.end && span_size(cols); row++)
-        current_isa()->quantize(
-            band->x + pixel_offset(window, image, top + row, cols.begin - w->pad),
-            span_size(cols) * channels, band->zero,
-            band->levels + (row * width + cols.begin) * channels);
+        current_isa()->quantize(band->x +
+                                    pixel_offset(window, image, top + row, cols.begin - w->pad),
+                                span_size(cols) * channels, band->zero,
+                                band->levels + (row * width + cols.begin) * channels);
 }
 
 /* Copies whole pieces. What that writes beyond a run, the next run overwrites. */
@@ -204,7 +204,9 @@ IntegerProduct bind_integers(const geLaunchContext *ctx, uint8_t zero, int64_t r
 static void multiply_rows(const geLaunchContext *ctx, GridBlock block, Band *band) {
     Scratch *scratch = ctx->scratch;
     int64_t most = min64(LEVELS_BLOCK / band->plan->grid.depth, MAX_INTEGER_ROWS);
-    int64_t step = even_step(span_size(block.rows), most - most % INTEGER_ROWS, INTEGER_ROWS);
+    const IntegerLeaves *leaves = current_integers();
+    int64_t step =
+        even_step(span_size(block.rows), most - most % leaves->tile_rows, leaves->tile_rows);
     band->levels = scratch->band;
     for (int64_t row = block.rows.begin; row < block.rows.end; row += step) {
         Span rows = step_from(row, step, block.rows.end);
@@ -212,7 +214,7 @@ static void multiply_rows(const geLaunchContext *ctx, GridBlock block, Band *ban
         IntegerProduct product = bind_integers(ctx, band->zero, row, block.cols);
         product.a = scratch->levels;
         product.rows = span_size(rows);
-        current_isa()->integer_product(&product, &scratch->room);
+        leaves->integer_product(&product, &scratch->room);
     }
 }
 

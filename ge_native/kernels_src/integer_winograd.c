@@ -47,17 +47,20 @@ static void plan_blocks(geTiling *t, Grid *grid, double products) {
 void plan_integer_tiles(geTiling *t, IntegerPlan *plan) {
     const Window *window = &plan->window;
     int64_t in = window->channels, tile_size = WINOGRAD_POINTS * round_up(in, TILE_GRAIN) / 2;
-    if (!is_dense_3(&window->h) || !is_dense_3(&window->w) || in < MIN_CHANNELS || in % QUAD) return;
+    if (!is_dense_3(&window->h) || !is_dense_3(&window->w) || in < MIN_CHANNELS || in % QUAD)
+        return;
     Window tiled = *window;
     tiled.h = axis_of_tiles(&window->h);
     tiled.w = axis_of_tiles(&window->w);
-    int64_t tiles = tiled.batch * tiled.h.out_size * tiled.w.out_size, lines = lines_in_band(&tiled);
+    int64_t tiles = tiled.batch * tiled.h.out_size * tiled.w.out_size,
+            lines = lines_in_band(&tiled);
     int64_t batch = clamp64(V_CACHED / tile_size, MIN_BATCH, MAX_INTEGER_TILES);
     batch = min64(batch, V_LIMIT / tile_size) / ROW_GRAIN * ROW_GRAIN;
     double out = (double)round_up(plan->grid.cols, PANEL);
-    double products =
-        WINOGRAD_POINTS * ((double)in * out * (double)(tiles + FILTER_COST * ceil_div(tiles, batch)) +
-                           TRANSFORM_COST * (double)tiles * ((double)in + out));
+    double products = WINOGRAD_POINTS *
+                      ((double)in * out * (double)(tiles + FILTER_COST * ceil_div(tiles, batch)) +
+                       TRANSFORM_COST * (double)tiles * ((double)in + out));
+    products *= current_integers()->pair_cost;
     if (!lines || products > 9 * (double)plan->grid.rows * (double)in * out) return;
     plan->tiles.batch = batch;
     plan->tiles.height = window->h.out_size;
@@ -71,10 +74,11 @@ void plan_integer_tiles(geTiling *t, IntegerPlan *plan) {
 void convolve_integer_tiles(const geLaunchContext *ctx, GridBlock block, Band *band) {
     const IntegerPlan *plan = band->plan;
     const Window *window = &plan->window;
+    const IntegerLeaves *leaves = current_integers(); /* once, since each lays v out its own way */
     Scratch *scratch = ctx->scratch;
     IntegerProduct product = bind_integers(ctx, band->zero, 0, block.cols);
-    int64_t height = plan->tiles.height, width = plan->tiles.width, 
-        tile_size = round_up(window->channels, TILE_GRAIN) / 2;
+    int64_t height = plan->tiles.height, width = plan->tiles.width,
+            tile_size = round_up(window->channels, TILE_GRAIN) / 2;
     int64_t step = even_step(span_size(block.rows), plan->tiles.batch, ROW_GRAIN);
     band->levels = scratch->band;
     for (int64_t first = block.rows.begin; first < block.rows.end; first += step) {
@@ -86,14 +90,12 @@ void convolve_integer_tiles(const geLaunchContext *ctx, GridBlock block, Band *b
             int64_t line = (first + i) / window->w.out_size, image = line / window->h.out_size;
             int64_t row = line % window->h.out_size * WINOGRAD_OUT;
             int64_t col = (first + i) % window->w.out_size * WINOGRAD_OUT;
-            tiles[i] = (IntegerTile){(image * height + row) * width + col,
-                                     min64(WINOGRAD_OUT, height - row),
-                                     min64(WINOGRAD_OUT, width - col)};
-            current_isa()->integer_tile_input(band_line(band, line) + col * window->channels,
-                                              band_row_size(window), window->channels,
-                                              &batch, i);
+            tiles[i] =
+                (IntegerTile){(image * height + row) * width + col,
+                              min64(WINOGRAD_OUT, height - row), min64(WINOGRAD_OUT, width - col)};
+            leaves->integer_tile_input(band_line(band, line) + col * window->channels,
+                                       band_row_size(window), window->channels, &batch, i);
         }
-        current_isa()->integer_tiles(
-            &product, &batch, &scratch->room);
+        leaves->integer_tiles(&product, &batch, &scratch->room);
     }
 }

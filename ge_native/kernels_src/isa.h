@@ -67,7 +67,7 @@ typedef struct {
 } IntegerProduct;
 
 /* The sizes of one integer product, and the memory that it works in. */
-enum { QUAD = 4, QUAD_ROW = PANEL * QUAD, INTEGER_ROWS = 4 /* of a tile */ };
+enum { QUAD = 4, QUAD_ROW = PANEL * QUAD, MAX_INTEGER_TILE_ROWS = 8 };
 enum { MAX_INTEGER_ROWS = 192, MAX_INTEGER_DEPTH = 32 * 1024 };
 typedef struct {
     int8_t first[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW], second[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
@@ -95,7 +95,11 @@ typedef struct {
     int64_t v_stride;
 } IntegerTiles;
 
-enum { MAX_INTEGER_TILES = 60, TILE_GRAIN = 64, FILTER_QUADS = 32 /* that are transformed at a time */ };
+enum {
+    MAX_INTEGER_TILES = 60,
+    TILE_GRAIN = 64,
+    FILTER_QUADS = 32 /* that are transformed at a time */
+};
 typedef struct {
     uint32_t u[WINOGRAD_IN][(2 * FILTER_QUADS + 1) * PANEL];
     uint32_t m[WINOGRAD_POINTS * (MAX_INTEGER_TILES + 1) * PANEL];
@@ -192,9 +196,19 @@ typedef struct {
     bool b_repeats; /* so its first element may stand for all */
 } ElementStep;
 
+/* These have a table of their own, since an extension of an instruction set may replace them. */
 typedef struct {
-    const char *name;
+    int64_t tile_rows; /* at most MAX_INTEGER_TILE_ROWS */
+    double pair_cost;  /* of a product of int16, in products of bytes */
+    void (*integer_product)(const IntegerProduct *p, IntegerRoom *room);
+    /* A tile's part of v, from 6x6 pixels of whole quads, readable to a cache line more. */
+    void (*integer_tile_input)(const uint8_t *levels, int64_t row_size, int64_t channels,
+                               const IntegerTiles *batch, int64_t tile);
+    void (*integer_tiles)(const IntegerProduct *p, const IntegerTiles *batch,
+                          IntegerTileRoom *room);
+} IntegerLeaves;
 
+typedef struct {
     void (*product)(const Product *p);
     /* The same for whole, packed, finite panels and a depth above 0, without later runs. */
     void (*sparse_product)(const Product *p, SparseRoom *room);
@@ -205,11 +219,6 @@ typedef struct {
     void (*window_dots)(const WindowDots *dots);
     void (*grouped_pixels)(const GroupedPixels *pixels);
     void (*blend)(const Blend *blend);
-    void (*integer_product)(const IntegerProduct *p, IntegerRoom *room);
-    /* A tile's part of v, from 6x6 pixels of whole quads, readable to a cache line more. */
-    void (*integer_tile_input)(const uint8_t *levels, int64_t row_size, int64_t channels,
-                               const IntegerTiles *batch, int64_t tile);
-    void (*integer_tiles)(const IntegerProduct *p, const IntegerTiles *batch, IntegerTileRoom *room);
     /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */
     void (*quantize)(const float *x, int64_t count, uint8_t zero, uint8_t *y);
 
@@ -260,13 +269,31 @@ typedef struct {
                       int64_t y_stride);
 } Isa;
 
+typedef struct {
+    const char *name;
+    const Isa *isa;
+    const IntegerLeaves *integers;
+    bool (*is_supported)(void);
+} InstructionSet;
+
+/* Compilers before gcc 11 and clang 12 do not know it. */
+#if __has_include(<avxvnniintrin.h>) && !defined(HAS_AVX2_VNNI)
+#define HAS_AVX2_VNNI 1
+#endif
+
 #pragma GCC visibility push(hidden)
 extern const Isa avx512_isa, avx2_isa, neon_isa, portable_isa;
-extern const Isa *_Atomic active_isa;
+extern const IntegerLeaves avx512_integers, avx2_integers, neon_integers, portable_integers;
+extern const IntegerLeaves avx512_vnni_integers, avx2_vnni_integers, neon_dot_integers;
+extern const InstructionSet *_Atomic active_set;
 #pragma GCC visibility pop
 
 INLINE const Isa *current_isa(void) {
-    return atomic_load_explicit(&active_isa, memory_order_relaxed);
+    return atomic_load_explicit(&active_set, memory_order_relaxed)->isa;
+}
+
+INLINE const IntegerLeaves *current_integers(void) {
+    return atomic_load_explicit(&active_set, memory_order_relaxed)->integers;
 }
 
 /* The epilogue of the part of an output that starts `offset` elements in, at column `col`. */

@@ -2,6 +2,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include "isa.h"
@@ -41,7 +43,7 @@ const geKernelDef kernel_table[] = {
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 
-const Isa *_Atomic active_isa;
+const InstructionSet *_Atomic active_set;
 
 #ifdef __x86_64__
 /* __builtin_cpu_supports also asks whether the operating system saves the registers. */
@@ -52,31 +54,52 @@ static bool has_avx2(void) {
 }
 
 static bool has_avx512(void) {
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 }
+
+static bool has_avx512_vnni(void) { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+
+#if HAS_AVX2_VNNI
+static bool has_avx2_vnni(void) {
+    unsigned last_subleaf, eax, ebx, ecx, edx;
+    return has_avx2() && __get_cpuid_count(7, 0, &last_subleaf, &ebx, &ecx, &edx) &&
+           last_subleaf >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
+           (eax & bit_AVXVNNI);
+}
+#endif
+#elif defined(__aarch64__)
+static bool has_dot_products(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
 #endif
 
-static const Isa *supported_isa(uint32_t index) {
-    const Isa *supported[3];
-    uint32_t count = 0;
-#if defined(__x86_64__)
-    if (has_avx2()) {
-        if (has_avx512()) supported[count++] = &avx512_isa;
-        supported[count++] = &avx2_isa;
-    }
-#elif defined(__aarch64__)
-    supported[count++] = &neon_isa;
+static bool always(void) { return true; }
+
+static const InstructionSet sets[] = {
+#ifdef __x86_64__
+    {"avx512_vnni", &avx512_isa, &avx512_vnni_integers, has_avx512_vnni},
+    {"avx512", &avx512_isa, &avx512_integers, has_avx512},
+#if HAS_AVX2_VNNI
+    {"avx2_vnni", &avx2_isa, &avx2_vnni_integers, has_avx2_vnni},
 #endif
-    supported[count++] = &portable_isa;
-    return index < count ? supported[index] : NULL;
+    {"avx2", &avx2_isa, &avx2_integers, has_avx2},
+#elif defined(__aarch64__)
+    {"neon_dot", &neon_isa, &neon_dot_integers, has_dot_products},
+    {"neon", &neon_isa, &neon_integers, always},
+#endif
+    {"portable", &portable_isa, &portable_integers, always},
+};
+
+static const InstructionSet *supported_set(uint32_t index) {
+    for (size_t i = 0; i < sizeof sets / sizeof *sets; i++)
+        if (sets[i].is_supported() && !index--) return &sets[i];
+    return NULL;
 }
 
 const char *available_isa(uint32_t index) {
-    const Isa *isa = supported_isa(index);
-    return isa ? isa->name : NULL;
+    const InstructionSet *set = supported_set(index);
+    return set ? set->name : NULL;
 }
 
-void activate_isa(uint32_t index) { active_isa = supported_isa(index); }
+void activate_isa(uint32_t index) { active_set = supported_set(index); }
 
-const char *active_isa_name(void) { return current_isa()->name; }
+const char *active_isa_name(void) { return active_set->name; }

@@ -8,8 +8,6 @@ from tests.kernels import harness
 from tests.kernels.emulation import builds
 from tests.kernels.emulation.remote import Runner
 
-EMULATED = ["simde-avx512", "qemu-neon", "qemu-portable"]
-
 
 @pytest.fixture(scope="session")
 def make_folder(pytestconfig, tmp_path_factory):
@@ -19,26 +17,28 @@ def make_folder(pytestconfig, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def simde(make_folder):
-    return builds.simde(make_folder("simde"))
+    program = builds.simde(make_folder("simde"))
+    return lambda name: [program, name]
 
 
 @pytest.fixture(scope="session")
 def qemu(make_folder):
-    return builds.aarch64(make_folder("aarch64"))
+    program, cpus = builds.aarch64(make_folder("aarch64")), {"neon_dot": "neoverse-n1"}
+    return lambda name: [builds.QEMU, "-cpu", cpus.get(name, "cortex-a53"), program, name]
 
 
-@pytest.fixture(params=[*kernels.available_isas(), *EMULATED])
+@pytest.fixture(params=harness.BASE_SETS)
 def isa(request, monkeypatch):
     """Makes kernels.Launch use each instruction set in turn."""
     name = request.param
     with np.errstate(all="ignore"):
-        if name in EMULATED:
+        if name in harness.EMULATED:
             if "GE_TEST_EMULATE_ALL" not in os.environ:
                 if request.node.get_closest_marker("large"):
                     pytest.skip("slow to emulate; set GE_TEST_EMULATE_ALL=1")
                 monkeypatch.setattr(harness, "SPLITS", harness.SPLITS[:1])
             emulator, table = name.split("-")
-            with Runner([*request.getfixturevalue(emulator), table]) as runner:
+            with Runner(request.getfixturevalue(emulator)(table)) as runner:
                 monkeypatch.setattr(kernels, "Launch", runner.launch)
                 yield name
         else:

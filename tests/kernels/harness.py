@@ -11,6 +11,12 @@ from ge.dtypes import from_numpy
 from ge_native import kernels
 from ge_native.kernels import Activation
 
+EMULATED = [
+    *("simde-avx512_vnni", "simde-avx512", "simde-avx2_vnni"),
+    *("qemu-neon_dot", "qemu-neon", "qemu-portable"),
+]
+ALL_SETS = [*kernels.available_isas(), *EMULATED]
+BASE_SETS = [name for name in ALL_SETS if "_" not in name]  # the others differ only for integers
 SPLITS = [(1, True), (2, False), (7, True)]  # cores, and whether operands end at a guard page
 
 _libc = ctypes.CDLL(None)

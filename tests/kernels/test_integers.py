@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from ge_native.kernels import Activation
-from tests.kernels.harness import assert_close, normal, random_epilogue, run
+from tests.kernels.harness import ALL_SETS, assert_close, normal, random_epilogue, run
 from tests.kernels.test_windows import random_window, windows
 
-pytestmark = pytest.mark.usefixtures("isa")
+pytestmark = [
+    pytest.mark.usefixtures("isa"),
+    pytest.mark.parametrize("isa", ALL_SETS, indirect=True),
+]
 NO_EPILOGUE = [0, 0, Activation.NONE, 0.0, 0.0]
 
 
@@ -93,7 +96,11 @@ def test_an_image_of_several_bands(rng, shape, stride):
 )
 def test_integer_winograd(rng, shape):
     for pads in [(1, 1, 1, 1), (2, 0, 0, 0), (0, 3, 5, 1)] * 2:
-        x, zero, window = normal(rng, *shape) * 100, rng.integers(256), ((3, 3), (1, 1), (1, 1), pads)
+        x, zero, window = (
+            normal(rng, *shape) * 100,
+            rng.integers(256),
+            ((3, 3), (1, 1), (1, 1), pads),
+        )
         rows, params = window_rows(x, zero, window), [*np.concatenate(window)[:8], 1]
         check(rng, "integer_conv2d", x, zero, rows, params, [16, 23, 48])
 

@@ -11,14 +11,14 @@ from ge.engines.cpu import (
     half_weights,
     multipliers,
     sampling,
-    selection,
     tied_weights,
+    weighted,
 )
 from ge.passes import Pass, cleanup, variables
 from ge_native import kernels
 
 _OWN_LOWERING = (
-    lowering.computed_weight_rules(selection.takes_computed_weights)
+    lowering.computed_weight_rules(weighted.takes_computed_weights)
     + multipliers.rules
     + functions.rules
 )

@@ -3,15 +3,23 @@
 #include <immintrin.h>
 
 #include "../isa.h"
+#include "target.h"
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
+#ifdef DOT_PRODUCTS
+BEGIN_TARGET("avx2,fma,f16c,avxvnni")
+#define INTEGER_TABLE avx2_vnni_integers
+#define INTEGER_ROWS 6
+#define PAIR_COST 2
+#define PAIRS_SATURATE false
 #else
-#pragma GCC target("avx2,fma,f16c")
+BEGIN_TARGET("avx2,fma,f16c")
+#define INTEGER_TABLE avx2_integers
+#define INTEGER_ROWS 4
+#define PAIR_COST 1
+#define PAIRS_SATURATE true
 #endif
 
 #define ISA_TABLE avx2_isa
-#define ISA_NAME "avx2"
 #define LANES 8
 #define TILE_ROWS 6
 #define TILE_VECS 2
@@ -20,7 +28,7 @@
 #define SPARSE_PANELS 6
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.6f
-#define PAIRS_SATURATE true
+#define LEVEL_SHIFT 0
 
 #include "../leaves/vec_types.h"
 #include "avx_square.h"
@@ -66,6 +74,15 @@ INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
     return sum;
 }
 
+#ifdef DOT_PRODUCTS
+INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
+    return (bits)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
+}
+
+INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
+    return (bits)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
+}
+#else
 /* Assembly for the same reason, and so that the products do not pile up in registers. */
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
     bits products;
@@ -82,6 +99,7 @@ INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
                      : "x"(a), "x"(b));
     return sum;
 }
+#endif
 
 INLINE uint32_t vec_nonzero_bits(vec x) { return _mm256_movemask_ps((vec)(x != 0)); }
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
@@ -100,7 +118,5 @@ INLINE vec vec_swap(vec x, const int distance) {
 
 #include "../leaves/table.h"
 
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+END_TARGET
 #endif

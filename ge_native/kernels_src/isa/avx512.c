@@ -1,21 +1,30 @@
 /* AVX-512: 32 registers of 16 floats. A tile has 24 sums, from 6 rows and 4 panels.
  *
- * Tests define EMULATED_AVX512 and supply the intrinsics themselves, so that any host runs this. */
+ * Tests define EMULATED and supply the intrinsics themselves, so that any host runs this. */
 #ifdef __x86_64__
 #include "../isa.h"
 
-#ifndef EMULATED_AVX512
+#ifndef EMULATED
 #include <immintrin.h>
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma"))),    \
-                             apply_to = function)
-#else
-#pragma GCC target("avx512f,avx512dq,avx512bw,avx512vl,fma")
 #endif
+
+#include "target.h"
+
+#ifdef DOT_PRODUCTS
+BEGIN_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma,avx512vnni")
+#define INTEGER_TABLE avx512_vnni_integers
+#define INTEGER_ROWS 8
+#define PAIR_COST 2
+#define PAIRS_SATURATE false
+#else
+BEGIN_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma")
+#define INTEGER_TABLE avx512_integers
+#define INTEGER_ROWS 4
+#define PAIR_COST 1
+#define PAIRS_SATURATE true
 #endif
 
 #define ISA_TABLE avx512_isa
-#define ISA_NAME "avx512"
 #define LANES 16
 #define TILE_ROWS 6
 #define TILE_VECS 4
@@ -24,7 +33,7 @@
 #define SPARSE_PANELS 8
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.4f
-#define PAIRS_SATURATE true
+#define LEVEL_SHIFT 0
 
 #include "../leaves/vec_types.h"
 #include "avx_square.h"
@@ -44,7 +53,7 @@ INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 
 /* Assembly for the same reason as in avx2.c: with the intrinsic, gcc spills sums. */
 INLINE vec vec_accumulate_lanes(vec sum, vec a, vec b) {
-#ifdef EMULATED_AVX512
+#ifdef EMULATED
     return vec_fma(a, b, sum);
 #else
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
@@ -60,6 +69,15 @@ INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
     return vec_fma(a, vec_load(b), sum);
 }
 
+#ifdef DOT_PRODUCTS
+INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
+    return (bits)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
+    return (bits)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+#else
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
     __m512i pairs = _mm512_maddubs_epi16((__m512i)a, (__m512i)b);
     return sum + (bits)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
@@ -68,6 +86,7 @@ INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
 INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     return sum + (bits)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
+#endif
 
 INLINE uint32_t vec_nonzero_bits(vec x) {
     return (uint16_t)~_mm512_cmp_ps_mask(x, vec_set(0), _CMP_EQ_OQ);
@@ -87,7 +106,5 @@ INLINE vec vec_swap(vec x, const int distance) {
 
 #include "../leaves/table.h"
 
-#if defined(__clang__) && !defined(EMULATED_AVX512)
-#pragma clang attribute pop
-#endif
+END_TARGET
 #endif

@@ -2,10 +2,27 @@
 #ifdef __aarch64__
 #include <arm_neon.h>
 
+#include "target.h"
+
+#if defined(DOT_PRODUCTS) && defined(__clang__)
+BEGIN_TARGET("dotprod")
+#elif defined(DOT_PRODUCTS) /* which replaces the build's own target, so it precedes all helpers */
+BEGIN_TARGET("arch=armv8.2-a+dotprod")
+#endif
+
 #include "../isa.h"
 
+#ifdef DOT_PRODUCTS
+#define INTEGER_TABLE neon_dot_integers
+#define PAIR_COST 8
+#define LEVEL_SHIFT 128
+#else
+#define INTEGER_TABLE neon_integers
+#define PAIR_COST 1.5
+#define LEVEL_SHIFT 0
+#endif
+
 #define ISA_TABLE neon_isa
-#define ISA_NAME "neon"
 #define LANES 4
 #define TILE_ROWS 6
 #define TILE_VECS 4
@@ -15,6 +32,7 @@
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.4f
 #define PAIRS_SATURATE false
+#define INTEGER_ROWS 4
 #define SQUARE 4
 
 #include "../leaves/vec_types.h"
@@ -45,12 +63,20 @@ INLINE vec vec_accumulate_from(vec sum, vec a, const float *b) {
     return vec_fma(a, vec_load(b), sum);
 }
 
+#ifdef DOT_PRODUCTS
+/* Both operands are signed. Older compilers have the intrinsic only for a whole file. */
+INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a ^ 0x80808080u), "w"(b));
+    return sum;
+}
+#else
 /* One product of an unsigned and a signed byte fits 16 bits. */
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
     int16x8_t even = (int16x8_t)signed_bytes(b, false), odd = (int16x8_t)signed_bytes(b, true);
     int32x4_t total = vpadalq_s16((int32x4_t)sum, even * (int16x8_t)((uint16x8_t)a & 0xFF));
     return (bits)vpadalq_s16(total, odd * (int16x8_t)((uint16x8_t)a >> 8));
 }
+#endif
 
 INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
@@ -83,4 +109,8 @@ INLINE void transpose_square(const float *x, int64_t x_stride, float *y, int64_t
 }
 
 #include "../leaves/table.h"
+
+#ifdef DOT_PRODUCTS
+END_TARGET
+#endif
 #endif

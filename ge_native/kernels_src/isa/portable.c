@@ -2,7 +2,7 @@
 #include "../isa.h"
 
 #define ISA_TABLE portable_isa
-#define ISA_NAME "portable"
+#define INTEGER_TABLE portable_integers
 #define LANES 4
 #define TILE_ROWS 3
 #define TILE_VECS 4
@@ -12,6 +12,9 @@
 #define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.6f
 #define PAIRS_SATURATE false
+#define INTEGER_ROWS 4
+#define PAIR_COST 2
+#define LEVEL_SHIFT 0
 #define SQUARE 4
 
 #include "../leaves/vec_types.h"

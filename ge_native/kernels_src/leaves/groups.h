@@ -38,7 +38,8 @@ INLINE void group_tile(const GroupedPixels *g, int64_t pixel, int64_t channel, i
     EACH(p, GROUP_TILE)
         totals[p] = epilogue->bias ? load_first(epilogue->bias + channel, lanes) : vec_zero();
     add_diagonals(totals, g, g->taps + pixel, channel, lanes, size, 0);
-    if (size > DIAGONALS) add_diagonals(totals, g, g->taps + pixel, channel, lanes, size, DIAGONALS);
+    if (size > DIAGONALS)
+        add_diagonals(totals, g, g->taps + pixel, channel, lanes, size, DIAGONALS);
     vec low = clip_low(&epilogue->activation), high = clip_high(&epilogue->activation);
     EACH(p, GROUP_TILE) {
         if (pixel + p >= g->pixels) break;

@@ -1,13 +1,15 @@
 /* Exact products of unsigned by signed bytes. A lane takes four of each at a time: a quad.
  *
- * x86 adds each pair of products in 16 bits, which is exact only while the two weights add up to at
- * most 128 in size. Nearly all trained ones do. Quads that have a larger pair take two steps, with
- * one weight of each pair in each. */
+ * Without VNNI, x86 adds each pair of products in 16 bits, which is exact only while the two
+ * weights add up to at most 128 in size. Nearly all trained ones do. Quads that have a larger pair
+ * take two steps, with one weight of each pair in each. */
 
 enum {
     EVEN_BYTES = 0x00FF00FF,
     UNSEARCHED_ROWS = 2, /* for these, two steps for every quad cost less than finding the few */
 };
+
+_Static_assert(INTEGER_ROWS <= MAX_INTEGER_TILE_ROWS, "a block holds a tile");
 
 /* The rows of a product that meet one panel. */
 typedef struct {
@@ -171,18 +173,15 @@ static __attribute__((noinline)) void integer_strip(IntegerStrip *strip, int64_t
     int64_t row = 0;
     for (; row + INTEGER_ROWS <= rows; row += INTEGER_ROWS)
         integer_tile(strip, row, INTEGER_ROWS, false);
-    switch (rows - row) {
-    case 1: integer_tile(strip, row, 1, false); break;
-    case 2: integer_tile(strip, row, 2, false); break;
-    case 3: integer_tile(strip, row, 3, false); break;
-    }
+    EACH(rest, INTEGER_ROWS)
+        if (rest && row + rest == rows) integer_tile(strip, row, rest, false);
 }
 
 static __attribute__((noinline)) void unsearched_strip(IntegerStrip *strip, int64_t rows) {
     if (rows == 1)
-        integer_tile(strip, 0, 1, PAIRS_SATURATE);
+        integer_tile(strip, 0, 1, true);
     else
-        integer_tile(strip, 0, UNSEARCHED_ROWS, PAIRS_SATURATE);
+        integer_tile(strip, 0, UNSEARCHED_ROWS, true);
 }
 
 static void sum_levels(const IntegerProduct *p, uint32_t *sums) {
@@ -202,9 +201,10 @@ static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
     IntegerStrip strip = {.product = p, .room = room, .ahead_step = ahead_step};
     for (const int8_t *panel = p->b; strip.col < p->cols; strip.col += PANEL, panel += panel_size) {
         begin_strip(&strip, panel);
+        EACH(v, PANEL_VECS) strip.offsets[v] += LEVEL_SHIFT * load_quads(panel + v * sizeof(bits));
         strip.b = panel + QUAD_ROW;
         strip.ahead = (uintptr_t)panel + panel_size;
-        if (p->rows <= UNSEARCHED_ROWS) {
+        if (PAIRS_SATURATE && p->rows <= UNSEARCHED_ROWS) {
             unsearched_strip(&strip, p->rows);
             continue;
         }
@@ -215,17 +215,4 @@ static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
         integer_strip(&strip, p->rows);
     }
     activate_integers(p, 0, p->rows);
-}
-
-/* A plain loop, since the compiler knows best how its target narrows. */
-static void quantize(const float *restrict x, int64_t count, uint8_t zero, uint8_t *restrict y) {
-    float low = -(float)zero, high = 255 - (float)zero;
-    for (int64_t i = 0; i < count; i++) {
-        float above = x[i] > low ? x[i] : low;
-        union {
-            float value;
-            uint32_t bits;
-        } rounded = {(above < high ? above : high) + 0x1.8p23f};
-        y[i] = (uint8_t)(rounded.bits + zero);
-    }
 }

@@ -6,7 +6,7 @@
  * To keep them small, levels count from 128. */
 
 enum { MIDDLE_LEVEL = 128, INVERSE_OF_9 = 0x38E38E39, LOST_BITS = 6 };
-enum { PAIR_ROWS = TILE_ROWS };
+enum { PAIR_ROWS = TILE_ROWS > INTEGER_ROWS ? TILE_ROWS : INTEGER_ROWS };
 
 INLINE void levels_to_points(const pairs d[WINOGRAD_IN], pairs out[WINOGRAD_IN]) {
     pairs one_even = d[4] - (d[2] << 2), one_odd = d[3] - (d[1] << 2);
@@ -92,7 +92,8 @@ INLINE void transform_weights_row(const FilterPiece *piece, const int row, Integ
                 EACH(col, 3) {
                     pairs taps[3];
                     EACH(tap, 3) {
-                        bits quads = load_quads(b + (3 * tap + col) * tap_stride + v * sizeof(bits));
+                        bits quads =
+                            load_quads(b + (3 * tap + col) * tap_stride + v * sizeof(bits));
                         taps[tap] = signed_bytes(quads, odd);
                     }
                     weights_to_points(taps, out);
@@ -155,7 +156,7 @@ static __attribute__((noinline)) void pair_product(const PairProduct *p) {
 }
 
 INLINE void finish_integer_tile(const IntegerStrip *strip, const IntegerTile *tile, int64_t line,
-                        const uint32_t *m, int64_t stride, const bool rounds) {
+                                const uint32_t *m, int64_t stride, const bool rounds) {
     bits half[WINOGRAD_OUT][PANEL_VECS][WINOGRAD_IN], points[WINOGRAD_IN], out[WINOGRAD_OUT];
     EACH(v, PANEL_VECS) {
         EACH(j, WINOGRAD_IN) {

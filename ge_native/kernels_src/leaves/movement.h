@@ -73,3 +73,16 @@ static void transpose(const float *x, int64_t x_stride, int64_t rows, int64_t co
         }
     }
 }
+
+/* A plain loop, since the compiler knows best how its target narrows. */
+static void quantize(const float *restrict x, int64_t count, uint8_t zero, uint8_t *restrict y) {
+    float low = -(float)zero, high = 255 - (float)zero;
+    for (int64_t i = 0; i < count; i++) {
+        float above = x[i] > low ? x[i] : low;
+        union {
+            float value;
+            uint32_t bits;
+        } rounded = {(above < high ? above : high) + 0x1.8p23f};
+        y[i] = (uint8_t)(rounded.bits + zero);
+    }
+}

@@ -36,10 +36,6 @@ INLINE const float *b_at(const float *b, int64_t panel_stride, uint64_t col, boo
     return b + (int64_t)(col / PANEL) * panel_stride + (col % PANEL >> half);
 }
 
-/* Hides where a pointer came from. Otherwise the compiler derives an offset for every load of an
- * unrolled loop, and runs out of registers to keep them in. */
-#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
-
 /* Rows 0 to 2 of a are at `top`, the others at `bottom`: x86 reaches three from one register. */
 INLINE float left_at(uintptr_t top, uintptr_t bottom, int64_t row_bytes, const int r, const int k) {
     typedef float Round[4]; /* as an index into this, k ends up in the instruction */

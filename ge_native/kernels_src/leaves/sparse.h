@@ -3,7 +3,6 @@
  * A block of b waits in L1, and each row of a adds up the rows of that block which its nonzero
  * elements pick. The sums are those of a dense product, in the same order. */
 
-enum { PANEL_VECS = PANEL / LANES };
 _Static_assert(SPARSE_PANELS <= MAX_SPARSE_PANELS && SPARSE_PANELS * PANEL_VECS <= MAX_VECS,
                "a strip fits in registers and in the room");
 

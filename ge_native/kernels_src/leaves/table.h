@@ -4,13 +4,25 @@
 #include "vec.h"
 #include "math.h"
 #include "activation.h"
+#include "integer.h"
+#include "integer_winograd.h"
+// clang-format on
+
+const IntegerLeaves INTEGER_TABLE = {
+    .tile_rows = INTEGER_ROWS,
+    .pair_cost = PAIR_COST,
+    .integer_product = integer_product,
+    .integer_tile_input = integer_tile_input,
+    .integer_tiles = integer_tiles,
+};
+
+#ifndef DOT_PRODUCTS
+// clang-format off
 #include "product.h"
 #include "dots.h"
 #include "groups.h"
 #include "blend.h"
 #include "sparse.h"
-#include "integer.h"
-#include "integer_winograd.h"
 #include "winograd.h"
 #include "signal.h"
 #include "depthwise.h"
@@ -22,7 +34,6 @@
 // clang-format on
 
 const Isa ISA_TABLE = {
-    .name = ISA_NAME,
     .product = product,
     .sparse_product = sparse_product,
     .sparse_density = SPARSE_DENSITY,
@@ -30,9 +41,6 @@ const Isa ISA_TABLE = {
     .window_dots = window_dots,
     .grouped_pixels = grouped_pixels,
     .blend = blend,
-    .integer_product = integer_product,
-    .integer_tile_input = integer_tile_input,
-    .integer_tiles = integer_tiles,
     .quantize = quantize,
     .winograd_filter = winograd_filter,
     .winograd_input = winograd_input,
@@ -56,3 +64,4 @@ const Isa ISA_TABLE = {
     .copy_rows = copy_rows,
     .transpose = transpose,
 };
+#endif

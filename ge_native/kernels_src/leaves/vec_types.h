@@ -1,10 +1,13 @@
 /* The leaves are written once, over vectors of any width, and compiled by each file in isa/.
  *
- * Such a file defines ISA_TABLE, ISA_NAME, LANES (which divides PANEL), and the product's register
- * tile: TILE_ROWS (at most 6) by TILE_VECS. Up to WIDE_ROWS rows take WIDE_VECS(rows) instead, to
- * keep enough sums in flight. Both widths are whole panels, of at most 8 vectors and MAX_TILE_COLS.
+ * Such a file defines ISA_TABLE, INTEGER_TABLE, LANES (which divides PANEL), and the product's
+ * register tile: TILE_ROWS (at most 6) by TILE_VECS. Up to WIDE_ROWS rows take WIDE_VECS(rows)
+ * instead, to keep enough sums in flight. Both widths are whole panels, of at most 8 vectors and
+ * MAX_TILE_COLS.
  * A sparse product keeps a row of SPARSE_PANELS in registers and SPARSE_DEPTH (32 or 64) such rows
  * in L1, and takes over where less than SPARSE_DENSITY of its left operand is nonzero.
+ * An integer tile is INTEGER_ROWS by a panel; isa.h explains PAIR_COST.
+ * With DOT_PRODUCTS defined, a file is compiled again, for an extension's INTEGER_TABLE alone.
  * The file includes this header, supplies the primitives below and then includes table.h.
  * Arithmetic and comparisons are the compiler's.
  *
@@ -13,7 +16,8 @@
  *     vec_accumulate_lanes(sum, a, b)   the same for a vector a
  *     vec_accumulate_from(sum, a, p)    the same, rounded alike, for a vector a and b at p
  *     vec_accumulate_quads(sum, a, b)   sum + a lane's four products of a's unsigned and b's signed
- *                                       bytes. If PAIRS_SATURATE, each two are summed in 16 bits
+ *                                       bytes. If PAIRS_SATURATE, each two are summed in 16 bits.
+ *                                       a's bytes count from LEVEL_SHIFT
  *     vec_accumulate_pairs(sum, a, b)   sum + a lane's two products of int16
  *     vec_nonzero_bits(x)               bit i is set unless lane i equals 0
  *     vec_min(a, b), vec_max(a, b)      b if either is NaN
@@ -33,6 +37,12 @@
 #define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++)
 #define EACH_HALVING(distance)                                                                     \
     _Pragma("GCC unroll 4") for (int distance = LANES / 2; distance; distance /= 2)
+
+/* Hides where a pointer came from. Otherwise the compiler derives an offset for every load of an
+ * unrolled loop, and runs out of registers to keep them in. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
+enum { PANEL_VECS = PANEL / LANES };
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t mask __attribute__((vector_size(LANES * sizeof(float))));

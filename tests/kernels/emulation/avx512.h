@@ -1,5 +1,5 @@
 /* AVX-512's intrinsics from SIMDe, and from Intel's definitions those that SIMDe 0.7 lacks. */
-#define EMULATED_AVX512
+#define EMULATED
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 #include <simde/x86/f16c.h>

@@ -25,8 +25,9 @@ PACKAGES = (
 )
 PROGRAMS = ("bochs", "busybox", "cpio", "xorrisofs")
 BOOT_LOADER = ("/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32")
+CPUS = {"avx512": "corei7_skylake_x", "avx512_vnni": "corei7_icelake_u"}
 MACHINE = """
-cpu: model=corei7_skylake_x, ips=200000000
+cpu: model={cpu}, ips=200000000
 memory: guest=2048, host=2048
 ata0-master: type=cdrom, path=boot.iso, status=inserted
 boot: cdrom
@@ -45,9 +46,10 @@ INIT = """#!{busybox} sh
 {busybox} mkdir -p /dev /proc /tmp
 {busybox} mount -t devtmpfs dev /dev
 {busybox} mount -t proc proc /proc
-export NPY_DISABLE_CPU_FEATURES=X86_V4 OPENBLAS_CORETYPE=Haswell PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+export NPY_DISABLE_CPU_FEATURES=X86_V4,AVX512_ICL OPENBLAS_CORETYPE=Haswell
+export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 cd {root}
-{python} -c 'from ge_native import kernels; assert kernels.isa() == "avx512"' &&
+{python} -c 'from ge_native import kernels; assert kernels.isa() == "{isa}"' &&
     {python} -m pytest --color=no --capture=sys {arguments}
 echo "The tests ended with status $?"
 {busybox} sleep 1
@@ -70,11 +72,11 @@ def contents(busybox):
     return {Path(os.path.normpath(path)) for path in files if os.path.isfile(path)}
 
 
-def make_disc(folder, linux, arguments):
+def make_disc(folder, linux, isa, arguments):
     busybox, disc, init = shutil.which("busybox"), folder / "disc", folder / "init"
     names = {"busybox": busybox, "root": str(ROOT), "python": sys.executable}
     quoted = {key: shlex.quote(name) for key, name in names.items()}
-    init.write_text(INIT.format(**quoted, arguments=shlex.join(arguments)))
+    init.write_text(INIT.format(**quoted, isa=isa, arguments=shlex.join(arguments)))
     init.chmod(0o755)
     files = contents(busybox)
     members = ["init", *sorted(files | {parent for path in files for parent in path.parents})]
@@ -93,9 +95,9 @@ def make_disc(folder, linux, arguments):
     subprocess.run(["xorrisofs", "-quiet", *bootable, "-o", folder / "boot.iso", disc], check=True)
 
 
-def boot(folder):
+def boot(folder, isa):
     """Shows the guest's console as it is written, and returns all of it."""
-    (folder / "bochsrc").write_text(MACHINE)
+    (folder / "bochsrc").write_text(MACHINE.format(cpu=CPUS[isa]))
     (folder / "commands").write_text("continue\nquit\n")  # for the debugger in Debian's build
     (console := folder / "console").touch()
     with (
@@ -121,14 +123,15 @@ def boot(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--isa", choices=CPUS, default="avx512", help="the best that the CPU has")
     parser.add_argument("linux", type=Path, help="a kernel image, such as /boot/vmlinuz-*")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for pytest")
     options = parser.parse_args()
     if not (all(map(shutil.which, PROGRAMS)) and all(map(os.path.exists, BOOT_LOADER))):
         parser.error("install the packages that docs/kernels.md lists for Bochs")
     with tempfile.TemporaryDirectory() as name:
-        make_disc(Path(name), options.linux, options.arguments)
-        if ended := re.search(r"The tests ended with status (\d+)", boot(Path(name))):
+        make_disc(Path(name), options.linux, options.isa, options.arguments)
+        if ended := re.search(r"The tests ended with status (\d+)", boot(Path(name), options.isa)):
             return int(ended[1])
         return f"The guest stopped early:\n{Path(name, 'log').read_text(errors='replace')[-2000:]}"
 

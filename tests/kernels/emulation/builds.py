@@ -1,4 +1,4 @@
-"""Builds runner.c for instruction sets that the host lacks, and gives commands that start it."""
+"""Builds runner.c for instruction sets that the host lacks."""
 
 import fcntl
 import hashlib
@@ -33,14 +33,14 @@ def call(*command, **options):
     return done.stdout.decode()
 
 
-def _build(folder, compiler, isas):
+def _build(folder, compiler, sources):
     """Test processes share the folder, so they take turns."""
     with open(folder.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return _build_alone(folder, compiler, isas)
+        return _build_alone(folder, compiler, sources)
 
 
-def _build_alone(folder, compiler, isas):
+def _build_alone(folder, compiler, sources):
     """The runner, which is kept until a source or the compiler changes."""
     digest = hashlib.sha256(repr((compiler, call(compiler[0], "--version"))).encode())
     for path in sorted([*SOURCES.rglob("*.[ch]"), *HERE.glob("*.[ch]"), Path(__file__)]):
@@ -56,8 +56,10 @@ def _build_alone(folder, compiler, isas):
         call(*compiler, *FLAGS, f"-I{SOURCES}", *flags, "-c", source, "-o", target)
         return target
 
-    jobs = {SOURCES / "isa" / name: flags for name, flags in isas.items()}
-    jobs |= {source: ["-O1"] for source in [*SOURCES.glob("*.c"), HERE / "runner.c"]}
+    jobs = {SOURCES / name: flags for name, flags in sources.items()}
+    jobs |= {
+        path: ["-O1"] for path in [*SOURCES.glob("*.c"), HERE / "runner.c"] if path not in jobs
+    }
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_one, jobs, jobs.values()))
     call(*compiler, "-static", *objects, "-lm", "-o", folder / "linked")
@@ -66,8 +68,8 @@ def _build_alone(folder, compiler, isas):
 
 def aarch64(folder):
     require(CROSS_GCC, QEMU)
-    isas = {"neon.c": ["-O3"], "portable.c": ["-O3"]}
-    return [QEMU, "-cpu", "cortex-a53", _build(folder, [CROSS_GCC], isas)]
+    isas = {f"isa/{name}.c": ["-O3"] for name in ("neon", "neon_dot", "portable")}
+    return _build(folder, [CROSS_GCC], isas)
 
 
 def simde(folder):
@@ -77,6 +79,17 @@ def simde(folder):
         pytest.skip("SIMDe (libsimde-dev) not installed")
     if "avx2" not in kernels.available_isas():
         pytest.skip("AVX-512 is emulated with AVX2")
-    only_table = ["-Davx2_isa=avx512_isa", "-Dportable_isa=avx512_isa"]
-    flags = ["-O1", "-mavx2", "-mfma", "-mf16c", "-Wno-psabi", "-include", HERE / "avx512.h"]
-    return [_build(folder, ["clang", *only_table], {"avx512.c": flags})]
+    stand_ins = [
+        f"-D{name}_{table}=avx512_{table}"
+        for name in ("avx2", "portable")
+        for table in ("isa", "integers")
+    ]
+    flags = ["-O1", "-mavx2", "-mfma", "-mf16c", "-Wno-psabi"]
+    avx512, vnni = (["-include", HERE / name] for name in ("avx512.h", "vnni.h"))
+    sources = {
+        "isa/avx512.c": [*flags, *avx512],
+        "isa/avx512_vnni.c": [*flags, *avx512, *vnni],
+        "isa/avx2_vnni.c": [*flags, *vnni],
+        "registry.c": ["-include", HERE / "any_cpu.h"],
+    }
+    return _build(folder, ["clang", *stand_ins], sources)
