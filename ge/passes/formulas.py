@@ -14,11 +14,13 @@ from ge.ops.activations import (
     HardSigmoid,
     HardSwish,
     Sigmoid,
+    Softplus,
     Swish,
     Tanh,
 )
 from ge.ops.base import Op
 from ge.ops.checks import normalize_axes
+from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Add, Div, Erf, Exp, Log, Mul, Sqrt, Sub
 from ge.ops.movement import PadV3D
 from ge.ops.reductions import (
@@ -86,6 +88,16 @@ def _gate(x: Value, gate: Value, coefficient: float) -> Op | None:
             case [shift, scale]:
                 return HardSwish(alpha=scale * coefficient, beta=shift * coefficient)
     return None
+
+
+@rules.on(Tanh)
+def mish_gate(b: Rewriter, op: Tanh, x: Value) -> Value | None:
+    """tanh(log(1 + e)) is n / (n + 2), for n = e * (e + 2). It is 1 long before that overflows."""
+    if x.dtype != FLOAT32 or not made_only_for(x, Softplus):
+        return None
+    e = Term(b, source(x)).minimum(20).apply(Exp())
+    n = e * (e + 2)
+    return (n / (n + 2)).value
 
 
 def _reduced_axes(value: Value, cls: type[Reduction]) -> tuple[int, ...]:

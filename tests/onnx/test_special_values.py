@@ -28,6 +28,14 @@ def test_functions_built_from_other_kernels(op_type, formula):
         np.testing.assert_allclose(*run(op_type, EDGES), formula(np.float64(EDGES)), 1e-6)
 
 
+def test_mish_keeps_its_digits():
+    x = np.float32([*EDGES, *np.linspace(-80, 50, 9999)])
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(
+            *run("Mish", x), x * np.tanh(np.logaddexp(np.float64(x), 0)), 6e-7
+        )
+
+
 @pytest.mark.parametrize(
     "op_type", ["Acos", "Acosh", "Asin", "Asinh", "Atanh", "Cosh", "Expm1", "Sinh"]
 )

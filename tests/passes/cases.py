@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ge.ops.activations import HardSigmoid
+from ge.ops.activations import HardSigmoid, Softplus, Tanh
 from ge.ops.collectives import HcomAllReduce
 from ge.ops.elementwise import Add, Less, SelectV2
 from ge.ops.formats import trans_data
@@ -251,6 +251,8 @@ declines(
     lambda b: p.softmax(b, cube(b), peak_axes=(1,)),
     lambda b: p.div(b, cube(b), p.softmax(b, cube(b)).producer.inputs[1]),
 )
+fires("mish_gate", "Minimum Exp Add Mul Add Div", lambda b: b(Tanh(), b(Softplus(), cube(b))))
+declines("mish_gate", lambda b: b(Tanh(), cube(b)))
 CONV = "TransposeD FusedConv2D TransposeD"
 fires("padded_convolution", CONV, lambda b: p.conv(b, p.pad(b, image(b), 0, 0, 0, 0, 1, 0, 2, 1)))
 declines(

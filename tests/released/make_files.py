@@ -88,6 +88,11 @@ SAMPLING = """sampling (float[n, 3, h, w] x, float[n, 4, 5, 2] grid, float[3, 1,
     warped = GridSample(x, grid)
     pooled = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5>(x, boxes, images)
 }"""
+FILTERS = """filters (float[n, 20, h, w] x, uint8[n, 20, 9, 10] q)
+        => (float[n, 20, h, w] y, int32[n, 17, 9, 10] sums) {
+    y = Conv<group=5, pads=[1, 0, 1, 1]>(x, grouped, bias)
+    sums = ConvInteger<pads=[1, 1, 1, 1]>(q, dense, zero, zero)
+}"""
 
 
 def first_cases():
@@ -135,7 +140,24 @@ def sampling_cases():
     yield SAMPLING, constants, {k: rng.standard_normal(s, np.float32) for k, s in shapes.items()}
 
 
-FOLDERS = {"v1": first_cases, "v1_integers": integer_cases, "v1_sampling": sampling_cases}
+def filter_cases():
+    rng = np.random.default_rng(0)
+    constants = {
+        "grouped": rng.standard_normal((20, 4, 3, 2), np.float32),
+        "bias": rng.standard_normal(20, np.float32),
+        "dense": rng.integers(0, 256, (17, 20, 3, 3), np.uint8),
+        "zero": np.array(99, np.uint8),
+    }
+    x, q = rng.standard_normal((2, 20, 4, 5), np.float32), rng.integers(256, size=(2, 20, 9, 10))
+    yield FILTERS, constants, {"x": x, "q": np.uint8(q)}
+
+
+FOLDERS = {
+    "v1": first_cases,
+    "v1_integers": integer_cases,
+    "v1_sampling": sampling_cases,
+    "v1_filters": filter_cases,
+}
 
 
 def main(folder):

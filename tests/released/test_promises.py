@@ -11,7 +11,10 @@ from tests.released.surface import surface
 from tests.support.graphs import assert_same
 
 HERE = Path(__file__).parent
-FILES = "v1/vision", "v1/text", "v1/control", "v1_integers/integers", "v1_sampling/sampling"
+FILES = (
+    *("v1/vision", "v1/text", "v1/control"),
+    *("v1_integers/integers", "v1_sampling/sampling", "v1_filters/filters"),
+)
 
 
 def test_no_public_or_stored_name_has_gone():

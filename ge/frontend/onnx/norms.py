@@ -131,5 +131,10 @@ def local_response_norm(
         pads=((size - 1) // 2, size // 2, 0, 0),
         exclusive=False,
     )
-    y = image * ((image * image).apply(across) * alpha + bias) ** -beta
+    base = (image * image).apply(across) * alpha + bias
+    if beta == 0.75:  # as nearly always, and two roots are several times cheaper than a power
+        root = base.sqrt()
+        y = image / (root * root.sqrt())
+    else:
+        y = image * base**-beta
     return y.reshape(*x.shape).cast(x.dtype)
