@@ -62,7 +62,7 @@ def _most_found(node: Node) -> Dim | None:
         case NonMaxSuppressionV6():
             _, scores, most, *_ = node.operands
             images, classes, boxes = scores.shape
-            kept = boxes if most.const is None else minimum(boxes, max(int(most.const.item()), 0))
+            kept = boxes if most.const is None else minimum(boxes, node.op.most_kept(most.const))
             return images * classes * kept
     return None
 

@@ -164,6 +164,10 @@ class NonMaxSuppressionV6(HostOp):
     inputs = "boxes scores max_output_size iou_threshold score_threshold?"
     center_point_box: bool = False
 
+    @staticmethod
+    def most_kept(max_output_size: Array) -> int:
+        return int(max(0, min(max_output_size.item(), 2**62)))
+
     def infer(
         self, check: Checks, boxes: TensorType, scores: TensorType, *limits: TensorType | None
     ) -> TensorType:
@@ -171,6 +175,8 @@ class NonMaxSuppressionV6(HostOp):
         require_rank(scores, 3, "scores")
         wanted = scores.shape[0], scores.shape[2], 4
         check.equal_shapes(boxes.shape, wanted, "the shape of the boxes and that for the scores")
+        for limit in filter(None, limits):
+            check.equal(limit.size, 1, "the size of a limit and 1")
         return TensorType(INT64, (*self.fresh, 3))
 
     def compute(
@@ -189,7 +195,8 @@ class NonMaxSuppressionV6(HostOp):
         else:
             low, high = np.minimum(first, second), np.maximum(first, second)
         edges = np.stack([*low, *high, np.multiply(*high - low)], -1)
-        pairs, limits = np.argwhere(eligible.any(axis=2)), (int(most.item()), overlap.item())
+        pairs = np.argwhere(eligible.any(axis=2))
+        limits = self.most_kept(most), overlap.item()
         kept = [
             suppress(
                 edges[batch], scores[batch, label], eligible[batch, label].nonzero()[0], *limits

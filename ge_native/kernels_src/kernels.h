@@ -1,8 +1,8 @@
 /* Entry points of the built-in kernels. Each source file states its operands and params.
  *
  * Operands are dense and row-major, and float32 unless said. One marked `?` is absent when its
- * flag is 0. A tiling function writes a plan, which becomes the flowtable; plans hold neither
- * pointers nor anything that depends on the instruction set. */
+ * flag is 0. A tiling function writes a plan, which becomes the flowtable; plans hold no
+ * pointers and run on any instruction set, though the active one may sway which is chosen. */
 #ifndef GE_KERNELS_KERNELS_H
 #define GE_KERNELS_KERNELS_H
 

@@ -65,7 +65,7 @@ static bool has_avx2_vnni(void) {
     unsigned last_subleaf, eax, ebx, ecx, edx;
     return has_avx2() && __get_cpuid_count(7, 0, &last_subleaf, &ebx, &ecx, &edx) &&
            last_subleaf >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
-           (eax & bit_AVXVNNI);
+           (eax & 1u << 4); /* clang 13's bit_AVXVNNI is wrong */
 }
 #endif
 #elif defined(__aarch64__)

@@ -74,9 +74,10 @@ static int32_t list_taps(const geLaunchContext *ctx, const RoiPlan *plan, float 
         snprintf(ctx->error, ctx->error_size, "a box is not finite");
         return 1;
     }
-    float extent = plan->half_pixel ? end - start : fmaxf(end - start, 1),
-          step = extent / (float)cells;
-    double samples = plan->samples > 0 ? (double)plan->samples : fmaxf(ceilf(step), 0);
+    /* Rounded as the operator's reference rounds it, since a sample may lie right on an edge. */
+    bool widened = !plan->half_pixel && end - start < 1;
+    double step = widened ? 1 / (double)cells : (end - start) / (float)cells;
+    double samples = plan->samples > 0 ? (double)plan->samples : fmax(ceil(step), 0);
     if (samples * (double)cells > MAX_SAMPLES) {
         snprintf(ctx->error, ctx->error_size, "a box needs %.0f samples along one side",
                  samples * (double)cells);

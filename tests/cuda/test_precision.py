@@ -23,6 +23,7 @@ INPUTS = {
     "ids": np.arange(6),
     "bytes": _rng.integers(0, 256, (6, 32), np.uint8),
     "image": _rng.integers(0, 256, (1, 32, 4, 4), np.uint8),
+    "fed_groups": np.full((8, 8, 3, 3), 99, np.int8),
 }
 CONSTANTS = {
     "w": weights(32, 32),
@@ -31,6 +32,10 @@ CONSTANTS = {
     "table": weights(9, 32),
     "matrix": _rng.integers(0, 128, (32, 8), np.int8),
     "filters": _rng.integers(0, 128, (8, 32, 3, 3), np.int8),
+    "groups": INPUTS["fed_groups"],
+    "one": np.float32(1),
+    "unsigned": np.uint8(0),
+    "signed": np.int8(0),
     "pads": np.array([0, 1, 0, 1]),
     "zero": np.float32(0),
     "lowest": np.float32(-1e9),
@@ -81,6 +86,11 @@ def test_what_follows_a_product_stays_float32(rest):
         "a = MatMul (x, w)  y = Mul (a, tiny)",
         "a = MatMulInteger (bytes, matrix)  y = Cast <to = 1> (a)",
         "a = ConvInteger (image, filters)  y = Cast <to = 1> (a)",
+        *(
+            f"a = QLinearConv <group = 4> (image, one, unsigned, {w}, one, signed, large, unsigned)"
+            "  y = Cast <to = 1> (a)"
+            for w in ("groups", "fed_groups")
+        ),
     ],
 )
 def test_a_product_whose_result_would_not_fit_stays_float32(body):

@@ -4,6 +4,8 @@ ONNX Runtime is no oracle here: on some processors its products of uint8 and int
 are powers of two, so that no rounding can move a value to another level.
 """
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -11,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 
 import ge
 from ge.engines.cuda import ENGINE as CUDA
-from ge.frontend.onnx import import_model
+from ge.frontend.onnx import import_model, integers
 from ge.frontend.stored import restore_graph
 from ge.passes import PIPELINE, PassOptions, run_passes
 from tests.onnx.support import assert_close, assert_matches_peer, draw_feeds, host_tasks, parse
@@ -184,6 +186,18 @@ def test_moving_what_was_quantised(formula, stores_bytes, dtype):
     computed = [y for node in graph.nodes() for y in node.outputs if y.const is None]
     assert any(y.dtype == dtype for y in computed) == stores_bytes
     assert_matches_peer(model, draw_feeds(model, {"n": 3}))
+
+
+def test_the_search_for_levels_ends_at_its_first_miss(monkeypatch):
+    lines, search = [], mock.Mock(wraps=integers.levels_of)
+    for turn in range(3):
+        parts = [f"p{turn}_{i}" for i in range(9)]
+        lines.append(f"{', '.join(parts)} = Split<num_outputs = 9>(x{turn})")
+        lines.append(f"x{turn + 1} = Concat<axis = 0>({', '.join(parts[::-1])})")
+    lines.append("y = DequantizeLinear(x3, step)")
+    monkeypatch.setattr(integers, "levels_of", search)
+    import_model(parse(f"g (uint8[9] x0) => (y) <float step = {{2}}> {{ {' '.join(lines)} }}"), {})
+    assert search.call_count == 7
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,21 @@ def test_ranking_and_sums_keep_every_bit_of_an_integer():
     assert run("ReduceSum", x) == [-2]
 
 
+def test_roi_align_keeps_a_sample_on_the_edge_of_the_image():
+    how = {"sampling_ratio": 2, "coordinate_transformation_mode": "output_half_pixel"}
+    x, boxes = np.ones((1, 1, 4, 2), np.float32), np.float32([[1.25, 0, 1.5, 2]])
+    (y,) = run("RoiAlign", x, boxes, np.int64([0]), output_width=5, **how)
+    np.testing.assert_allclose(y.ravel(), [1, 1, 1, 1, 0], 1e-6)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"], ids=["native", "reference"])
+@pytest.mark.parametrize(("right", "image", "cause"), [(NAN, 0, "not finite"), (1, 3, "index 3")])
+def test_a_bad_box_is_a_shape_error(mode, right, image, cause):
+    x, boxes = np.ones((1, 1, 4, 4), np.float32), np.float32([[0, 0, right, 1]])
+    with pytest.raises(ge.ShapeError, match=cause):
+        run("RoiAlign", x, boxes, np.int64([image]), mode=mode)
+
+
 def test_log_sum_exp_does_not_overflow():
     x = np.float32([[1000, 1000], [-INF, -INF], [INF, 0]])
     (y,) = run("ReduceLogSumExp", x, [1], keepdims=0)

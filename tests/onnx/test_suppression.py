@@ -51,6 +51,16 @@ def test_a_box_that_is_not_finite_suppresses_no_other(odd):
     assert selected(boxes, [4, 3, 2, 1], 9, 0.5) == [0, 1, 2]
 
 
+@pytest.mark.parametrize(("most", "kept"), [(np.uint64(2**64 - 1), [1, 0]), (-1, []), (NAN, [])])
+def test_a_limit_beyond_the_boxes(most, kept):
+    assert selected([[0, 0, 1, 1], [2, 2, 3, 3]], [1, 2], most, 0.5) == kept
+
+
+def test_a_limit_is_one_number():
+    with pytest.raises(ge.ShapeError, match="the size of a limit and 1"):
+        selected([[0, 0, 1, 1]], [1], [1, 2], 0.5)
+
+
 def test_the_native_loop_checks_its_arguments():
     boxes, scores = np.zeros((3, 5)), np.zeros(3)
     with pytest.raises(ValueError, match="there is no box 3"):

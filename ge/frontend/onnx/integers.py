@@ -42,9 +42,12 @@ def levels_of(b: OnnxBuilder, x: Value, reach: int = _REACH) -> Levels | None:
     if x in b.levels or not (reach and isinstance(op, _MOVES) and x.dtype in (INT8, np.uint8)):
         return b.levels.get(x)
     count = len(operands) if isinstance(op, ConcatD) else 1
-    sources = [found for y in operands[:count] if (found := levels_of(b, y, reach - 1))]
-    if len(sources) < count or len({source.offset for source in sources}) > 1:
-        return None
+    sources: list[Levels] = []
+    for operand in operands[:count]:
+        found = levels_of(b, operand, reach - 1)
+        if not found or (sources and found.offset != sources[0].offset):
+            return None
+        sources.append(found)
     offset, others = sources[0].offset, operands[count:]
     if isinstance(op, PadV3D):
         others = [(Term(b, others[0]).cast(FLOAT32) - offset).value]

@@ -175,7 +175,8 @@ def _convolved(
         sums = integers.convolve_integers(b, image, filters, None, slides)
     else:
         x, weights = centered(b, *image[:2]), centered(b, *filters[:2])
-        if group > 1 and _sums_fit_floats(weights, bias):
+        # Under fp16, CUDA keeps float32 for constant whole weights, or for a cast to integers.
+        if group > 1 and weights.value.const is not None and _sums_fit_floats(weights, bias):
             sums = convolve(x, weights, None, slides, group)
             sums = sums if bias is None else sums + _spread(bias.cast(FLOAT32), sums, 1)
             return sums.round()  # which keeps a later scale out of the weights

@@ -8,7 +8,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from ge.errors import ArgumentError, DeviceError, GeError, ModelError, Status, describe_node
+from ge.errors import (
+    ArgumentError,
+    DeviceError,
+    GeError,
+    ModelError,
+    ShapeError,
+    Status,
+    describe_node,
+)
 from ge.loader.memory import Operands
 from ge.loader.streams import resolve_stream
 from ge.model.descs import OpDesc
@@ -22,6 +30,7 @@ if TYPE_CHECKING:
 
 ADDRESS_SIZE = 8
 NO_ID = 0xFFFFFFFF
+_FAIL_AS_ON_AI_CPU = ("ChannelsLastROIAlign",)  # a bad box is a ShapeError on every engine
 
 
 class TaskInfo(ABC):
@@ -102,10 +111,11 @@ class TaskInfo(ABC):
 
     def explain(self, error: TaskError) -> BaseException:
         """This task's failure, as the user should see it."""
-        if self.op:
-            error.cause = error.task.cause or error.cause
-            error.at(describe_node(self.op.name, self.op.type))
-        return error
+        if not self.op:
+            return error
+        error.cause = error.task.cause or error.cause
+        shown = ShapeError(error.cause) if self.op.type in _FAIL_AS_ON_AI_CPU else error
+        return shown.at(describe_node(self.op.name, self.op.type))
 
     @abstractmethod
     def _init(self, task_def: TaskDef) -> None: ...

@@ -20,7 +20,7 @@ from ge.ops.compose.terms import Term, number, positions, total
 from ge.ops.elementwise import Ceil
 
 RADII = {"linear": 1, "cubic": 2}  # how far a sample reaches on each side
-MAX_RADIUS = 16  # of a widened filter whose taps are gathered one by one
+MAX_RADIUS = 16  # of a widened float32 filter whose taps are gathered one by one
 
 
 class Stretch(NamedTuple):
@@ -49,6 +49,7 @@ def resize(x: Term, stretches: Sequence[Stretch], how: Filter) -> Term:
         raise ModelError(f"the mode {quote(how.mode)} is not known")
     y = x if how.mode == "nearest" else x.widened()
     precision = FLOAT32 if how.mode == "nearest" else y.dtype
+    widest = MAX_RADIUS if y.dtype == FLOAT32 else RADII.get(how.mode, 0)
     regions = []
     for stretch in sorted(stretches, key=lambda stretch: _turn(stretch, x.shape[stretch.axis])):
         axis, size = stretch.axis, x.shape[stretch.axis]
@@ -62,7 +63,7 @@ def resize(x: Term, stretches: Sequence[Stretch], how: Filter) -> Term:
             y = y.take(_rounded(source, how.rounding).cast(INT64).clip(0, size - 1), axis)
         elif not how.antialias:
             y = _interpolate(y, axis, source, how)
-        elif scale.value.const is not None and scale.value.const * MAX_RADIUS >= RADII[how.mode]:
+        elif scale.value.const is not None and scale.value.const * widest >= RADII[how.mode]:
             y = _interpolate(y, axis, source, how, min(float(scale.value.const), 1))
         else:
             y = _smooth(y, axis, source, scale.minimum(1), how)

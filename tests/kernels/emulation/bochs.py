@@ -36,11 +36,13 @@ display_library: term
 speaker: enabled=0
 sound: driver=dummy
 """
-# Bochs 2.7 misstates the size of compacted register state, and Linux would then turn AVX off.
-# With ERMS, Linux would copy by an instruction that Bochs runs a byte at a time.
-BOOT = """
-default linux initrd=root console=ttyS0,115200 quiet mitigations=off clearcpuid=xsaves,xsavec,erms
-"""
+# Bochs 2.7 misstates the size of compacted register state and of protection keys, and Linux would
+# then turn AVX off.
+# With ERMS or FSRM, Linux would copy by an instruction that Bochs runs a byte at a time.
+BOOT = (
+    "default linux initrd=root console=ttyS0,115200 quiet mitigations=off "
+    "clearcpuid=xsaves,xsavec,erms,fsrm,pku\n"
+)
 # NumPy is the oracle, so it keeps off the instructions that are on trial.
 INIT = """#!{busybox} sh
 {busybox} mkdir -p /dev /proc /tmp
@@ -49,7 +51,7 @@ INIT = """#!{busybox} sh
 export NPY_DISABLE_CPU_FEATURES=X86_V4,AVX512_ICL OPENBLAS_CORETYPE=Haswell
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 cd {root}
-{python} -c 'from ge_native import kernels; assert kernels.isa() == "{isa}"' &&
+{python} -c 'from ge_native.kernels import isa; assert isa() == "{isa}", isa()' &&
     {python} -m pytest --color=no --capture=sys {arguments}
 echo "The tests ended with status $?"
 {busybox} sleep 1
