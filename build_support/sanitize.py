@@ -51,7 +51,7 @@ SANITIZERS = {
         "libtsan.so",
         (
             *("tests/rt/test_scheduler.py", "tests/rt/test_simulator.py"),
-            "tests/loader/test_run.py",
+            *("tests/loader/test_run.py", "tests/onnx/test_recurrent_crews.py"),
             # It counts threads, and TSan starts one of its own.
             "--deselect=tests/rt/test_scheduler.py::test_workers_start_late",
         ),

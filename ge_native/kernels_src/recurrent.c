@@ -3,18 +3,26 @@
  * Params: cell, reverse, has_lengths, has_bias. The bias is that of a GRU's candidate. */
 #include <stdio.h>
 
+#include "crew.h"
 #include "gemm.h"
 
 /* Saved models hold these numbers. */
 typedef enum { CELL_RNN, CELL_GRU, CELL_LINEAR_GRU, CELL_LSTM, CELL_COUNT } Cell;
 
-enum { MAX_HIDDEN = 1 << 16, MAX_GROUP = 48 };
+enum { MAX_HIDDEN = 1 << 16, MAX_GROUP = 48, MAX_CREW_BATCH = 4 };
+/* Counts of weights. */
+enum {
+    PIECE = 16 * 1024,
+    MAX_SWEPT = 1024 * 1024, /* of more, too few would stay in cache to repay cutting them up */
+    MIN_SHARE = 32 * 1024,   /* that repay passing each step to another core */
+};
 static const int64_t GATES[CELL_COUNT] = {1, 3, 3, 4};
 static const Activation SIGMOID = {ACT_SIGMOID, 0, 0}, TANH = {ACT_TANH, 0, 0};
 
 typedef struct {
     int64_t steps, batch, hidden, width, states;
-    int64_t group; /* sequences that scratch holds at once */
+    int64_t group;      /* sequences that scratch holds at once */
+    uint32_t crew_size; /* blocks that share each step. With 1, they share the batch instead */
     Cell cell;
     bool reverse, has_lengths, has_bias;
 } RecurrentPlan;
@@ -55,6 +63,10 @@ int32_t tile_recurrent(geTiling *t) {
     /* Each block streams all the weights at every step, so more blocks than cores only cost. */
     double products = (double)element_count(x) * (double)hidden;
     t->block_dim = count_blocks(t, products / PRODUCTS_PER_NANOSECOND, min64(batch, t->cores));
+    int64_t shares = min64(clamp64(t->cores, 1, MAX_CREW), width * hidden / MIN_SHARE);
+    plan->crew_size =
+        steps && batch && batch <= MAX_CREW_BATCH && shares >= t->block_dim ? shares : 1;
+    if (plan->crew_size > 1) t->block_dim = plan->crew_size;
     return 0;
 }
 
@@ -65,25 +77,53 @@ typedef struct {
     const float *w, *bias;
     float *hidden, *cell;
     float *gates, *spare, *reset_hidden; /* in scratch */
-    float *scratch;
+    const geLaunchContext *ctx;
+    Crew *crew;
+    bool down;
 } Group;
+
+typedef struct {
+    const Group *group;
+    const float *a;
+    Span cols; /* which begin at a panel */
+    float *c;
+} GateProduct;
+
+/* Steps sweep the weights in turn up and down, so that each starts with what is still in cache. */
+static void multiply_share(const void *subject, uint32_t index, void *scratch) {
+    const GateProduct *whole = subject;
+    const Group *group = whole->group;
+    int64_t hidden = group->plan->hidden;
+    Span cols = share(span_size(whole->cols), MAX_TILE_COLS, group->plan->crew_size, index);
+    int64_t size = round_up(ceil_div(PIECE, hidden), MAX_TILE_COLS);
+    if (span_size(cols) * hidden > MAX_SWEPT) size = span_size(cols);
+    for (int64_t i = 0, pieces = ceil_div(span_size(cols), size); i < pieces; i++) {
+        Span piece =
+            step_from(cols.begin + (group->down ? pieces - 1 - i : i) * size, size, cols.end);
+        int64_t first = whole->cols.begin + piece.begin;
+        Product product = {
+            .a = whole->a,
+            .b = group->w + first * hidden,
+            .c = whole->c + first,
+            .rows = group->rows,
+            .cols = span_size(piece),
+            .depth = hidden,
+            .a_stride = hidden,
+            .b_stride = PANEL,
+            .panel_stride = hidden * PANEL,
+            .c_stride = group->plan->width,
+        };
+        multiply_packed(&product, NULL, scratch);
+    }
+}
 
 /* c[:, cols] = a . w[:, cols], from the start of the panel that holds the first column. */
 static void multiply(const Group *group, const float *a, Span cols, float *c) {
-    int64_t hidden = group->plan->hidden, first = cols.begin / PANEL * PANEL;
-    Product product = {
-        .a = a,
-        .b = group->w + first * hidden,
-        .c = c + first,
-        .rows = group->rows,
-        .cols = cols.end - first,
-        .depth = hidden,
-        .a_stride = hidden,
-        .b_stride = PANEL,
-        .panel_stride = hidden * PANEL,
-        .c_stride = group->plan->width,
-    };
-    multiply_packed(&product, NULL, group->scratch);
+    GateProduct product = {group, a, {cols.begin / PANEL * PANEL, cols.end}, c};
+    if (group->plan->crew_size > 1)
+        share_step(group->crew, group->ctx, multiply_share, &product);
+    else
+        multiply_share(&product, 0, group->ctx->scratch);
 }
 
 /* gates = activation(gates + x), for one sequence. */
@@ -170,13 +210,18 @@ int32_t run_recurrent(const geLaunchContext *ctx) {
     int64_t size = plan->hidden, plane = plan->batch * size, gate_count = plan->group * plan->width;
     float *y = output_arg(ctx), *last = y + plan->steps * plane;
     float *room = (float *)((char *)ctx->scratch + GEMM_SCRATCH_SIZE);
-    Span rows = block_share(ctx, plan->batch, 1);
+    if (plan->crew_size > 1 && ctx->block_idx) {
+        help_crew(ctx);
+        return 0;
+    }
+    Span rows = plan->crew_size > 1 ? (Span){0, plan->batch} : block_share(ctx, plan->batch, 1);
     for (int64_t row = rows.begin; lengths && row < rows.end; row++) {
         if (lengths[row] >= 0 && lengths[row] <= plan->steps) continue;
         snprintf(ctx->error, ctx->error_size,
                  "the lengths of the sequences must lie between 0 and %" PRId64, plan->steps);
         return 1;
     }
+    Crew *crew = plan->crew_size > 1 ? gather_crew(ctx) : NULL;
     for (int64_t first = rows.begin; first < rows.end; first += plan->group) {
         Group group = {
             .plan = plan,
@@ -188,15 +233,18 @@ int32_t run_recurrent(const geLaunchContext *ctx) {
             .gates = room,
             .spare = room + gate_count,
             .reset_hidden = room + 2 * gate_count,
-            .scratch = ctx->scratch,
+            .ctx = ctx,
+            .crew = crew,
         };
         for (int64_t at = first * size; at < plan->states * plane; at += plane)
             memcpy(last + at, state + at, (size_t)(group.rows * size) * sizeof(float));
         for (int64_t i = 0; i < plan->steps; i++) {
             int64_t time = plan->reverse ? plan->steps - 1 - i : i, at = time * plan->batch + first;
+            group.down = i & 1;
             step(&group, time, x + at * plan->width, lengths ? lengths + first : NULL,
                  y + at * size);
         }
     }
+    dismiss_crew(crew);
     return 0;
 }

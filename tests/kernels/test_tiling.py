@@ -78,6 +78,7 @@ OTHER_REQUESTS = {
         [*EPILOGUE, 1, 1, *WINDOW, 1],
     ),
     "depthwise_conv2d bundled": ([THIN, [3, 1, 3, 3], [3], THIN, THIN], EPILOGUE + WINDOW),
+    "recurrent crew": ([[3, 2, 532], [34, 133, 16], [2, 2, 133], [5, 2, 133]], [3, 1, 0, 0]),
     "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),
     "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),
     "copy interleaved": ([[33, 2, 3], [33, 3, 2]], [0, 6, 1, 3]),
