@@ -177,6 +177,8 @@ class NonMaxSuppressionV6(HostOp):
         check.equal_shapes(boxes.shape, wanted, "the shape of the boxes and that for the scores")
         for limit in filter(None, limits):
             check.equal(limit.size, 1, "the size of a limit and 1")
+            if limit.dtype.kind == "c":
+                raise ShapeError(f"a limit cannot be {limit.dtype}")
         return TensorType(INT64, (*self.fresh, 3))
 
     def compute(
@@ -184,6 +186,8 @@ class NonMaxSuppressionV6(HostOp):
     ) -> Array:
         if boxes.shape != (scores.shape[0], scores.shape[2], 4):
             raise ShapeError(f"boxes of shape {boxes.shape} do not fit scores of {scores.shape}")
+        if any(limit is not None and limit.size != 1 for limit in (most, overlap, least)):
+            raise ShapeError("each limit must be one number")
         eligible = np.ones(scores.shape, bool) if least is None else scores > least.reshape(())
         boxes, scores = accumulator(boxes), np.ascontiguousarray(accumulator(scores))
         # With the fields first, NumPy's loops run over the boxes.

@@ -22,6 +22,7 @@ struct Crew {
     _Alignas(APART) _Atomic uint64_t step;
     CrewTask *task; /* these two are read only under a claim */
     const void *subject;
+    uint32_t size;
     _Atomic uint32_t helpers;
     Share shares[MAX_CREW];
 };
@@ -58,6 +59,7 @@ Crew *gather_crew(const geLaunchContext *ctx) {
     for (int i = 0; i < MAX_CREWS && ctx->block_dim > 1 && ctx->block_dim <= MAX_CREW; i++) {
         if (!atomic_compare_exchange_strong(&keys[i], &(uintptr_t){FREE}, CLOSED)) continue;
         Crew *crew = &crews[i];
+        crew->size = ctx->block_dim;
         crew->step = 0;
         for (uint32_t j = 0; j < ctx->block_dim; j++)
             crew->shares[j].claimed = crew->shares[j].done = 0;
@@ -76,7 +78,7 @@ void share_step(Crew *crew, const geLaunchContext *ctx, CrewTask *task, const vo
     }
     for (uint32_t i = 0; i < ctx->block_dim; i++) {
         if (crew && i && !claim(&crew->shares[i], step)) continue;
-        task(subject, i, ctx->scratch);
+        task(subject, i, ctx->block_dim, ctx->scratch);
         if (crew) atomic_store_explicit(&crew->shares[i].done, step, memory_order_relaxed);
     }
     for (uint32_t i = 1, spins = 0; crew && i < ctx->block_dim; i++)
@@ -90,27 +92,32 @@ void dismiss_crew(Crew *crew) {
     keys[crew - crews] = FREE;
 }
 
-/* Having been counted, a helper that still sees the key keeps the crew from being used again. */
+static void take_share(Crew *crew, uint32_t index, uint64_t step, void *scratch) {
+    if (index >= crew->size || !claim(&crew->shares[index], step)) return;
+    crew->task(crew->subject, index, crew->size, scratch);
+    crew->shares[index].done = step;
+}
+
+/* Having been counted, a helper that still sees the key keeps the crew from being used again.
+ * After its own share, it meets the leader in those of the blocks that no core has started. */
 static void serve(Crew *crew, uintptr_t key, const geLaunchContext *ctx) {
-    _Atomic uintptr_t *current = &keys[crew - crews];
-    Share *share = &crew->shares[ctx->block_idx];
     uint64_t seen = 0;
     crew->helpers++;
-    for (uint32_t spins = 0; *current == key; relax(&spins)) {
+    for (uint32_t spins = 0; keys[crew - crews] == key; relax(&spins)) {
         uint64_t step = crew->step;
         if (step == seen) continue;
         seen = step;
         spins = 0;
-        if (!claim(share, step)) continue;
-        crew->task(crew->subject, ctx->block_idx, ctx->scratch);
-        share->done = step;
+        take_share(crew, ctx->block_idx, step, ctx->scratch);
+        for (uint32_t i = crew->size - 1; i && crew->helpers + 1 < crew->size; i--)
+            take_share(crew, i, step, ctx->scratch);
     }
     crew->helpers--;
 }
 
 void help_crew(const geLaunchContext *ctx) {
     uintptr_t key = (uintptr_t)output_arg(ctx);
-    for (uint32_t looks = 0; looks < LOOKS && ctx->block_dim <= MAX_CREW; relax(&looks)) {
+    for (uint32_t looks = 0; looks < LOOKS; relax(&looks)) {
         for (int i = 0; i < MAX_CREWS; i++) {
             if (keys[i] != key) continue;
             serve(&crews[i], key, ctx);

@@ -10,8 +10,8 @@
 enum { MAX_CREW = 16 /* blocks */ };
 
 typedef struct Crew Crew;
-/* Does one of block_dim shares of a step. */
-typedef void CrewTask(const void *subject, uint32_t share, void *scratch);
+/* Does one share of a step. There are as many as blocks. */
+typedef void CrewTask(const void *subject, uint32_t index, uint32_t shares, void *scratch);
 
 #pragma GCC visibility push(hidden)
 /* For block 0. Null if there can be no help, which the next two functions accept. */

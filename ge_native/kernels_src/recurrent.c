@@ -21,8 +21,8 @@ static const Activation SIGMOID = {ACT_SIGMOID, 0, 0}, TANH = {ACT_TANH, 0, 0};
 
 typedef struct {
     int64_t steps, batch, hidden, width, states;
-    int64_t group;      /* sequences that scratch holds at once */
-    uint32_t crew_size; /* blocks that share each step. With 1, they share the batch instead */
+    int64_t group; /* sequences that scratch holds at once */
+    bool has_crew; /* the blocks share each step rather than the batch */
     Cell cell;
     bool reverse, has_lengths, has_bias;
 } RecurrentPlan;
@@ -64,9 +64,8 @@ int32_t tile_recurrent(geTiling *t) {
     double products = (double)element_count(x) * (double)hidden;
     t->block_dim = count_blocks(t, products / PRODUCTS_PER_NANOSECOND, min64(batch, t->cores));
     int64_t shares = min64(clamp64(t->cores, 1, MAX_CREW), width * hidden / MIN_SHARE);
-    plan->crew_size =
-        steps && batch && batch <= MAX_CREW_BATCH && shares >= t->block_dim ? shares : 1;
-    if (plan->crew_size > 1) t->block_dim = plan->crew_size;
+    plan->has_crew = steps && batch && batch <= MAX_CREW_BATCH && shares >= max64(t->block_dim, 2);
+    if (plan->has_crew) t->block_dim = shares;
     return 0;
 }
 
@@ -90,11 +89,11 @@ typedef struct {
 } GateProduct;
 
 /* Steps sweep the weights in turn up and down, so that each starts with what is still in cache. */
-static void multiply_share(const void *subject, uint32_t index, void *scratch) {
+static void multiply_share(const void *subject, uint32_t index, uint32_t shares, void *scratch) {
     const GateProduct *whole = subject;
     const Group *group = whole->group;
     int64_t hidden = group->plan->hidden;
-    Span cols = share(span_size(whole->cols), MAX_TILE_COLS, group->plan->crew_size, index);
+    Span cols = share(span_size(whole->cols), MAX_TILE_COLS, shares, index);
     int64_t size = round_up(ceil_div(PIECE, hidden), MAX_TILE_COLS);
     if (span_size(cols) * hidden > MAX_SWEPT) size = span_size(cols);
     for (int64_t i = 0, pieces = ceil_div(span_size(cols), size); i < pieces; i++) {
@@ -120,10 +119,10 @@ static void multiply_share(const void *subject, uint32_t index, void *scratch) {
 /* c[:, cols] = a . w[:, cols], from the start of the panel that holds the first column. */
 static void multiply(const Group *group, const float *a, Span cols, float *c) {
     GateProduct product = {group, a, {cols.begin / PANEL * PANEL, cols.end}, c};
-    if (group->plan->crew_size > 1)
+    if (group->plan->has_crew)
         share_step(group->crew, group->ctx, multiply_share, &product);
     else
-        multiply_share(&product, 0, group->ctx->scratch);
+        multiply_share(&product, 0, 1, group->ctx->scratch);
 }
 
 /* gates = activation(gates + x), for one sequence. */
@@ -210,18 +209,18 @@ int32_t run_recurrent(const geLaunchContext *ctx) {
     int64_t size = plan->hidden, plane = plan->batch * size, gate_count = plan->group * plan->width;
     float *y = output_arg(ctx), *last = y + plan->steps * plane;
     float *room = (float *)((char *)ctx->scratch + GEMM_SCRATCH_SIZE);
-    if (plan->crew_size > 1 && ctx->block_idx) {
+    if (plan->has_crew && ctx->block_idx) {
         help_crew(ctx);
         return 0;
     }
-    Span rows = plan->crew_size > 1 ? (Span){0, plan->batch} : block_share(ctx, plan->batch, 1);
+    Span rows = plan->has_crew ? (Span){0, plan->batch} : block_share(ctx, plan->batch, 1);
     for (int64_t row = rows.begin; lengths && row < rows.end; row++) {
         if (lengths[row] >= 0 && lengths[row] <= plan->steps) continue;
         snprintf(ctx->error, ctx->error_size,
                  "the lengths of the sequences must lie between 0 and %" PRId64, plan->steps);
         return 1;
     }
-    Crew *crew = plan->crew_size > 1 ? gather_crew(ctx) : NULL;
+    Crew *crew = plan->has_crew ? gather_crew(ctx) : NULL;
     for (int64_t first = rows.begin; first < rows.end; first += plan->group) {
         Group group = {
             .plan = plan,

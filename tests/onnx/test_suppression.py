@@ -56,9 +56,19 @@ def test_a_limit_beyond_the_boxes(most, kept):
     assert selected([[0, 0, 1, 1], [2, 2, 3, 3]], [1, 2], most, 0.5) == kept
 
 
-def test_a_limit_is_one_number():
-    with pytest.raises(ge.ShapeError, match="the size of a limit and 1"):
-        selected([[0, 0, 1, 1]], [1], [1, 2], 0.5)
+@pytest.mark.parametrize("most", [[1, 2], np.complex64(1)])
+def test_a_limit_is_one_real_number(most):
+    with pytest.raises(ge.ShapeError, match="a limit"):
+        selected([[0, 0, 1, 1]], [1], most, 0.5)
+
+
+def test_a_limit_of_a_dynamic_size_is_checked_in_its_run():
+    model, _ = one_node(
+        "NonMaxSuppression", [Input(1, 1, 4), Input(1, 1, 1), Input("k", dtype=int)]
+    )
+    feeds = {"x0": np.ones((1, 1, 4), "f"), "x1": np.ones((1, 1, 1), "f"), "x2": np.int64([1, 2])}
+    with pytest.raises(ge.ShapeError, match="limit"):
+        ge.compile(model).run(feeds)
 
 
 def test_the_native_loop_checks_its_arguments():
