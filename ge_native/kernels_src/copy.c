@@ -15,9 +15,10 @@ typedef struct {
  * tiny, rows are a longer axis, and the tiles that interleave in y follow each other. */
 typedef struct {
     int64_t offset, item_size;
-    CopyAxis rows, cols, outer[MAX_RANK];
-    uint32_t outer_rank, interleaved_rank; /* the first outer axes turn before the rows do */
-    int64_t tile_rows, tile_cols, row_tiles, col_tiles, tiles;
+    CopyAxis rows, cols;
+    int64_t tile_rows, tile_cols, tiles;
+    CopyAxis grid[MAX_RANK]; /* of tiles, in the order in which the axes turn: columns first */
+    uint32_t rank, row_place;
 } CopyPlan;
 
 static int32_t check_reach(geTiling *t, int64_t item_size) {
@@ -63,6 +64,11 @@ static uint32_t longest_near_axis(const CopyAxis *axes, uint32_t rank) {
     return longest;
 }
 
+static CopyAxis in_steps_of(CopyAxis axis, int64_t step) {
+    step = min64(step, axis.size);
+    return (CopyAxis){ceil_div(axis.size, step), axis.x_stride * step, axis.y_stride * step};
+}
+
 int32_t tile_copy(geTiling *t) {
     REQUIRE(t, t->input_count == 1 && t->output_count == 1, "expected 1 input and 1 output");
     const geOperand *x = &t->operands[0], *y = output_of(t);
@@ -82,24 +88,30 @@ int32_t tile_copy(geTiling *t) {
     bool scattered = axes[0].x_stride != 0 && axes[0].x_stride != 1;
     for (uint32_t axis = 1; scattered && axis < rank; axis++)
         if (axes[axis].x_stride == 1) row_axis = axis;
+    plan->row_place = 1;
     if (axes[0].size * axes[row_axis].size < (scattered ? MIN_SCATTERED_PLANE : MIN_PLANE)) {
         row_axis = longest_near_axis(axes, rank);
-        plan->interleaved_rank = row_axis - 1;
+        plan->row_place = row_axis;
     }
     plan->cols = axes[0];
     plan->rows = axes[row_axis];
-    for (uint32_t axis = 1; axis < rank; axis++)
-        if (axis != row_axis) plan->outer[plan->outer_rank++] = axes[axis];
 
     int64_t widest = 4 * TILE_ELEMENTS;
     if (scattered) widest = round_up(TILE_ELEMENTS / min64(plan->rows.size, TILE_SIDE), PANEL);
     plan->tile_cols = min64(plan->cols.size, widest);
     plan->tile_rows =
-        max64(1, TILE_ELEMENTS / (plan->interleaved_rank ? plan->rows.y_stride : plan->tile_cols));
+        max64(1, TILE_ELEMENTS / (plan->row_place > 1 ? plan->rows.y_stride : plan->tile_cols));
     if (scattered) plan->tile_rows = round_up(plan->tile_rows, PANEL);
-    plan->row_tiles = ceil_div(plan->rows.size, plan->tile_rows);
-    plan->col_tiles = ceil_div(plan->cols.size, plan->tile_cols);
-    plan->tiles = count / (plan->rows.size * plan->cols.size) * plan->row_tiles * plan->col_tiles;
+
+    plan->rank = rank;
+    plan->grid[0] = in_steps_of(plan->cols, plan->tile_cols);
+    plan->grid[plan->row_place] = in_steps_of(plan->rows, plan->tile_rows);
+    for (uint32_t axis = 1, place = 1; axis < rank; axis++) {
+        place += place == plan->row_place;
+        if (axis != row_axis) plan->grid[place++] = axes[axis];
+    }
+    plan->tiles = 1;
+    for (uint32_t place = 0; place < rank; place++) plan->tiles *= plan->grid[place].size;
     t->block_dim =
         count_blocks(t, (double)(count * plan->item_size) / BYTES_PER_NANOSECOND, plan->tiles);
     return 0;
@@ -118,35 +130,32 @@ void copy_any_plane(char *to, const char *from, Plane plane, int64_t size) {
     }
 }
 
-/* Where a tile starts, and what is left of its number. */
-typedef struct {
-    int64_t from, to, rest;
-} Place;
-
-INLINE void advance(Place *place, const CopyAxis *axis) {
-    place->from += place->rest % axis->size * axis->x_stride;
-    place->to += place->rest % axis->size * axis->y_stride;
-    place->rest /= axis->size;
-}
-
 int32_t run_copy(const geLaunchContext *ctx) {
     const CopyPlan *plan = geFlowtable(ctx);
+    const CopyAxis *grid = plan->grid;
+    const char *x = geArg(ctx, 0);
+    char *y = geArg(ctx, 1);
     Span tiles = block_share(ctx, plan->tiles, 1);
-    for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
-        int64_t col = tile % plan->col_tiles * plan->tile_cols;
-        Place place = {plan->offset + col * plan->cols.x_stride, col, tile / plan->col_tiles};
-        const CopyAxis *axis = plan->outer;
-        while (axis < plan->outer + plan->interleaved_rank) advance(&place, axis++);
-        int64_t row = place.rest % plan->row_tiles * plan->tile_rows;
-        place.from += row * plan->rows.x_stride;
-        place.to += row * plan->rows.y_stride;
-        for (place.rest /= plan->row_tiles; place.rest;) advance(&place, axis++);
+    int64_t size = plan->item_size, index[MAX_RANK] = {0}, from = plan->offset, to = 0;
+    for (int64_t axis = 0, rest = tiles.begin; rest && axis < plan->rank; axis++) {
+        index[axis] = rest % grid[axis].size;
+        rest /= grid[axis].size;
+        from += index[axis] * grid[axis].x_stride;
+        to += index[axis] * grid[axis].y_stride;
+    }
+    for (int64_t left = span_size(tiles); left > 0; left--) {
+        int64_t row = index[plan->row_place] * plan->tile_rows, col = index[0] * plan->tile_cols;
         Plane plane = {min64(plan->tile_rows, plan->rows.size - row),
                        min64(plan->tile_cols, plan->cols.size - col), plan->rows.x_stride,
                        plan->cols.x_stride, plan->rows.y_stride};
-        copy_any_plane((char *)geArg(ctx, 1) + place.to * plan->item_size,
-                       (const char *)geArg(ctx, 0) + place.from * plan->item_size, plane,
-                       plan->item_size);
+        copy_any_plane(y + to * size, x + from * size, plane, size);
+        for (uint32_t axis = 0; axis < plan->rank; axis++) {
+            int64_t move = index[axis] + 1 < grid[axis].size ? 1 : -index[axis];
+            index[axis] += move;
+            from += move * grid[axis].x_stride;
+            to += move * grid[axis].y_stride;
+            if (move > 0) break;
+        }
     }
     return 0;
 }

@@ -1,9 +1,11 @@
 /* cumsum: x (float32, int32 or int64) -> y. Params: axis, exclusive, reverse. */
 #include "tiling.h"
 
+enum { WIDEST_STRIP = 1024 }; /* columns. Wide strips read x in the order of its memory */
+
 typedef struct {
-    AxisSplit split; /* outer is 0 if x is empty */
-    int64_t strips;  /* of PANEL columns, in the inner dim */
+    AxisSplit split;
+    int64_t strips, width; /* which cut the inner dim; 0 if x is empty */
     int32_t dtype;
     bool exclusive, reverse;
 } CumsumPlan;
@@ -21,65 +23,81 @@ int32_t tile_cumsum(geTiling *t) {
     REQUIRE(t, x->dtype == DT_FLOAT || x->dtype == DT_INT32 || x->dtype == DT_INT64,
             "x has dtype %d, not float32, int32 or int64", x->dtype);
     REQUIRE(t, x->dtype == y->dtype, "x has dtype %d, but y has dtype %d", x->dtype, y->dtype);
-    if (!count) plan->split.outer = 0;
-    plan->strips = ceil_div(plan->split.inner, PANEL);
     plan->dtype = x->dtype;
     plan->exclusive = t->params[1];
     plan->reverse = t->params[2];
-    t->block_dim = count_blocks(t, (double)count, plan->split.outer * plan->strips);
+    if (!count) return 0;
+    int64_t outer = plan->split.outer, inner = plan->split.inner;
+    int64_t blocks = count_blocks(t, 0.5 * (double)count, outer * ceil_div(inner, PANEL));
+    plan->width = min64(round_up(ceil_div(inner, ceil_div(blocks, outer)), PANEL), WIDEST_STRIP);
+    plan->strips = ceil_div(inner, plan->width);
+    t->block_dim = (uint32_t)min64(blocks, outer * plan->strips);
     return 0;
 }
 
 /* Floats add up in double precision, and integers without a sign, so that they wrap. */
-INLINE void sum_strip(const CumsumPlan plan, const int32_t dtype, const void *restrict x,
-                      void *restrict y, int64_t first, int64_t cols) {
-    double reals[PANEL] = {0};
-    uint64_t wholes[PANEL] = {0};
-    int64_t length = plan.split.length;
-    for (int64_t step = 0; step < length; step++) {
-        int64_t at = first + (plan.reverse ? length - 1 - step : step) * plan.split.inner;
-        for (int64_t col = 0; col < cols; col++, at++) {
-            double real = reals[col];
-            uint64_t whole = wholes[col];
-            if (dtype == DT_FLOAT) {
-                reals[col] += ((const float *)x)[at];
-                ((float *)y)[at] = (float)(plan.exclusive ? real : reals[col]);
-            } else if (dtype == DT_INT32) {
-                wholes[col] += ((const uint32_t *)x)[at];
-                ((uint32_t *)y)[at] = (uint32_t)(plan.exclusive ? whole : wholes[col]);
-            } else {
-                wholes[col] += ((const uint64_t *)x)[at];
-                ((uint64_t *)y)[at] = plan.exclusive ? whole : wholes[col];
-            }
-        }
-    }
+typedef union {
+    double reals[WIDEST_STRIP];
+    uint32_t int32s[WIDEST_STRIP];
+    uint64_t int64s[WIDEST_STRIP];
+} Sums;
+
+INLINE void add_item(const int32_t dtype, Sums *restrict sums, int64_t col, const void *restrict x,
+                     void *restrict y, int64_t at) {
+    if (dtype == DT_FLOAT)
+        ((float *)y)[at] = (float)(sums->reals[col] += ((const float *)x)[at]);
+    else if (dtype == DT_INT32)
+        ((uint32_t *)y)[at] = sums->int32s[col] += ((const uint32_t *)x)[at];
+    else
+        ((uint64_t *)y)[at] = sums->int64s[col] += ((const uint64_t *)x)[at];
 }
 
-INLINE void sum_any_strip(const CumsumPlan *plan, const void *x, void *y, int64_t first,
-                          int64_t cols) {
-    if (plan->dtype == DT_FLOAT)
-        sum_strip(*plan, DT_FLOAT, x, y, first, cols);
-    else if (plan->dtype == DT_INT32)
-        sum_strip(*plan, DT_INT32, x, y, first, cols);
-    else
-        sum_strip(*plan, DT_INT64, x, y, first, cols);
+INLINE void sum_strip(const CumsumPlan *plan, const int32_t dtype, const char *x, char *y,
+                      int64_t first, int64_t cols) {
+    const int64_t size = dtype == DT_INT64 ? 8 : 4;
+    int64_t steps = plan->split.length, stride = plan->split.inner;
+    if (plan->reverse) {
+        first += (steps - 1) * stride;
+        stride = -stride;
+    }
+    if (plan->exclusive) { /* the same sums, a step later */
+        memset(y + first * size, 0, cols * size);
+        if (!--steps) return;
+        x += first * size;
+        y += (first + stride) * size;
+        first = 0;
+    }
+    Sums sums;
+    memset(&sums, 0, cols * sizeof(double));
+    if (cols == 1) {
+#pragma GCC unroll 4
+        for (; steps; steps--, first += stride) add_item(dtype, &sums, 0, x, y, first);
+    }
+    for (; steps; steps--, first += stride)
+        for (int64_t col = 0; col < cols; col++) add_item(dtype, &sums, col, x, y, first + col);
+}
+
+INLINE void sum_strips(const geLaunchContext *ctx, const CumsumPlan plan, const int32_t dtype) {
+    void *x = geArg(ctx, 0), *y = geArg(ctx, 1);
+    int64_t inner = plan.split.inner, plane = plan.split.length * inner;
+    Span units = block_share(ctx, plan.split.outer * plan.strips, 1);
+    for (int64_t unit = units.begin; unit < units.end; unit++) {
+        if (inner == 1) { /* with a constant count of columns, the sum stays in a register */
+            sum_strip(&plan, dtype, x, y, unit * plane, 1);
+            continue;
+        }
+        int64_t col = unit % plan.strips * plan.width;
+        sum_strip(&plan, dtype, x, y, unit / plan.strips * plane + col,
+                  min64(plan.width, inner - col));
+    }
 }
 
 int32_t run_cumsum(const geLaunchContext *ctx) {
     const CumsumPlan *plan = geFlowtable(ctx);
-    void *x = geArg(ctx, 0), *y = geArg(ctx, 1);
-    int64_t inner = plan->split.inner;
-    Span units = block_share(ctx, plan->split.outer * plan->strips, 1);
-    for (int64_t unit = units.begin; unit < units.end; unit++) {
-        int64_t col = unit % plan->strips * PANEL, cols = min64(PANEL, inner - col);
-        int64_t first = unit / plan->strips * plan->split.length * inner + col;
-        /* With a constant count of columns, the sums stay in registers. */
-        if (cols == 1)
-            sum_any_strip(plan, x, y, first, 1);
-        else if (cols == PANEL)
-            sum_any_strip(plan, x, y, first, PANEL);
-        else
-            sum_any_strip(plan, x, y, first, cols);
+    switch (plan->dtype) {
+    case DT_FLOAT: sum_strips(ctx, *plan, DT_FLOAT); break;
+    case DT_INT32: sum_strips(ctx, *plan, DT_INT32); break;
+    default: sum_strips(ctx, *plan, DT_INT64);
     }
     return 0;
 }

@@ -160,7 +160,9 @@ static void choose_access(ElementwisePlan *plan, ElementInput *input, int64_t co
 
 static bool repeats(const ElementwisePlan *plan, const Instruction *step) {
     if (step->op != OP_INPUT) return step->op == OP_CONST;
-    return plan->inputs[step->a].access == ACCESS_PERIODIC && plan->inputs[step->a].period == 1;
+    const ElementInput *input = &plan->inputs[step->a];
+    if (input->access == ACCESS_STRIDED) return plan->by_rows && !input->strides[plan->rank - 1];
+    return input->access == ACCESS_PERIODIC && input->period == 1;
 }
 
 /* A result takes the slot of one that nothing reads any more, so that a long program stays in L1.

@@ -3,6 +3,7 @@
 #include "indices.h"
 
 enum { PIECE = 1024 }; /* indices that are checked at a time, and then serve every line of x */
+enum { MIN_RUN = 12 }; /* the mean length from which runs of indices are copied whole */
 
 typedef struct {
     int64_t slices; /* of y, or 0 if it is empty */
@@ -39,8 +40,24 @@ INLINE void copy_slices(char *restrict y, const char *restrict x, const GatherPl
     }
 }
 
+/* Padding by reflection, for one, reads mostly consecutive slices. False if these are not so. */
+static bool copy_runs(char *y, const char *x, const GatherPlan *plan, int64_t lines,
+                      const int64_t *indices, int64_t count) {
+    int64_t size = plan->slice_size, ends[PIECE / MIN_RUN], runs = 0;
+    for (int64_t i = 1; i <= count; i++) {
+        if (i < count && indices[i] == indices[i - 1] + 1) continue;
+        if (runs == count / MIN_RUN) return false;
+        ends[runs++] = i;
+    }
+    for (; lines; lines--, x += plan->length * size, y += plan->index_count * size)
+        for (int64_t run = 0, i = 0; run < runs; i = ends[run++])
+            copy_bytes(y + i * size, x + indices[i] * size, (ends[run] - i) * size);
+    return true;
+}
+
 static void gather_lines(char *y, const char *x, const GatherPlan *plan, int64_t lines,
                          const int64_t *indices, int64_t count) {
+    if (copy_runs(y, x, plan, lines, indices, count)) return;
     switch (plan->slice_size) {
     case 1: copy_slices(y, x, *plan, lines, indices, count, 1); break;
     case 2: copy_slices(y, x, *plan, lines, indices, count, 2); break;

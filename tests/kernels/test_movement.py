@@ -31,7 +31,7 @@ def test_copy(rng, dtype):
 
 @pytest.mark.parametrize("channels", [2, 3, 4, 5, 8, 67])
 def test_copy_between_image_layouts(rng, channels):
-    for rows, cols in [(channels, 2500), (2500, channels)]:
+    for rows, cols in [(channels, 2500), *((pixels, channels) for pixels in (2500, 7, 16, 17))]:
         x = random_array(rng, np.int32, (2, rows, cols))
         y = run("copy", [x], (2, cols, rows), [0, rows * cols, 1, cols], np.int32)
         np.testing.assert_array_equal(y, x.mT)
@@ -95,6 +95,16 @@ def test_gather(rng, index_dtype, index_shape):
 def test_gather_by_many_indices(rng, inner):
     x, indices = normal(rng, 11, 50, inner), rng.integers(-50, 50, 2500)
     y = run("gather", [x, indices], (11, 2500, inner), [1, 1])
+    np.testing.assert_array_equal(y, x[:, indices])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+@pytest.mark.parametrize("length", [11, 12, 13, 700, 2500])
+def test_gather_by_runs_of_indices(rng, dtype, length):
+    x = random_array(rng, dtype, (11, 2600, 2))
+    starts = rng.integers(-2600, 2600 - length, -(-2500 // length))
+    indices = (starts[:, None] + np.arange(length)).ravel()
+    y = run("gather", [x, indices], (11, len(indices), 2), [1, 1], dtype)
     np.testing.assert_array_equal(y, x[:, indices])
 
 

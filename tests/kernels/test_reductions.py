@@ -93,3 +93,16 @@ def test_top_k(rng, dtype):
         expected = best_first(x, *flags)[:, :k]
         y = run("top_k", [x.astype(dtype)], expected.shape, [1, k, *flags], np.int64)
         np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])
+@pytest.mark.parametrize(("exclusive", "reverse"), [*itertools.product([0, 1], repeat=2)])
+def test_cumsum(rng, dtype, exclusive, reverse):
+    """The integers wrap. The floats are whole, so that their sums are exact in any order."""
+    limit = 2**24 if dtype == np.float32 else np.iinfo(dtype).max
+    for shape in (0, 3, 2), (2, 0, 3), (3, 2, 0), (3, 1, 5), (90, 7, 1), (2, 9, 21), (1, 20, 2100):
+        x = rng.integers(-limit, limit, shape).astype(dtype)
+        ordered = x[:, :: -1 if reverse else 1].astype(float if dtype == np.float32 else dtype)
+        sums = ordered.cumsum(1, ordered.dtype) - ordered * exclusive
+        y = run("cumsum", [x], shape, [1, exclusive, reverse], dtype)
+        np.testing.assert_array_equal(y[:, :: -1 if reverse else 1], sums.astype(dtype))

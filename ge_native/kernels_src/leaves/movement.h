@@ -42,6 +42,18 @@ INLINE void deinterleave(const float *restrict x, int64_t rows, const int cols, 
         EACH(col, cols) y[col * y_stride + row] = x[row * cols + col];
 }
 
+/* Pieces of a constant length need no tail. The last overlaps the one before it. */
+INLINE void split_pairs(const float *x, int64_t rows, float *y, int64_t y_stride) {
+    for (int64_t i = 0; i < rows; i += LANES) {
+        int64_t first = min64(i, rows - LANES);
+        float piece[2][LANES];
+#pragma GCC unroll 1
+        for (int row = 0; row < LANES; row++)
+            EACH(col, 2) piece[col][row] = x[(first + row) * 2 + col];
+        EACH(col, 2) vec_store(y + col * y_stride + first, vec_load(piece[col]));
+    }
+}
+
 static void transpose_thin(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
                            int64_t y_stride) {
     switch (y_stride == rows ? rows : 0) {
@@ -49,8 +61,8 @@ static void transpose_thin(const float *x, int64_t x_stride, int64_t rows, int64
     case 3: interleave(x, x_stride, 3, cols, y); return;
     case 4: interleave(x, x_stride, 4, cols, y); return;
     }
-    switch (x_stride == cols ? cols : 0) {
-    case 2: deinterleave(x, rows, 2, y, y_stride); return;
+    switch (x_stride == cols && rows >= LANES ? cols : 0) {
+    case 2: split_pairs(x, rows, y, y_stride); return;
     case 3: deinterleave(x, rows, 3, y, y_stride); return;
     case 4: deinterleave(x, rows, 4, y, y_stride); return;
     }
