@@ -102,7 +102,8 @@ def test_pow(exponents):
 
 def test_pow_is_within_an_ulp_everywhere():
     x = np.append(SWEEP[::7], np.float32([*SPECIAL, 1, -1, 1 + 2**-23, 1 - 2**-24]))
-    powers = np.float32([*SPECIAL, 1, -1, 4, -3, 0.3, -0.75, 17.1, 2**20 - 1, 2**24, -1e9])[:, None]
+    whole = [1, -1, 2, 3, 4, -3, 2**20 - 1, 2**24, -1e9]
+    powers = np.float32([*SPECIAL, *whole, 0.3, -0.75, 17.1])[:, None]
     y, expected = apply(ElementOp.POW, [x, powers], np.float32), np.float_power(x, powers)
     np.testing.assert_allclose(y, expected.astype(np.float32), rtol=2**-23, atol=2e-45)
     numbers = ~np.isnan(y)
