@@ -10,6 +10,7 @@ import numpy as np
 from ge.dtypes import DataType, from_numpy
 from ge.engines import chains
 from ge.ir.dims import Dim
+from ge.ir.graph import Value
 from ge.ir.types import BOOL, FLOAT32, INT32, INT64, DType, TensorType
 from ge.ops import activations as act
 from ge.ops import elementwise as ew
@@ -73,6 +74,11 @@ _ACTIVATIONS: dict[type[Op], Activation] = {
     act.HardSwish: Activation.HARD_SWISH,
     act.RoundClipD: Activation.ROUND_CLIP,
 }
+
+
+def is_plain_float(value: Value) -> bool:
+    dtype, shape = value.type
+    return dtype == FLOAT32 and len(shape) <= MAX_RANK
 
 
 def activation_params(op: Op | None) -> tuple[Activation, float, float]:

@@ -9,7 +9,7 @@ from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View, select_custom
 from ge.engines.cpu import weighted
-from ge.engines.cpu.elementwise import MAX_RANK, Program, program_of
+from ge.engines.cpu.elementwise import MAX_RANK, Program, is_plain_float, program_of
 from ge.engines.cpu.tied_weights import feeds_product
 from ge.engines.cpu.variables import select_update
 from ge.ir import dims
@@ -184,11 +184,6 @@ def _cumsum(op: reductions.CumsumD, y: Value, x: Value) -> Choice | None:
     return Launch("cumsum", params) if x.dtype in _NUMBERS else None
 
 
-def _is_plain_float(value: Value) -> bool:
-    dtype, shape = value.type
-    return dtype == FLOAT32 and len(shape) <= MAX_RANK
-
-
 _REDUCTIONS: dict[type[Op], Reduction] = {
     reductions.ReduceSumD: Reduction.SUM,
     reductions.ReduceMeanD: Reduction.MEAN,
@@ -199,14 +194,14 @@ _REDUCTIONS: dict[type[Op], Reduction] = {
 
 @_select.register
 def _reduce(op: reductions.Reduction, y: Value, x: Value) -> Choice | None:
-    if type(op) in _REDUCTIONS and _is_plain_float(x) and (span := axis_span(op.axes, x.rank)):
+    if type(op) in _REDUCTIONS and is_plain_float(x) and (span := axis_span(op.axes, x.rank)):
         return Launch("reduce", (_REDUCTIONS[type(op)], *span))
     return None
 
 
 @_select.register
 def _softmax(op: reductions.Softmax, y: Value, x: Value) -> Choice | None:
-    if _is_plain_float(x) and (span := axis_span(op.axes, x.rank)):
+    if is_plain_float(x) and (span := axis_span(op.axes, x.rank)):
         return Launch("softmax", (*span, isinstance(op, reductions.LogSoftmaxV2)), in_place=True)
     return None
 
@@ -217,12 +212,12 @@ def _layer_norm(
 ) -> Choice | None:
     params = op.begin_norm_axis % x.rank, gamma is not None, beta is not None, op.epsilon, op.rms
     constant = all(parameter is None or parameter.const is not None for parameter in (gamma, beta))
-    return Launch("layer_norm", params, in_place=constant) if _is_plain_float(x) else None
+    return Launch("layer_norm", params, in_place=constant) if is_plain_float(x) else None
 
 
 @_select.register
 def _matmul(op: products.BatchMatMulV2, y: Value, a: Value, b: Value) -> Choice | None:
-    return Launch("matmul", (op.adj_x1, op.adj_x2)) if _is_plain_float(y) else None
+    return Launch("matmul", (op.adj_x1, op.adj_x2)) if is_plain_float(y) else None
 
 
 @_select.register
@@ -234,12 +229,12 @@ def _attention(op: products.FusedAttention, y: Value, *inputs: Value | None) -> 
         *(*op.q_view, *op.k_view, *op.v_view),
         *(0, batch_stride, head_stride, row_stride),
     )
-    return Launch("attention", params) if _is_plain_float(y) else None
+    return Launch("attention", params) if is_plain_float(y) else None
 
 
 @_select.register
 def _pool(op: windows.Pool, y: Value, x: Value) -> Choice | None:
-    if op.data_format != "NHWC" or not _is_plain_float(x):
+    if op.data_format != "NHWC" or not is_plain_float(x):
         return None
     mode = (1 if op.exclusive else 2) if isinstance(op, windows.AvgPoolV2) else 0
     size, strides, dilations, (top, bottom, left, right), _ = op.window

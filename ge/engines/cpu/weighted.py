@@ -6,7 +6,7 @@ import numpy as np
 
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand
-from ge.engines.cpu.elementwise import MAX_RANK, activation_params
+from ge.engines.cpu.elementwise import activation_params, is_plain_float
 from ge.engines.cpu.sparsity import may_skip_zeros
 from ge.ir import dims
 from ge.ir.dims import Dim
@@ -43,7 +43,7 @@ def _product(
     x, weights, bias, residual = inputs
     assert x is not None
     assert weights is not None
-    if weights.const is None or x.dtype != FLOAT32 or x.rank > MAX_RANK:
+    if weights.const is None or not is_plain_float(x):
         return None
     if kernel not in ("depthwise_conv2d", "grouped_conv2d") and may_skip_zeros(x, weights.const):
         params = *params, True
