@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ge.compiler.storage import Buffer, Place
+from ge.compiler.storage import Buffer, Place, Region
 from ge.engines.base import Launch
 from ge.ir.dims import Expr, concrete
 from ge.ir.graph import Node, Value
 from ge.ir.types import strides_of
+from ge.ops.indexing import ScatterRows
 from ge.ops.movement import ConcatD, StridedSliceD
 
 if TYPE_CHECKING:
@@ -73,16 +74,29 @@ def reads_in_step(node: Node, buffer: Buffer, places: Mapping[Value, Place]) -> 
     return True
 
 
+def _fills_output(place: Place, block: Block) -> bool:
+    buffer = place.buffer
+    whole = place.offset == 0 and place.nbytes == buffer.nbytes
+    return whole and buffer.region is Region.BOUNDARY and buffer.block is block
+
+
 def overwrite_dead_inputs(steps: Sequence[Step], places: Mapping[Value, Place]) -> None:
-    """Let the output of an in-place kernel take over an input that dies at its step."""
+    """Let the output of an in-place kernel take over an input that dies at its step.
+
+    A scatter saves a whole copy by that. So if its output is the model's, its input goes there.
+    """
     for step in steps:
         if not (isinstance(step.choice, Launch) and step.choice.in_place):
             continue
-        own = step.writes[0].owns(step.block)
-        if own is None or own.first != step.position:
+        own, result = step.writes[0].owns(step.block), step.writes[0].resolved()
+        is_result = isinstance(step.node.op, ScatterRows) and _fills_output(result, step.block)
+        if not (own or is_result) or result.buffer.first != step.position:
             continue
         for place in step.reads:
             buffer = place.owns(step.block)
             if buffer and buffer.last == step.position and reads_in_step(step.node, buffer, places):
-                own.merge_into(place)
+                if own:
+                    own.merge_into(place)
+                else:
+                    buffer.merge_into(result)
                 break

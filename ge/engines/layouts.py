@@ -145,6 +145,24 @@ class QuadPanels(Layout):
 
 
 @dataclass(frozen=True)
+class WordPanels(Layout):
+    """uint8 [N, 4 * W] as [ceil(N / 16), W, 16, 4]."""
+
+    name = "PANELS_16_WORDS"
+
+    def stored_shape(self, shape: Ints) -> Ints:
+        return _panel_count(shape[0]), shape[1] // QUAD, PANEL, QUAD
+
+    def pack(self, array: Array, stored: Array) -> None:
+        words = np.ascontiguousarray(array).view(np.uint32)
+        _pack_panels(words.T, stored.view(np.uint32)[..., 0])
+
+    def unpack(self, stored: Array, shape: Ints) -> Array:
+        words = _unpack_panels(stored.view(np.uint32)[..., 0], shape[0])
+        return np.ascontiguousarray(words.T).view(np.uint8)
+
+
+@dataclass(frozen=True)
 class DepthwiseFilter(Layout):
     """[C, 1, H, W] as [H, W, C]."""
 
@@ -232,7 +250,7 @@ PLAIN = Layout()
 _LAYOUTS = (
     *(PLAIN, MatrixPanels(), FilterPanels(), DepthwiseFilter(), WinogradFilter()),
     *(HalfMatrixPanels(), HalfFilterPanels(), TransposedMatrix(), ChannelsLastFilter()),
-    *(QuadPanels(), FilterDiagonals()),
+    *(QuadPanels(), FilterDiagonals(), WordPanels()),
 )
 
 

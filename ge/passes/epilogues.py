@@ -86,7 +86,7 @@ def channel_arithmetic(b: Rewriter, op: Add | Sub | Mul | Div, *inputs: Value) -
             continue
         b.name = y.producer.name
         if isinstance(op, Mul | Div):
-            if residual or isinstance(product, IntegerMatMul):
+            if residual or weights.dtype != FLOAT32:
                 continue
             with np.errstate(all="ignore"):
                 factors = vector if isinstance(op, Mul) else 1 / vector

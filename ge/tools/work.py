@@ -62,7 +62,7 @@ def _flops(
 ) -> int:
     written, attrs = math.prod(output), op.attrs
     match op.type:
-        case "FusedMatMul":
+        case "FusedMatMul" | "BlockMatMul":
             return 2 * written * inputs[0][-1]
         case "IntegerMatMul" | "IntegerConv2D":
             return 2 * written * inputs[1][0]

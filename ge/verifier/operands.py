@@ -29,6 +29,7 @@ from ge_native import kernels
 
 # These kernels read each element, or each row, before they write it.
 _IN_PLACE_KERNELS = frozenset({"elementwise", "softmax", "layer_norm"})
+_IN_PLACE_OF_FIRST = "scatter_rows", "input 0"
 _INT32_SIZE = 4  # a switch's operands have this size, or twice it if their data type is 1
 
 Placed = list[Operand | None]
@@ -167,7 +168,7 @@ class Operands:
             for write, read in product(writes, reads)
             if write.start != read.start
             or _is_workspace(write)
-            or not (kernel is None or (kernel in _IN_PLACE_KERNELS and write.stop == read.stop))
+            or not (kernel is None or (_may_replace(kernel, read) and write.stop == read.stop))
         ]
         if len(writes) > 1:
             ordered = sorted(writes, key=lambda operand: operand.start)
@@ -214,6 +215,10 @@ def _as_one_of(operand: Operand, own: Iterable[Operand | None]) -> Operand:
     """An address is the tensor that its op has there."""
     tensor = next((x.tensor for x in own if x and x.start == operand.start), None)
     return operand._replace(tensor=tensor)
+
+
+def _may_replace(kernel: str, read: Operand) -> bool:
+    return kernel in _IN_PLACE_KERNELS or (kernel, read.role) == _IN_PLACE_OF_FIRST
 
 
 def _is_workspace(operand: Operand) -> bool:

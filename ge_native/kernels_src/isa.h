@@ -75,6 +75,51 @@ typedef struct {
     uint32_t row_sums[MAX_INTEGER_ROWS];
 } IntegerRoom;
 
+/* A matrix that is quantised in blocks along its depth, from some panel on. A panel has rows of
+ * words, which hold the levels of neighbouring depths from the low bits up. */
+typedef struct {
+    const uint32_t *words;
+    const void *scales, *zeros; /* panels with a row for each block; zeros may be null */
+    int64_t word_rows, blocks, block_size, bits;
+    bool half; /* scales and zeros are float16 */
+} BlockWeights;
+
+/* The depth is taken in groups, which divide a block. */
+enum { DEPTH_GROUP = 32 };
+INLINE int64_t group_size(int64_t block_size) {
+    return block_size % DEPTH_GROUP ? DEPTH_GROUP / 2 : DEPTH_GROUP;
+}
+
+typedef struct {
+    float scale, minus_sum; /* of a group of a's elements */
+} InputGroup;
+
+typedef struct {
+    float scales[PANEL], zeros[PANEL];
+} GroupGrid;
+
+/* One pass of c = epilogue(a . weights), which adds to c unless it is the first. */
+typedef struct {
+    BlockWeights weights;
+    const void *a;
+    const InputGroup *groups; /* [rows, groups of the pass] */
+    float *c;
+    int64_t rows, cols, first_depth, depth; /* the third is a whole number of groups */
+    int64_t a_stride, c_stride;
+    Epilogue epilogue;
+} BlockProduct;
+
+/* The depths of one pass: of any, of one that splits the nibbles, and of one that widens them. */
+enum { MAX_BLOCK_DEPTH = 16 * 1024, MAX_SPLIT_DEPTH = 1024, MAX_WIDENED_DEPTH = 768 };
+enum { WORDS_AHEAD = 2048 }; /* bytes, from what is read to what is prefetched */
+typedef struct {
+    GroupGrid grids[MAX_BLOCK_DEPTH / (DEPTH_GROUP / 2)];
+    union {
+        uint32_t nibbles[MAX_SPLIT_DEPTH / QUAD * PANEL];
+        float widened[MAX_WIDENED_DEPTH * MAX_TILE_COLS];
+    };
+} BlockRoom;
+
 /* F(4x4, 3x3) interpolates at 0, +-WINOGRAD_NEAR, +-WINOGRAD_FAR and infinity, which loses several
  * times less precision than the textbook's 1 and 2. Saved filters depend on these points. */
 #define WINOGRAD_NEAR 0.625f
@@ -206,6 +251,8 @@ typedef struct {
                                const IntegerTiles *batch, int64_t tile);
     void (*integer_tiles)(const IntegerProduct *p, const IntegerTiles *batch,
                           IntegerTileRoom *room);
+    /* a is what round_groups makes, and the levels have 4 bits. From 8 rows on, it splits them. */
+    void (*block_bytes)(const BlockProduct *p, BlockRoom *room);
 } IntegerLeaves;
 
 typedef struct {
@@ -221,6 +268,14 @@ typedef struct {
     void (*blend)(const Blend *blend);
     /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */
     void (*quantize)(const float *x, int64_t count, uint8_t zero, uint8_t *y);
+
+    /* a is floats. The first widens the weights. The second needs whole groups, and their sums. */
+    void (*block_product)(const BlockProduct *p, BlockRoom *room);
+    void (*block_rows)(const BlockProduct *p, BlockRoom *room);
+    void (*sum_groups)(const float *x, int64_t count, int64_t group, InputGroup *groups);
+    /* To int8, with one scale for each run of groups, and in the order of the weights' nibbles. */
+    void (*round_groups)(const float *x, int64_t count, int64_t group, int64_t run, float *rounded,
+                         int8_t *y, InputGroup *groups);
 
     /* One row of points, u[point * stride + i], from w[tap * tap_stride + i], for whole panels. */
     void (*winograd_filter)(const float *w, int64_t tap_stride, int64_t count, int row, float *u,

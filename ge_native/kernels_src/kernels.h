@@ -69,6 +69,10 @@ TileFunction tile_roi_align;
 RunFunction run_roi_align;
 TileFunction tile_grouped_conv2d;
 RunFunction run_grouped_conv2d;
+TileFunction tile_block_matmul;
+RunFunction run_block_matmul;
+TileFunction tile_gather_words;
+RunFunction run_gather_words;
 
 #pragma GCC visibility pop
 

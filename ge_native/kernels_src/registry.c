@@ -40,6 +40,8 @@ const geKernelDef kernel_table[] = {
     KERNEL(gather_sum),
     KERNEL(roi_align),
     KERNEL(grouped_conv2d),
+    KERNEL(block_matmul),
+    KERNEL(gather_words),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

@@ -134,6 +134,10 @@ int32_t plan_activation(geTiling *t, const int64_t *params, Activation *activati
 }
 
 int32_t plan_epilogue(geTiling *t, EpiloguePlan *plan) {
+    return plan_epilogue_before(t, output_of(t), plan);
+}
+
+int32_t plan_epilogue_before(geTiling *t, const geOperand *next, EpiloguePlan *plan) {
     const int64_t *params = t->params;
     const geOperand *y = output_of(t);
     TRY(check_flag(t, "has_bias", params[0]));
@@ -143,8 +147,8 @@ int32_t plan_epilogue(geTiling *t, EpiloguePlan *plan) {
     plan->has_bias = params[0];
     plan->has_residual = params[1];
     if (plan->has_bias)
-        TRY(check_shape(t, "bias", y - 1 - plan->has_residual, 1, &y->dims[y->rank - 1]));
-    if (plan->has_residual) TRY(check_shape(t, "residual", y - 1, y->rank, y->dims));
+        TRY(check_shape(t, "bias", next - 1 - plan->has_residual, 1, &y->dims[y->rank - 1]));
+    if (plan->has_residual) TRY(check_shape(t, "residual", next - 1, y->rank, y->dims));
     return 0;
 }
 

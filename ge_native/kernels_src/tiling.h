@@ -69,6 +69,8 @@ int32_t broadcast_strides(geTiling *t, const char *name, const geOperand *operan
 int32_t plan_activation(geTiling *t, const int64_t *params, Activation *activation);
 /* Reads the epilogue's params and checks bias and residual, which are the last inputs. */
 int32_t plan_epilogue(geTiling *t, EpiloguePlan *plan);
+/* The same where they precede another operand. */
+int32_t plan_epilogue_before(geTiling *t, const geOperand *next, EpiloguePlan *plan);
 
 /* How many blocks suit work that takes one core about this long and has `units` parts. */
 uint32_t count_blocks(const geTiling *t, double nanoseconds, int64_t units);

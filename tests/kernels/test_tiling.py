@@ -23,6 +23,7 @@ PROGRAM = [
 VIEWS = [0, 160, 40, 8, 0, 96, 48, 8, 0, 96, 48, 8, 0, 160, 40, 8]
 GROUPED = [1, 16, 16, 20]
 # The shapes of the operands, and the params, of one valid request for each kernel.
+BLOCKS = [4, 6, 16, 4], [49], [4, 3, 16], [4, 3, 16]
 REQUESTS = {
     "matmul_packed": ([[9, 35], [4, 35, 16], [49], [9, 49], [9, 49]], [*EPILOGUE, 1]),
     "matmul": ([[2, 1, 9, 9], [3, 9, 9], [2, 3, 9, 9]], [0, 1]),
@@ -64,6 +65,8 @@ REQUESTS = {
         [IMAGE, [2, 40, 16, 4], [17], IMAGE, [17], [], [17], IMAGE],
         [*EPILOGUE, 1, 1, *WINDOW],
     ),
+    "block_matmul": ([[9, 35], *BLOCKS, [9, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 1]),
+    "gather_words": ([[2, 5, 16, 4], [3], [3, 20]], [17, 1]),
 }
 # Those that reach code which the first request of their kernel does not.
 THIN, SIGNAL = [1, 16, 16, 3], [2, 1, 300, 33]
@@ -80,13 +83,15 @@ OTHER_REQUESTS = {
     "depthwise_conv2d bundled": ([THIN, [3, 1, 3, 3], [3], THIN, THIN], EPILOGUE + WINDOW),
     "recurrent crew": ([[3, 2, 532], [34, 133, 16], [2, 2, 133], [5, 2, 133]], [3, 1, 0, 0]),
     "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),
+    "block_matmul widened": ([[9, 35], *BLOCKS, [9, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 0]),
+    "block_matmul few": ([[2, 35], *BLOCKS, [2, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 0]),
     "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),
     "copy interleaved": ([[33, 2, 3], [33, 3, 2]], [0, 6, 1, 3]),
 }
 INTEGER_OPERANDS = {
     *(("gather", 1), ("store_ints", 0), ("gather_elements", 1)),
     *(("top_k", 1), ("scatter_rows", 1), ("gather_panels", 1)),
-    *(("gather_sum", 1), ("gather_sum", 3), ("roi_align", 2)),
+    *(("gather_sum", 1), ("gather_sum", 3), ("roi_align", 2), ("gather_words", 1)),
 }
 ODD_NUMBERS = [0, 0, 1, 1, 2, 3, 5, 16, 33, 2**31 - 1, 2**31, 2**32, 2**52, 2**62, 2**63 - 1]
 
@@ -96,6 +101,10 @@ def valid_request(name):
     dtypes = [9 if (name, i) in INTEGER_OPERANDS else 0 for i in range(len(shapes))]
     if name.startswith("integer"):
         dtypes[1], dtypes[6] = 2, 3
+    elif name.startswith("block_matmul"):
+        dtypes[1] = 4
+    elif name == "gather_words":
+        dtypes[0] = dtypes[2] = 4
     return [[dtype, list(shape)] for dtype, shape in zip(dtypes, shapes, strict=True)], list(params)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ge.engines.base import Lanes
 from ge.ir.dims import Dim, product
 from ge.ir.graph import Node
+from ge.ops.blocks import BlockMatMul
 from ge.ops.integers import IntegerMatMul
 from ge.ops.joined import ExpandedDepthwiseConv2D
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
@@ -22,7 +23,7 @@ def cost(node: Node) -> float | None:
     """None where it depends on dynamic dims."""
     op, inputs = node.op, node.operands
     depth: Dim = 0
-    if isinstance(op, FusedMatMul):
+    if isinstance(op, FusedMatMul | BlockMatMul):
         depth = inputs[0].shape[-1]
     elif isinstance(op, IntegerMatMul):
         depth = inputs[1].shape[0] // 2

@@ -10,6 +10,7 @@ import numpy as np
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand
 from ge.engines.cpu import selection
+from ge.engines.cpu.weighted import fits_half
 from ge.ir.graph import Node, Value
 from ge.ir.types import Array
 from ge.ops.base import Ints
@@ -35,7 +36,7 @@ def select_lossless(node: Node) -> Choice:
     weights = node.operands[1]
     if weights.const is None or weights.const.size < _MIN_LOSSLESS or _is_also_a_table(weights):
         return choice
-    return _with_half_weights(choice, _is_exact)
+    return _with_half_weights(choice, lambda array, summed_axes: fits_half(array))
 
 
 def _is_also_a_table(weights: Value) -> bool:
@@ -63,8 +64,3 @@ def _fits(weights: Array, summed_axes: Ints) -> bool:
     """Whether each output channel keeps 11 bits of its largest weight."""
     peaks = np.maximum(weights.max(summed_axes, initial=0), -weights.min(summed_axes, initial=0))
     return bool(np.all((peaks == 0) | ((peaks >= _SMALLEST_NORMAL) & (peaks <= _LARGEST))))
-
-
-def _is_exact(weights: Array, summed_axes: Ints) -> bool:
-    with np.errstate(all="ignore"):
-        return all(np.array_equal(x.astype(np.float16), x) for x in (weights[0], weights))

@@ -10,7 +10,7 @@ from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View, select_custom
 from ge.engines.cpu import weighted
 from ge.engines.cpu.elementwise import MAX_RANK, Program, is_plain_float, program_of
-from ge.engines.cpu.tied_weights import feeds_product
+from ge.engines.cpu.tied_weights import feeds_block_product, feeds_product
 from ge.engines.cpu.variables import select_update
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
@@ -18,6 +18,7 @@ from ge.ir.graph import Node, Operator, Value
 from ge.ir.types import BOOL, FLOAT32, INT32, INT64, strides_of
 from ge.ops import bits, indexing, movement, products, recurrent, reductions, structure, windows
 from ge.ops.base import Op
+from ge.ops.blocks import BlockMatMul
 from ge.ops.checks import axis_span
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
@@ -46,6 +47,7 @@ _select.register(Update, select_update)
 _select.register(products.FusedMatMul, weighted.select_matmul)
 _select.register(windows.FusedConv2D, weighted.select_conv)
 _select.register(IntegerMatMul, weighted.select_integer_product)
+_select.register(BlockMatMul, weighted.select_block_product)
 _select.register(ExpandedDepthwiseConv2D, weighted.select_expanded_conv)
 _selector = lru_cache(maxsize=1024)(_select.dispatch)  # which is slow for every node
 
@@ -139,6 +141,9 @@ def _gather(op: movement.GatherV2D, y: Value, x: Value, indices: Value) -> Choic
     if feeds_product(x) and op.axis % x.rank == 1:
         operands = [Operand(x, layouts.MatrixPanels()), Operand(indices)]
         return Launch("gather_panels", (x.shape[1], op.negative_index_support), operands)
+    if feeds_block_product(x) and op.axis % x.rank == 0:
+        operands = [Operand(x, layouts.WordPanels()), Operand(indices)]
+        return Launch("gather_words", (x.shape[0], op.negative_index_support), operands)
     fits = max(x.rank, y.rank) <= MAX_RANK
     return Launch("gather", (op.axis % x.rank, op.negative_index_support)) if fits else None
 
@@ -163,7 +168,9 @@ def _gather_elements(op: movement.GatherElements, y: Value, x: Value, _: Value) 
 @_select.register
 def _scatter(op: indexing.ScatterRows, y: Value, *inputs: Value) -> Choice | None:
     adds = op.reduction == "add" and y.dtype == FLOAT32
-    return Launch("scatter_rows", (adds,)) if adds or op.reduction == "none" else None
+    in_place = all(x.type != y.type for x in inputs[1:])  # so that it can only replace the first
+    launch = Launch("scatter_rows", (adds,), in_place=in_place)
+    return launch if adds or op.reduction == "none" else None
 
 
 @_select.register

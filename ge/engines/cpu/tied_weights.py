@@ -6,6 +6,7 @@ import numpy as np
 
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, Array
+from ge.ops.blocks import BlockMatMul
 from ge.ops.movement import GatherV2D
 from ge.ops.products import FusedMatMul
 from ge.passes.rewrite import Rewriter, Rules
@@ -21,6 +22,11 @@ def feeds_product(weights: Value) -> bool:
     if weights.const is None or weights.dtype != FLOAT32:
         return False
     return any(isinstance(node.op, FusedMatMul) and port == 1 for node, port in weights.uses)
+
+
+def feeds_block_product(weights: Value) -> bool:
+    readers = (node.op for node, port in weights.uses if port == 1)
+    return weights.const is not None and any(isinstance(op, BlockMatMul) for op in readers)
 
 
 @rules.on(GatherV2D)

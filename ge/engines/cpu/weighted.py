@@ -12,6 +12,7 @@ from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, Array
+from ge.ops.blocks import BlockMatMul
 from ge.ops.integers import IntegerConv2D, IntegerMatMul
 from ge.ops.joined import ExpandedDepthwiseConv2D
 from ge.ops.products import FusedMatMul, WithEpilogue
@@ -109,6 +110,24 @@ def select_integer_product(op: IntegerMatMul, y: Value, *inputs: Value | None) -
     if window[:6] == (3, 3, 1, 1, 1, 1) and _are_small(weights.const, weight_zeros):
         window = *window, True
     return Launch("integer_conv2d", (*params, *window), operands)
+
+
+def fits_half(array: Array) -> bool:
+    with np.errstate(all="ignore"):
+        return all(np.array_equal(x.astype(np.float16), x) for x in (array[:1], array))
+
+
+def select_block_product(op: BlockMatMul, y: Value, *inputs: Value | None) -> Choice | None:
+    _, weights, _, _, scales, zeros = inputs
+    constants = [x.const for x in (weights, scales, zeros) if x]
+    if any(array is None for array in constants) or not is_plain_float(y):
+        return None
+    half = all(array is not None and fits_half(array) for array in constants[1:])
+    grid, plain = layouts.HalfMatrixPanels() if half else layouts.MatrixPanels(), layouts.PLAIN
+    pairs = zip(inputs, (plain, layouts.WordPanels(), plain, plain, grid, grid), strict=True)
+    operands = [Operand(x, layout) if x else None for x, layout in pairs]
+    params = op.bits, op.block_size, zeros is not None, op.byte_inputs
+    return Launch("block_matmul", (*_epilogue(op, inputs), *params), operands)
 
 
 def select_expanded_conv(

@@ -1,12 +1,13 @@
 """The engine of CUDA devices. It needs neither a card nor NVIDIA's libraries: loading does."""
 
 from ge import cuda
-from ge.engines import chains, integers, lowering, projections
+from ge.engines import blocks, chains, integers, lowering, projections
 from ge.engines.base import Engine
 from ge.engines.cuda import channels, precision, selection, widening
 from ge.passes import Pass, cleanup, variables
 
-_RESTATE = integers.rules + widening.rules + lowering.rules + lowering.computed_weight_rules()
+_DEQUANTIZE = integers.rules + blocks.rules
+_RESTATE = _DEQUANTIZE + widening.rules + lowering.rules + lowering.computed_weight_rules()
 _LOWER = Pass("lower_to_kernels", cleanup.moves + _RESTATE)
 _MERGE = Pass("merge_projections", projections.rules)
 _TO_HALF = (

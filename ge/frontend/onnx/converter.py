@@ -134,6 +134,7 @@ class OnnxBuilder(Builder):
         self.copies: int = outer.copies if outer else 1  # that unrolled loops make of the node
         self.levels: dict[Value, Levels] = {}  # of the tensors that this graph has quantised
         self.dequantized: dict[Value, Quantized] = {}  # what these tensors were made from
+        self.blocked: dict[Value, tuple[Quantized, int, int]] = {}  # with axis and block size
         self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
         self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
         self.reads: dict[object, tuple[Dim, ...]] = {}  # the symbols of elements, once read

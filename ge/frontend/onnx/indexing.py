@@ -10,7 +10,7 @@ from ge.ir.graph import Value
 from ge.ir.types import INT64
 from ge.ops.checks import normalize_axis
 from ge.ops.compose import indexing
-from ge.ops.compose.terms import Term, positions, stack
+from ge.ops.compose.terms import Term, positions
 from ge.ops.indexing import ArgTopKD
 from ge.ops.movement import GatherElements, GatherV2D
 
@@ -59,13 +59,11 @@ def tensor_scatter(
     axis = normalize_axis(axis, cache.rank)
     if axis == 0 or mode not in ("linear", "circular"):
         raise ModelError(f"it cannot write along axis {axis} in the mode {quote(mode)}")
-    grid, room = update.shape[: axis + 1], cache.shape[axis]
-    *places, steps = (positions(b, n).along(i, len(grid)) for i, n in enumerate(grid))
+    steps, room = positions(b, update.shape[axis]), cache.shape[axis]
     if starts is not None:
-        steps = steps + starts.along(0, len(grid))
+        steps = steps + starts.along(0, axis + 1)
     steps = steps % room if mode == "circular" else steps.where(steps >= 0, room)
-    indices = stack([index.broadcast(*grid) for index in (*places, steps)], -1)
-    return indexing.scatter_nd(cache, indices, update)
+    return indexing.write_steps(cache, update, steps, axis)
 
 
 @composes("TopK")

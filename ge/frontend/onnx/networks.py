@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ge.errors import ModelError, ShapeError, quote
 from ge.frontend.onnx import run_time
+from ge.frontend.onnx.blocks import multiply_blocks
 from ge.frontend.onnx.converter import (
     Ints,
     OnnxBuilder,
@@ -31,10 +32,14 @@ from ge.ops.compose.windows import Slide
 from ge.ops.products import BatchMatMulV2
 
 
+def _multiply_quantized(b: OnnxBuilder, x: Term, y: Term, transposed: bool = False) -> Term | None:
+    return multiply_dequantized(b, x, y, transposed) or multiply_blocks(b, x, y, transposed)
+
+
 @composes("MatMul")
 def matmul(b: OnnxBuilder, x: Term, y: Term) -> Term:
     if x.rank > 1 and y.rank > 1:
-        return multiply_dequantized(b, x, y) or x @ y
+        return _multiply_quantized(b, x, y) or x @ y
     left = x.unsqueeze(0) if x.rank == 1 else x
     product = left @ (y.unsqueeze(1) if y.rank == 1 else y)
     *batch, rows, columns = product.shape
@@ -57,7 +62,7 @@ def gemm(
         require_rank(x.value.type, 2, "A")
     require_rank(y.value.type, 2, "B")
     op = BatchMatMulV2(adj_x1=bool(transA) and x.rank > 1, adj_x2=bool(transB))
-    result = None if op.adj_x1 else multiply_dequantized(b, x, y, op.adj_x2)
+    result = None if op.adj_x1 else _multiply_quantized(b, x, y, op.adj_x2)
     result = result or (x.unsqueeze(0) if x.rank == 1 else x).apply(op, y)
     shape = result.shape[-x.rank :]
     result = result.reshape(*shape)

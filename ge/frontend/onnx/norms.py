@@ -75,6 +75,24 @@ def rms_norm(
     return _affine(x.widened().apply(op), scale, None)
 
 
+@composes("SimplifiedLayerNormalization")
+def simplified_layer_norm(
+    b: OnnxBuilder,
+    x: Term,
+    scale: Term,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[Term]:
+    y = rms_norm(b, x, scale, axis=axis, epsilon=epsilon)
+    if not any(b.wanted[1:]):
+        return [y]
+    x = x.widened()
+    squares = (x * x).mean(*range(normalize_axis(axis, x.rank), x.rank), keep=True)
+    return [y, (1 / (squares + epsilon).sqrt()).cast(element_type(stash_type))]
+
+
 def _normalized_groups(x: Term, groups: dims.Dim, epsilon: float) -> Term:
     """[N, groups, elements of a group]"""
     rows = x.widened().reshape(x.shape[0], groups, dims.product(x.shape[1:]) // groups)

@@ -107,12 +107,15 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Term:
-    zero = zero and _spread(zero, x, axis, block_size)
+    stored, zero = Quantized(x, zero, scale), zero and _spread(zero, x, axis, block_size)
     factor = _spread(scale, x, axis, block_size).cast(FLOAT32)
     y = centered(b, x, zero) * factor
     b.dequantized[y.value] = Quantized(x, zero, factor)
     default = FLOAT32 if is_small_float(scale.dtype) else scale.dtype
-    return y.cast(element_type(output_dtype) if output_dtype else default)
+    y = y.cast(element_type(output_dtype) if output_dtype else default)
+    if block_size > 0 and scale.size != 1 and scale.rank == x.rank:
+        b.blocked[y.value] = stored, normalize_axis(axis, x.rank), block_size
+    return y
 
 
 def _by_row(parameter: Term) -> Term:

@@ -15,7 +15,7 @@ REFUSED = {op_type: reason for reason, names in _REASONS.items() for op_type in 
 
 def reason_for(domain: str, op_type: str) -> str:
     if domain == "com.microsoft":
-        return f"of the domain {quote(domain)}, only some quantised operators are supported"
+        return f"this op type of the domain {quote(domain)} is not supported"
     if domain:
         return f"the domain {quote(domain)} is not supported"
     return REFUSED.get(op_type, "this op type is not supported")

@@ -45,6 +45,8 @@ _FLAGS = frozenset(
         *("noop_with_empty_axes", "periodic", "reverse", "select_last_index", "storage_order"),
     }
 )
+# ONNX Runtime's tools write these into the default domain, whatever the opset.
+_UNOFFICIAL = "LayerNormalization", "SimplifiedLayerNormalization"
 _TAKE_SEQUENCES = {
     *("Identity", "Loop", "Optional", "OptionalGetElement", "OptionalHasElement"),
     *("ConcatFromSequence", "SequenceAt", "SequenceErase", "SequenceInsert"),
@@ -263,8 +265,7 @@ class Scope:
         defined = converter or (schema and functions.has_body(schema))
         if not defined or (converter is None and own_type in REFUSED):
             raise UnsupportedError(reason_for(domain, own_type))
-        if converter and schema is None and own_type == "LayerNormalization":
-            # ONNX Runtime's optimisers wrote it into models before ONNX adopted it unchanged.
+        if converter and schema is None and own_type in _UNOFFICIAL:
             return self._call(self._bind(converter, source), source, label, op_type)
         if schema is None:
             raise ModelError(f"opset {self.opsets.get(domain)} has no such op type")

@@ -94,6 +94,18 @@ def scatter_nd(x: Term, indices: Term, updates: Term, reduction: str = "none") -
     return y.reshape(*x.shape)
 
 
+def write_steps(cache: Term, update: Term, steps: Term, axis: int) -> Term:
+    """`steps` are places along the axis, and broadcast to the dims of the update up to that."""
+    lead, row = cache.shape[: axis + 1], cache.shape[axis + 1 :]
+    grid = update.shape[: axis + 1]
+    _require_shape(update, (*grid, *row))
+    for own, whole in zip(grid[:axis], lead, strict=False):
+        cache.require_at_least(whole, own, "a dim of the cache")
+    rows = _row_numbers(lead, {axis: steps}, grid).broadcast(*grid)
+    y = scatter_rows(cache.reshape(dims.product(lead), *row), rows, update)
+    return y.reshape(*cache.shape)
+
+
 def scatter_elements(
     x: Term, indices: Term, updates: Term, axis: int, reduction: str = "none"
 ) -> Term:

@@ -99,6 +99,18 @@ INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
                      : "x"(a), "x"(b));
     return sum;
 }
+
+INLINE bits vec_accumulate_short_quads(bits sum, bits a, bits b) {
+    bits products;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(a), "x"(b));
+    return sum;
+}
+
+INLINE bits vec_sum_pairs(bits x) {
+    return (bits)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(1));
+}
 #endif
 
 INLINE uint32_t vec_nonzero_bits(vec x) { return _mm256_movemask_ps((vec)(x != 0)); }

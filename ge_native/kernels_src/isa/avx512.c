@@ -78,9 +78,16 @@ INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     return (bits)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 #else
+INLINE bits vec_sum_pairs(bits x) {
+    return (bits)_mm512_madd_epi16((__m512i)x, _mm512_set1_epi16(1));
+}
+
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
-    __m512i pairs = _mm512_maddubs_epi16((__m512i)a, (__m512i)b);
-    return sum + (bits)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+    return sum + vec_sum_pairs((bits)_mm512_maddubs_epi16((__m512i)a, (__m512i)b));
+}
+
+INLINE bits vec_accumulate_short_quads(bits sum, bits a, bits b) {
+    return (bits)((pairs)sum + (pairs)_mm512_maddubs_epi16((__m512i)a, (__m512i)b));
 }
 
 INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {

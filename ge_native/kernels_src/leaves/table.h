@@ -6,6 +6,7 @@
 #include "activation.h"
 #include "integer.h"
 #include "integer_winograd.h"
+#include "blocks.h"
 // clang-format on
 
 const IntegerLeaves INTEGER_TABLE = {
@@ -14,11 +15,13 @@ const IntegerLeaves INTEGER_TABLE = {
     .integer_product = integer_product,
     .integer_tile_input = integer_tile_input,
     .integer_tiles = integer_tiles,
+    .block_bytes = block_bytes,
 };
 
 #ifndef DOT_PRODUCTS
 // clang-format off
 #include "product.h"
+#include "block_floats.h"
 #include "dots.h"
 #include "groups.h"
 #include "blend.h"
@@ -42,6 +45,10 @@ const Isa ISA_TABLE = {
     .grouped_pixels = grouped_pixels,
     .blend = blend,
     .quantize = quantize,
+    .block_product = block_product,
+    .block_rows = block_rows,
+    .sum_groups = sum_groups,
+    .round_groups = round_groups,
     .winograd_filter = winograd_filter,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

@@ -18,6 +18,8 @@
  *     vec_accumulate_quads(sum, a, b)   sum + a lane's four products of a's unsigned and b's signed
  *                                       bytes. If PAIRS_SATURATE, each two are summed in 16 bits.
  *                                       a's bytes count from LEVEL_SHIFT
+ *     vec_accumulate_short_quads(sum, a, b)   if PAIRS_SATURATE: the same, into two sums of int16
+ *     vec_sum_pairs(x)                  if PAIRS_SATURATE: the sum of a lane's two int16
  *     vec_accumulate_pairs(sum, a, b)   sum + a lane's two products of int16
  *     vec_nonzero_bits(x)               bit i is set unless lane i equals 0
  *     vec_min(a, b), vec_max(a, b)      b if either is NaN

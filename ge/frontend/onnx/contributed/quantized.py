@@ -1,23 +1,27 @@
 """Converters of the operators that ONNX Runtime's quantiser writes beside ONNX's own.
 
-Each is a float operator between dequantisers and a quantiser. They have no schema in ONNX, so
-nothing has checked their inputs.
+Each is a float operator behind dequantisers, and most quantise its result again.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from ge.errors import ModelError
-from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
+from ge.frontend.onnx import recurrent  # noqa: F401 - it registers LSTM
+from ge.frontend.onnx.contributed.domain import DOMAIN
+from ge.frontend.onnx.converter import CONVERTERS, Converter, Ints, OnnxBuilder, composes
+from ge.frontend.onnx.integers import centered
 from ge.frontend.onnx.networks import rounds_up, slides_for
-from ge.frontend.onnx.quantized import dequantize, matmul_integer, quantize
+from ge.frontend.onnx.quantized import dequantize, matmul_integer, quantize, quantize_to_fit
+from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops.activations import LeakyRelu, Sigmoid
 from ge.ops.checks import normalize_axis
 from ge.ops.compose import windows
 from ge.ops.compose.terms import Term, concat
 from ge.ops.reductions import SoftmaxV2
-
-DOMAIN = "com.microsoft::"
 
 composes(DOMAIN + "QuantizeLinear")(quantize)
 composes(DOMAIN + "DequantizeLinear")(dequantize)
@@ -195,3 +199,49 @@ def gemm(
     if scale is None:
         return sums * factor
     return _like(b, sums * (factor / scale), x, scale.like(1), zero)
+
+
+@composes(DOMAIN + "MatMulIntegerToFloat")
+def matmul_to_float(
+    b: OnnxBuilder,
+    x: Term,
+    y: Term,
+    x_scale: Term,
+    y_scale: Term,
+    x_zero: Term | None = None,
+    y_zero: Term | None = None,
+    bias: Term | None = None,
+) -> Term:
+    sums = matmul_integer(b, x, y, x_zero, y_zero).cast(FLOAT32)
+    result = sums * (x_scale.widened() * y_scale.widened())
+    return (result + bias.widened() if bias else result).cast(y_scale.dtype)
+
+
+@composes(DOMAIN + "DynamicQuantizeMatMul")
+def quantize_and_multiply(
+    b: OnnxBuilder,
+    x: Term,
+    y: Term,
+    y_scale: Term,
+    y_zero: Term | None = None,
+    bias: Term | None = None,
+) -> Term:
+    levels, scale, zero = quantize_to_fit(b, x)
+    return matmul_to_float(b, levels, y, scale, y_scale, zero, y_zero, bias)
+
+
+def _lstm(b: OnnxBuilder, *inputs: Value | None, **attrs: Any) -> Value | Sequence[Value]:
+    """Only the weights are quantised. ONNX Runtime also rounds the input and each state."""
+
+    def matrix(*values: Value | None) -> Value:
+        levels, scale, zero = (Term(b, x) for x in values if x)
+        scale, zero = (x.reshape(x.shape[0], 1, x.size // x.shape[0]) for x in (scale, zero))
+        return (centered(b, levels, zero) * scale).transpose(0, 2, 1).value
+
+    weights, recurrence = matrix(inputs[1], *inputs[8:10]), matrix(inputs[2], *inputs[10:12])
+    return CONVERTERS["LSTM"].function(b, inputs[0], weights, recurrence, *inputs[3:8], **attrs)
+
+
+CONVERTERS[DOMAIN + "DynamicQuantizeLSTM"] = Converter(
+    _lstm, 12, CONVERTERS["LSTM"].attributes - {"layout", "linear_before_reset"}
+)

@@ -5,14 +5,8 @@ import pytest
 from onnx import helper
 
 import ge
-from tests.onnx.support import Input, host_tasks, one_node, peer
-
-
-def contributed(op_type, operands, **attrs):
-    model, inputs = one_node(op_type, operands, **attrs)
-    model.graph.node[0].domain = "com.microsoft"
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return model, inputs
+from tests.onnx.contributed.support import check, contributed, draw
+from tests.onnx.support import Input, assert_close, host_tasks, one_node, peer, weights
 
 
 def cases(dtype):
@@ -69,12 +63,36 @@ def test_operator(op_type, operands, attrs):
         assert difference.mean() < 0.02
 
 
+@pytest.mark.parametrize("bias", [None, weights(9)])
+@pytest.mark.parametrize("scale", [0.01, weights(9)])
+def test_products_that_give_floats(scale, bias):
+    matrix = np.random.default_rng(0).integers(0, 256, (30, 9), np.uint8)
+    zero, x = np.full(np.shape(scale), 120, np.uint8), Input("n", "s", 30, dtype=np.uint8)
+    check("MatMulIntegerToFloat", [x, matrix, 0.02, scale, np.uint8(3), zero, bias])
+    check("DynamicQuantizeMatMul", [Input("n", "s", 30), matrix, scale, zero, bias])
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 24)])
+def test_an_lstm_has_the_dequantised_weights(shape):
+    rng, x = np.random.default_rng(0), Input("s", "n", 5)
+    w, r = (rng.integers(-60, 60, (2, depth, 24), np.int8) for depth in (5, 6))
+    grid = np.float32(rng.uniform(0.005, 0.01, shape)), np.zeros(shape, np.int8)
+    attrs = {"outputs": 3, "direction": "bidirectional", "hidden_size": 6}
+    operands = [x, w, r, weights(2, 48), *[None] * 4, *grid, *grid]
+    model, inputs = contributed("DynamicQuantizeLSTM", operands, **attrs)
+    floats = [(m * grid[0].reshape(2, 1, -1)).transpose(0, 2, 1) for m in (w, r)]
+    plain, _ = one_node("LSTM", [x, *floats, weights(2, 48)], **attrs)
+    feeds = draw(inputs, {"s": 7, "n": 3})
+    found = ge.compile(model).run(feeds)
+    assert_close(found, peer(plain)(feeds))
+    assert_close(found, peer(model)(feeds), 1e-2)  # which rounds its activations to 8 bits
+
+
 @pytest.mark.parametrize(
     ("op_type", "count", "cause"),
     [
         ("QLinearAdd", 2, "malformed"),
         ("QLinearConcat", 4, "each part needs"),
-        ("FusedConv", 2, "only some quantised operators"),
     ],
 )
 def test_refusals(op_type, count, cause):

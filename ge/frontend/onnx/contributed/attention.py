@@ -1,0 +1,310 @@
+"""Converters of ONNX Runtime's attention operators."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from ge.errors import ModelError, ShapeError, UnsupportedError
+from ge.frontend.onnx import run_time
+from ge.frontend.onnx.contributed.domain import DOMAIN, refuse_if_set
+from ge.frontend.onnx.contributed.quantized import matmul_to_float
+from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
+from ge.frontend.onnx.networks import matmul
+from ge.ir import dims
+from ge.ir.dims import Dim
+from ge.ir.types import INT64
+from ge.ops.checks import require_rank
+from ge.ops.compose.attention import attend, join_heads, rotate, split_heads
+from ge.ops.compose.indexing import write_steps
+from ge.ops.compose.terms import Term, concat, positions, stack
+
+MASKED = -10000.0
+
+
+def _split(x: Term, widths: Sequence[Dim]) -> list[Term]:
+    x.require_equal(x.shape[-1], sum(widths), "its width and that of queries, keys and values")
+    return [x.slice(-1, *ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+
+def _caches(past_key: Term | None, past_value: Term | None, *new: Term) -> list[Term]:
+    """Exporters may leave the heads and their size dynamic, though the weights fix them."""
+    if past_key is None and past_value is None:
+        return [x.slice(2, 0, 0) for x in new]
+    if past_key is None or past_value is None:
+        raise ModelError("it needs both past_key and past_value, or neither")
+    caches = []
+    for past, x in zip((past_key, past_value), new, strict=True):
+        require_rank(past.value.type, 4, "the cache")
+        for axis in 0, 1, 3:
+            x.require_equal(past.shape[axis], x.shape[axis], f"axis {axis} of cache and new keys")
+        caches.append(past.reshape(*x.shape[:2], past.shape[2], x.shape[3]))
+    return caches
+
+
+def _kept(mask: Term, batch: Dim, keys: Dim) -> Term:
+    """From flags for each key, from lengths, or from the ends and then the starts."""
+    if mask.rank in (2, 3):
+        return (mask > 0).reshape(mask.shape[0], 1, *(1, *mask.shape[1:])[-2:])
+    if mask.rank != 1:
+        raise UnsupportedError(f"a mask of rank {mask.rank} is not supported")
+    key, bounds = positions(mask.b, keys), mask.cast(INT64)
+    if mask.shape[0] == 2 * batch and batch != 0:
+        ends, starts = (x.along(0, 4) for x in _split(bounds, (batch, batch)))
+        return (key < ends) & (key >= starts)
+    mask.require_equal(mask.shape[0], batch, "the number of lengths and the batch")
+    return key < bounds.along(0, 4)
+
+
+def _with_rank_4(bias: Term | None, q: Term, keys: Dim) -> Term | None:
+    if bias is None:
+        return None
+    scores = *q.shape[:3], keys
+    shape = (1,) * (4 - bias.rank) + bias.shape
+    for own, whole in zip(shape, scores, strict=True):
+        q.require_equal((own - 1) * (own - whole), 0, "a dim of its mask or bias, and the scores'")
+    return bias.reshape(*shape)
+
+
+def _attend_to_all(
+    qkv: Sequence[Term],
+    past: Sequence[Term | None],
+    mask: Term | None,
+    bias: Term | None,
+    causal: int,
+    masked: float,
+    scale: float,
+) -> list[Term]:
+    """The result, and the keys and values with those of the past."""
+    q, k, v = qkv
+    caches = _caches(past[0], past[1], k, v)
+    if past[0]:
+        k, v = (concat(parts, 2) for parts in zip(caches, (k, v), strict=True))
+    wide, keys = q.widened(), k.shape[2]
+    bias = bias and bias.cast(wide.dtype)
+    if mask is not None:
+        penalty = wide.like(0).where(_kept(mask, q.shape[0], keys), masked)
+        bias = bias + penalty if bias else penalty
+    if causal:
+        query = positions(q.b, q.shape[2]).unsqueeze(1) + caches[0].shape[2]
+        bias = (bias or wide.like(0)).where(positions(q.b, keys) <= query, -np.inf)
+    y = attend(wide, k, v, _with_rank_4(bias, q, keys), scale or None).y
+    return [join_heads(y).cast(q.dtype), k, v]
+
+
+def _self_attention(
+    b: OnnxBuilder,
+    qkv: Sequence[Term],
+    past: Term | None,
+    mask: Term | None,
+    bias: Term | None,
+    causal: int,
+    masked: float,
+    scale: float,
+) -> list[Term]:
+    """These keep keys and values in one tensor."""
+    if past is not None:
+        b.checks.equal(past.shape[0], 2, "the first dim of past, and 2")
+    both = [past and past.at(0, i) for i in range(2)]
+    y, *present = _attend_to_all(qkv, both, mask, bias, causal, masked, scale)
+    return [y, stack(present, 0)] if any(b.wanted[1:]) else [y]
+
+
+@composes(DOMAIN + "Attention")
+def attention(
+    b: OnnxBuilder,
+    x: Term,
+    weights: Term,
+    bias: Term | None = None,
+    mask: Term | None = None,
+    past: Term | None = None,
+    attention_bias: Term | None = None,
+    *,
+    num_heads: int,
+    do_rotary: int = 0,
+    mask_filter_value: float = MASKED,
+    past_present_share_buffer: int = 0,
+    qkv_hidden_sizes: Ints = (),
+    scale: float = 0.0,
+    unidirectional: int = 0,
+) -> list[Term]:
+    refuse_if_set(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
+    require_rank(x.value.type, 3, "the input")
+    projected = matmul(b, x, weights) + bias if bias else matmul(b, x, weights)
+    widths: Sequence[Dim] = qkv_hidden_sizes or [projected.shape[-1] // 3] * 3
+    qkv = [split_heads(part, num_heads) for part in _split(projected, widths)]
+    masking = mask, attention_bias, unidirectional, mask_filter_value
+    return _self_attention(b, qkv, past, *masking, scale)
+
+
+@composes(DOMAIN + "QAttention")
+def quantized_attention(
+    b: OnnxBuilder,
+    x: Term,
+    weights: Term,
+    bias: Term,
+    x_scale: Term,
+    weight_scale: Term,
+    mask: Term | None = None,
+    x_zero: Term | None = None,
+    weight_zero: Term | None = None,
+    past: Term | None = None,
+    *,
+    num_heads: int,
+    do_rotary: int = 0,
+    mask_filter_value: float = MASKED,
+    past_present_share_buffer: int = 0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+) -> list[Term]:
+    refuse_if_set(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
+    require_rank(x.value.type, 3, "the input")
+    projected = matmul_to_float(b, x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
+    parts = _split(projected, [projected.shape[-1] // 3] * 3)
+    qkv = [split_heads(part, num_heads) for part in parts]
+    return _self_attention(b, qkv, past, mask, None, unidirectional, mask_filter_value, scale)
+
+
+def _unpacked(x: Term, count: int) -> list[Term]:
+    """From [batch, length, heads, count, size]."""
+    require_rank(x.value.type, 5, "an input that packs keys and values")
+    x.require_equal(x.shape[3], count, "the tensors that it packs, and those that it must")
+    return [x.at(3, i).reshape(*x.shape[:2], x.shape[2] * x.shape[4]) for i in range(count)]
+
+
+@composes(DOMAIN + "MultiHeadAttention")
+def multi_head_attention(
+    b: OnnxBuilder,
+    query: Term,
+    key: Term | None = None,
+    value: Term | None = None,
+    bias: Term | None = None,
+    mask: Term | None = None,
+    attention_bias: Term | None = None,
+    past_key: Term | None = None,
+    past_value: Term | None = None,
+    *,
+    num_heads: int,
+    mask_filter_value: float = MASKED,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+) -> list[Term]:
+    if any(b.wanted[3:]):
+        raise UnsupportedError("its output qk is not supported")
+    if key is None:
+        parts = _unpacked(query, 3)
+    else:
+        parts = [query, key, value] if value else [query, *_unpacked(key, 2)]
+    if bias is not None:  # keys and values of rank 4 are a cache, and have theirs already
+        widths = [x.shape[-1] * (num_heads if x.rank == 4 else 1) for x in parts]
+        biases = zip(parts, _split(bias, widths), strict=True)
+        parts = [x if x.rank == 4 else x + own for x, own in biases]
+    qkv = [split_heads(part, num_heads) for part in parts]
+    masking = mask, attention_bias, unidirectional, mask_filter_value
+    return _attend_to_all(qkv, (past_key, past_value), *masking, scale)
+
+
+def _turned(
+    x: Term, heads: Dim, places: Term, cos: Term, sin: Term, width: Dim, interleaved: int
+) -> Term:
+    for table in cos, sin:
+        require_rank(table.value.type, 2, "a table of angles")
+        x.require_at_least(table.shape[1], width // 2, "the width of a table of angles")
+    cos, sin = (table.take(places, 0).slice(2, 0, width // 2).cast(x.dtype) for table in (cos, sin))
+    return rotate(x, heads, cos, sin, width, bool(interleaved))
+
+
+@composes(DOMAIN + "RotaryEmbedding")
+def rotary_embedding(
+    b: OnnxBuilder,
+    x: Term,
+    places: Term,
+    cos: Term,
+    sin: Term,
+    *,
+    interleaved: int = 0,
+    is_packed_batching: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+) -> Term:
+    refuse_if_set(is_packed_batching=is_packed_batching, scale=scale != 1)
+    if places.rank < 2:  # that of the first token
+        places = places.cast(INT64).reshape(1, 1) + positions(b, x.shape[-2])
+    width = rotary_embedding_dim or 2 * cos.shape[-1]
+    return _turned(x, num_heads or x.shape[-1] // width, places, cos, sin, width, interleaved)
+
+
+@composes(DOMAIN + "GroupQueryAttention")
+def group_query_attention(
+    b: OnnxBuilder,
+    query: Term,
+    key: Term | None,
+    value: Term | None,
+    past_key: Term | None,
+    past_value: Term | None,
+    last_places: Term,
+    total_length: Term,
+    cos: Term | None = None,
+    sin: Term | None = None,
+    position_ids: Term | None = None,
+    attention_bias: Term | None = None,
+    head_sink: Term | None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    causal: int = 1,
+    do_rotary: int = 0,
+    k_quant_type: str = "NONE",
+    local_window_size: int = -1,
+    qk_output: int = 0,
+    rotary_interleaved: int = 0,
+    scale: float = 0.0,
+    sliding_window_cache: int = 0,
+    smooth_softmax: int = 0,
+    softcap: float = 0.0,
+    v_quant_type: str = "NONE",
+) -> list[Term]:
+    """Each sequence of the batch is padded on the right, and has a length of its own."""
+    refuse_if_set(k_quant_type=k_quant_type != "NONE", v_quant_type=v_quant_type != "NONE")
+    refuse_if_set(qk_output=qk_output, sliding_window_cache=sliding_window_cache)
+    require_rank(query.value.type, 3, "the query")
+    if min(num_heads, kv_num_heads) < 1:
+        raise ShapeError("the numbers of heads must be positive")
+    (batch, length, width), dtype = query.shape, query.dtype
+    if key is None and value is None:
+        size = width // (num_heads + 2 * kv_num_heads)
+        query, key, value = _split(query, [n * size for n in (num_heads, *[kv_num_heads] * 2)])
+    elif key is None or value is None:
+        raise ModelError("it needs both key and value, or neither")
+    total = run_time.size(b, total_length, "the total length")
+    b.checks.at_least(total, length, "the total length")
+    lengths = last_places.cast(INT64).reshape(batch, 1) + 1
+    places = (lengths - length).maximum(0) + positions(b, length)
+
+    query = query.widened()
+    if do_rotary:
+        if cos is None or sin is None:
+            raise ModelError("do_rotary needs cos_cache and sin_cache")
+        turning = position_ids or places, cos, sin, 2 * cos.shape[-1], rotary_interleaved
+        query = _turned(query, num_heads, *turning)
+        key = _turned(key.widened(), kv_num_heads, *turning).cast(dtype)
+    new = [split_heads(x, kv_num_heads) for x in (key, value)]
+    present = []
+    for cache, x in zip(_caches(past_key, past_value, *new), new, strict=True):
+        room = dims.maximum(total - cache.shape[2], 0)
+        b.checks.at_least(length, room, "the number of new tokens")
+        present.append(write_steps(cache.pad({2: (0, room)}), x, places.unsqueeze(1), 2))
+
+    q, (k, v) = split_heads(query, num_heads), (x.slice(2, 0, total) for x in present)
+    own, other = places.reshape(batch, 1, length, 1), positions(b, total)
+    visible = other <= own if causal else other < lengths.along(0, 4)
+    if local_window_size >= 0:
+        visible = visible & (other > own - local_window_size)
+    bias = attention_bias.cast(q.dtype) if attention_bias else q.like(0)
+    sinks = head_sink or (q.like(0).broadcast(num_heads) if smooth_softmax == 1 else None)
+    masks = _with_rank_4(bias.where(visible, -np.inf), q, total)
+    y = attend(q, k, v, masks, scale or None, softcap, sinks=sinks).y
+    return [join_heads(y).cast(dtype), *present]
