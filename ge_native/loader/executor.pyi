@@ -4,12 +4,14 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ge_native.loader.binder import Binder
+from ge_native.loader.recycler import Recycler
 
 class Courier: ...
 
 class Executor:
     _in_flight: bool
     _kept_on_card_from: int
+    _recycler: Recycler
     def _attach(
         self, binder: Binder, ports: object, model: int, stream: int, courier: Courier | None = None
     ) -> None: ...

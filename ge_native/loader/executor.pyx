@@ -30,6 +30,7 @@ from ge_native.driver cimport (
 )
 from ge_native.loader.binder cimport Binder
 from ge_native.loader.layout cimport Boundary, Layout, Operand
+from ge_native.loader.recycler cimport LEAST_RECYCLED, Recycler
 from ge_native.loader.vector cimport Vector, push
 
 from ge.errors import ArgumentError, GeError, Status
@@ -104,6 +105,7 @@ cdef class Executor:
     cdef tuple dtypes
     cdef size_t input_count
     cdef Py_ssize_t distinct_inputs
+    cdef readonly Recycler _recycler
     cdef Vector ranks
     cdef Vector dims
     cdef Vector buffers
@@ -135,6 +137,7 @@ cdef class Executor:
         self.stream = <rtStream_t>stream
         self.ports = ports
         self.courier = courier
+        self._recycler = Recycler(len(ports.outputs))
         self.names = tuple([port.name for port in ports.inputs + ports.outputs])
         self.dtypes = tuple([port.dtype for port in ports.inputs + ports.outputs])
         self.input_count = len(ports.inputs)
@@ -158,6 +161,8 @@ cdef class Executor:
 
     def _detach(self):
         self.binder = self.layout = self.courier = None
+        if self._recycler is not None:
+            self._recycler.close()
 
     def _acquire(self):
         """Keep out every other run, until `_let_go`."""
@@ -244,6 +249,7 @@ cdef class Executor:
             else:
                 array = self.new_output(i, arrays)
             results.setdefault(name, array)
+        self._recycler.end_run()
         if self.courier is not None:
             self.execute_by_courier()
             return results
@@ -364,8 +370,11 @@ cdef class Executor:
             )
             arrays.append(array)
             return array
-        Py_INCREF(dtype)
-        array = PyArray_Empty(operand.rank, <const cnp.npy_intp *>dims, <cnp.dtype>dtype, 0)
+        if self.layout.boundary(index).size >= LEAST_RECYCLED:
+            array = self._recycler.new_array(dtype, operand.rank, <const cnp.npy_intp *>dims)
+        else:
+            Py_INCREF(dtype)
+            array = PyArray_Empty(operand.rank, <const cnp.npy_intp *>dims, <cnp.dtype>dtype, 0)
         self.keep(index, array, arrays)
         return array
 

@@ -1,0 +1,71 @@
+"""Large outputs reuse the memory of those that the caller has dropped."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import ge
+from tests.onnx.support import parse
+
+COUNT = 100_000
+SOURCE = "g (float[n] x) => (float[n] y, float[n] z) { y = Neg(x) z = Abs(x) }"
+
+
+@pytest.fixture
+def model():
+    with ge.compile(parse(SOURCE)) as compiled:
+        yield compiled
+
+
+def run(model, value, count=COUNT):
+    return model.run({"x": np.full(count, value, np.float32)})
+
+
+def recycler(model):
+    (instance,) = model._idle
+    return instance._recycler
+
+
+def test_a_growing_output_takes_the_place_of_a_dropped_one(model):
+    places = {y.ctypes.data for y in run(model, 1).values()}
+    assert recycler(model).spare_bytes >= 2 * 4 * COUNT
+    assert {y.ctypes.data for y in run(model, 2, COUNT + 500).values()} == places
+
+
+def test_outputs_that_are_kept_stay_as_they_are(model):
+    views = [run(model, value)["y"][5:] for value in range(6)]
+    assert [np.unique(view).tolist() for view in views] == [[-value] for value in range(6)]
+
+
+def test_no_more_is_kept_than_the_latest_run_took(model):
+    kept = [run(model, 1) for _ in range(5)]
+    del kept
+    assert recycler(model).spare_bytes < 3 * 4 * COUNT
+    run(model, 1, 10)
+    assert recycler(model).spare_bytes == 0
+
+
+def test_an_output_is_an_ordinary_array_that_outlives_its_model(model):
+    y, z = run(model, 3).values()
+    spares = recycler(model)
+    model.close()
+    del z
+    assert spares.spare_bytes == 0
+    del spares
+    gc.collect()
+    assert y.flags.owndata
+    y.resize(3 * COUNT, refcheck=False)
+    assert (y[:COUNT].max(), y[COUNT:].any()) == (-3, False)
+
+
+def test_other_arrays_keep_numpys_allocator(model):
+    run(model, 1)
+    assert np._core.multiarray.get_handler_name(np.empty(COUNT)) == "default_allocator"
+
+
+def test_threads_drop_each_others_outputs(model):
+    with ThreadPoolExecutor(4) as pool:
+        for value, outputs in enumerate(pool.map(lambda value: run(model, value), range(200))):
+            assert (outputs["y"] == -value).all()
