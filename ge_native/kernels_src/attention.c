@@ -13,7 +13,14 @@ enum {
     MAX_KEYS = 256,
     MIN_BLOCK_QUERIES = 24, /* fewer would not repay packing k and v */
     SCORE_STRIDE = MAX_KEYS + PANEL,
+    MASK_STEP = 4 * PANEL, /* keys that are skipped together */
+    MASK_ROWS = 48,        /* queries that skip the same keys */
+    PACKING_ROWS = 8,      /* queries that cost as much as packing k and v again */
 };
+
+/* Beside a mask value above SHOWN, one up to HIDDEN gives a weight of 0. */
+#define HIDDEN (-1e38f)
+#define SHOWN (-1e30f)
 
 typedef struct {
     int64_t offset, batch_stride, head_stride, row_stride;
@@ -98,9 +105,8 @@ int32_t tile_attention(geTiling *t) {
     return 0;
 }
 
-static int64_t view_offset(const View *view, int64_t batch, int64_t head, int64_t row) {
-    return view->offset + batch * view->batch_stride + head * view->head_stride +
-           row * view->row_stride;
+static int64_t view_offset(const View *view, int64_t batch, int64_t head) {
+    return view->offset + batch * view->batch_stride + head * view->head_stride;
 }
 
 /* Writes out a mask that has one value for each query. */
@@ -119,40 +125,45 @@ static void normalize_rows(const AttentionPlan *plan, const RunningSoftmax *stat
     }
 }
 
-static void attend(const geLaunchContext *ctx, const AttentionPlan *plan, int64_t batch,
-                   int64_t head, Span queries) {
+/* The operands of one head, from its first query and its first key on. */
+typedef struct {
+    const float *q, *k, *v, *mask;
+    float *y;
+} Head;
+
+/* To the keys before `end`. */
+static void attend(const geLaunchContext *ctx, const AttentionPlan *plan, const Head *head,
+                   Span queries, int64_t end) {
     const Isa *isa = current_isa();
     const int64_t *mask_strides = plan->mask_strides;
-    int64_t rows = span_size(queries), kv_head = head / plan->heads_per_kv;
-    const float *q = geArg(ctx, 0), *k = geArg(ctx, 1), *v = geArg(ctx, 2);
-    float *y = (float *)output_arg(ctx) + view_offset(&plan->y, batch, head, queries.begin);
+    int64_t rows = span_size(queries);
+    const float *masks = offset_or_null(head->mask, queries.begin * mask_strides[2]);
+    float *y = head->y + queries.begin * plan->y.row_stride;
     float *scores = (float *)ctx->scratch + GEMM_SCRATCH_SIZE / sizeof(float);
     float *spread = scores + MAX_QUERIES * SCORE_STRIDE;
     RunningSoftmax states[MAX_QUERIES];
     for (int64_t row = 0; row < rows; row++) states[row] = (RunningSoftmax){.max = -INFINITY};
 
     int64_t step = even_step(plan->keys, MAX_KEYS, PANEL), stride = round_up(step, PANEL) | PANEL;
-    for (int64_t key = 0; key < plan->keys; key += step) {
-        int64_t keys = min64(step, plan->keys - key);
+    int64_t k_stride = plan->k.row_stride, v_stride = plan->v.row_stride;
+    for (int64_t key = 0; key < end; key += step) {
+        int64_t keys = min64(step, end - key);
         Product scoring = {
-            .a = q + view_offset(&plan->q, batch, head, queries.begin),
-            .b = k + view_offset(&plan->k, batch, kv_head, key),
+            .a = head->q + queries.begin * plan->q.row_stride,
+            .b = head->k + key * k_stride,
             .c = scores,
             .rows = rows,
             .cols = keys,
             .depth = plan->depth,
             .a_stride = plan->q.row_stride,
-            .b_stride = plan->k.row_stride,
+            .b_stride = k_stride,
             .panel_stride = PANEL,
             .c_stride = stride,
         };
         multiply_plain(&scoring, false, true, ctx->scratch);
 
-        const float *mask = NULL;
+        const float *mask = offset_or_null(masks, key * mask_strides[3]);
         int64_t mask_stride = mask_strides[2];
-        if (plan->has_mask)
-            mask = (const float *)geArg(ctx, 3) + batch * mask_strides[0] + head * mask_strides[1] +
-                   queries.begin * mask_strides[2] + key * mask_strides[3];
         if (mask && !mask_strides[3]) {
             spread_mask(mask, mask_stride, rows, keys, spread);
             mask = spread;
@@ -164,13 +175,13 @@ static void attend(const geLaunchContext *ctx, const AttentionPlan *plan, int64_
             isa->scale(y + row * plan->y.row_stride, plan->value_depth, states[row].rescale);
         Product mixing = {
             .a = scores,
-            .b = v + view_offset(&plan->v, batch, kv_head, key),
+            .b = head->v + key * v_stride,
             .c = y,
             .rows = rows,
             .cols = plan->value_depth,
             .depth = keys,
             .a_stride = stride,
-            .b_stride = plan->v.row_stride,
+            .b_stride = v_stride,
             .panel_stride = PANEL,
             .c_stride = plan->y.row_stride,
             .accumulate = key > 0,
@@ -180,13 +191,90 @@ static void attend(const geLaunchContext *ctx, const AttentionPlan *plan, int64_
     normalize_rows(plan, states, rows, y);
 }
 
+static float largest(const float *x, int64_t count) {
+    float result;
+    current_isa()->reduce_rows(REDUCE_MAX, x, 1, count, &result);
+    return result;
+}
+
+/* The end of the keys that count for any of these rows of a mask. */
+static int64_t count_shown(const float *mask, int64_t stride, int64_t rows, int64_t keys) {
+    int64_t end = 0;
+    for (int64_t row = stride ? rows - 1 : 0; row >= 0 && end < keys; row--) {
+        const float *values = mask + row * stride;
+        int64_t stop = end && largest(values + end, keys - end) <= HIDDEN ? end : keys;
+        for (int64_t start; stop > end; stop = start) {
+            start = (stop - 1) / MASK_STEP * MASK_STEP;
+            if (!(largest(values + start, stop - start) <= HIDDEN)) break;
+        }
+        end = stop;
+        if (!end || !(values[0] > SHOWN || largest(values, end) > SHOWN)) return keys;
+    }
+    return end;
+}
+
+static bool are_finite(const float *x, int64_t stride, int64_t rows, int64_t length, float *sums) {
+    if (!length) return true;
+    if (length > GE_SCRATCH_SIZE / (int64_t)sizeof(float)) return false;
+    Patch patch = {.x = x, .rows = rows, .cols = 1, .channels = length, .row_stride = stride};
+    current_isa()->reduce_patch(REDUCE_SUM, &patch, 1, sums);
+    float total;
+    current_isa()->reduce_rows(REDUCE_SUM, sums, 1, length, &total);
+    return isfinite(total);
+}
+
+/* Leaves out the last keys where the mask hides them. That changes no sum if they are finite. */
+static void attend_to_shown(const geLaunchContext *ctx, const AttentionPlan *plan, const Head *head,
+                            Span queries) {
+    int64_t rows = span_size(queries), keys = plan->keys, stride = plan->mask_strides[2];
+    int64_t parts = max64(1, rows / MASK_ROWS), ends[MAX_QUERIES / MASK_ROWS + 1], least = keys;
+    for (int64_t i = 0; i < parts; i++) {
+        Span part = share(rows, ROW_GRAIN, parts, i);
+        const float *mask = head->mask + (queries.begin + part.begin) * stride;
+        ends[i] = count_shown(mask, stride, span_size(part), keys);
+        least = min64(least, ends[i]);
+    }
+    int64_t k_stride = plan->k.row_stride, v_stride = plan->v.row_stride, hidden = keys - least;
+    if (!hidden ||
+        !are_finite(head->k + least * k_stride, k_stride, hidden, plan->depth, ctx->scratch) ||
+        !are_finite(head->v + least * v_stride, v_stride, hidden, plan->value_depth,
+                    ctx->scratch)) {
+        attend(ctx, plan, head, queries, keys);
+        return;
+    }
+    for (int64_t first = 0, next; first < parts; first = next) {
+        int64_t end = ends[first];
+        for (next = first + 1; next < parts; end = max64(end, ends[next++])) {
+            int64_t waste = max64((ends[next] - end) * (next - first), end - ends[next]);
+            if (waste * MASK_ROWS > PACKING_ROWS * min64(end, ends[next])) break;
+        }
+        Span run = {queries.begin + share(rows, ROW_GRAIN, parts, first).begin,
+                    queries.begin + share(rows, ROW_GRAIN, parts, next - 1).end};
+        attend(ctx, plan, head, run, end);
+    }
+}
+
 int32_t run_attention(const geLaunchContext *ctx) {
     const AttentionPlan *plan = geFlowtable(ctx);
+    const int64_t *mask_strides = plan->mask_strides;
     Span units = block_share(ctx, plan->units, 1);
     for (int64_t unit = units.begin; unit < units.end; unit++) {
-        int64_t head = unit / plan->query_parts;
-        attend(ctx, plan, head / plan->heads, head % plan->heads,
-               share(plan->queries, ROW_GRAIN, plan->query_parts, unit % plan->query_parts));
+        int64_t batch = unit / plan->query_parts / plan->heads;
+        int64_t index = unit / plan->query_parts % plan->heads, kv = index / plan->heads_per_kv;
+        Head head = {
+            .q = (const float *)geArg(ctx, 0) + view_offset(&plan->q, batch, index),
+            .k = (const float *)geArg(ctx, 1) + view_offset(&plan->k, batch, kv),
+            .v = (const float *)geArg(ctx, 2) + view_offset(&plan->v, batch, kv),
+            .mask = offset_or_null(plan->has_mask ? geArg(ctx, 3) : NULL,
+                                   batch * mask_strides[0] + index * mask_strides[1]),
+            .y = (float *)output_arg(ctx) + view_offset(&plan->y, batch, index),
+        };
+        Span queries = share(plan->queries, ROW_GRAIN, plan->query_parts, unit % plan->query_parts);
+        bool may_skip = span_size(queries) >= MIN_BLOCK_QUERIES && plan->keys > MASK_STEP;
+        if (may_skip && head.mask && mask_strides[3])
+            attend_to_shown(ctx, plan, &head, queries);
+        else
+            attend(ctx, plan, &head, queries, plan->keys);
     }
     return 0;
 }

@@ -10,25 +10,23 @@
 #include "indices.h"
 
 enum {
-    FEW_ROWS = 3,          /* more than these repay widening the weights */
-    MAX_BLOCK_ROWS = 192,  /* of one pass */
-    MAX_INPUT_RUN = 256,   /* that is rounded with one scale */
+    FEW_ROWS = 3,               /* more than these repay widening the weights */
+    MAX_BLOCK_ROWS = 192,       /* of one pass */
+    MAX_INPUT_RUN = 256,        /* that is rounded with one scale */
     WIDENED_INPUTS = 64 * 1024, /* of one pass, which stay in L2 */
-    INPUTS = MAX_BLOCK_ROWS * (MAX_SPLIT_DEPTH + CACHE_LINE),
+    SMALL_GROUP = DEPTH_GROUP / 2,
 };
 
 typedef struct {
     BlockRoom room;
-    float padded[MAX_BLOCK_DEPTH], rounded[MAX_BLOCK_DEPTH];
-    union {
-        int8_t bytes[INPUTS];
-        float floats[FEW_ROWS * MAX_BLOCK_DEPTH];
-    };
-    InputGroup groups[INPUTS / (DEPTH_GROUP / 2)];
+    float padded[FEW_ROWS * MAX_BLOCK_DEPTH], sums[FEW_ROWS * MAX_BLOCK_DEPTH / SMALL_GROUP];
+    ByteGroup bytes[MAX_BLOCK_ROWS * MAX_SPLIT_DEPTH / SMALL_GROUP];
 } Scratch;
 
 _Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough");
-_Static_assert(FEW_ROWS * (MAX_BLOCK_DEPTH + CACHE_LINE) <= INPUTS, "a pass of few rows fits");
+_Static_assert((int)FEW_ROWS <= BYTE_ROWS &&
+                   BYTE_ROWS * MAX_BLOCK_DEPTH <= MAX_BLOCK_ROWS * MAX_SPLIT_DEPTH,
+               "the bytes of a pass of few rows fit");
 
 typedef struct {
     Grid grid;
@@ -53,8 +51,8 @@ int32_t tile_block_matmul(geTiling *t) {
     TRY(check_flag(t, "byte_inputs", params[3]));
     REQUIRE(t, params[0] == 4 || (params[0] == 8 && !params[3]),
             "levels have 4 or 8 bits, and 4 with byte_inputs");
-    REQUIRE(t, params[1] > 0 && params[1] <= MAX_ELEMENTS && params[1] % (DEPTH_GROUP / 2) == 0,
-            "block_size must be a positive multiple of %d", DEPTH_GROUP / 2);
+    REQUIRE(t, params[1] > 0 && params[1] <= MAX_ELEMENTS && params[1] % SMALL_GROUP == 0,
+            "block_size must be a positive multiple of %d", SMALL_GROUP);
     for (uint32_t i = 0; i < others; i++)
         REQUIRE(t, i == 1 || t->operands[i].dtype == DT_FLOAT, "operand %u is not float32", i);
     REQUIRE(t, y->dtype == DT_FLOAT && x->rank == y->rank, "y must be float32, of the rank of x");
@@ -82,29 +80,30 @@ int32_t tile_block_matmul(geTiling *t) {
     return 0;
 }
 
-/* Makes a of the product from x, in whole groups. */
-static void prepare_inputs(BlockProduct *p, const float *x, int64_t stride, bool as_bytes,
-                           Scratch *scratch) {
+/* Restates the a of a product in whole groups, as floats with their sums or as bytes. */
+static void prepare_inputs(BlockProduct *p, bool as_bytes, Scratch *scratch) {
     const Isa *isa = current_isa();
     int64_t size = p->weights.block_size, group = group_size(size);
-    int64_t count = round_up(p->depth, group), run = min64(size & -size, MAX_INPUT_RUN);
-    p->a = scratch->bytes;
-    p->a_stride = as_bytes ? round_up(count, CACHE_LINE) | CACHE_LINE : count;
-    p->groups = scratch->groups;
-    for (int64_t row = 0; row < p->rows; row++, x += stride) {
-        InputGroup *groups = scratch->groups + row * (count / group);
-        float *padded = as_bytes ? scratch->padded : scratch->floats + row * count;
-        bool copies = !as_bytes || count > p->depth;
-        if (copies) {
-            memcpy(padded, x, p->depth * sizeof *x);
+    int64_t groups = ceil_div(p->depth, group), count = groups * group;
+    for (int64_t row = 0; row < p->rows; row++) {
+        const float *x = p->a + row * p->a_stride;
+        if (count > p->depth) {
+            float *padded = scratch->padded + (as_bytes ? 0 : row * count);
             memset(padded + p->depth, 0, (count - p->depth) * sizeof *x);
+            x = memcpy(padded, x, p->depth * sizeof *x);
         }
         if (as_bytes)
-            isa->round_groups(copies ? padded : x, count, group, run, scratch->rounded,
-                              scratch->bytes + row * p->a_stride, groups);
+            isa->round_groups(x, count, group, min64(size & -size, MAX_INPUT_RUN),
+                              scratch->bytes + first_byte_group(row, groups));
         else
-            isa->sum_groups(padded, count, group, groups);
+            isa->sum_groups(x, count, group, scratch->sums + row * groups);
     }
+    if (count > p->depth) {
+        p->a = scratch->padded;
+        p->a_stride = count;
+    }
+    p->sums = scratch->sums;
+    p->bytes = scratch->bytes;
 }
 
 /* The method and the passes through the depth follow from the whole product, and not from a core's
@@ -131,16 +130,15 @@ int32_t run_block_matmul(const geLaunchContext *ctx) {
     bool few = grid->rows <= FEW_ROWS, widens = !few && !plan->byte_inputs;
     int64_t most_depth = few ? MAX_BLOCK_DEPTH : widens ? MAX_WIDENED_DEPTH : MAX_SPLIT_DEPTH;
     int64_t depth_step = even_step(grid->depth, most_depth, MAX_INPUT_RUN);
-    int64_t most_rows = widens ? min64(WIDENED_INPUTS / depth_step / 12 * 12, MAX_BLOCK_ROWS)
-                               : MAX_BLOCK_ROWS;
+    int64_t most_rows =
+        widens ? min64(WIDENED_INPUTS / depth_step / 12 * 12, MAX_BLOCK_ROWS) : MAX_BLOCK_ROWS;
     int64_t row_step = even_step(span_size(block.rows), most_rows, 12);
     for (int64_t row = block.rows.begin; row < block.rows.end; row += row_step) {
         for (int64_t k = 0; k < grid->depth; k += depth_step) {
-            const float *x = (const float *)geArg(ctx, 0) + row * grid->depth + k;
             int64_t offset = row * grid->cols + col;
             BlockProduct p = {
                 .weights = weights,
-                .a = x,
+                .a = (const float *)geArg(ctx, 0) + row * grid->depth + k,
                 .c = (float *)output_arg(ctx) + offset,
                 .rows = min64(row_step, block.rows.end - row),
                 .cols = span_size(block.cols),
@@ -150,7 +148,7 @@ int32_t run_block_matmul(const geLaunchContext *ctx) {
                 .c_stride = grid->cols,
             };
             if (k + depth_step >= grid->depth) p.epilogue = epilogue_at(&epilogue, offset, col);
-            if (!widens) prepare_inputs(&p, x, grid->depth, plan->byte_inputs, scratch);
+            if (!widens) prepare_inputs(&p, plan->byte_inputs, scratch);
             if (plan->byte_inputs)
                 current_integers()->block_bytes(&p, &scratch->room);
             else if (few)

@@ -90,9 +90,18 @@ INLINE int64_t group_size(int64_t block_size) {
     return block_size % DEPTH_GROUP ? DEPTH_GROUP / 2 : DEPTH_GROUP;
 }
 
+/* A group of one row of a, rounded to int8. Of every 8 levels the even ones come first, since a
+ * byte of weights has an even depth and the next. */
 typedef struct {
-    float scale, minus_sum; /* of a group of a's elements */
-} InputGroup;
+    int8_t levels[DEPTH_GROUP];
+    float scale, minus_sum;
+} ByteGroup;
+
+/* The rows of a tile take turns, so that it reads one stream. */
+enum { BYTE_ROWS = 4 };
+INLINE int64_t first_byte_group(int64_t row, int64_t groups) {
+    return row / BYTE_ROWS * BYTE_ROWS * groups + row % BYTE_ROWS;
+}
 
 typedef struct {
     float scales[PANEL], zeros[PANEL];
@@ -101,8 +110,9 @@ typedef struct {
 /* One pass of c = epilogue(a . weights), which adds to c unless it is the first. */
 typedef struct {
     BlockWeights weights;
-    const void *a;
-    const InputGroup *groups; /* [rows, groups of the pass] */
+    const float *a;
+    const float *sums;      /* of a's groups, [rows, groups of the pass] */
+    const ByteGroup *bytes; /* in place of both */
     float *c;
     int64_t rows, cols, first_depth, depth; /* the third is a whole number of groups */
     int64_t a_stride, c_stride;
@@ -251,7 +261,7 @@ typedef struct {
                                const IntegerTiles *batch, int64_t tile);
     void (*integer_tiles)(const IntegerProduct *p, const IntegerTiles *batch,
                           IntegerTileRoom *room);
-    /* a is what round_groups makes, and the levels have 4 bits. From 8 rows on, it splits them. */
+    /* For levels of 4 bits. From 8 rows on, it splits their bytes first. */
     void (*block_bytes)(const BlockProduct *p, BlockRoom *room);
 } IntegerLeaves;
 
@@ -269,13 +279,12 @@ typedef struct {
     /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */
     void (*quantize)(const float *x, int64_t count, uint8_t zero, uint8_t *y);
 
-    /* a is floats. The first widens the weights. The second needs whole groups, and their sums. */
+    /* The first widens the weights. The second needs whole groups, and their sums. */
     void (*block_product)(const BlockProduct *p, BlockRoom *room);
     void (*block_rows)(const BlockProduct *p, BlockRoom *room);
-    void (*sum_groups)(const float *x, int64_t count, int64_t group, InputGroup *groups);
-    /* To int8, with one scale for each run of groups, and in the order of the weights' nibbles. */
-    void (*round_groups)(const float *x, int64_t count, int64_t group, int64_t run, float *rounded,
-                         int8_t *y, InputGroup *groups);
+    void (*sum_groups)(const float *x, int64_t count, int64_t group, float *sums);
+    /* One row, with one scale for each run of groups. */
+    void (*round_groups)(const float *x, int64_t count, int64_t group, int64_t run, ByteGroup *y);
 
     /* One row of points, u[point * stride + i], from w[tap * tap_stride + i], for whole panels. */
     void (*winograd_filter)(const float *w, int64_t tap_stride, int64_t count, int row, float *u,

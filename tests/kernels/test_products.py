@@ -159,3 +159,21 @@ def test_attention_with_masked_and_spoilt_rows(rng, zero_nan_rows):
     mask[0] = mask[1, :500] = mask[2, 10:] = -np.inf
     mask[3, 20], mask[4, 300], mask[5, 5:] = np.nan, np.inf, np.finfo(np.float32).min
     attend(q, k, v, mask, zero_nan_rows)
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+@pytest.mark.parametrize("keys", [65, 300])
+def test_attention_that_may_skip_hidden_keys(rng, keys, hidden):
+    q, k, v = normal(rng, 2, 100, 1, 8), normal(rng, 2, keys, 1, 8), normal(rng, 2, keys, 1, 5)
+    causal = np.float32(np.where(np.arange(keys) <= np.arange(100)[:, None], 0, hidden))
+    padding = np.float32(np.where(np.arange(keys) < np.reshape([3, 64], (2, 1, 1, 1)), 0, hidden))
+    for mask in causal, causal[::-1], causal[:, ::-1], padding:
+        attend(q, k, v, mask)
+    for row, values in (7, hidden), (90, [*causal[90, :-1], np.nan]), (0, [*causal[0, :-1], 1]):
+        mask = causal.copy()
+        mask[row] = values
+        attend(q, k, v, mask)
+    for spoilt in k, v:
+        spoilt[0, -1, 0, 2] = np.nan
+        attend(q, k, v, padding)
+        spoilt[0, -1, 0, 2] = 0

@@ -7,12 +7,11 @@ INLINE void float_row(const BlockProduct *p, const BlockRoom *room, int64_t row,
                       const int group, const int width) {
     const int places = 16 / width, word_rows = group * width / 32;
     int64_t groups = ceil_div(p->depth, group);
-    const float *a = (const float *)p->a + row * p->a_stride;
-    const InputGroup *input = p->groups + row * groups;
+    const float *a = p->a + row * p->a_stride, *a_sum = p->sums + row * groups;
     const uint32_t *words = words_at(p, col);
     vec totals[PANEL_VECS];
     begin_totals(totals, p, row, col);
-    for (const GroupGrid *grid = room->grids; grid < room->grids + groups; grid++, input++) {
+    for (const GroupGrid *grid = room->grids; grid < room->grids + groups; grid++, a_sum++) {
         vec sums[PANEL_VECS][4] = {0};
         _Pragma("GCC unroll 1") for (int k = 0; k < word_rows; k++, words += PANEL) {
             __builtin_prefetch((const void *)((uintptr_t)words + WORDS_AHEAD));
@@ -29,7 +28,7 @@ INLINE void float_row(const BlockProduct *p, const BlockRoom *room, int64_t row,
             }
         }
         EACH(v, PANEL_VECS) {
-            vec sum = vec_load(grid->zeros + v * LANES) * input->minus_sum;
+            vec sum = vec_load(grid->zeros + v * LANES) * -*a_sum;
             EACH(i, places) sum = vec_fma(sums[v][i], vec_set(1.0f / (1 << i * width)), sum);
             totals[v] = vec_fma(sum, vec_load(grid->scales + v * LANES), totals[v]);
         }
@@ -112,37 +111,46 @@ static void block_product(const BlockProduct *p, BlockRoom *room) {
     }
 }
 
-INLINE vec sum_of(const float *x, int64_t count) {
+INLINE float sum_of(const float *x, int64_t count) {
     vec sum = vec_load(x);
     for (int64_t i = LANES; i < count; i += LANES) sum += vec_load(x + i);
-    return sum_lanes(sum);
+    return sum_lanes(sum)[0];
 }
 
-static void sum_groups(const float *x, int64_t count, int64_t group, InputGroup *groups) {
-    for (int64_t k = 0; k < count; k += group) *groups++ = (InputGroup){1, -sum_of(x + k, group)[0]};
+static void sum_groups(const float *x, int64_t count, int64_t group, float *sums) {
+    for (int64_t k = 0; k < count; k += group) *sums++ = sum_of(x + k, group);
 }
 
-static void round_groups(const float *x, int64_t count, int64_t group, int64_t run,
-                         float *restrict rounded, int8_t *restrict y, InputGroup *groups) {
+/* Adding 1.5 * 2^23 leaves a whole number in the low bits. */
+INLINE void round_group(const float *x, const int group, vec peak, ByteGroup *y) {
+    union {
+        float values[DEPTH_GROUP];
+        uint32_t words[DEPTH_GROUP];
+    } shifted;
+    vec inverse = 127 / peak, sum = vec_zero();
+    EACH(v, group / LANES) {
+        vec level = vec_round(vec_load(x + v * LANES) * inverse);
+        vec_store(shifted.values + v * LANES, level + 0x1.8p23f);
+        sum += level;
+    }
+    for (int k = 0; k < group; k += 8)
+        EACH(i, 8) y->levels[k + i] = (int8_t)shifted.words[k + i % 4 * 2 + i / 4];
+    y->scale = peak[0] / 127;
+    y->minus_sum = -sum_lanes(sum)[0];
+}
+
+static void round_groups(const float *x, int64_t count, int64_t group, int64_t run, ByteGroup *y) {
     for (int64_t begin = 0; begin < count; begin += run) {
         int64_t end = min64(begin + run, count);
         vec peaks = vec_set(0x1p-100f); /* a NaN is dropped here, but reaches its group's sum */
         for (int64_t k = begin; k < end; k += LANES)
             peaks = vec_max(vec_abs(vec_load(x + k)), peaks);
-        vec peak = max_lanes(peaks), inverse = 127 / peak;
-        for (int64_t k = begin; k < end; k += LANES)
-            vec_store(rounded + k, vec_round(vec_load(x + k) * inverse));
-        for (int64_t k = begin; k < end; k += group)
-            *groups++ = (InputGroup){peak[0] / 127, -sum_of(rounded + k, group)[0]};
-    }
-    /* A byte of weights has the levels of an even depth and of the next. */
-    for (int64_t k = 0; k < count; k += 8) {
-        EACH(i, 8) {
-            union {
-                float value;
-                uint32_t bits;
-            } level = {rounded[k + i % 4 * 2 + i / 4] + 0x1.8p23f};
-            y[k + i] = (int8_t)level.bits;
+        vec peak = max_lanes(peaks);
+        for (int64_t k = begin; k < end; k += group, y += BYTE_ROWS) {
+            if (group == DEPTH_GROUP)
+                round_group(x + k, DEPTH_GROUP, peak, y);
+            else
+                round_group(x + k, DEPTH_GROUP / 2, peak, y);
         }
     }
 }

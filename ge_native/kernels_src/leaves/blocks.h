@@ -1,7 +1,7 @@
 /* Products with weights that are quantised in blocks: what all instruction sets' tables share, and
  * the product with bytes. A group of the depth has one scale and one zero point in each column. */
 
-enum { NIBBLES = 0x0F0F0F0F, BYTE_ROWS = 4 };
+enum { NIBBLES = 0x0F0F0F0F };
 
 /* A panel's scales and zero points, for each group of a pass. */
 INLINE void spread_grids(const BlockProduct *p, int64_t col, const int group, GroupGrid *grids) {
@@ -41,7 +41,8 @@ INLINE void begin_totals(vec totals[PANEL_VECS], const BlockProduct *p, int64_t 
     EACH(v, PANEL_VECS) {
         int64_t at = col + v * LANES;
         bool continues = p->first_depth && at < p->cols;
-        totals[v] = continues ? load_first(p->c + row * p->c_stride + at, p->cols - at) : vec_zero();
+        totals[v] =
+            continues ? load_first(p->c + row * p->c_stride + at, p->cols - at) : vec_zero();
     }
 }
 
@@ -87,40 +88,38 @@ INLINE bits nibbles_of(const uint32_t *words, const int high) {
 /* Reads the weights where they are stored, or from the room once they have been split. */
 INLINE void byte_tile(const BlockProduct *p, const BlockRoom *room, int64_t row, int64_t col,
                       const int rows, const int group, const bool split, int64_t ahead_step) {
-    int64_t stride = p->a_stride, groups = ceil_div(p->depth, group);
-    const int8_t *a = (const int8_t *)p->a + row * stride;
-    const InputGroup *inputs = p->groups + row * groups;
+    int64_t groups = ceil_div(p->depth, group);
+    const ByteGroup *a = p->bytes + first_byte_group(row, groups);
     const uint32_t *words = split ? room->nibbles : words_at(p, col);
     uintptr_t ahead = split ? (uintptr_t)words_at(p, col) + p->weights.word_rows * CACHE_LINE +
                                   row / BYTE_ROWS * groups * ahead_step
                             : (uintptr_t)words + WORDS_AHEAD;
     vec totals[BYTE_ROWS][PANEL_VECS];
     EACH(r, rows) begin_totals(totals[r], p, row + r, col);
-    for (const GroupGrid *grid = room->grids; grid < room->grids + groups; grid++, inputs++) {
+    for (const GroupGrid *grid = room->grids; grid < room->grids + groups; grid++) {
         bits sums[BYTE_ROWS][PANEL_VECS] = {0};
-        OPAQUE(a);
         if (split) __builtin_prefetch((const void *)ahead, 0, 2);
         EACH(k, group / QUAD) {
-            if (!split && k % 2 == 0) __builtin_prefetch((const void *)(ahead + k / 2 * CACHE_LINE));
+            if (!split && k % 2 == 0)
+                __builtin_prefetch((const void *)(ahead + k / 2 * CACHE_LINE));
             bits right[PANEL_VECS];
             EACH(v, PANEL_VECS)
                 right[v] = split ? load_quads(words + k * PANEL + v * LANES)
                                  : nibbles_of(words + k / 2 * PANEL + v * LANES, k % 2);
             EACH(r, rows) {
-                bits left = repeat_word(a + r * stride + k * QUAD);
+                bits left = repeat_word(a[r].levels + k * QUAD);
                 EACH(v, PANEL_VECS) sums[r][v] = add_nibble_quads(sums[r][v], right[v], left);
             }
         }
         EACH(r, rows) {
-            InputGroup input = inputs[r * groups];
             EACH(v, PANEL_VECS) {
                 vec zero = vec_load(grid->zeros + v * LANES) - LEVEL_SHIFT;
-                vec centered = vec_fma(zero, vec_set(input.minus_sum), nibble_sums(sums[r][v]));
-                vec scale = vec_load(grid->scales + v * LANES) * input.scale;
+                vec centered = vec_fma(zero, vec_set(a[r].minus_sum), nibble_sums(sums[r][v]));
+                vec scale = vec_load(grid->scales + v * LANES) * a[r].scale;
                 totals[r][v] = vec_fma(centered, scale, totals[r][v]);
             }
         }
-        a += group;
+        a += BYTE_ROWS;
         words += group / (split ? QUAD : 2 * QUAD) * PANEL;
         ahead += split ? ahead_step : group / 8 * CACHE_LINE;
     }
@@ -138,9 +137,9 @@ INLINE void multiply_bytes(const BlockProduct *p, BlockRoom *room, const int gro
             const uint32_t *words = words_at(p, col);
             for (int64_t k = 0; k < word_rows; k++)
                 EACH(i, 2 * PANEL_VECS)
-                    store_quads(room->nibbles + 2 * k * PANEL + i * LANES,
-                                nibbles_of(words + k * PANEL + i % PANEL_VECS * LANES,
-                                           i / PANEL_VECS));
+                    store_quads(
+                        room->nibbles + 2 * k * PANEL + i * LANES,
+                        nibbles_of(words + k * PANEL + i % PANEL_VECS * LANES, i / PANEL_VECS));
             for (; row + BYTE_ROWS <= p->rows; row += BYTE_ROWS)
                 byte_tile(p, room, row, col, BYTE_ROWS, group, true, ahead_step);
         }
