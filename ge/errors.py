@@ -45,6 +45,8 @@ DAMAGE = (
     *(ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError),
     *(StopIteration, TypeError, UnboundLocalError, ValueError),
 )
+# The remedy for a name in a saved model that this release does not know.
+IF_SAVED_LATER = "upgrade GE if a later release saved the model, or else compile it again"
 
 
 def plain(name: object) -> str:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ge.errors import ModelError, quote
+from ge.errors import IF_SAVED_LATER, ModelError, quote
 from ge.ir.types import FLOAT32, Array
 from ge_native.kernels import winograd_filter
 
@@ -258,4 +258,4 @@ def find_layout(name: str) -> Layout:
     for layout in _LAYOUTS:
         if layout.name == name:
             return layout
-    raise ModelError(f"the layout {quote(name)} is not known")
+    raise ModelError(f"the layout {quote(name)} is not known", remedy=IF_SAVED_LATER)

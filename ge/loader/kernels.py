@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ge import rt
-from ge.errors import DeviceError, ModelError, Status, UnsupportedError, quote
+from ge.errors import IF_SAVED_LATER, DeviceError, ModelError, Status, UnsupportedError, quote
 from ge.loader import attrs, libraries
 from ge.model.descs import OpDesc
 from ge.model.ge_model import GeModel
@@ -105,7 +105,7 @@ class KernelStore:
             return kernels.find(name)
         except (KeyError, UnicodeError):
             cause = f"this release of GE has no kernel {quote(name)}"
-            raise UnsupportedError(cause, remedy="compile the model again") from None
+            raise UnsupportedError(cause, remedy=IF_SAVED_LATER) from None
 
     def _require_host_kernels(self) -> None:
         if not self._driver.host_kernels:

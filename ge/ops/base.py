@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
-from ge.errors import GeError, ModelError, ShapeError, UnsupportedError, quote
+from ge.errors import IF_SAVED_LATER, GeError, ModelError, ShapeError, UnsupportedError, quote
 from ge.ir.dims import Dim, Expr
 from ge.ir.types import Array, TensorType
 
@@ -134,12 +134,12 @@ def registered(op_type: str) -> type[Op] | None:
     return _registry.get(op_type)
 
 
-def find_op(op_type: str) -> type[Op]:
+def find_op(op_type: str, remedy: str = IF_SAVED_LATER) -> type[Op]:
     if op_type.startswith(CUSTOM_PREFIX) and op_type not in _registry:
         cause = f"the custom op {quote(op_type.removeprefix(CUSTOM_PREFIX))} is not registered"
         raise UnsupportedError(cause, remedy="call ge.register_op for it first")
     if op_type not in _registry:
-        raise UnsupportedError(f"the op type {quote(op_type)} is not known")
+        raise UnsupportedError(f"the op type {quote(op_type)} is not known", remedy=remedy)
     return _registry[op_type]
 
 

@@ -136,7 +136,7 @@ class GraphView:
     def add(
         self, op_type: str, /, *inputs: TensorView | None, **attrs: Any
     ) -> TensorView | tuple[TensorView, ...]:
-        cls = find_op(op_type)
+        cls = find_op(op_type, remedy="use one of the stored operators")
         if cls.pure is not True or issubclass(cls, Const | DimValues | Dataflow):
             raise ArgumentError(f"a pass cannot add a {op_type}")
         b = self._builder()

@@ -6,7 +6,7 @@ import pytest
 import ge
 from ge.model import om
 from tests.onnx.cases import CASES, SIZES
-from tests.onnx.support import assert_close, draw_feeds, one_node, parse, peer
+from tests.onnx.support import Input, assert_close, draw_feeds, one_node, parse, peer, weights
 
 
 def from_another_release(model, path):
@@ -47,3 +47,20 @@ def test_dims_that_nest_with_every_layer(layer, depth, tmp_path):
         for length in (6, 900):
             feeds = draw_feeds(model, {"n": length})
             assert_close(loaded.run(feeds), peer(model)(feeds))
+
+
+@pytest.mark.parametrize("unknown", ["kernel", "op type", "layout"])
+def test_a_file_from_a_later_release_says_so(unknown, tmp_path):
+    path, (model, _) = tmp_path / "later.om", one_node("MatMul", [Input(2, 3), weights(3, 4)])
+    ge.compile(model).save(path)
+    stored = om.load(path)
+    ops = {op.type: op for op in stored.graphs[0].ops}
+    if unknown == "kernel":
+        ops["FusedMatMul"].attrs["_kernelname"] = "later"
+    elif unknown == "op type":
+        ops["FusedMatMul"].type, stored.attrs["_kernel_version"] = "later", 0
+    else:
+        ops["Const"].attrs["value"].format, stored.attrs["_kernel_version"] = "later", 0
+    om.save(stored, path)
+    with pytest.raises(ge.GeError, match=f'(?s){unknown} "later".*upgrade GE'):
+        ge.load(path)
