@@ -110,6 +110,15 @@ def test_pow_is_within_an_ulp_everywhere():
     np.testing.assert_array_equal(np.signbit(y[numbers]), np.signbit(expected[numbers]))
 
 
+@pytest.mark.parametrize("exponent", [2, 3])
+def test_a_power_does_not_depend_on_the_shapes(exponent):
+    x = np.random.default_rng(0).standard_normal(4000, np.float32)
+    wanted = apply(ElementOp.POW, [x, np.array(exponent, np.float32)], np.float32)
+    for rows in 2, 1000, 4000:
+        operands = [x.reshape(rows, -1), np.full((rows, 1), exponent, np.float32)]
+        np.testing.assert_array_equal(apply(ElementOp.POW, operands, np.float32).ravel(), wanted)
+
+
 def test_pow_is_exact_where_the_result_is_a_float():
     x, powers = np.float32([1, -2, 3, 10, -0.5]), np.arange(11, dtype=np.float32)[:, None]
     np.testing.assert_array_equal(

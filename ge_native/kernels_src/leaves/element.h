@@ -72,6 +72,10 @@ static void any_powers(const float *a, const float *b, float *y, int64_t count) 
         for (int64_t i = 0; i < length; i++) unusual |= !is_usual_power(a[i], b[i]);
         for (int64_t i = 0; unusual && i < length; i++)
             if (!is_usual_power(a[i], b[i])) powers[i] = powf(a[i], b[i]);
+        for (int64_t i = 0; i < length; i++) { /* as power_step has them, whatever the shapes */
+            float square = a[i] * a[i], cube = square * a[i];
+            powers[i] = b[i] == 2 ? square : b[i] == 3 ? cube : powers[i];
+        }
         memcpy(y, powers, length * sizeof *y);
     }
 }
