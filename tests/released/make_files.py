@@ -14,8 +14,9 @@ import onnxruntime
 from onnx import numpy_helper
 
 import ge
+from tests.onnx.contributed import decoder
 
-HEADER = '<ir_version: 8, opset_import: ["": 17]>'
+HEADER = '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>'
 
 # Each is a graph, the shapes of its weights, its other constants, and the shapes of its inputs.
 VISION = """vision (float[n, 3, h, w] x) => (float[n, 5] y) {
@@ -152,11 +153,16 @@ def filter_cases():
     yield FILTERS, constants, {"x": x, "q": np.uint8(q)}
 
 
+def block_cases():
+    yield decoder.SOURCE.replace("LEVEL", "4"), decoder.constants(), decoder.feeds(2, 5)
+
+
 FOLDERS = {
     "v1": first_cases,
     "v1_integers": integer_cases,
     "v1_sampling": sampling_cases,
     "v1_filters": filter_cases,
+    "v1_blocks": block_cases,
 }
 
 

@@ -16,8 +16,9 @@ from ge.session.model import Model
 from ge_native.cuda.pieces import statistics
 from tests.cuda.kernels.cases import OTHERS
 from tests.cuda.networks import encoder, residual_network
+from tests.onnx.contributed import decoder
 from tests.onnx.random_graphs import checking
-from tests.onnx.support import assert_close
+from tests.onnx.support import assert_close, host_tasks, peer
 from tests.support.graphs import GraphBuilder, assert_same, interpret
 
 DEMO = Path(ge.__file__).parent / "tools" / "demo_data" / "digits.onnx"
@@ -131,3 +132,12 @@ def test_random_graphs(cuda, seed):
     with ge.compile(source, device="cuda") as model:
         for feeds, wanted in runs * 3:  # one by one, captured, and replayed
             assert_close(model.run(feeds), wanted, checking.TOLERANCE)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 2e-2)])
+def test_a_language_model_with_weights_in_blocks(cuda, precision, tolerance):
+    """Its inputs are not rounded to int8, though the model allows that."""
+    with ge.compile(decoder.decoder(accuracy_level=4), device="cuda", precision=precision) as model:
+        assert not host_tasks(model)
+        for feeds in decoder.feeds(5, 0), decoder.feeds(1, 5):
+            assert_close(model.run(feeds), peer(decoder.decoder())(feeds), tolerance)

@@ -1,10 +1,10 @@
 """Models of one operator of ONNX Runtime's own domain."""
 
 import numpy as np
-from onnx import helper
+from onnx import helper, numpy_helper
 
 import ge
-from tests.onnx.support import assert_close, host_tasks, one_node, peer
+from tests.onnx.support import assert_close, host_tasks, one_node, parse, peer
 
 
 def contributed(op_type, operands, unnamed=(), domain="com.microsoft", **attrs):
@@ -16,6 +16,13 @@ def contributed(op_type, operands, unnamed=(), domain="com.microsoft", **attrs):
         model.graph.node[0].output[index] = ""
         del model.graph.output[index]
     return model, inputs
+
+
+def with_constants(source, **constants):
+    model = parse(source, 21)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+    return model
 
 
 def draw(inputs, sizes):

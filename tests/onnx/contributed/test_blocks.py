@@ -3,12 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 import ge
 from ge_native import kernels
-from tests.onnx.contributed.support import check, contributed, draw, kernels_of
-from tests.onnx.support import Input, assert_close, draw_feeds, parse, peer, weights
+from tests.onnx.contributed.support import check, contributed, draw, kernels_of, with_constants
+from tests.onnx.support import Input, assert_close, draw_feeds, peer, weights
 
 ROWS = [{"n": 1, "s": rows} for rows in (1, 3, 9, 0)]
 INDICES = Input("n", "s", dtype=np.int64, between=(-14, 14))
@@ -87,13 +86,6 @@ def test_a_saved_product_stays_small_and_is_lowered_again(accuracy_level, tmp_pa
         assert kernels_of(loaded) == ["block_matmul"]
         feeds = draw(inputs, ROWS[2])
         assert_close(loaded.run(feeds), peer(model)(feeds))
-
-
-def with_constants(source, **constants):
-    model = parse(source, 21)
-    model.opset_import.add(domain="com.microsoft", version=1)
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
-    return model
 
 
 def test_an_epilogue_joins_the_product():
