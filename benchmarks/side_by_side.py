@@ -33,7 +33,7 @@ def _turn(run: Call, inputs: Inputs) -> float:
     return spent / calls
 
 
-def row(path: Path, inputs: Inputs, turns: int) -> str:
+def row(path: Path, inputs: Inputs, turns: int, label: str = "") -> str:
     """OpenVINO's cell is empty if it refuses the model."""
     wanted, peers = peer(path, optimised=False)(inputs), [peer(path, optimised=True)]
     with contextlib.suppress(RuntimeError):
@@ -43,4 +43,4 @@ def row(path: Path, inputs: Inputs, turns: int) -> str:
         times = [[_turn(run, inputs) for run in (model.run, *peers)] for _ in range(max(turns, 1))]
     ratios = [f"{median(t[1 + i] / t[0] for t in times):.2f}" for i in range(len(peers))]
     cells = f"{1000 * median(t[0] for t in times):.3g}", *[*ratios, ""][:2]
-    return f"| {' | '.join([path.stem, *cells, *(f'{value:.0e}' for value in errors)])} |"
+    return f"| {' | '.join([label or path.stem, *cells, *(f'{value:.0e}' for value in errors)])} |"

@@ -1,4 +1,4 @@
-"""Quantised and float16 forms of a model, as ONNX Runtime's tools make them by default."""
+"""Quantised, float16 and fused forms of a model, as ONNX Runtime's tools make them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from pathlib import Path
 import onnx
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.optimizer import optimize_by_fusion
 
 from benchmarks.make_models import Inputs, inputs_of
 
@@ -37,11 +39,26 @@ def _half(model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
     onnx.save(convert_float_to_float16(model, keep_io_types=True), path)
 
 
+def _four_bits(accuracy_level: int, model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
+    quantizer = MatMulNBitsQuantizer(
+        model, block_size=32, is_symmetric=True, accuracy_level=accuracy_level
+    )
+    quantizer.process()
+    onnx.save(quantizer.model.model, path)
+
+
+def _fused(model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
+    onnx.save(optimize_by_fusion(model).model, path)
+
+
 FORMS: dict[str, Callable[[onnx.ModelProto, Path, Inputs], None]] = {
     "dynamic": _dynamic,
     "qdq": partial(_static, QuantFormat.QDQ),
     "qlinear": partial(_static, QuantFormat.QOperator),
     "float16": _half,
+    "int4": partial(_four_bits, 1),
+    "int4_int8": partial(_four_bits, 4),
+    "fused": _fused,
 }
 
 

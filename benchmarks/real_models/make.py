@@ -8,8 +8,12 @@ the ones that the exporter saw.
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +23,7 @@ import onnx
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+from huggingface_hub.constants import HF_HUB_CACHE
 from safetensors.torch import load_file
 
 from benchmarks.make_models import Builder, Inputs, is_built, normal, pretrained, tokens
@@ -178,6 +183,33 @@ def minilm_int8(path: Path) -> Inputs:
     }
 
 
+def _language_model(path: Path, precision: str, *options: str) -> Inputs:
+    """SmolLM2-135M from ONNX Runtime's model builder, with a prompt and an empty cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu"]
+        command += ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-p", precision, "-o", folder]
+        command += ["-c", HF_HUB_CACHE, "--extra_options", "hf_token=false", *options]
+        subprocess.run(command, check=True, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"})
+        model = onnx.load(Path(folder, "model.onnx"))
+    onnx.save(model, path)
+    ids, empty = tokens(24), np.zeros((1, 3, 0, 64), np.float32)
+    cache = {x.name: empty for x in model.graph.input if x.name.startswith("past")}
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), **cache}
+
+
+def smollm(path: Path) -> Inputs:
+    return _language_model(path, "fp32")
+
+
+def smollm_int4(path: Path) -> Inputs:
+    """With the builder's defaults, which let a product round its input to int8."""
+    return _language_model(path, "int4")
+
+
+def smollm_int4_exact(path: Path) -> Inputs:
+    return _language_model(path, "int4", "accuracy_level=1")
+
+
 BUILDERS: dict[str, Builder] = {
     builder.__name__: builder
     for builder in (
@@ -190,6 +222,9 @@ BUILDERS: dict[str, Builder] = {
         dinov2,
         t5,
         whisper,
+        smollm,
+        smollm_int4,
+        smollm_int4_exact,
     )
 }
 
