@@ -1,12 +1,14 @@
 """The tables of docs/operators.md. `python -m tests.onnx.operator_table` rewrites them."""
 
 import re
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
 import onnx
 
 import ge
+from ge.frontend.onnx.contributed.domain import DOMAIN
 from ge.frontend.onnx.converter import CONVERTERS
 from ge.frontend.onnx.functions import has_body
 from ge.frontend.onnx.refusals import REFUSED, reason_for
@@ -67,6 +69,11 @@ def onnx_table():
     return "\n".join([title, "|---|---|", *rows])
 
 
+def contributed_list():
+    names = sorted(name.removeprefix(DOMAIN) for name in CONVERTERS if name.startswith(DOMAIN))
+    return textwrap.fill(", ".join(names) + ".", 100)
+
+
 def stored_table():
     groups = defaultdict(list)
     for name, op in sorted(_registry.items()):
@@ -81,7 +88,8 @@ def stored_table():
 
 def current_page():
     page = PAGE.read_text()
-    for name, table in (("onnx", onnx_table()), ("stored", stored_table())):
+    tables = {"onnx": onnx_table(), "contributed": contributed_list(), "stored": stored_table()}
+    for name, table in tables.items():
         page = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\1{table}\n\2", page)
     return page
 
