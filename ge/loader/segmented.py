@@ -96,6 +96,7 @@ class SegmentedModel:
             undo.callback(self._arrays.release)
             for segment in prepared.segments:
                 model = undo.enter_context(load(segment, threads))
+                model._is_segment = True
                 if program is None:
                     model._kept_on_card_from = self._arrays.kept_on_card_from
                 self._segments.append(_by_position(model, segment.ports))

@@ -10,6 +10,7 @@ class Courier: ...
 
 class Executor:
     _in_flight: bool
+    _is_segment: bool
     _kept_on_card_from: int
     _recycler: Recycler
     def _attach(

@@ -110,6 +110,7 @@ cdef class Executor:
     cdef Vector dims
     cdef Vector buffers
     cdef public bint _in_flight
+    cdef public bint _is_segment  # if all kept their outputs, that would be far more than is alive
     cdef public int64_t _kept_on_card_from  # unless it is 0, an output's size decides its place
 
     def __cinit__(self):
@@ -162,7 +163,7 @@ cdef class Executor:
     def _detach(self):
         self.binder = self.layout = self.courier = None
         if self._recycler is not None:
-            self._recycler.close()
+            self._recycler.clear()
 
     def _acquire(self):
         """Keep out every other run, until `_let_go`."""
@@ -226,7 +227,11 @@ cdef class Executor:
                 return self.run_arrays(inputs, out, arrays)
             finally:
                 self.courier.end()
-        except MemoryError as error:
+        except BaseException as error:
+            if self._recycler is not None:
+                self._recycler.clear()  # it may hold the memory that the run has lacked
+            if not isinstance(error, MemoryError):
+                raise
             raise GeError(
                 f"out of memory: {error or 'the host has too little'}",
                 status=Status.ACL_ERROR_GE_MEMORY_ALLOCATION,
@@ -249,7 +254,7 @@ cdef class Executor:
             else:
                 array = self.new_output(i, arrays)
             results.setdefault(name, array)
-        self._recycler.end_run()
+        self._recycler.settle()
         if self.courier is not None:
             self.execute_by_courier()
             return results
@@ -370,7 +375,7 @@ cdef class Executor:
             )
             arrays.append(array)
             return array
-        if self.layout.boundary(index).size >= LEAST_RECYCLED:
+        if self.layout.boundary(index).size >= LEAST_RECYCLED and not self._is_segment:
             array = self._recycler.new_array(dtype, operand.rank, <const cnp.npy_intp *>dims)
         else:
             Py_INCREF(dtype)

@@ -31,5 +31,6 @@ cdef class Recycler:
     cdef size_t taken  # by this run
 
     cdef object new_array(self, dtype, int rank, const cnp.npy_intp *dims)
-    cdef void end_run(self) noexcept
-    cdef void close(self) noexcept
+    cdef void drop_spares(self) noexcept
+    cdef void settle(self) noexcept
+    cdef void clear(self) noexcept

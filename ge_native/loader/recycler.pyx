@@ -50,7 +50,9 @@ cdef void *take(void *context, size_t size) noexcept:
             break
     else:
         if wanted < size or posix_memalign(&block, ALIGNMENT, wanted):
-            return NULL
+            owner.drop_spares()  # memory is short
+            if posix_memalign(&block, ALIGNMENT, size):
+                return NULL
         if size >= LEAST_HUGE:
             madvise(<void *>(<uintptr_t>block // PAGE * PAGE + PAGE), size - PAGE, MADV_HUGEPAGE)
     owner.taken += malloc_usable_size(block)
@@ -96,7 +98,7 @@ cdef class Recycler:
         )
 
     def __dealloc__(self):
-        self.end_run()
+        self.drop_spares()
         PyMem_Free(self.spares)
 
     cdef object new_array(self, dtype, int rank, const cnp.npy_intp *dims):
@@ -113,14 +115,18 @@ cdef class Recycler:
         finally:
             PyDataMem_SetHandler(previous)
 
-    cdef void end_run(self) noexcept:
-        """What this run has not taken is of the wrong size."""
+    cdef void drop_spares(self) noexcept:
         cdef size_t i
         for i in range(self.count):
             free(self.spares[i].block)
         self.count = self.spare_bytes = 0
+
+    cdef void settle(self) noexcept:
+        """A run has all its outputs. What it has not taken is of the wrong size."""
+        self.drop_spares()
         self.limit, self.taken = self.taken, 0
 
-    cdef void close(self) noexcept:
-        self.taken = 0
-        self.end_run()
+    cdef void clear(self) noexcept:
+        """Keep nothing, until a run settles."""
+        self.drop_spares()
+        self.limit = self.taken = 0
