@@ -28,6 +28,11 @@ class Checks:
             self.require(-_distance(a, b), f"{what} must be equal, but are {a} and {b}")
         return b if isinstance(b, int) else a
 
+    def one_of(self, dim: Dim, choices: tuple[Dim, Dim], what: str) -> None:
+        if dim not in choices:
+            miss = dims.minimum(*(_distance(dim, choice) for choice in choices))
+            self.require(-miss, f"{what} must be {choices[0]} or {choices[1]}, but is {dim}")
+
     def equal_shapes(self, a: Shape, b: Shape, what: str) -> Shape:
         if len(a) != len(b):
             raise ShapeError(f"{what} must be equal, but are {list(a)} and {list(b)}")

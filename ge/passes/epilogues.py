@@ -8,6 +8,7 @@ from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, INT32, Array
 from ge.ops.activations import Activation
 from ge.ops.base import Op
+from ge.ops.blocks import BlockMatMul
 from ge.ops.elementwise import Add, Cast, Div, Mul, Sub
 from ge.ops.integers import IntegerMatMul
 from ge.ops.movement import Reshape, TransposeD
@@ -86,7 +87,7 @@ def channel_arithmetic(b: Rewriter, op: Add | Sub | Mul | Div, *inputs: Value) -
             continue
         b.name = y.producer.name
         if isinstance(op, Mul | Div):
-            if residual or weights.dtype != FLOAT32:
+            if residual or isinstance(product, IntegerMatMul | BlockMatMul):
                 continue
             with np.errstate(all="ignore"):
                 factors = vector if isinstance(op, Mul) else 1 / vector

@@ -39,18 +39,19 @@ def multiply_blocks(b: OnnxBuilder, x: Term, y: Term, transposed: bool = False) 
     """x times a matrix, if that was dequantised from constant blocks along the depth."""
     if (found := b.blocked.get(y.value)) is None or y.rank != 2 or x.dtype != y.dtype:
         return None
-    (levels, zero, scale), axis, size = found
-    given = [part.value.const for part in (levels, scale, zero) if part]
-    arrays = [array if transposed else array.T for array in given if array is not None]
-    if axis != transposed or size % BLOCK_GRAIN or len(arrays) < len(given):
+    depth_axis, size = 1 if transposed else 0, found.size
+    if found.axis != depth_axis or size % BLOCK_GRAIN or found.levels.dtype.name not in _LEVELS:
         return None
-    (columns, depth), blocks = arrays[0].shape, arrays[1].shape[1]
-    if levels.dtype.name not in _LEVELS or not columns or not size <= depth == x.shape[-1]:
+    parts = found.levels, found.scale, found.zero or found.levels.like(0)
+    constants = [part.value.const for part in parts if part.value.const is not None]
+    if len(constants) < len(parts) or found.scale.dtype != x.dtype:
         return None
-    if any(array.shape != (columns, blocks) for array in arrays[1:]) or arrays[1].dtype != x.dtype:
+    levels, scales, zeros = (array if transposed else array.T for array in constants)
+    columns, depth = levels.shape
+    if not (columns == len(scales) > 0 and size <= depth == x.shape[-1]):
         return None
     bits, shift = _LEVELS[levels.dtype.name]
-    unsigned = (arrays[0].astype(np.int16) + shift).astype(UINT8)
+    unsigned = (levels.astype(np.int16) + shift).astype(UINT8)
     packed = pack_levels(np.pad(unsigned, ((0, 0), (0, -depth % size))), bits)
-    zeros = (arrays[2].astype(np.int16) if zero else np.zeros((columns, blocks), np.int16)) + shift
-    return multiply(x, depth, Rows(packed, bits, size, arrays[1], zeros))
+    zeros = np.broadcast_to(zeros.astype(np.int16) + shift, scales.shape)
+    return multiply(x, depth, Rows(packed, bits, size, scales, zeros))

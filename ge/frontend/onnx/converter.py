@@ -38,6 +38,7 @@ class Converter:
     function: Callable[..., Value | Sequence[Value]]
     max_inputs: int
     attributes: frozenset[str]
+    signature: inspect.FullArgSpec | None = None  # which stands in where an op type has no schema
 
 
 CONVERTERS: dict[str, Converter] = {}
@@ -46,7 +47,7 @@ CONVERTERS: dict[str, Converter] = {}
 def _register(op_type: str, function: Callable[..., Any], signature: Callable[..., Any]) -> None:
     spec = inspect.getfullargspec(signature)
     max_inputs = sys.maxsize if spec.varargs else len(spec.args) - 1
-    CONVERTERS[op_type] = Converter(function, max_inputs, frozenset(spec.kwonlyargs))
+    CONVERTERS[op_type] = Converter(function, max_inputs, frozenset(spec.kwonlyargs), spec)
 
 
 def converts(op_type: str) -> Callable[[OnValues], OnValues]:
@@ -113,6 +114,16 @@ class Quantized(NamedTuple):
     scale: Term | None = None
 
 
+class Blocks(NamedTuple):
+    """The operands of a dequantiser that has a scale for each block along one axis."""
+
+    levels: Term
+    scale: Term
+    zero: Term | None
+    axis: int
+    size: int
+
+
 class OnnxBuilder(Builder):
     """A builder that also knows the ONNX node being converted, and the graphs around its own."""
 
@@ -134,7 +145,7 @@ class OnnxBuilder(Builder):
         self.copies: int = outer.copies if outer else 1  # that unrolled loops make of the node
         self.levels: dict[Value, Levels] = {}  # of the tensors that this graph has quantised
         self.dequantized: dict[Value, Quantized] = {}  # what these tensors were made from
-        self.blocked: dict[Value, tuple[Quantized, int, int]] = {}  # with axis and block size
+        self.blocked: dict[Value, Blocks] = {}  # the same, where a scale is for a block
         self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
         self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
         self.reads: dict[object, tuple[Dim, ...]] = {}  # the symbols of elements, once read

@@ -9,7 +9,7 @@ import numpy as np
 from ge.errors import UnsupportedError
 from ge.frontend.onnx import integers
 from ge.frontend.onnx.casts import convert, is_integer, is_small_float, limits
-from ge.frontend.onnx.converter import Ints, Levels, OnnxBuilder, Quantized, composes
+from ge.frontend.onnx.converter import Blocks, Ints, Levels, OnnxBuilder, Quantized, composes
 from ge.frontend.onnx.integers import centered, fixed_zero, suits_kernels
 from ge.frontend.onnx.networks import filter_size, slides_for
 from ge.frontend.onnx.reader import element_type
@@ -107,14 +107,14 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Term:
-    stored, zero = Quantized(x, zero, scale), zero and _spread(zero, x, axis, block_size)
+    offset = zero and _spread(zero, x, axis, block_size)
     factor = _spread(scale, x, axis, block_size).cast(FLOAT32)
-    y = centered(b, x, zero) * factor
-    b.dequantized[y.value] = Quantized(x, zero, factor)
+    y = centered(b, x, offset) * factor
+    b.dequantized[y.value] = Quantized(x, offset, factor)
     default = FLOAT32 if is_small_float(scale.dtype) else scale.dtype
     y = y.cast(element_type(output_dtype) if output_dtype else default)
     if block_size > 0 and scale.size != 1 and scale.rank == x.rank:
-        b.blocked[y.value] = stored, normalize_axis(axis, x.rank), block_size
+        b.blocked[y.value] = Blocks(x, scale, zero, normalize_axis(axis, x.rank), block_size)
     return y
 
 

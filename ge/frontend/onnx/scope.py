@@ -6,7 +6,7 @@ stand-ins, and the walk goes on, so that one error lists every such node.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +18,7 @@ import onnx
 from onnx import AttributeProto
 
 from ge.errors import GeError, ModelError, ShapeError, UnsupportedError, describe_node, plain, quote
-from ge.frontend.onnx import functions, inputs, nodes, reader
+from ge.frontend.onnx import functions, inputs, nodes, reader, signatures
 from ge.frontend.onnx.converter import (
     CONVERTERS,
     Converter,
@@ -45,6 +45,7 @@ _FLAGS = frozenset(
         *("noop_with_empty_axes", "periodic", "reverse", "select_last_index", "storage_order"),
     }
 )
+_UNOFFICIAL_FLAGS = "causal", "do_rotary", "interleaved", "rotary_interleaved", "unidirectional"
 # ONNX Runtime's tools write these into the default domain, whatever the opset.
 _UNOFFICIAL = "LayerNormalization", "SimplifiedLayerNormalization"
 _TAKE_SEQUENCES = {
@@ -52,6 +53,12 @@ _TAKE_SEQUENCES = {
     *("ConcatFromSequence", "SequenceAt", "SequenceErase", "SequenceInsert"),
     *("SequenceLength", "SequenceMap"),
 }
+
+
+def _check_flags(node: onnx.NodeProto, flags: Container[str]) -> None:
+    for attr in node.attribute[:]:
+        if attr.name in flags and attr.i not in (0, 1):
+            raise ModelError(f"the attribute {attr.name} is {attr.i}, but must be 0 or 1")
 
 
 class _Lost(Exception):
@@ -259,14 +266,14 @@ class Scope:
         if not self.stands_for and (function := self.reading.functions.find(node)):
             return self._inline(function, node, prefix=f"{label}/")
         if domain and (converter := CONVERTERS.get(f"{domain}::{own_type}")):
-            return self._call(self._bind(converter, source), source, label, op_type)
+            return self._call(self._bind_unofficial(converter, source), source, label, op_type)
         converter = None if domain or "::" in own_type else CONVERTERS.get(own_type)
         schema = functions.find_schema(own_type, self.opsets.get(domain, 0), domain)
         defined = converter or (schema and functions.has_body(schema))
         if not defined or (converter is None and own_type in REFUSED):
             raise UnsupportedError(reason_for(domain, own_type))
         if converter and schema is None and own_type in _UNOFFICIAL:
-            return self._call(self._bind(converter, source), source, label, op_type)
+            return self._call(self._bind_unofficial(converter, source), source, label, op_type)
         if schema is None:
             raise ModelError(f"opset {self.opsets.get(domain)} has no such op type")
         if not domain and self.opsets[""] < MIN_OPSET:
@@ -282,9 +289,7 @@ class Scope:
                 onnx.checker.check_node(node, self._checker)
             except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
                 raise ModelError(plain(str(error).splitlines()[0])) from None
-        for attr in node.attribute[:]:
-            if attr.name in _FLAGS and attr.i not in (0, 1):
-                raise ModelError(f"the attribute {attr.name} is {attr.i}, but must be 0 or 1")
+        _check_flags(node, _FLAGS)
         if converter:
             return self._call(self._bind(converter, source), source, label, op_type)
         body = functions.standard_body(schema, self.opsets[domain], node, self._operands(source))
@@ -295,6 +300,12 @@ class Scope:
         if node.op_type not in _TAKE_SEQUENCES:
             require_tensors(operands)
         return operands
+
+    def _bind_unofficial(self, converter: Converter, node: SourceNode) -> _Call:
+        if converter.signature:
+            signatures.check_node(node, converter.signature)
+        _check_flags(node.proto, _UNOFFICIAL_FLAGS)
+        return self._bind(converter, node)
 
     def _bind(self, converter: Converter, node: SourceNode) -> _Call:
         attrs = {text(attr.name): self._attribute(attr) for attr in node.proto.attribute[:]}

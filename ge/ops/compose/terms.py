@@ -71,6 +71,11 @@ class Term:
         check.at_least(dim, least, what)
         self.b.keep_guards(check, self.value.producer.op.type)
 
+    def require_one_of(self, dim: Dim, choices: tuple[Dim, Dim], what: str) -> None:
+        check = Checks()
+        check.one_of(dim, choices, what)
+        self.b.keep_guards(check, self.value.producer.op.type)
+
     # Arithmetic
 
     def __add__(self, other: Operand) -> Term:

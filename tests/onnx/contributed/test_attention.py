@@ -38,7 +38,8 @@ def tables(pairs):
         ([None, None, Input(1, 2, "s", "s")], {}),
         ([None, PAST], {"outputs": 2, "unidirectional": 1}),
         ([flags("n", "t"), PAST], {"outputs": 2, "unidirectional": 1, "mask_filter_value": -3.0}),
-        ([], {"qkv_hidden_sizes": [12, 12, 24]}),
+        ([], {"qkv_hidden_sizes": [12, 12, 24], "rotary_embedding_dim": 0}),
+        ([flags("n", "s")], {"unidirectional": 1, "mask_filter_value": -np.inf}),
     ],
 )
 def test_attention(rest, attrs):
@@ -46,8 +47,13 @@ def test_attention(rest, attrs):
 
 
 def test_a_mask_of_ends_and_starts():
-    operands = [Input(2, 5, 24), PROJECTION, BIAS, np.int32([5, 4, 2, 1])]
-    check("Attention", operands, num_heads=2)
+    model, inputs = contributed("Attention", [X, PROJECTION, BIAS, flags("m")], num_heads=2)
+    feeds = draw(inputs, {"n": 2, "s": 5, "m": 0})
+    with ge.compile(model) as compiled:
+        for feeds["x3"] in np.int32([5, 4, 2, 1]), np.int32([5, 4]):
+            assert_close(compiled.run(feeds), peer(model)(feeds))
+        with pytest.raises(ge.ShapeError, match="the length of the mask must be"):
+            compiled.run(feeds | {"x3": np.int32([5, 4, 2])})
 
 
 @pytest.mark.parametrize("past", [[], [PAST]])
@@ -67,6 +73,7 @@ def test_quantised_attention(past):
         ([Q, KV, KV, None, flags("n", "t")], {"mask_filter_value": -3.0}),
         ([Q, KV, KV, None, flags("n", between=(1, 2)), Input("n", 1, "s", "t")], {}),
         ([Q, Input("n", 2, "t", 8), Input("n", 2, "t", 8), BIAS], {}),
+        ([Input("n", 1, 16), KV, KV], {"unidirectional": 1}),
         ([Q, Q, Q], {"unidirectional": 1, "outputs": 3}),
         ([Q, Q, Q, BIAS, None, None, CACHE, CACHE], {"unidirectional": 1, "outputs": 3}),
         ([Q, Q, Q, None, None, Input(1, 2, "s", "t"), CACHE, CACHE], {"outputs": 3}),
@@ -74,6 +81,12 @@ def test_quantised_attention(past):
 )
 def test_multi_head_attention(operands, attrs):
     check("MultiHeadAttention", operands, SIZES, num_heads=2, **attrs)
+
+
+def test_causal_attention_to_more_keys_is_refused():
+    model, inputs = contributed("MultiHeadAttention", [Q, KV, KV], num_heads=2, unidirectional=1)
+    with pytest.raises(ge.ShapeError, match="the number of causal queries must be 1 or"):
+        ge.compile(model).run(draw(inputs, SIZES[0]))
 
 
 @pytest.mark.parametrize("count", [2, 3])
@@ -151,6 +164,7 @@ STEPS = [  # new tokens, the cache's size, the total length, and that of each se
         {"extras": tables(8), "do_rotary": 1, "rotary_interleaved": 1, "packed": True},
         {"local_window_size": 3},
         {"softcap": 1.5},
+        {"softcap": -1.0, "qk_norm_epsilon": 0.1, "kv_cache_bit_width": 0},
         {"causal": 0},
         {"smooth_softmax": 1},
         {"extras": [None, None, None, Input("n", 1, "s", "t")]},
@@ -188,6 +202,15 @@ def test_a_total_length_that_is_an_input():
     assert_close(ge.compile(model).run(feeds), peer(model)(feeds))
 
 
+def test_neither_keys_nor_masks_are_repeated():
+    with ge.compile(grouped()[0]) as compiled:
+        ops = compiled._open().ge_model.graphs[0].ops
+    (fused,) = (op for op in ops if op.type == "FusedGroupedAttention")
+    assert fused.input_descs[3].shape[1] == 1
+    producers = {op.id: op.type for op in ops}
+    assert [producers[edge.producer] for edge in fused.inputs[1:3]] == ["ScatterRows"] * 2
+
+
 def test_the_cache_is_copied_once():
     model, inputs = grouped(packed=True)
     with ge.compile(model) as compiled:
@@ -205,6 +228,8 @@ def test_the_cache_is_copied_once():
     [
         ((1, 7, 8, [9]), "out of range"),
         ((1, 7, 8, [9, 8]), "out of range"),
+        ((1, 20, 8, [9]), "out of range"),
+        ((1, 7, 8, [8, 0]), "out of range"),
         ((1, 3, 8, [8]), "the number of new tokens"),
         ((4, 3, 2, [2]), "the total length"),
     ],
@@ -219,7 +244,11 @@ def test_lengths_that_do_not_fit(sizes, cause):
     ("options", "cause"),
     [
         ({"k_quant_type": "PER_TENSOR"}, '"k_quant_type" is supported only when it is off'),
-        ({"sliding_window_cache": 1}, '"sliding_window_cache" is supported only'),
+        ({"sliding_window_cache": 1}, "windowed_kv_cache=false"),
+        ({"local_window_size": 0}, "would see no key"),
+        ({"do_rotary": 2}, "must be 0 or 1"),
+        ({"do_rotary": "x"}, '"do_rotary" must be an integer'),
+        ({"num_heads": None}, '"num_heads" is missing'),
         ({"do_rotary": 1}, "needs cos_cache"),
         ({"num_heads": 0}, "must be positive"),
         ({"num_heads": 5}, "the width modulo the heads"),

@@ -65,6 +65,13 @@ def test_rows_in_any_block():
     np.testing.assert_allclose(found.T, (w - zeros[:, order]) * scales[:, order], 1e-6)
 
 
+@pytest.mark.parametrize("spoil", [np.transpose, np.int32])
+def test_scales_that_do_not_fit(spoil):
+    (x, matrix, scales, _), attrs = product()
+    with pytest.raises(ge.ShapeError, match=r"the scales must be float\[21, 3\]"):
+        ge.compile(contributed("MatMulNBits", [x, matrix, spoil(scales)], **attrs)[0])
+
+
 def test_a_projection_that_is_left_out():
     (x, matrix, scales, _), attrs = product()
     check("MatMulNBits", [x, matrix[:0], scales[:0], None, None, weights(21)], **attrs)

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import ge
+from ge.frontend.onnx import signatures
+from ge.frontend.onnx.contributed.domain import DOMAIN
+from ge.frontend.onnx.converter import CONVERTERS
 from tests.onnx.contributed.support import check, contributed
 from tests.onnx.support import Input, weights
 
@@ -73,10 +76,13 @@ def test_quantised_embeddings(has_segments):
     check("QEmbedLayerNormalization", operands, outputs=2, epsilon=1e-5)
 
 
-def test_float16():
+def test_float16_does_not_overflow_inside():
     half = Input("n", "s", 24, dtype=np.float16)
+    product, _ = contributed("FusedMatMul", [half, half], transB=1, alpha=2.0**-10)
+    x = np.full((1, 2, 24), 256, np.float16)
+    np.testing.assert_array_equal(ge.compile(product).run({"x0": x, "x1": x})["y0"], 24 * 64)
     model, _ = contributed("SkipSimplifiedLayerNormalization", [half, half, np.float16(VECTOR)])
-    x = np.full((1, 2, 24), 300, np.float16)  # whose squares overflow
+    x = np.full((1, 2, 24), 60000, np.float16)
     found = ge.compile(model).run({"x0": x, "x1": x})["y0"]
     np.testing.assert_allclose(found, np.broadcast_to(np.float16(VECTOR), x.shape), 1e-3)
 
@@ -94,3 +100,11 @@ def test_float16():
 def test_refusals(op_type, operands, attrs, cause):
     with pytest.raises(ge.GeError, match=cause):
         ge.compile(contributed(op_type, operands, **attrs)[0])
+
+
+def test_every_signature_can_stand_in_for_a_schema():
+    for name, converter in CONVERTERS.items():
+        if name.startswith(DOMAIN):
+            spec = converter.signature
+            kinds = {spec.annotations[key].removesuffix(" | None") for key in spec.kwonlyargs}
+            assert kinds <= signatures._KINDS.keys(), name

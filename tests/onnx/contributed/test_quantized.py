@@ -91,7 +91,7 @@ def test_an_lstm_has_the_dequantised_weights(shape):
 @pytest.mark.parametrize(
     ("op_type", "count", "cause"),
     [
-        ("QLinearAdd", 2, "malformed"),
+        ("QLinearAdd", 2, "its input 3 is missing"),
         ("QLinearConcat", 4, "each part needs"),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from ge.ops.compose.attention import attend, join_heads, rotate, split_heads
 from ge.ops.compose.indexing import write_steps
 from ge.ops.compose.terms import Term, concat, positions, stack
 
-MASKED = -10000.0
+MASKED, LOWEST = -10000.0, float(np.finfo(np.float32).min)
+BEYOND = 1 << 40  # every cache, so that a length out of range fails the run
 
 
 def _split(x: Term, widths: Sequence[Dim]) -> list[Term]:
@@ -50,65 +52,57 @@ def _kept(mask: Term, batch: Dim, keys: Dim) -> Term:
         return (mask > 0).reshape(mask.shape[0], 1, *(1, *mask.shape[1:])[-2:])
     if mask.rank != 1:
         raise UnsupportedError(f"a mask of rank {mask.rank} is not supported")
-    key, bounds = positions(mask.b, keys), mask.cast(INT64)
-    if mask.shape[0] == 2 * batch and batch != 0:
-        ends, starts = (x.along(0, 4) for x in _split(bounds, (batch, batch)))
-        return (key < ends) & (key >= starts)
-    mask.require_equal(mask.shape[0], batch, "the number of lengths and the batch")
-    return key < bounds.along(0, 4)
+    count, key = mask.shape[0], positions(mask.b, keys)
+    mask.require_one_of(count, (batch, 2 * batch), "the length of the mask")
+    bounds = mask.cast(INT64).pad({0: (0, 2 * batch - count)})
+    ends, starts = (x.along(0, 4) for x in _split(bounds, (batch, batch)))
+    return (key < ends) & (key >= starts)
 
 
-def _with_rank_4(bias: Term | None, q: Term, keys: Dim) -> Term | None:
-    if bias is None:
-        return None
-    scores = *q.shape[:3], keys
+def _with_rank_4(bias: Term, q: Term, keys: Dim) -> Term:
     shape = (1,) * (4 - bias.rank) + bias.shape
-    for own, whole in zip(shape, scores, strict=True):
-        q.require_equal((own - 1) * (own - whole), 0, "a dim of its mask or bias, and the scores'")
+    for axis, (own, whole) in enumerate(zip(shape, (*q.shape[:3], keys), strict=True)):
+        q.require_one_of(own, (1, whole), f"axis {axis} of its mask or bias")
     return bias.reshape(*shape)
 
 
-def _attend_to_all(
-    qkv: Sequence[Term],
-    past: Sequence[Term | None],
-    mask: Term | None,
-    bias: Term | None,
-    causal: int,
-    masked: float,
-    scale: float,
-) -> list[Term]:
+class Scoring(NamedTuple):
+    mask: Term | None
+    bias: Term | None
+    causal: int
+    masked: float  # what is added to the score of a key that the mask does not keep
+    scale: float
+
+
+def _attend_to_all(qkv: Sequence[Term], past: Sequence[Term | None], how: Scoring) -> list[Term]:
     """The result, and the keys and values with those of the past."""
     q, k, v = qkv
-    caches = _caches(past[0], past[1], k, v)
-    if past[0]:
-        k, v = (concat(parts, 2) for parts in zip(caches, (k, v), strict=True))
-    wide, keys = q.widened(), k.shape[2]
-    bias = bias and bias.cast(wide.dtype)
-    if mask is not None:
-        penalty = wide.like(0).where(_kept(mask, q.shape[0], keys), masked)
-        bias = bias + penalty if bias else penalty
-    if causal:
-        query = positions(q.b, q.shape[2]).unsqueeze(1) + caches[0].shape[2]
-        bias = (bias or wide.like(0)).where(positions(q.b, keys) <= query, -np.inf)
-    y = attend(wide, k, v, _with_rank_4(bias, q, keys), scale or None).y
+    if any(past):
+        k, v = (
+            concat(parts, 2) for parts in zip(_caches(past[0], past[1], k, v), (k, v), strict=True)
+        )
+    wide, (batch, _, queries, _), keys = q.widened(), q.shape, k.shape[2]
+    bias = how.mask and wide.like(0).where(_kept(how.mask, batch, keys), how.masked)
+    if how.causal:  # with other lengths, implementations disagree on what a query sees
+        q.require_one_of(queries, (1, qkv[1].shape[2]), "the number of causal queries")
+        query = positions(q.b, queries).unsqueeze(1) + (keys - queries)
+        bias = (bias or wide.like(0)).where(positions(q.b, keys) <= query, LOWEST)
+    if how.bias:
+        bias = how.bias.cast(wide.dtype) + bias if bias else how.bias.cast(wide.dtype)
+    y = attend(wide, k, v, bias and _with_rank_4(bias, q, keys), how.scale or None).y
     return [join_heads(y).cast(q.dtype), k, v]
 
 
 def _self_attention(
-    b: OnnxBuilder,
-    qkv: Sequence[Term],
-    past: Term | None,
-    mask: Term | None,
-    bias: Term | None,
-    causal: int,
-    masked: float,
-    scale: float,
+    b: OnnxBuilder, projected: Term, widths: Ints, heads: int, past: Term | None, how: Scoring
 ) -> list[Term]:
     """These keep keys and values in one tensor."""
+    require_rank(projected.value.type, 3, "the input")
+    parts = _split(projected, widths or [projected.shape[-1] // 3] * 3)
     if past is not None:
         b.checks.equal(past.shape[0], 2, "the first dim of past, and 2")
     both = [past and past.at(0, i) for i in range(2)]
-    y, *present = _attend_to_all(qkv, both, mask, bias, causal, masked, scale)
+    y, *present = _attend_to_all([split_heads(part, heads) for part in parts], both, how)
     return [y, stack(present, 0)] if any(b.wanted[1:]) else [y]
 
 
@@ -127,16 +121,14 @@ def attention(
     mask_filter_value: float = MASKED,
     past_present_share_buffer: int = 0,
     qkv_hidden_sizes: Ints = (),
+    rotary_embedding_dim: int = 0,
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> list[Term]:
     refuse_if_set(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
-    require_rank(x.value.type, 3, "the input")
     projected = matmul(b, x, weights) + bias if bias else matmul(b, x, weights)
-    widths: Sequence[Dim] = qkv_hidden_sizes or [projected.shape[-1] // 3] * 3
-    qkv = [split_heads(part, num_heads) for part in _split(projected, widths)]
-    masking = mask, attention_bias, unidirectional, mask_filter_value
-    return _self_attention(b, qkv, past, *masking, scale)
+    how = Scoring(mask, attention_bias, unidirectional, mask_filter_value, scale)
+    return _self_attention(b, projected, qkv_hidden_sizes, num_heads, past, how)
 
 
 @composes(DOMAIN + "QAttention")
@@ -160,11 +152,9 @@ def quantized_attention(
     unidirectional: int = 0,
 ) -> list[Term]:
     refuse_if_set(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
-    require_rank(x.value.type, 3, "the input")
     projected = matmul_to_float(b, x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
-    parts = _split(projected, [projected.shape[-1] // 3] * 3)
-    qkv = [split_heads(part, num_heads) for part in parts]
-    return _self_attention(b, qkv, past, mask, None, unidirectional, mask_filter_value, scale)
+    how = Scoring(mask, None, unidirectional, mask_filter_value, scale)
+    return _self_attention(b, projected, (), num_heads, past, how)
 
 
 def _unpacked(x: Term, count: int) -> list[Term]:
@@ -202,8 +192,8 @@ def multi_head_attention(
         biases = zip(parts, _split(bias, widths), strict=True)
         parts = [x if x.rank == 4 else x + own for x, own in biases]
     qkv = [split_heads(part, num_heads) for part in parts]
-    masking = mask, attention_bias, unidirectional, mask_filter_value
-    return _attend_to_all(qkv, (past_key, past_value), *masking, scale)
+    how = Scoring(mask, attention_bias, unidirectional, mask_filter_value, scale)
+    return _attend_to_all(qkv, (past_key, past_value), how)
 
 
 def _turned(
@@ -258,7 +248,9 @@ def group_query_attention(
     causal: int = 1,
     do_rotary: int = 0,
     k_quant_type: str = "NONE",
+    kv_cache_bit_width: int = 0,
     local_window_size: int = -1,
+    qk_norm_epsilon: float = 0.0,
     qk_output: int = 0,
     rotary_interleaved: int = 0,
     scale: float = 0.0,
@@ -269,7 +261,14 @@ def group_query_attention(
 ) -> list[Term]:
     """Each sequence of the batch is padded on the right, and has a length of its own."""
     refuse_if_set(k_quant_type=k_quant_type != "NONE", v_quant_type=v_quant_type != "NONE")
-    refuse_if_set(qk_output=qk_output, sliding_window_cache=sliding_window_cache)
+    refuse_if_set(qk_output=qk_output)
+    if sliding_window_cache:
+        raise UnsupportedError(
+            "a cache of the window's size is not supported; "
+            "build the model with `--extra_options windowed_kv_cache=false`"
+        )
+    if not local_window_size:
+        raise ModelError("local_window_size is 0, so a query would see no key")
     require_rank(query.value.type, 3, "the query")
     if min(num_heads, kv_num_heads) < 1:
         raise ShapeError("the numbers of heads must be positive")
@@ -282,7 +281,8 @@ def group_query_attention(
     total = run_time.size(b, total_length, "the total length")
     b.checks.at_least(total, length, "the total length")
     lengths = last_places.cast(INT64).reshape(batch, 1) + 1
-    places = (lengths - length).maximum(0) + positions(b, length)
+    starts = (lengths - length).maximum(0)
+    places = starts.where((lengths > 0) & (lengths <= total), BEYOND) + positions(b, length)
 
     query = query.widened()
     if do_rotary:
@@ -306,5 +306,5 @@ def group_query_attention(
     bias = attention_bias.cast(q.dtype) if attention_bias else q.like(0)
     sinks = head_sink or (q.like(0).broadcast(num_heads) if smooth_softmax == 1 else None)
     masks = _with_rank_4(bias.where(visible, -np.inf), q, total)
-    y = attend(q, k, v, masks, scale or None, softcap, sinks=sinks).y
+    y = attend(q, k, v, masks, scale or None, max(softcap, 0), sinks=sinks).y
     return [join_heads(y).cast(dtype), *present]

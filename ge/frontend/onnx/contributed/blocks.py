@@ -6,13 +6,14 @@ import numpy as np
 
 from ge.errors import ModelError, ShapeError, UnsupportedError
 from ge.frontend.onnx import blocks
+from ge.frontend.onnx.casts import is_small_float
 from ge.frontend.onnx.contributed.domain import DOMAIN, refuse_if_set
 from ge.frontend.onnx.converter import OnnxBuilder, composes, known_array, static
 from ge.frontend.onnx.integers import centered
 from ge.frontend.onnx.networks import matmul
 from ge.ir import dims
 from ge.ir.dims import Dim
-from ge.ir.types import FLOAT32, INT64, Array
+from ge.ir.types import FLOAT32, INT64, Array, is_float
 from ge.ops.blocks import UINT8, pack_levels, unpack_levels
 from ge.ops.checks import normalize_axis
 from ge.ops.compose.terms import Term, positions, stack
@@ -39,9 +40,12 @@ def _check_packing(bits: int, block_size: int) -> None:
 
 
 def _stored(x: Term, what: str, *shape: int, packed: bool = False) -> Array:
-    """Older files have these flat."""
+    """Older files have these flat, and newer ones split the last axis."""
     array = known_array(x, what)
-    if min(shape) < 0 or array.size != dims.product(shape) or (packed and x.dtype != UINT8):
+    fits = array.size == dims.product(shape) and (
+        array.ndim < 2 or len(shape) < 2 or len(array) == shape[0]
+    )
+    if min(shape) < 0 or not fits or not (x.dtype == UINT8 if packed else is_float(x.dtype)):
         wanted = f"{'uint8' if packed else 'float'}{list(shape)}"
         raise ShapeError(f"{what} must be {wanted}, not {x.value.type}")
     return array.reshape(shape)
@@ -110,6 +114,8 @@ def matmul_with_codes(
 ) -> Term:
     """Its 16 values are not evenly spaced, so the weights are dequantised here."""
     _check_packing(4, block_size)
+    if transB != 1:
+        raise UnsupportedError("transB=0, which is for training, is not supported")
     if quant_type not in _CODES:
         raise UnsupportedError(f"quant_type {quant_type} is not supported")
     packed = _stored(weights, "B", (N * K + 1) // 2, packed=True)
@@ -117,7 +123,7 @@ def matmul_with_codes(
     codes = unpack_levels(packed, 4).reshape(-1, 2)[:, ::-1].ravel()[: N * K]
     spread = np.repeat(scales, min(block_size, N * K))[: N * K]
     matrix = (_CODES[quant_type][codes] * spread).reshape(N, K)
-    return matmul(b, x, Term(b, b.const(matrix.T if transB else matrix, x.dtype)))
+    return matmul(b, x, Term(b, b.const(matrix.T, x.dtype)))
 
 
 def _levels(packed: Term, bits: int) -> Term:
@@ -155,8 +161,9 @@ def gather_blocks(
         raise UnsupportedError("uint8 data needs gather_axis 0, and blocks along its last axis")
     length = static(table.shape[along], "the table's size") * (8 // bits if is_packed else 1)
     by_block = [*table.shape[:along], -(-length // block_size), *table.shape[along + 1 :]]
-    if is_packed and scales.shape[-1:] != (by_block[-1],):
-        raise ShapeError(f"the scales must be {by_block}, not {list(scales.shape)}")
+    broadcasts = is_small_float(table.dtype)
+    if not is_float(scales.dtype) or not (broadcasts or list(scales.shape) == by_block):
+        raise ShapeError(f"the scales must be float{by_block}, not {scales.value.type}")
     count, indices = table.shape[axis], indices.cast(INT64)
     inside = (indices >= -count) & (indices < count)
     picks = (indices + count).where(indices < 0, indices).where(inside, 0)

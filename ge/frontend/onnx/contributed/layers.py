@@ -10,7 +10,7 @@ from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
 from ge.frontend.onnx.networks import conv, gemm, matmul
 from ge.frontend.onnx.norms import layer_norm, rms_norm
 from ge.frontend.onnx.quantized import dequantize
-from ge.ir.types import INT32
+from ge.ir.types import INT32, is_half
 from ge.ops import activations as act
 from ge.ops.checks import require_rank
 from ge.ops.compose.terms import Term, positions
@@ -71,8 +71,10 @@ def fused_matmul(
         operand = operand.move_axis(0, -2) if batch_last else operand
         return operand.move_axis(-1, -2) if swapped and operand.rank > 1 else operand
 
-    product = matmul(b, arranged(x, transBatchA, transA), arranged(y, transBatchB, transB))
-    return product if alpha == 1 else product * alpha
+    x, y = arranged(x, transBatchA, transA), arranged(y, transBatchB, transB)
+    if alpha != 1 and is_half(x.dtype):  # the product may overflow where the result does not
+        return (matmul(b, x.widened(), y.widened()) * alpha).cast(x.dtype)
+    return matmul(b, x, y) if alpha == 1 else matmul(b, x, y) * alpha
 
 
 @composes(DOMAIN + "FusedGemm")
@@ -124,7 +126,7 @@ def fused_conv(
 def _skip_sum(b: OnnxBuilder, x: Term, skip: Term, bias: Term | None) -> Term:
     if any(b.wanted[1:3]):
         raise UnsupportedError("its outputs for training are not supported")
-    return (x + bias if bias else x) + skip
+    return (x.widened() + bias.widened() if bias else x.widened()) + skip.widened()
 
 
 @composes(DOMAIN + "SkipLayerNormalization")
@@ -140,7 +142,7 @@ def skip_layer_norm(
 ) -> list[Term]:
     total = _skip_sum(b, x, skip, bias)
     y, *_ = layer_norm(b, total, gamma, beta, epsilon=epsilon)
-    return [y, y, y, total]  # the two between have no names
+    return [y, y, y, total.cast(x.dtype)]  # the two between have no names
 
 
 @composes(DOMAIN + "SkipSimplifiedLayerNormalization")
@@ -155,7 +157,7 @@ def skip_rms_norm(
 ) -> list[Term]:
     total = _skip_sum(b, x, skip, bias)
     y = rms_norm(b, total, gamma, epsilon=epsilon)
-    return [y, y, y, total]
+    return [y, y, y, total.cast(x.dtype)]
 
 
 def _places(ids: Term) -> Term:

@@ -5,13 +5,12 @@ Each is a float operator behind dequantisers, and most quantise its result again
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 from ge.errors import ModelError
-from ge.frontend.onnx import recurrent  # noqa: F401 - it registers LSTM
 from ge.frontend.onnx.contributed.domain import DOMAIN
-from ge.frontend.onnx.converter import CONVERTERS, Converter, Ints, OnnxBuilder, composes
+from ge.frontend.onnx.converter import CONVERTERS, Ints, OnnxBuilder, composes, converts
 from ge.frontend.onnx.integers import centered
 from ge.frontend.onnx.networks import rounds_up, slides_for
 from ge.frontend.onnx.quantized import dequantize, matmul_integer, quantize, quantize_to_fit
@@ -230,18 +229,45 @@ def quantize_and_multiply(
     return matmul_to_float(b, levels, y, scale, y_scale, zero, y_zero, bias)
 
 
-def _lstm(b: OnnxBuilder, *inputs: Value | None, **attrs: Any) -> Value | Sequence[Value]:
+@converts(DOMAIN + "DynamicQuantizeLSTM")
+def lstm(
+    b: OnnxBuilder,
+    x: Value,
+    weights: Value,
+    recurrence: Value,
+    bias: Value | None,
+    lengths: Value | None,
+    first_hidden: Value | None,
+    first_cell: Value | None,
+    peepholes: Value | None,
+    weight_scale: Value,
+    weight_zero: Value,
+    recurrence_scale: Value,
+    recurrence_zero: Value,
+    *,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    activations: Sequence[str] = (),
+    clip: float = math.inf,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+) -> Value | Sequence[Value]:
     """Only the weights are quantised. ONNX Runtime also rounds the input and each state."""
 
-    def matrix(*values: Value | None) -> Value:
-        levels, scale, zero = (Term(b, x) for x in values if x)
-        scale, zero = (x.reshape(x.shape[0], 1, x.size // x.shape[0]) for x in (scale, zero))
-        return (centered(b, levels, zero) * scale).transpose(0, 2, 1).value
+    def matrix(levels: Value, *grid: Value) -> Value:
+        scale, zero = (Term(b, y).reshape(y.shape[0], 1, y.type.size // y.shape[0]) for y in grid)
+        return (centered(b, Term(b, levels), zero) * scale).transpose(0, 2, 1).value
 
-    weights, recurrence = matrix(inputs[1], *inputs[8:10]), matrix(inputs[2], *inputs[10:12])
-    return CONVERTERS["LSTM"].function(b, inputs[0], weights, recurrence, *inputs[3:8], **attrs)
-
-
-CONVERTERS[DOMAIN + "DynamicQuantizeLSTM"] = Converter(
-    _lstm, 12, CONVERTERS["LSTM"].attributes - {"layout", "linear_before_reset"}
-)
+    return CONVERTERS["LSTM"].function(
+        *(b, x, matrix(weights, weight_scale, weight_zero)),
+        matrix(recurrence, recurrence_scale, recurrence_zero),
+        *(bias, lengths, first_hidden, first_cell, peepholes),
+        activation_alpha=activation_alpha,
+        activation_beta=activation_beta,
+        activations=activations,
+        clip=clip,
+        direction=direction,
+        hidden_size=hidden_size,
+        input_forget=input_forget,
+    )
