@@ -30,6 +30,8 @@ PRODUCTS = (
     "FusedConv2D",
     "ExpandedDepthwiseConv2D",
     "FusedAttention",
+    "FusedGroupedAttention",
+    "BlockMatMul",
 )
 
 

@@ -38,10 +38,12 @@ def plan_attention(
         raise ModelError("its views or its mask do not describe batches of heads of rows")
     if max(queries, keys) > MAX_LENGTH:
         raise UnsupportedError(f"a sequence on CUDA may have at most {MAX_LENGTH} rows")
-    shapes = (queries, head_size), (keys, head_size), (keys, value_size), (queries, keys)
+    groups = heads // op.heads_per_key
+    shapes = [(heads, queries, head_size), (groups, keys, head_size), (groups, keys, value_size)]
+    shapes.append((heads, queries, keys))
     for x, (offset, *strides), shape in zip((q, k, v, mask), views, shapes, strict=True):
         if x:
-            require_inside(x, offset, (batch, heads, *shape), (*strides, 1)[:4])
+            require_inside(x, offset, (batch, *shape), (*strides, 1)[:4])
     sizes = (heads, queries, keys, op.zero_nan_rows, *(n for view in views for n in view), op.scale)
     width = site.vector(y.dtype, head_size, *views[1])
     common = {
@@ -49,6 +51,7 @@ def plan_attention(
         "Mask": mask.dtype if mask else FLOAT,
         "HEAD_SIZE": head_size,
         "VALUE_SIZE": value_size,
+        "HEADS_PER_KEY": op.heads_per_key,
         "WARPS": _WARPS,
     }
 

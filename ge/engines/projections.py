@@ -33,7 +33,7 @@ def merge_projections(b: Rewriter, op: FusedAttention, *inputs: Value | None) ->
     views = []
     for i, (offset, batch, head, row) in enumerate((op.q_view, op.k_view, op.v_view)):
         batch, row = (0 if n == 1 else s for n, s in ((op.batch, batch), (lengths[i], row)))
-        end = offset + (op.heads - 1) * head + sizes[i]
+        end = offset + (op.heads // (op.heads_per_key if i else 1) - 1) * head + sizes[i]
         if not (widths[i] and dims.provably_le(end, widths[i])):
             return None
         if any(stride % widths[i] != 0 for stride in (batch, row)):

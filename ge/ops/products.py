@@ -142,18 +142,43 @@ class FusedAttention(Op):
         own_mask = None if mask and mask.dtype == FLOAT32 else mask
         return TensorType(float_dtype(q, k, v, own_mask), shape)
 
-    def _read(self, x: Array, view: Dims, length: Dim, size: Dim) -> Array:
-        grid = np.indices(concrete((self.batch, self.heads, length, size)), sparse=True)
+    @property
+    def heads_per_key(self) -> int:
+        return 1
+
+    def _read(self, x: Array, view: Dims, length: Dim, size: Dim, share: int = 1) -> Array:
+        grid = [*np.indices(concrete((self.batch, self.heads, length, size)), sparse=True)]
+        grid[1] = grid[1] // share
         offset, *strides = concrete((*view, 1))
         index = offset + sum(i * stride for i, stride in zip(grid, strides, strict=True))
         return widened(x.ravel()[index])
 
     def compute(self, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
         queries = self._read(q, self.q_view, self.q_length, self.head_size)
-        keys = self._read(k, self.k_view, self.kv_length, self.head_size)
+        keys = self._read(k, self.k_view, self.kv_length, self.head_size, self.heads_per_key)
         scores = self.scale * (queries @ keys.mT)
         weights = np.exp(log_softmax(scores if mask is None else scores + widened(mask), (-1,)))
         if self.zero_nan_rows:
             weights = np.where(np.isnan(weights), 0, weights)
-        y = weights @ self._read(v, self.v_view, self.kv_length, self.value_size)
+        y = weights @ self._read(
+            v, self.v_view, self.kv_length, self.value_size, self.heads_per_key
+        )
         return np.asarray(y.transpose(0, 2, 1, 3), q.dtype)
+
+
+class FusedGroupedAttention(FusedAttention):
+    """The same, but each `group` neighbouring heads of q share one head of k and of v."""
+
+    group: int
+
+    @property
+    def heads_per_key(self) -> int:
+        return self.group
+
+    def infer(
+        self, check: Checks, q: TensorType, k: TensorType, v: TensorType, mask: TensorType | None
+    ) -> TensorType:
+        if self.group < 1:
+            raise ShapeError(f"a group has at least one head, not {self.group}")
+        check.equal(self.heads % self.group, 0, "the heads modulo the group, and 0")
+        return super().infer(check, q, k, v, mask)

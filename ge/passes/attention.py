@@ -9,9 +9,10 @@ from ge.ir import dims
 from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, strides_of
+from ge.ops.base import Op
 from ge.ops.elementwise import Add, IsNan, SelectV2
-from ge.ops.movement import Reshape, StridedSliceD, TransposeD
-from ge.ops.products import BatchMatMulV2, FusedAttention
+from ge.ops.movement import BroadcastToD, Reshape, StridedSliceD, TransposeD
+from ge.ops.products import BatchMatMulV2, FusedAttention, FusedGroupedAttention
 from ge.ops.reductions import SoftmaxV2
 from ge.passes.algebra import as_product
 from ge.passes.rewrite import (
@@ -91,6 +92,32 @@ def _rows(b: Rewriter, value: Value, transposed: bool) -> tuple[Value, Shape]:
     return view.base, (view.offset, *strides)
 
 
+def _before_repeating(x: Value, view: Shape, shape: Shape) -> Value | None:
+    """[batch, groups, 1, length, size], if the view shows each of those heads several times."""
+    if not made_by(x, BroadcastToD) or x.rank != 5 or not isinstance(x.shape[2], int):
+        return None
+    batch, groups, count, length, size = x.shape
+    if not count or source(x).shape != (batch, groups, 1, length, size):
+        return None
+    strides = zip(shape, view[1:], strides_of(shape), strict=False)
+    whole = view[0] == 0 and all(dim == 1 or own == dense for dim, own, dense in strides)
+    return source(x) if whole and shape == (batch, groups * count, length, size) else None
+
+
+def _grouped(b: Rewriter, op: FusedAttention, k: Value, v: Value) -> tuple[Op, Value, Value] | None:
+    """Reads keys and values before they are repeated for the heads that share them."""
+    lead = op.batch, op.heads, op.kv_length
+    keys = _before_repeating(k, op.k_view, (*lead, op.head_size))
+    values = _before_repeating(v, op.v_view, (*lead, op.value_size))
+    if not (keys and values) or k.shape[2] != v.shape[2]:
+        return None
+    (keys, k_view), (values, v_view) = (
+        _rows(b, b.reshape(x, x.shape[:2] + x.shape[3:]), False) for x in (keys, values)
+    )
+    attrs = op.replace(k_view=k_view, v_view=v_view).attrs
+    return FusedGroupedAttention.from_stored(attrs | {"group": k.shape[2]}), keys, values
+
+
 def _unscaled(value: Value) -> tuple[Value, float]:
     product = as_product(value)
     inner = product.only_factor
@@ -154,7 +181,8 @@ def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value
         scale=scale * q_scale * k_scale,
         zero_nan_rows=guarded is not None,
     )
-    y = b(fused, q, k, v, mask)
+    final, k, v = _grouped(b, fused, k, v) or (fused, k, v)
+    y = b(final, q, k, v, mask)
     return b.transpose(y, (0, 2, 1, 3)) if weights.rank == 4 else b.reshape(y, b.root.output.shape)
 
 

@@ -75,7 +75,7 @@ def _flops(
             return 2 * (math.prod(inputs[0]) * output[-1] + written * taps)
         case "GatherSum":
             return written * (len(inputs) - 1)
-        case "FusedAttention":
+        case "FusedAttention" | "FusedGroupedAttention":
             scores = math.prod(size(attrs[x]) for x in ("batch", "heads", "q_length", "kv_length"))
             return 2 * scores * (size(attrs["head_size"]) + size(attrs["value_size"]))
         case "FusedElementwise":

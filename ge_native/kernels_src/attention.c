@@ -18,9 +18,11 @@ enum {
     PACKING_ROWS = 8,      /* queries that cost as much as packing k and v again */
 };
 
-/* Beside a mask value above SHOWN, one up to HIDDEN gives a weight of 0. */
+/* Beside a mask value above SHOWN, one up to HIDDEN gives a weight of 0, while scores are ordinary.
+ */
 #define HIDDEN (-1e38f)
 #define SHOWN (-1e30f)
+#define ORDINARY 1e30
 
 typedef struct {
     int64_t offset, batch_stride, head_stride, row_stride;
@@ -55,6 +57,20 @@ static int32_t plan_view(geTiling *t, const char *name, uint32_t operand, uint32
     }
     t->extents[operand] = (uint64_t)end * sizeof(float);
     return 0;
+}
+
+/* In decoding, the heads that share their keys are the rows of one head, which reads those once. */
+static void heads_as_queries(AttentionPlan *plan) {
+    int64_t count = plan->heads_per_kv;
+    plan->heads /= count;
+    plan->heads_per_kv = 1;
+    plan->queries = count;
+    plan->q.row_stride = plan->q.head_stride;
+    plan->y.row_stride = plan->y.head_stride;
+    plan->mask_strides[2] = plan->mask_strides[1];
+    plan->q.head_stride *= count;
+    plan->y.head_stride *= count;
+    plan->mask_strides[1] *= count;
 }
 
 int32_t tile_attention(geTiling *t) {
@@ -94,6 +110,11 @@ int32_t tile_attention(geTiling *t) {
     plan->keys = keys;
     plan->depth = depth;
     plan->value_depth = value_depth;
+    if (queries == 1 && plan->heads_per_kv > 1) {
+        heads_as_queries(plan);
+        heads = plan->heads;
+        queries = plan->queries;
+    }
     double products = (double)(batch * heads) * (double)max64(queries, 4) * (double)keys *
                       (double)(depth + value_depth + 24);
     double nanoseconds = products / PRODUCTS_PER_NANOSECOND;
@@ -147,7 +168,8 @@ static void attend(const geLaunchContext *ctx, const AttentionPlan *plan, const 
     int64_t step = even_step(plan->keys, MAX_KEYS, PANEL), stride = round_up(step, PANEL) | PANEL;
     int64_t k_stride = plan->k.row_stride, v_stride = plan->v.row_stride;
     for (int64_t key = 0; key < end; key += step) {
-        int64_t keys = min64(step, end - key);
+        /* Cut at a multiple of MASK_STEP, a piece sums its weights in the same order. */
+        int64_t keys = min64(min64(step, plan->keys - key), round_up(end - key, MASK_STEP));
         Product scoring = {
             .a = head->q + queries.begin * plan->q.row_stride,
             .b = head->k + key * k_stride,
@@ -208,22 +230,42 @@ static int64_t count_shown(const float *mask, int64_t stride, int64_t rows, int6
             if (!(largest(values + start, stop - start) <= HIDDEN)) break;
         }
         end = stop;
+        /* A row that shows nothing weighs the hidden keys instead. */
         if (!end || !(values[0] > SHOWN || largest(values, end) > SHOWN)) return keys;
     }
     return end;
 }
 
-static bool are_finite(const float *x, int64_t stride, int64_t rows, int64_t length, float *sums) {
-    if (!length) return true;
-    if (length > GE_SCRATCH_SIZE / (int64_t)sizeof(float)) return false;
+/* At least the largest magnitude in these rows, or NaN. */
+static double magnitude(const float *x, int64_t stride, int64_t rows, int64_t length,
+                        float *scratch) {
+    if (!length) return 0;
+    if (length > GE_SCRATCH_SIZE / (int64_t)sizeof(float)) return NAN;
     Patch patch = {.x = x, .rows = rows, .cols = 1, .channels = length, .row_stride = stride};
-    current_isa()->reduce_patch(REDUCE_SUM, &patch, 1, sums);
-    float total;
-    current_isa()->reduce_rows(REDUCE_SUM, sums, 1, length, &total);
-    return isfinite(total);
+    double bound = 0;
+    for (int low = 0; low < 2; low++) {
+        Reduction op = low ? REDUCE_MIN : REDUCE_MAX;
+        float extreme;
+        current_isa()->reduce_patch(op, &patch, 1, scratch);
+        current_isa()->reduce_rows(op, scratch, 1, length, &extreme);
+        bound += fabsf(extreme);
+    }
+    return bound;
 }
 
-/* Leaves out the last keys where the mask hides them. That changes no sum if they are finite. */
+/* Whether the keys from `first` on add exactly nothing where the mask hides them. */
+static bool may_leave_out(const AttentionPlan *plan, const Head *head, Span queries, int64_t first,
+                          float *scratch) {
+    int64_t q_stride = plan->q.row_stride, v_stride = plan->v.row_stride, depth = plan->depth;
+    double score = (double)depth * fmax(1, fabsf(plan->scale));
+    score *=
+        magnitude(head->q + queries.begin * q_stride, q_stride, span_size(queries), depth, scratch);
+    score *= magnitude(head->k, plan->k.row_stride, plan->keys, depth, scratch);
+    return score < ORDINARY && isfinite(magnitude(head->v + first * v_stride, v_stride,
+                                                  plan->keys - first, plan->value_depth, scratch));
+}
+
+/* Leaves out the last keys where the mask hides them, which changes no bit of the result. */
 static void attend_to_shown(const geLaunchContext *ctx, const AttentionPlan *plan, const Head *head,
                             Span queries) {
     int64_t rows = span_size(queries), keys = plan->keys, stride = plan->mask_strides[2];
@@ -234,14 +276,12 @@ static void attend_to_shown(const geLaunchContext *ctx, const AttentionPlan *pla
         ends[i] = count_shown(mask, stride, span_size(part), keys);
         least = min64(least, ends[i]);
     }
-    int64_t k_stride = plan->k.row_stride, v_stride = plan->v.row_stride, hidden = keys - least;
-    if (!hidden ||
-        !are_finite(head->k + least * k_stride, k_stride, hidden, plan->depth, ctx->scratch) ||
-        !are_finite(head->v + least * v_stride, v_stride, hidden, plan->value_depth,
-                    ctx->scratch)) {
+    if (least == keys || !may_leave_out(plan, head, queries, least, ctx->scratch)) {
         attend(ctx, plan, head, queries, keys);
         return;
     }
+    /* A part joins those before it while the keys that either would waste cost less than packing.
+     */
     for (int64_t first = 0, next; first < parts; first = next) {
         int64_t end = ends[first];
         for (next = first + 1; next < parts; end = max64(end, ends[next++])) {

@@ -14,7 +14,7 @@ enum {
     MAX_BLOCK_ROWS = 192,       /* of one pass */
     MAX_INPUT_RUN = 256,        /* that is rounded with one scale */
     WIDENED_INPUTS = 64 * 1024, /* of one pass, which stay in L2 */
-    SMALL_GROUP = DEPTH_GROUP / 2,
+    PASS_GRAIN = 12,            /* rows, which suit the tiles of floats and of bytes */
 };
 
 typedef struct {
@@ -24,6 +24,9 @@ typedef struct {
 } Scratch;
 
 _Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough");
+_Static_assert(MAX_BLOCK_ROWS % PASS_GRAIN == 0 &&
+                   (MAX_BLOCK_DEPTH | MAX_SPLIT_DEPTH | MAX_WIDENED_DEPTH) % MAX_INPUT_RUN == 0,
+               "rounding a pass up keeps it within its limits");
 _Static_assert((int)FEW_ROWS <= BYTE_ROWS &&
                    BYTE_ROWS * MAX_BLOCK_DEPTH <= MAX_BLOCK_ROWS * MAX_SPLIT_DEPTH,
                "the bytes of a pass of few rows fit");
@@ -52,7 +55,7 @@ int32_t tile_block_matmul(geTiling *t) {
     REQUIRE(t, params[0] == 4 || (params[0] == 8 && !params[3]),
             "levels have 4 or 8 bits, and 4 with byte_inputs");
     REQUIRE(t, params[1] > 0 && params[1] <= MAX_ELEMENTS && params[1] % SMALL_GROUP == 0,
-            "block_size must be a positive multiple of %d", SMALL_GROUP);
+            "block_size must be a multiple of %d, above 0 and within 2^52", SMALL_GROUP);
     for (uint32_t i = 0; i < others; i++)
         REQUIRE(t, i == 1 || t->operands[i].dtype == DT_FLOAT, "operand %u is not float32", i);
     REQUIRE(t, y->dtype == DT_FLOAT && x->rank == y->rank, "y must be float32, of the rank of x");
@@ -131,8 +134,9 @@ int32_t run_block_matmul(const geLaunchContext *ctx) {
     int64_t most_depth = few ? MAX_BLOCK_DEPTH : widens ? MAX_WIDENED_DEPTH : MAX_SPLIT_DEPTH;
     int64_t depth_step = even_step(grid->depth, most_depth, MAX_INPUT_RUN);
     int64_t most_rows =
-        widens ? min64(WIDENED_INPUTS / depth_step / 12 * 12, MAX_BLOCK_ROWS) : MAX_BLOCK_ROWS;
-    int64_t row_step = even_step(span_size(block.rows), most_rows, 12);
+        widens ? min64(WIDENED_INPUTS / depth_step / PASS_GRAIN * PASS_GRAIN, MAX_BLOCK_ROWS)
+               : MAX_BLOCK_ROWS;
+    int64_t row_step = even_step(span_size(block.rows), most_rows, PASS_GRAIN);
     for (int64_t row = block.rows.begin; row < block.rows.end; row += row_step) {
         for (int64_t k = 0; k < grid->depth; k += depth_step) {
             int64_t offset = row * grid->cols + col;

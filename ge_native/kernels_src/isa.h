@@ -85,9 +85,9 @@ typedef struct {
 } BlockWeights;
 
 /* The depth is taken in groups, which divide a block. */
-enum { DEPTH_GROUP = 32 };
+enum { DEPTH_GROUP = 32, SMALL_GROUP = 16 };
 INLINE int64_t group_size(int64_t block_size) {
-    return block_size % DEPTH_GROUP ? DEPTH_GROUP / 2 : DEPTH_GROUP;
+    return block_size % DEPTH_GROUP ? SMALL_GROUP : DEPTH_GROUP;
 }
 
 /* A group of one row of a, rounded to int8. Of every 8 levels the even ones come first, since a
@@ -112,9 +112,9 @@ typedef struct {
     BlockWeights weights;
     const float *a;
     const float *sums;      /* of a's groups, [rows, groups of the pass] */
-    const ByteGroup *bytes; /* in place of both */
+    const ByteGroup *bytes; /* in place of a and sums */
     float *c;
-    int64_t rows, cols, first_depth, depth; /* the third is a whole number of groups */
+    int64_t rows, cols, first_depth, depth; /* first_depth is a whole number of groups */
     int64_t a_stride, c_stride;
     Epilogue epilogue;
 } BlockProduct;
@@ -123,7 +123,7 @@ typedef struct {
 enum { MAX_BLOCK_DEPTH = 16 * 1024, MAX_SPLIT_DEPTH = 1024, MAX_WIDENED_DEPTH = 768 };
 enum { WORDS_AHEAD = 2048 }; /* bytes, from what is read to what is prefetched */
 typedef struct {
-    GroupGrid grids[MAX_BLOCK_DEPTH / (DEPTH_GROUP / 2)];
+    GroupGrid grids[MAX_BLOCK_DEPTH / SMALL_GROUP];
     union {
         uint32_t nibbles[MAX_SPLIT_DEPTH / QUAD * PANEL];
         float widened[MAX_WIDENED_DEPTH * MAX_TILE_COLS];
@@ -279,7 +279,7 @@ typedef struct {
     /* y = clip(round(x) + zero, 0, 255), and 0 for NaN */
     void (*quantize)(const float *x, int64_t count, uint8_t zero, uint8_t *y);
 
-    /* The first widens the weights. The second needs whole groups, and their sums. */
+    /* block_product widens the weights first. block_rows needs a in whole groups, and sums. */
     void (*block_product)(const BlockProduct *p, BlockRoom *room);
     void (*block_rows)(const BlockProduct *p, BlockRoom *room);
     void (*sum_groups)(const float *x, int64_t count, int64_t group, float *sums);

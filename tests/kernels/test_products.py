@@ -177,3 +177,25 @@ def test_attention_that_may_skip_hidden_keys(rng, keys, hidden):
         spoilt[0, -1, 0, 2] = np.nan
         attend(q, k, v, padding)
         spoilt[0, -1, 0, 2] = 0
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("length", [264, 328, 392, 516])
+def test_skipped_keys_do_not_depend_on_the_cores(rng, length):
+    q, k, v = normal(rng, 3, 1, length, 1, 8)
+    attend(q, k, v, np.triu(np.full((length, length), -np.inf, np.float32), 1))
+
+
+def test_a_hidden_score_that_overflows_is_not_skipped(rng):
+    q, k, v = normal(rng, 3, 1, 200, 1, 8)
+    q[..., 0], k[0, -1, 0, 0] = 1e3, 1e38
+    mask = np.float32(np.where(np.arange(200) < 9, 0, -np.inf))
+    params = [1, 1, 1, 200, 200, 8, 8, 0.3, 1, 0, *[0, 0, 0, 8] * 4]
+    assert np.isnan(run("attention", [q, k, v, mask], q.shape, params)).all()
+
+
+@pytest.mark.parametrize("mask_shape", [(2, 6, 1, 70), (2, 1, 1, 70), (6, 1, 1)])
+@pytest.mark.parametrize("kv_heads", [1, 2, 3])
+def test_one_query_in_heads_that_share_keys(rng, kv_heads, mask_shape):
+    k, v = normal(rng, 2, 70, kv_heads, 8), normal(rng, 2, 70, kv_heads, 5)
+    attend(normal(rng, 2, 1, 6, 8), k, v, normal(rng, *mask_shape))

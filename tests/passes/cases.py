@@ -314,6 +314,27 @@ declines(
 )
 
 
+def repeated_heads(b, key_axis=2, value_axis=2):
+    """Repeating along axis 2 keeps the copies of a head together, as language models have them."""
+
+    def repeated(size, axis):
+        x = b.input("n", *np.insert([2], axis - 1, 1).tolist(), "s", size)
+        shape = (x.shape[0], *np.insert([2], axis - 1, 3).tolist(), *x.shape[3:])
+        return b.reshape(b(BroadcastToD(shape=shape), x), (shape[0], 6, *shape[3:]))
+
+    keys = b.transpose(repeated(4, key_axis), (0, 1, 3, 2))
+    return p.attend(b, b.input("n", 6, 3, 4), keys, repeated(2, value_axis))
+
+
+fires("attention", "FusedGroupedAttention TransposeD", repeated_heads)
+fires(
+    "attention",
+    "BroadcastToD BroadcastToD FusedAttention TransposeD",
+    lambda b: repeated_heads(b, key_axis=1),
+    lambda b: repeated_heads(b, value_axis=1),
+)
+
+
 def folded_heads(b, key_batch=6, value_batch=6):
     q, k, v = b.input(6, "s", 4), b.input(key_batch, 4, 3), b.input(value_batch, 3, 2)
     scores, length = p.matmul(b, q, k), q.shape[1]

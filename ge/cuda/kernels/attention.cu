@@ -16,7 +16,8 @@ KERNEL(32 * WARPS) {
     const Head head(a, ROWS);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, keys = a.kv_length,
               last = a.q_length - 1;
-    const T *q = head.in(a.q, a.q_view), *k = head.in(a.k, a.k_view), *v = head.in(a.v, a.v_view);
+    const T *q = head.in(a.q, a.q_view), *k = head.among(a.k, a.k_view),
+            *v = head.among(a.v, a.v_view);
     const Mask *mask = head.in(a.mask, a.mask_view);
     for (int i = threadIdx.x; i < ROWS * HEAD_SIZE; i += 32 * WARPS)
         ((float *)shared.q)[i] =

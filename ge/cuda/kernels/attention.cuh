@@ -30,6 +30,11 @@ struct Head {
         return x + view.offset + batch * view.batch + head * view.head;
     }
 
+    // For keys and values, whose heads may be shared.
+    DEVICE const T *among(const T *x, const View &view) const {
+        return x + view.offset + batch * view.batch + head / HEADS_PER_KEY * view.head;
+    }
+
     DEVICE T *result(const Args &a, int row) const {
         return a.y + ((batch * a.q_length + row) * a.heads + head) * VALUE_SIZE;
     }

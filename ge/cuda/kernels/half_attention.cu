@@ -37,8 +37,8 @@ KERNEL(BLOCK) {
     const float scale = a.scale;
     const auto copy_stage = [&](int start) {
         auto &stage = shared.stages[start / KEYS % 2];
-        copy_rows<HEAD_SIZE>(stage.k, head.in(a.k, a.k_view), a.k_view.row, start, keys);
-        copy_rows<VALUE_SIZE>(stage.v, head.in(a.v, a.v_view), a.v_view.row, start, keys);
+        copy_rows<HEAD_SIZE>(stage.k, head.among(a.k, a.k_view), a.k_view.row, start, keys);
+        copy_rows<VALUE_SIZE>(stage.v, head.among(a.v, a.v_view), a.v_view.row, start, keys);
         close_copy_group();
     };
     await_inputs();

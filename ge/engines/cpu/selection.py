@@ -231,7 +231,8 @@ def _matmul(op: products.BatchMatMulV2, y: Value, a: Value, b: Value) -> Choice 
 def _attention(op: products.FusedAttention, y: Value, *inputs: Value | None) -> Choice | None:
     batch_stride, row_stride, head_stride, _ = strides_of(y.shape)
     params = (
-        *(op.batch, op.heads, op.heads, op.q_length, op.kv_length, op.head_size, op.value_size),
+        *(op.batch, op.heads, op.heads // op.heads_per_key),
+        *(op.q_length, op.kv_length, op.head_size, op.value_size),
         *(op.scale, inputs[3] is not None, op.zero_nan_rows),
         *(*op.q_view, *op.k_view, *op.v_view),
         *(0, batch_stride, head_stride, row_stride),

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ge.errors import ShapeError
 from ge.ir.dims import Dim
-from ge.ir.types import FLOAT64
+from ge.ir.types import FLOAT32, FLOAT64
 from ge.ops.activations import Tanh
-from ge.ops.compose.terms import Operand, Term, concat, number
+from ge.ops.compose.terms import Operand, Term, concat, stack
 from ge.ops.reductions import SoftmaxV2
 
 
@@ -54,19 +54,28 @@ def attend(
     share = heads // groups
     q.require_equal(share * groups, heads, "the query heads and a multiple of the key heads")
 
+    def repeated(x: Term) -> Term:
+        """A fused attention reads past this."""
+        spread = x.unsqueeze(2).broadcast(x.shape[0], groups, share, *x.shape[2:])
+        return spread.reshape(x.shape[0], heads, *x.shape[2:])
+
     def grouped(x: Term) -> Term:
-        """Heads that share their keys become one head with more queries, so no key is copied."""
+        """For any other, heads that share their keys become one head with more queries."""
         if share == 1 or x.shape[1:3] == (1, 1):
             return x
         count = 1 if x.shape[1] == 1 else groups
         x = x.broadcast(x.shape[0], count * share, queries, x.shape[3])
         return x.reshape(x.shape[0], count, share * queries, x.shape[3])
 
+    k, v = k.cast(q.dtype), v.cast(q.dtype)
+    fixed = all(isinstance(dim, int) for dim in (share, size, v.shape[3]))
+    if fixed and share != 1 and q.dtype == FLOAT32 and not (softcap or in_float64 or sinks):
+        k, v, share = repeated(k), repeated(v), 1
     if scale is None:
         factor: Operand = size**-0.5 if isinstance(size, int) else 1 / q.like(size).sqrt()
     else:
         factor = scale
-    scaled = (grouped(q) @ k.cast(q.dtype).transpose(0, 1, 3, 2)) * factor
+    scaled = (grouped(q) @ k.transpose(0, 1, 3, 2)) * factor
     capped = (scaled / softcap).apply(Tanh()) * softcap if softcap else scaled
     scores = biased = capped if bias is None else capped + grouped(bias)
     if sinks is not None:
@@ -74,7 +83,7 @@ def attend(
         scores = concat([scores, column.broadcast(*scores.shape[:3], 1)], 3)
     scores = scores.cast(FLOAT64) if in_float64 else scores
     weights = scores.apply(SoftmaxV2(axes=(3,))).cast(q.dtype).slice(3, 0, keys)
-    stages = weights @ v.cast(q.dtype), scaled, capped, biased, weights
+    stages = weights @ v, scaled, capped, biased, weights
     return Attended(*(x.reshape(batch, heads, queries, x.shape[3]) for x in stages))
 
 
@@ -87,11 +96,18 @@ def rotate(x: Term, heads: Dim, cos: Term, sin: Term, turned: Dim, interleaved: 
     size = whole.shape[3]
     turned = size if turned == 0 else turned
     x.require_at_least(size, turned, "the size of a head")
-    pair_axis = 4 if interleaved else 3
-    angles = [y.reshape(*y.shape[:2], turned // 2) for y in (cos, sin)]
-    cos, sin = (y.unsqueeze(1 if x.rank == 4 else 2).unsqueeze(pair_axis) for y in angles)
-    halves = (turned // 2, 2) if interleaved else (2, turned // 2)
-    pairs = whole.slice(3, 0, turned).reshape(*whole.shape[:3], *halves)
-    signs = number(x.b, [-1, 1], x.dtype).along(pair_axis, 5)
-    y = (pairs * cos + pairs.flip(pair_axis) * (sin * signs)).reshape(*whole.shape[:3], turned)
+    half = turned // 2
+    cos, sin = (
+        y.reshape(*y.shape[:2], half).unsqueeze(1 if x.rank == 4 else 2) for y in (cos, sin)
+    )
+
+    def paired(first: Term, second: Term) -> Term:
+        if interleaved:
+            return stack([first, second], -1).reshape(*first.shape[:3], turned)
+        return concat([first, second], 3)
+
+    part = whole.slice(3, 0, turned)
+    pairs = part.reshape(*part.shape[:3], *((half, 2) if interleaved else (2, half)))
+    swapped = pairs.flip(4 if interleaved else 3).reshape(*part.shape)
+    y = part * paired(cos, cos) + swapped * paired(-sin, sin)
     return (y if turned == size else concat([y, whole.slice(3, turned, size)], 3)).reshape(*x.shape)

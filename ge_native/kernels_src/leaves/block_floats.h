@@ -38,7 +38,7 @@ INLINE void float_row(const BlockProduct *p, const BlockRoom *room, int64_t row,
 
 INLINE void multiply_rows(const BlockProduct *p, BlockRoom *room, const int group) {
     for (int64_t col = 0; col < p->cols; col += PANEL) {
-        spread_grids(p, col, group, room->grids);
+        load_grids(p, col, group, room->grids);
         for (int64_t row = 0; row < p->rows; row++) {
             if (p->weights.bits == 4)
                 float_row(p, room, row, col, group, 4);
@@ -53,7 +53,7 @@ static void block_rows(const BlockProduct *p, BlockRoom *room) {
     if (group_size(p->weights.block_size) == DEPTH_GROUP)
         multiply_rows(p, room, DEPTH_GROUP);
     else
-        multiply_rows(p, room, DEPTH_GROUP / 2);
+        multiply_rows(p, room, SMALL_GROUP);
 }
 
 INLINE void widen_panel(const BlockProduct *p, int64_t col, const GroupGrid *grid, const int width,
@@ -86,9 +86,9 @@ static void block_product(const BlockProduct *p, BlockRoom *room) {
         float *panel = room->widened;
         for (int64_t col = first; col < cols.end; col += PANEL, panel += panel_stride) {
             if (group_size(p->weights.block_size) == DEPTH_GROUP)
-                spread_grids(p, col, DEPTH_GROUP, room->grids);
+                load_grids(p, col, DEPTH_GROUP, room->grids);
             else
-                spread_grids(p, col, DEPTH_GROUP / 2, room->grids);
+                load_grids(p, col, SMALL_GROUP, room->grids);
             if (p->weights.bits == 4)
                 widen_panel(p, col, room->grids, 4, panel);
             else
@@ -150,7 +150,7 @@ static void round_groups(const float *x, int64_t count, int64_t group, int64_t r
             if (group == DEPTH_GROUP)
                 round_group(x + k, DEPTH_GROUP, peak, y);
             else
-                round_group(x + k, DEPTH_GROUP / 2, peak, y);
+                round_group(x + k, SMALL_GROUP, peak, y);
         }
     }
 }

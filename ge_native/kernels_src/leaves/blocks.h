@@ -4,7 +4,7 @@
 enum { NIBBLES = 0x0F0F0F0F };
 
 /* A panel's scales and zero points, for each group of a pass. */
-INLINE void spread_grids(const BlockProduct *p, int64_t col, const int group, GroupGrid *grids) {
+INLINE void load_grids(const BlockProduct *p, int64_t col, const int group, GroupGrid *grids) {
     const BlockWeights *w = &p->weights;
     int64_t each = w->block_size / group, first = p->first_depth / group, used = first % each;
     int64_t size = PANEL * (sizeof(float) >> w->half), step = size / PANEL_VECS;
@@ -131,7 +131,7 @@ INLINE void multiply_bytes(const BlockProduct *p, BlockRoom *room, const int gro
     /* The tiles of one panel share the work of fetching the next. */
     int64_t ahead_step = min64(CACHE_LINE, ceil_div(group / 8 * CACHE_LINE, tiles));
     for (int64_t col = 0; col < p->cols; col += PANEL) {
-        spread_grids(p, col, group, room->grids);
+        load_grids(p, col, group, room->grids);
         int64_t row = 0;
         if (p->rows >= 2 * BYTE_ROWS) {
             const uint32_t *words = words_at(p, col);
@@ -153,5 +153,5 @@ static void block_bytes(const BlockProduct *p, BlockRoom *room) {
     if (group_size(p->weights.block_size) == DEPTH_GROUP)
         multiply_bytes(p, room, DEPTH_GROUP);
     else
-        multiply_bytes(p, room, DEPTH_GROUP / 2);
+        multiply_bytes(p, room, SMALL_GROUP);
 }

@@ -31,8 +31,7 @@
  */
 
 /* Loops over constant counts, unrolled so that the arrays they index become registers. */
-#ifdef __clang__ /* given a count, it decides before inlining has made the loop's own a constant   \
-                  */
+#ifdef __clang__ /* given a count, it decides before inlining has made the loop's a constant */
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 32")

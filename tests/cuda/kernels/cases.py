@@ -9,7 +9,7 @@ from ge.ops import movement as mv
 from ge.ops import reductions as rd
 from ge.ops.elementwise import FusedElementwise, Step
 from ge.ops.indexing import ArgTopKD, ScatterRows
-from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
+from ge.ops.products import BatchMatMulV2, FusedAttention, FusedGroupedAttention, FusedMatMul
 from ge.ops.recurrent import GRUScan, LSTMScan, RNNScan
 from ge.ops.structure import Const, DimValues, Identity
 from ge.ops.variables import ApplyGradientDescent, Assign
@@ -41,6 +41,12 @@ def attention(dtype, batch, heads, queries, keys, size, value_size, mask=None, *
         **attrs,
     )
     return op, *(n(batch, length, heads, width, dtype=dtype) for length, width in shapes), mask
+
+
+def grouped_attention(dtype, group, *sizes):
+    """Its keys and values lie as before, but only their first heads are read."""
+    op, *operands = attention(dtype, *sizes)
+    return FusedGroupedAttention(**op.attrs, group=group), *operands
 
 
 def masked_rows(queries, keys):
@@ -171,6 +177,8 @@ OTHERS = {
     "no keys": attention(F32, 1, 2, 6, 0, 20, 36),
     "decoding": attention(F16, 1, 3, 1, 50, 6, 6, n(50, dtype=F16)),
     "half attention": attention(F16, 2, 2, 70, 150, 24, 40),
+    "grouped": grouped_attention(F32, 3, 2, 6, 5, 40, 20, 36),
+    "half grouped": grouped_attention(F16, 2, 1, 4, 9, 80, 24, 40),
     "half masked": attention(F16, 1, 1, 9, 80, 24, 40, masked_rows(9, 80), zero_nan_rows=True),
 }
 
