@@ -40,7 +40,10 @@ def main() -> None:
     for path in args.models:
         for new, cached in STEPS:
             turns = args.turns // 4 if new > 128 else args.turns
-            print(row(path, step(path, new, cached), turns, f"{path.stem}, {new} + {cached}"))
+            print(
+                row(path, step(path, new, cached), turns, f"{path.stem}, {new} + {cached}"),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
