@@ -63,6 +63,24 @@ def test_operator(op_type, operands, attrs):
         assert difference.mean() < 0.02
 
 
+@pytest.mark.parametrize(
+    ("op_type", "index"),
+    [
+        *(("QGemm", 2), ("QGemm", 5), ("QLinearWhere", 3), ("QLinearWhere", 6)),
+        *(("QLinearConcat", 1), ("QLinearGlobalAveragePool", 2)),
+    ],
+)
+def test_a_zero_point_that_is_left_out_is_0(op_type, index):
+    """ONNX Runtime insists on these."""
+    _, operands, attrs = next(case for case in cases(np.uint8) if case[0] == op_type)
+    results = []
+    for zero in None, np.uint8(0):
+        given = [*operands[:index], zero, *operands[index + 1 :]]
+        model, inputs = contributed(op_type, given, **attrs)
+        results.append(ge.compile(model).run(draw(inputs, {"n": 3})))
+    assert_close(*results)
+
+
 @pytest.mark.parametrize("bias", [None, weights(9)])
 @pytest.mark.parametrize("scale", [0.01, weights(9)])
 def test_products_that_give_floats(scale, bias):

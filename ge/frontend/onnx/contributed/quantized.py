@@ -69,10 +69,10 @@ def where(
     condition: Term,
     x: Term,
     x_scale: Term,
-    x_zero: Term,
+    x_zero: Term | None,
     y: Term,
     y_scale: Term,
-    y_zero: Term,
+    y_zero: Term | None,
     scale: Term,
     zero: Term,
 ) -> Term:
@@ -125,7 +125,7 @@ def softmax(
 
 
 @composes(DOMAIN + "QLinearConcat")
-def concatenate(b: OnnxBuilder, scale: Term, zero: Term, *triples: Term, axis: int) -> Term:
+def concatenate(b: OnnxBuilder, scale: Term, zero: Term | None, *triples: Term, axis: int) -> Term:
     if not triples or len(triples) % 3:
         raise ModelError("each part needs a scale and a zero point")
     parts = [dequantize(b, *triples[i : i + 3]) for i in range(0, len(triples), 3)]
@@ -137,7 +137,7 @@ def global_average_pool(
     b: OnnxBuilder,
     x: Term,
     x_scale: Term,
-    x_zero: Term,
+    x_zero: Term | None,
     scale: Term,
     zero: Term,
     *,
@@ -178,10 +178,10 @@ def gemm(
     b: OnnxBuilder,
     x: Term,
     x_scale: Term,
-    x_zero: Term,
+    x_zero: Term | None,
     y: Term,
     y_scale: Term,
-    y_zero: Term,
+    y_zero: Term | None,
     bias: Term | None = None,
     scale: Term | None = None,
     zero: Term | None = None,
