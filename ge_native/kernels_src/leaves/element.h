@@ -69,12 +69,13 @@ static void any_powers(const float *a, const float *b, float *y, int64_t count) 
         int64_t length = min64(count, PIECE);
         int unusual = 0;
         for (int64_t i = 0; i < length; i++) powers[i] = usual_power(a[i], b[i]);
-        for (int64_t i = 0; i < length; i++) unusual |= !is_usual_power(a[i], b[i]);
-        for (int64_t i = 0; unusual && i < length; i++)
-            if (!is_usual_power(a[i], b[i])) powers[i] = powf(a[i], b[i]);
-        for (int64_t i = 0; i < length; i++) { /* as power_step has them, whatever the shapes */
-            float square = a[i] * a[i], cube = square * a[i];
-            powers[i] = b[i] == 2 ? square : b[i] == 3 ? cube : powers[i];
+        for (int64_t i = 0; i < length; i++)
+            unusual |= !is_usual_power(a[i], b[i]) | (b[i] == 2) | (b[i] == 3);
+        for (int64_t i = 0; unusual && i < length; i++) {
+            if (b[i] == 2 || b[i] == 3) /* as power_step has them, whatever the shapes */
+                powers[i] = b[i] == 2 ? a[i] * a[i] : a[i] * a[i] * a[i];
+            else if (!is_usual_power(a[i], b[i]))
+                powers[i] = powf(a[i], b[i]);
         }
         memcpy(y, powers, length * sizeof *y);
     }
