@@ -49,6 +49,16 @@ def test_inputs_are_rounded_as_by_the_peer(block_size, zeros):
     check("MatMulNBits", operands, ROWS, accuracy_level=4, **attrs)
 
 
+@pytest.mark.parametrize("accuracy_level", [0, 4])
+def test_a_constant_input_is_folded(accuracy_level):
+    (_, *constants), attrs = product(zeros="packed")
+    operands = [weights(5, 96), *constants]
+    model, _ = contributed("MatMulNBits", operands, accuracy_level=accuracy_level, **attrs)
+    with ge.compile(model) as compiled:
+        assert "block_matmul" not in kernels_of(compiled)
+        assert_close(compiled.run({}), peer(model)({}))
+
+
 def test_flat_scales_and_zero_points():
     (x, matrix, scales, zeros), attrs = product(zeros="packed")
     check("MatMulNBits", [x, matrix, scales.ravel(), zeros.ravel()], ROWS, **attrs)
