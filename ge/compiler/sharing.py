@@ -74,12 +74,6 @@ def reads_in_step(node: Node, buffer: Buffer, places: Mapping[Value, Place]) -> 
     return True
 
 
-def _fills_output(place: Place, block: Block) -> bool:
-    buffer = place.buffer
-    whole = place.offset == 0 and place.nbytes == buffer.nbytes
-    return whole and buffer.region is Region.BOUNDARY and buffer.block is block
-
-
 def overwrite_dead_inputs(steps: Sequence[Step], places: Mapping[Value, Place]) -> None:
     """Let the output of an in-place kernel take over an input that dies at its step.
 
@@ -88,14 +82,16 @@ def overwrite_dead_inputs(steps: Sequence[Step], places: Mapping[Value, Place]) 
     for step in steps:
         if not (isinstance(step.choice, Launch) and step.choice.in_place):
             continue
-        own, result = step.writes[0].owns(step.block), step.writes[0].resolved()
-        is_result = isinstance(step.node.op, ScatterRows) and _fills_output(result, step.block)
-        if not (own or is_result) or result.buffer.first != step.position:
+        result = step.writes[0]
+        own = result.owns(step.block)
+        if own is None and isinstance(step.node.op, ScatterRows):
+            own = result.owns(step.block, Region.BOUNDARY)
+        if own is None or own.first != step.position:
             continue
         for place in step.reads:
             buffer = place.owns(step.block)
             if buffer and buffer.last == step.position and reads_in_step(step.node, buffer, places):
-                if own:
+                if own.region is Region.ARENA:
                     own.merge_into(place)
                 else:
                     buffer.merge_into(result)

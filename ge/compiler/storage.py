@@ -53,11 +53,11 @@ class Place(NamedTuple):
             offset += step
         return Place(buffer, offset, nbytes)
 
-    def owns(self, block: Block) -> Buffer | None:
-        """The arena buffer that these bytes fill, if this block makes it."""
+    def owns(self, block: Block, region: Region = Region.ARENA) -> Buffer | None:
+        """The buffer of that region which these bytes fill, if this block makes it."""
         buffer, offset, nbytes = self.resolved()
         fills = offset == 0 and nbytes == buffer.nbytes
-        return buffer if fills and buffer.block is block and buffer.region is Region.ARENA else None
+        return buffer if fills and buffer.block is block and buffer.region is region else None
 
     def overlaps(self, other: Place) -> bool:
         """For resolved places in one buffer."""

@@ -58,10 +58,9 @@ int32_t tile_block_matmul(geTiling *t) {
             "block_size must be a multiple of %d, above 0 and within 2^52", SMALL_GROUP);
     for (uint32_t i = 0; i < others; i++)
         REQUIRE(t, i == 1 || t->operands[i].dtype == DT_FLOAT, "operand %u is not float32", i);
-    REQUIRE(t, y->dtype == DT_FLOAT && x->rank == y->rank, "y must be float32, of the rank of x");
+    REQUIRE(t, y->dtype == DT_FLOAT, "y must be float32");
+    TRY(check_same_rows(t));
     uint32_t last = y->rank - 1;
-    TRY(check_shape(t, "y without its last axis", &(geOperand){DT_FLOAT, last, y->dims}, last,
-                    x->dims));
     int64_t depth = x->dims[last], cols = y->dims[last];
     REQUIRE(t, depth > 0, "the depth must be above 0");
     plan->bits = params[0];
@@ -194,7 +193,7 @@ int32_t run_gather_words(const geLaunchContext *ctx) {
     Span picks = block_share(ctx, plan->index_count, 1);
     for (int64_t i = picks.begin; i < picks.end; i++) {
         int64_t index = index_at(geArg(ctx, 1), plan->wide_indices, i);
-        if (index >= plan->rows || index < (plan->allow_negative ? -plan->rows : 0))
+        if (is_outside(index, plan->rows, plan->allow_negative))
             return fail_on_index(ctx, index, 0, plan->rows);
         if (index < 0) index += plan->rows;
         const uint32_t *words = (const uint32_t *)geArg(ctx, 0) +

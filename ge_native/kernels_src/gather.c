@@ -80,7 +80,7 @@ int32_t run_gather(const geLaunchContext *ctx) {
             int64_t count = min64(PIECE, part.picks.end - first);
             for (int64_t i = 0; i < count; i++) {
                 int64_t index = index_at(given, plan->wide_indices, first + i);
-                if (index >= length || index < (plan->allow_negative ? -length : 0))
+                if (is_outside(index, length, plan->allow_negative))
                     return fail_on_index(ctx, index, plan->axis, length);
                 indices[i] = index < 0 ? index + length : index;
             }

@@ -38,7 +38,7 @@ int32_t run_gather_panels(const geLaunchContext *ctx) {
     Span rows = block_share(ctx, plan->depth, 1);
     for (int64_t i = 0; i < plan->index_count; i++) {
         int64_t index = index_at(indices, plan->wide_indices, i);
-        if (index >= plan->cols || index < (plan->allow_negative ? -plan->cols : 0)) {
+        if (is_outside(index, plan->cols, plan->allow_negative)) {
             snprintf(ctx->error, ctx->error_size,
                      "index %" PRId64 " is out of range for an axis of size %" PRId64, index,
                      plan->cols);

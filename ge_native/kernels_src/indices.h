@@ -10,6 +10,10 @@ INLINE int64_t index_at(const void *indices, bool wide, int64_t i) {
     return wide ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
 }
 
+INLINE bool is_outside(int64_t index, int64_t length, bool allow_negative) {
+    return index >= length || index < (allow_negative ? -length : 0);
+}
+
 static inline int32_t check_index_dtype(geTiling *t, const geOperand *indices) {
     REQUIRE(t, indices->dtype == DT_INT32 || indices->dtype == DT_INT64,
             "indices have dtype %d, not int32 or int64", indices->dtype);

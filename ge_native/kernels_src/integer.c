@@ -85,12 +85,9 @@ static int32_t plan_product(geTiling *t, int64_t depth) {
 
 int32_t tile_integer_matmul(geTiling *t) {
     TRY(begin_integer_tiling(t, INTEGER_PARAMS));
-    const geOperand *x = &t->operands[0], *y = output_of(t);
-    REQUIRE(t, x->rank == y->rank, "x has rank %u, but y has rank %u", x->rank, y->rank);
-    uint32_t last = y->rank - 1;
-    TRY(check_shape(t, "y without its last axis", &(geOperand){y->dtype, last, y->dims}, last,
-                    x->dims));
-    return plan_product(t, x->dims[last]);
+    TRY(check_same_rows(t));
+    const geOperand *x = &t->operands[0];
+    return plan_product(t, x->dims[x->rank - 1]);
 }
 
 int64_t lines_in_band(const Window *window) {

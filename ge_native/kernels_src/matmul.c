@@ -15,10 +15,8 @@ int32_t tile_matmul_packed(geTiling *t) {
     PackedPlan *plan = t->flowtable;
     const geOperand *x = &t->operands[0], *w = &t->operands[1], *y = output_of(t);
     TRY(plan_epilogue(t, &plan->epilogue));
-    REQUIRE(t, x->rank == y->rank, "x has rank %u, but y has rank %u", x->rank, y->rank);
+    TRY(check_same_rows(t));
     uint32_t last = y->rank - 1;
-    TRY(check_shape(t, "y without its last axis", &(geOperand){DT_FLOAT, last, y->dims}, last,
-                    x->dims));
     int64_t depth = x->dims[last], cols = y->dims[last];
     TRY(check_shape(t, "w", w, 3, (int64_t[]){ceil_div(cols, PANEL), depth, PANEL}));
     plan->weights = plan_weights(t, EPILOGUE_PARAMS);

@@ -96,6 +96,14 @@ int32_t check_shape(geTiling *t, const char *name, const geOperand *operand, uin
     return 0;
 }
 
+int32_t check_same_rows(geTiling *t) {
+    const geOperand *x = &t->operands[0], *y = output_of(t);
+    REQUIRE(t, x->rank == y->rank, "x has rank %u, but y has rank %u", x->rank, y->rank);
+    uint32_t last = y->rank - 1;
+    return check_shape(t, "y without its last axis", &(geOperand){y->dtype, last, y->dims}, last,
+                       x->dims);
+}
+
 int32_t check_flag(geTiling *t, const char *name, int64_t value) {
     REQUIRE(t, value == 0 || value == 1, "%s must be 0 or 1, got %" PRId64, name, value);
     return 0;

@@ -18,6 +18,7 @@ EMULATED = [
 ALL_SETS = [*kernels.available_isas(), *EMULATED]
 BASE_SETS = [name for name in ALL_SETS if "_" not in name]  # the others differ only for integers
 SPLITS = [(1, True), (2, False), (7, True)]  # cores, and whether operands end at a guard page
+NO_EPILOGUE = [0, 0, Activation.NONE, 0.0, 0.0]
 
 _libc = ctypes.CDLL(None)
 erf = np.vectorize(math.erf, otypes=[np.float64])

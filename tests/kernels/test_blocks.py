@@ -5,14 +5,20 @@ import math
 import numpy as np
 import pytest
 
-from ge_native.kernels import Activation
-from tests.kernels.harness import ALL_SETS, assert_close, normal, pack, random_epilogue, run
+from tests.kernels.harness import (
+    ALL_SETS,
+    NO_EPILOGUE,
+    assert_close,
+    normal,
+    pack,
+    random_epilogue,
+    run,
+)
 
 pytestmark = [
     pytest.mark.usefixtures("isa"),
     pytest.mark.parametrize("isa", ALL_SETS, indirect=True),
 ]
-NO_EPILOGUE = [0, 0, Activation.NONE, 0.0, 0.0]
 
 
 def pack_words(levels, bits):

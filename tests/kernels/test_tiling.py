@@ -22,8 +22,8 @@ PROGRAM = [
 ]
 VIEWS = [0, 160, 40, 8, 0, 96, 48, 8, 0, 96, 48, 8, 0, 160, 40, 8]
 GROUPED = [1, 16, 16, 20]
-# The shapes of the operands, and the params, of one valid request for each kernel.
 BLOCKS = [4, 6, 16, 4], [49], [4, 3, 16], [4, 3, 16]
+# The shapes of the operands, and the params, of one valid request for each kernel.
 REQUESTS = {
     "matmul_packed": ([[9, 35], [4, 35, 16], [49], [9, 49], [9, 49]], [*EPILOGUE, 1]),
     "matmul": ([[2, 1, 9, 9], [3, 9, 9], [2, 3, 9, 9]], [0, 1]),

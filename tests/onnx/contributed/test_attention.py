@@ -8,10 +8,7 @@ import ge
 from tests.onnx.contributed.support import check, contributed, draw, kernels_of
 from tests.onnx.support import Input, assert_close, host_tasks, peer, weights
 
-SIZES = [
-    {"n": n, "s": s, "p": p, "t": s + p, "2n": 2 * n}
-    for n, s, p in [(3, 5, 4), (1, 1, 7), (2, 2, 0)]
-]
+SIZES = [{"n": n, "s": s, "p": p, "t": s + p} for n, s, p in [(3, 5, 4), (1, 1, 7), (2, 2, 0)]]
 X, PROJECTION, BIAS = Input("n", "s", 24), weights(24, 48) / 2, weights(48)
 Q, KV, CACHE = Input("n", "s", 16), Input("n", "t", 16), Input("n", 2, "p", 8)
 PAST = Input(2, "n", 2, "p", 8)

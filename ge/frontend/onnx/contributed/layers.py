@@ -13,6 +13,7 @@ from ge.frontend.onnx.quantized import dequantize
 from ge.ir.types import INT32, is_half
 from ge.ops import activations as act
 from ge.ops.checks import require_rank
+from ge.ops.compose import terms
 from ge.ops.compose.terms import Term, positions
 
 EPSILON = 1e-12
@@ -169,11 +170,11 @@ def _embedded(
     b: OnnxBuilder, rows: list[Term], gamma: Term, beta: Term, mask: Term | None, epsilon: float
 ) -> list[Term]:
     """The normalised sum, the number of tokens that the mask keeps in each row, and the sum."""
-    total = sum(rows[1:], rows[0])
-    y, *_ = layer_norm(b, total, gamma, beta, epsilon=epsilon)
+    summed = terms.total(rows)
+    y, *_ = layer_norm(b, summed, gamma, beta, epsilon=epsilon)
     if mask is None:
-        return [y, y.like(0).cast(INT32).broadcast(y.shape[0]), total]
-    return [y, mask.equals(1).cast(INT32).sum(1), total]
+        return [y, y.like(0).cast(INT32).broadcast(y.shape[0]), summed]
+    return [y, mask.equals(1).cast(INT32).sum(1), summed]
 
 
 @composes(DOMAIN + "EmbedLayerNormalization")
