@@ -55,10 +55,10 @@ _TAKE_SEQUENCES = {
 }
 
 
-def _check_flags(node: onnx.NodeProto, flags: Container[str]) -> None:
-    for attr in node.attribute[:]:
-        if attr.name in flags and attr.i not in (0, 1):
-            raise ModelError(f"the attribute {attr.name} is {attr.i}, but must be 0 or 1")
+def _check_flags(attrs: Iterable[tuple[str, object]], flags: Container[str]) -> None:
+    for name, value in attrs:
+        if name in flags and value not in (0, 1):
+            raise ModelError(f"the attribute {name} is {value}, but must be 0 or 1")
 
 
 class _Lost(Exception):
@@ -289,7 +289,7 @@ class Scope:
                 onnx.checker.check_node(node, self._checker)
             except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
                 raise ModelError(plain(str(error).splitlines()[0])) from None
-        _check_flags(node, _FLAGS)
+        _check_flags(((attr.name, attr.i) for attr in node.attribute[:]), _FLAGS)
         if converter:
             return self._call(self._bind(converter, source), source, label, op_type)
         body = functions.standard_body(schema, self.opsets[domain], node, self._operands(source))
@@ -302,13 +302,16 @@ class Scope:
         return operands
 
     def _bind_unofficial(self, converter: Converter, node: SourceNode) -> _Call:
+        attrs = self._attributes(node)
         if converter.signature:
-            signatures.check_node(node, converter.signature)
-        _check_flags(node.proto, _UNOFFICIAL_FLAGS)
-        return self._bind(converter, node)
+            attrs = signatures.conform(node, attrs, converter.signature)
+        _check_flags(attrs.items(), _UNOFFICIAL_FLAGS)
+        return self._bind(converter, node, attrs)
 
-    def _bind(self, converter: Converter, node: SourceNode) -> _Call:
-        attrs = {text(attr.name): self._attribute(attr) for attr in node.proto.attribute[:]}
+    def _bind(
+        self, converter: Converter, node: SourceNode, attrs: dict[str, Any] | None = None
+    ) -> _Call:
+        attrs = self._attributes(node) if attrs is None else attrs
         if unknown := sorted(attrs.keys() - converter.attributes):
             raise UnsupportedError(f"the attribute {quote(unknown[0])} is not supported")
         if any(node.inputs[converter.max_inputs :]):
@@ -357,6 +360,9 @@ class Scope:
             scope.results([text(formal)])[0] if actual else None
             for formal, actual in zip(function.output, call.output, strict=False)
         ]
+
+    def _attributes(self, node: SourceNode) -> dict[str, Any]:
+        return {text(attr.name): self._attribute(attr) for attr in node.proto.attribute[:]}
 
     def _attribute(self, attr: AttributeProto) -> Any:
         if attr.type == AttributeProto.TENSOR:

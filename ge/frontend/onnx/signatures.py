@@ -2,34 +2,67 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from inspect import FullArgSpec
-
-from onnx import AttributeProto
+from typing import Any
 
 from ge.errors import ModelError, quote
 from ge.frontend.onnx.nodes import SourceNode
-from ge.frontend.onnx.reader import text
 
-_KINDS = {
-    "int": (AttributeProto.INT, "an integer"),
-    "float": (AttributeProto.FLOAT, "a float"),
-    "str": (AttributeProto.STRING, "a string"),
-    "Ints": (AttributeProto.INTS, "a list of integers"),
-    "Sequence[float]": (AttributeProto.FLOATS, "a list of floats"),
-    "Sequence[str]": (AttributeProto.STRINGS, "a list of strings"),
+
+def _integer(value: object) -> int:
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    raise TypeError
+
+
+def _float(value: object) -> float:
+    if isinstance(value, int | float):
+        return float(value)
+    raise TypeError
+
+
+def _string(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    raise TypeError
+
+
+def _list_of(item: Callable[[object], Any]) -> Callable[[object], list[Any]]:
+    def convert(value: object) -> list[Any]:
+        if isinstance(value, list):
+            return [*map(item, value)]
+        raise TypeError
+
+    return convert
+
+
+# onnx.helper takes an attribute's type from the Python value, so `alpha=1` is stored as an integer.
+_KINDS: dict[str, tuple[Callable[[object], Any], str]] = {
+    "int": (_integer, "an integer"),
+    "float": (_float, "a float"),
+    "str": (_string, "a string"),
+    "Ints": (_list_of(_integer), "a list of integers"),
+    "Sequence[float]": (_list_of(_float), "a list of floats"),
+    "Sequence[str]": (_list_of(_string), "a list of strings"),
 }
 _OPTIONAL = " | None"
 
 
-def check_node(node: SourceNode, spec: FullArgSpec) -> None:
+def conform(node: SourceNode, attrs: dict[str, Any], spec: FullArgSpec) -> dict[str, Any]:
+    """The node's attributes, in the types that the converter states."""
     for index, name in enumerate(spec.args[1:]):
         is_given = any(node.inputs[index : index + 1])
         if not (is_given or spec.annotations[name].endswith(_OPTIONAL)):
             raise ModelError(f"its input {index} is missing")
-    given = {text(attr.name): attr.type for attr in node.proto.attribute[:]}
+    typed = dict(attrs)
     for name in spec.kwonlyargs:
-        kind, words = _KINDS[spec.annotations[name].removesuffix(_OPTIONAL)]
-        if name not in given and name not in (spec.kwonlydefaults or ()):
+        convert, words = _KINDS[spec.annotations[name].removesuffix(_OPTIONAL)]
+        if name in attrs:
+            try:
+                typed[name] = convert(attrs[name])
+            except TypeError:
+                raise ModelError(f"the attribute {quote(name)} must be {words}") from None
+        elif name not in (spec.kwonlydefaults or ()):
             raise ModelError(f"the attribute {quote(name)} is missing")
-        if given.get(name, kind) != kind:
-            raise ModelError(f"the attribute {quote(name)} must be {words}")
+    return typed

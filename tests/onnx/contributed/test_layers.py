@@ -7,7 +7,7 @@ import ge
 from ge.frontend.onnx import signatures
 from ge.frontend.onnx.contributed.domain import DOMAIN
 from ge.frontend.onnx.converter import CONVERTERS
-from tests.onnx.contributed.support import check, contributed
+from tests.onnx.contributed.support import check, contributed, draw
 from tests.onnx.support import Input, weights
 
 X, VECTOR, OTHER = Input("n", "s", 24), weights(24), weights(2, 24)[0]
@@ -92,6 +92,7 @@ def test_float16_does_not_overflow_inside():
     [
         ("BeamSearch", [X], {}, 'this op type of the domain "com.microsoft" is not supported'),
         ("FusedConv", [IMAGE, FILTERS], {"activation": "Other"}, 'activation "Other"'),
+        ("FusedMatMul", [X, X], {"transB": 0.5}, '"transB" must be an integer'),
         ("SkipLayerNormalization", [X, X, VECTOR], {"outputs": 2}, "outputs for training"),
         ("EmbedLayerNormalization", [IDS, None, *TABLES, VECTOR, OTHER], {}, "both segment_ids"),
         ("QEmbedLayerNormalization", [IDS, None, *TABLES], {}, "18 inputs, not 5"),
@@ -100,6 +101,26 @@ def test_float16_does_not_overflow_inside():
 def test_refusals(op_type, operands, attrs, cause):
     with pytest.raises(ge.GeError, match=cause):
         ge.compile(contributed(op_type, operands, **attrs)[0])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attrs"),
+    [
+        ("FusedMatMul", [X, X], {"alpha": 2.0, "transB": 1}),
+        ("LayerNormalization", [X, VECTOR], {"epsilon": 1.0, "axis": -1}),
+        ("FusedConv", [IMAGE, FILTERS], {"activation_params": [0.0, 6.0], "strides": [2, 1]}),
+    ],
+)
+def test_a_whole_number_may_have_either_type(op_type, operands, attrs):
+    def run(attrs):
+        fixed = {"FusedConv": {"activation": "Clip"}, "LayerNormalization": {"domain": ""}}
+        model, inputs = contributed(op_type, operands, **attrs, **fixed.get(op_type, {}))
+        model.opset_import[0].version = 16
+        return ge.compile(model).run(draw(inputs, {"n": 2, "s": 3}))["y0"]
+
+    arrays = {name: np.array(value) for name, value in attrs.items()}
+    swapped = {k: x.astype(int if x.dtype == float else float).tolist() for k, x in arrays.items()}
+    np.testing.assert_array_equal(run(swapped), run(attrs))
 
 
 def test_every_signature_can_stand_in_for_a_schema():
