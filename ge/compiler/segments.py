@@ -21,7 +21,7 @@ from ge.ir.dims import Expr
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import TensorType
 from ge.model.descs import NO_STREAM, UNKNOWN_DIM, Edge, GraphDesc, OpDesc, TensorDesc
-from ge.model.ge_model import HOST_PROGRAM, GeModel
+from ge.model.ge_model import HOST_PROGRAM, IN_SUBGRAPHS, GeModel
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.control import net_output, parameters
@@ -121,7 +121,7 @@ class _Splitter:
         self._program, self._graph, self._needs = program, graph, program.symbols.of
         self._desc = GraphDesc(name)
         self._definers: dict[str, Node] = {}
-        for node in graph.nodes():
+        for node in sorted(graph.nodes(), key=lambda node: IN_SUBGRAPHS in node.attrs):
             for symbol in _defined_by(node):
                 self._definers.setdefault(symbol, node)
         self._times = self._timed(self._live_nodes())
@@ -212,6 +212,8 @@ class _Splitter:
         op = OpDesc(node.name, node.op.type, attrs=node.op.to_stored())
         if isinstance(node.op, Const):
             op.attrs["value"] = self._program.weights.add(Operand(node.output))
+        if IN_SUBGRAPHS in node.attrs:
+            op.attrs[IN_SUBGRAPHS] = True
         op.absent_inputs = [port for port, value in enumerate(node.inputs) if value is None]
         carried = sorted(self._needs(node.subgraphs))
         self._append(op, [*node.operands, *carried], node.outputs)

@@ -32,6 +32,15 @@ class Step(NamedTuple):
     writes: list[int]
     frees: list[int]  # the slots that no later step reads
     where: str  # empty for a segment, whose errors name their own nodes
+    branches: Sequence[Routine] = ()  # of a HostIf
+
+    def slots_used(self, slots: list[Any]) -> list[int]:
+        """Without those that are only for the branch that will not run."""
+        if not self.branches:
+            return self.reads
+        condition, *others = self.reads
+        taken = self.branches[not _item(slots[condition])]
+        return [condition, *(others[index] for _, index in taken.parameters)]
 
 
 class Routine(NamedTuple):
@@ -42,12 +51,24 @@ class Routine(NamedTuple):
     steps: list[Step]
     results: list[int]
 
-    def __call__(self, segments: Segments, arguments: Sequence[Array]) -> list[Array]:
+    def __call__(
+        self,
+        segments: Segments,
+        arguments: Sequence[Array],
+        admit: Callable[[int], None] | None = None,
+    ) -> list[Array]:
+        """`admit` gets the index of each argument that a step is about to use."""
         slots: list[Any] = self.slots.copy()
         for slot, index in self.parameters:
             slots[slot] = arguments[index]
-        for action, reads, writes, frees, where in self.steps:
+        for step in self.steps:
+            action, reads, writes, frees, where, _ = step
             try:
+                if admit:
+                    used = set(step.slots_used(slots))
+                    for slot, index in self.parameters:
+                        if slot in used:
+                            admit(index)
                 results = action(segments, [slots[slot] for slot in reads])
                 for slot, array in zip(writes, results, strict=True):
                     slots[slot] = array
@@ -97,8 +118,11 @@ class _Reader:
                 routine.slots[slot] = self._constant(op)
             else:
                 where = "" if op.type == "Segment" else describe_node(op.name, op.type)
-                action = self._wrap(op, self._action(op))
-                routine.steps.append(Step(action, reads, writes, [], where))
+                is_if = op.type == "HostIf"
+                graphs = map(self._unread.pop, op.subgraph_names)
+                bodies = [self.routine(body, len(op.inputs) - is_if) for body in graphs]
+                action = self._wrap(op, self._action(op, bodies))
+                routine.steps.append(Step(action, reads, writes, [], where, bodies if is_if else ()))
         if [op for op in graph.ops if op.type == "NetOutput"] != [end]:
             raise ValueError("a graph must have one NetOutput, at its end")
         routine.results.extend(slots[e] for e, _ in zip(end.inputs, end.input_descs, strict=True))
@@ -113,9 +137,7 @@ class _Reader:
         data = self._model.weights[desc.data_offset :][: byte_count(desc)]
         return np.ndarray(desc.shape, to_numpy(desc.dtype), data)
 
-    def _action(self, op: OpDesc) -> Action:
-        count = len(op.inputs) - (op.type == "HostIf")
-        bodies = [self.routine(self._unread.pop(name), count) for name in op.subgraph_names]
+    def _action(self, op: OpDesc, bodies: Sequence[Routine]) -> Action:
         match op.type:
             case "Segment":
                 index = range(len(self._model.segments)).index(op.attrs["index"])

@@ -111,9 +111,10 @@ class Ports:
         remedy = f"pass exactly {_names(self.inputs)}" if known else "pass an empty dict"
         return ArgumentError("; ".join(faults), remedy=remedy)
 
-    def shape_error(self, shapes: Sequence[Sequence[int]]) -> GeError:
-        """`shapes` are those of the first inputs, and the last of them is at fault."""
-        port, shape = self.inputs[len(shapes) - 1], tuple(shapes[-1])
+    def shape_error(self, shapes: Sequence[Sequence[int]], ports: Sequence[Port] = ()) -> GeError:
+        """`shapes` are those of `ports` or of the first inputs, and the last is at fault."""
+        ports = ports or self.inputs
+        port, shape = ports[len(shapes) - 1], tuple(shapes[-1])
         expected = [
             self._program.symbols[symbol] if symbol >= 0 else "?" if type(dim) is Reg else str(dim)
             for dim, symbol in zip(port.desc.shape, port.symbols, strict=True)
@@ -123,7 +124,7 @@ class Ports:
         if len(shape) != len(expected):
             return ShapeError(f"{cause}: rank {len(shape)}, not {len(expected)}", where=port.where)
         first_uses: dict[int, tuple[int, int, Port]] = {}
-        for other, dims in zip(self.inputs, shapes, strict=False):
+        for other, dims in zip(ports, shapes, strict=False):
             for axis, (dim, symbol) in enumerate(zip(dims, other.symbols, strict=True)):
                 first_dim, first_axis, first = first_uses.setdefault(symbol, (dim, axis, other))
                 if symbol >= 0 and dim != first_dim:

@@ -14,7 +14,7 @@ from ge.loader.davinci_model import DavinciModel
 from ge.loader.host_program import Array, Routine, read_host_program
 from ge.loader.ports import Port, Ports
 from ge.loader.prepared import PreparedModel
-from ge.model.ge_model import GeModel
+from ge.model.ge_model import IN_SUBGRAPHS, GeModel
 from ge.rt import Driver
 
 
@@ -74,6 +74,42 @@ def _arrays_for(driver: Driver, ports: Ports) -> HostArrays:
     return CardArrays(ports, driver.device_id)
 
 
+class _NamedDims:
+    """Holds the inputs of one run to their shapes.
+
+    A decoder with and without a cache in one file gets placeholders for the branch that does not
+    run. So an input that only subgraphs read need agree with the others only once it is used.
+    """
+
+    def __init__(self, ports: Ports, arrays: Sequence[Array]) -> None:
+        self._ports, self._arrays = ports, arrays
+        self._sizes: dict[int, int] = {}  # by symbol
+        self._admitted: dict[Port, tuple[int, ...]] = {}
+
+    def check(self) -> Callable[[int], None] | None:
+        """Gives what checks the remaining inputs, unless all agree."""
+        inputs = self._ports.inputs
+        if all(self._fits(index, self._sizes) for index in range(len(inputs))):
+            return None
+        self._sizes.clear()
+        for index, port in enumerate(inputs):
+            if IN_SUBGRAPHS not in port.op.attrs or not self._fits(index, {}):
+                self._admit(index)
+        return self._admit
+
+    def _fits(self, index: int, sizes: dict[int, int]) -> bool:
+        port, shape = self._ports.inputs[index], self._arrays[index].shape
+        return len(shape) == len(port.symbols) and all(
+            dim == (declared if symbol < 0 else sizes.setdefault(symbol, dim))
+            for declared, symbol, dim in zip(port.desc.shape, port.symbols, shape, strict=True)
+        )
+
+    def _admit(self, index: int) -> None:
+        self._admitted[self._ports.inputs[index]] = self._arrays[index].shape
+        if not self._fits(index, self._sizes):
+            raise self._ports.shape_error([*self._admitted.values()], [*self._admitted])
+
+
 class SegmentedModel:
     """One loaded instance. Calls from several threads take turns.
 
@@ -110,7 +146,8 @@ class SegmentedModel:
             try:
                 given = {} if out is None else self._ports.as_out_dict(out)
                 arrays = self._take_inputs(self._ports.as_dict(inputs))
-                results = (self._program or self._loaded.program)(self._segments, arrays)
+                admit = _NamedDims(self._ports, arrays).check()
+                results = (self._program or self._loaded.program)(self._segments, arrays, admit)
                 return self._hand_over(results, arrays, given)
             except MemoryError:
                 status = Status.ACL_ERROR_GE_MEMORY_ALLOCATION
@@ -125,19 +162,7 @@ class SegmentedModel:
         ports = self._ports
         if inputs.keys() != {port.name for port in ports.inputs}:
             raise ports.names_error(inputs)
-        arrays: list[Array] = []
-        symbols: dict[int, int] = {}
-        for port in ports.inputs:
-            arrays.append(array := self._arrays.take(port, inputs[port.name]))
-            wanted = tuple(
-                declared if symbol < 0 else symbols.setdefault(symbol, dim)
-                for declared, symbol, dim in zip(
-                    port.desc.shape, port.symbols, array.shape, strict=False
-                )
-            )
-            if len(array.shape) != len(port.symbols) or array.shape != wanted:
-                raise ports.shape_error([taken.shape for taken in arrays])
-        return arrays
+        return [self._arrays.take(port, inputs[port.name]) for port in ports.inputs]
 
     def _hand_over(
         self, results: list[Array], inputs: list[Array], given: Mapping[str, Any]

@@ -13,6 +13,7 @@ from ge.model.tasks import TaskDef
 
 DATA_TYPES = frozenset({"Data", "AippData", "AnnData"})
 HOST_PROGRAM = "_host_program"  # the attribute of a model whose graphs the host runs
+IN_SUBGRAPHS = "_read_in_subgraphs"  # of a Data op whose dims nothing else depends on
 VENDOR = "_vendor_compiled"  # the attribute of a model whose kernels are Ascend binaries
 
 

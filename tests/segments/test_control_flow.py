@@ -178,3 +178,44 @@ def test_scan_with_a_length_for_each_batch(batch, backwards):
     assert_matches_peer(model, feeds | {"lengths": np.array([4, 1, 3])})
     with pytest.raises(ge.ShapeError, match="Scan"):
         ge.compile(model).run(feeds | {"lengths": np.array([4, 5, 3])})
+
+
+def merged_decoder(rest="y = Identity(picked)"):
+    """As Optimum joins a decoder with a cache and one without: each ignores an input."""
+    return parse(f"""g (float[n, 2] cache, float[n, 2] source, float[n, 1] mask, bool cached)
+            => (y) {{
+        picked, fresh = If(cached) <
+            then_branch = a () => (r, e) {{
+                r = Mul(cache, mask)  e = Constant<value = float[0, 2] {{}}>() }},
+            else_branch = b () => (s, f) {{ f = Exp(source)  s = Mul(f, mask) }}>
+        {rest} }}""")
+
+
+def step(cached, cache=5, source=5):
+    arrays = {"cache": weights(cache, 2), "source": weights(source, 2), "mask": weights(5, 1)}
+    return arrays | {"cached": np.array(cached)}
+
+
+def test_an_input_for_the_other_branch_may_be_a_placeholder():
+    steps = [step(False, cache=0), step(False, cache=1), step(True), step(True, source=1)]
+    assert_matches_peer(merged_decoder(), *steps)
+    with ge.compile(merged_decoder()) as model:
+        assert model.inputs[0].shape == ("n", 2)
+        assert ge.profile(model, steps[0], runs=1).op_types
+        assert ge.intermediates(model, steps[0])["f"].shape == (5, 2)
+
+
+@pytest.mark.parametrize(
+    ("rest", "inputs", "cause"),
+    [
+        ("y = Identity(picked)", step(True, cache=1), 'n is 5 here, but 1 in .* input "cache"'),
+        ("y = Identity(picked)", step(False, source=1), 'n is 5 here, but 1 in .* input "source"'),
+        ("y = Identity(picked)", step(False) | {"cache": weights(5, 3)}, r"but got \(5, 3\)"),
+        ("y = Shape(cache)", step(False, cache=1), 'n is 5 here, but 1 in .* input "cache"'),
+    ],
+)
+def test_an_input_that_a_run_depends_on_is_held_to_its_named_dims(rest, inputs, cause):
+    model = merged_decoder(rest)
+    model.graph.output.add(name="fresh")
+    with pytest.raises(ge.ShapeError, match=cause):
+        ge.compile(model).run(inputs)

@@ -16,6 +16,9 @@ from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.scope import Reading, Scope
 from ge.ir.graph import ComputeGraph
 from ge.ir.types import Array, TensorType
+from ge.model.ge_model import IN_SUBGRAPHS
+from ge.ops.control import parameters
+from ge.ops.host import needs_host
 from ge.ops.sequences import is_optional, is_sequence
 from ge.ops.structure import NetOutput
 
@@ -94,6 +97,11 @@ def convert(
                 where=f"output {quote(name)}",
                 remedy="join the items with ConcatFromSequence",
             )
+    if needs_host(builder.graph):
+        for value in parameters(builder.graph).values():
+            if value.uses and value not in reading.read_at_top:
+                value.producer.attrs[IN_SUBGRAPHS] = True
+    reading.read_at_top.clear()
     builder.drop_unused_sequences(results)
     builder.node(NetOutput(names=names), results)
     return builder.graph

@@ -83,6 +83,7 @@ class Reading:
     refusals: dict[str, None] = field(default_factory=dict)  # an ordered set
     deciding_inputs: set[str] = field(default_factory=set)  # whose values decide a shape
     curable: set[str] = field(default_factory=set)  # the refusals that those values may lift
+    read_at_top: set[Value] = field(default_factory=set)  # outside subgraphs, if only for a shape
 
     @cached_property
     def inferred(self) -> dict[str, onnx.ValueInfoProto]:
@@ -212,6 +213,8 @@ class Scope:
         owner = self if name in self.values else self._owner(name)
         if owner is None or (value := owner.values[name]) is None:
             raise _Lost
+        if self.builder.outer is None:
+            self.reading.read_at_top.add(value)
         return self.builder.adopt(value)
 
     def _add_node(self, node: SourceNode) -> None:
