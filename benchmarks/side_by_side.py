@@ -26,10 +26,10 @@ def header(subject: str) -> str:
 
 def _turn(run: Call, inputs: Inputs) -> float:
     run(inputs)  # which brings its weights back into the cache
-    start, calls = time.process_time(), 0
-    while (spent := time.process_time() - start) < SHORTEST_TURN:
+    start, spent, calls = time.process_time(), 0.0, 0
+    while spent < SHORTEST_TURN:
         run(inputs)
-        calls += 1
+        spent, calls = time.process_time() - start, calls + 1
     return spent / calls
 
 

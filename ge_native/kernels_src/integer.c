@@ -12,7 +12,6 @@
 
 enum {
     INTEGER_PARAMS = EPILOGUE_PARAMS + 2,
-    LEVELS_BLOCK = 256 * 1024, /* bytes, which stay in L2 while the panels go by */
     WINDOWS_PIECE = 32 * 1024, /* floats that are copied before they are narrowed */
     CACHED_BAND = 64 * 1024,   /* bytes */
     COPIED_PIECE = 32,

@@ -55,7 +55,7 @@ typedef struct {
 /* c[rows, cols] = epilogue(((a - a_zero) . (b - zeros) + offsets) * scale), with exact sums.
  * b is panels: a row with the int32 sum of each column, then rows with a quad of each. */
 typedef struct {
-    const uint8_t *a; /* dense, and readable to a whole quad after its end */
+    const uint8_t *a; /* dense, at most a LEVELS_BLOCK, and readable to a whole quad after its end */
     const int8_t *b;
     float *c;                  /* holds int32 if there is no scale, and then there is no epilogue */
     int64_t rows, cols, depth; /* the first and last above 0 */
@@ -69,8 +69,16 @@ typedef struct {
 /* The sizes of one integer product, and the memory that it works in. */
 enum { QUAD = 4, QUAD_ROW = PANEL * QUAD, MAX_INTEGER_TILE_ROWS = 8 };
 enum { MAX_INTEGER_ROWS = 192, MAX_INTEGER_DEPTH = 32 * 1024 };
+enum { LEVELS_BLOCK = 256 * 1024 }; /* bytes of a, which stay in L2 while the panels go by */
 typedef struct {
-    int8_t first[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW], second[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
+    union {
+        struct {
+            int8_t first[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
+            int8_t second[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
+        };
+        int8_t wide_b[2 * MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
+    };
+    uint32_t wide_a[2 * (LEVELS_BLOCK / QUAD + MAX_INTEGER_ROWS)];
     int32_t depths[MAX_INTEGER_DEPTH / QUAD]; /* at which each second step meets a */
     uint32_t row_sums[MAX_INTEGER_ROWS];
 } IntegerRoom;

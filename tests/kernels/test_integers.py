@@ -136,6 +136,16 @@ def test_no_pair_of_weights_saturates(rows):
     np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth"), [(8, 5), (13, 50), pytest.param(200, 1365, marks=pytest.mark.large)]
+)
+def test_panels_with_many_large_pairs_lie_among_others(rng, rows, depth):
+    sizes = np.repeat([10, 128, *[10] * 9, 128, 10], 16)[:-3]
+    x = rng.integers(256, size=(rows, depth))
+    weights = rng.integers(-sizes, sizes, (depth, len(sizes)))
+    np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
+
+
 @pytest.mark.large
 def test_the_largest_sums_at_the_largest_depth():
     x, weights = np.full((9, 1 << 15), 255), np.tile([-128, 127], (1 << 15, 1))

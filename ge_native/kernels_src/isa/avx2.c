@@ -39,6 +39,9 @@ INLINE __m256i first_lanes(int64_t count) {
 
 INLINE vec vec_set(float x) { return _mm256_set1_ps(x); }
 INLINE vec vec_load_half(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
+INLINE void vec_store_half(void *p, vec x) {
+    _mm_storeu_si128(p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
 INLINE vec vec_load_part(const float *p, int64_t n) {
     return _mm256_maskload_ps(p, first_lanes(n));
 }

@@ -42,6 +42,9 @@ INLINE __mmask16 first_lanes(int64_t count) { return (__mmask16)((1u << count) -
 
 INLINE vec vec_set(float x) { return _mm512_set1_ps(x); }
 INLINE vec vec_load_half(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+INLINE void vec_store_half(void *p, vec x) {
+    _mm256_storeu_si256(p, _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
 INLINE vec vec_load_part(const float *p, int64_t n) {
     return _mm512_maskz_loadu_ps(first_lanes(n), p);
 }

@@ -39,6 +39,7 @@ BEGIN_TARGET("arch=armv8.2-a+dotprod")
 
 INLINE vec vec_set(float x) { return vdupq_n_f32(x); }
 INLINE vec vec_load_half(const void *p) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
+INLINE void vec_store_half(void *p, vec x) { vst1_u8(p, vreinterpret_u8_f16(vcvt_f16_f32(x))); }
 
 INLINE vec vec_load_part(const float *p, int64_t n) {
     return (vec){n > 0 ? p[0] : 0, n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, 0};

@@ -77,6 +77,18 @@ INLINE vec vec_load_half(const void *p) {
     return (vec)((bits)magnitude | (bits)(half ^ size) << 16);
 }
 
+INLINE void vec_store_half(void *p, vec x) {
+    typedef uint16_t halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
+    mask size = (mask)x & 0x7FFFFFFF;
+    mask normal = (mask)(((bits)size + 0xFFF + ((bits)size >> 13 & 1)) >> 13) - ((127 - 15) << 10);
+    mask subnormal = (mask)((vec)size + 0.5f) - (mask)vec_set(0.5f); /* the addition rounds */
+    mask not_finite = 0x7C00 | ((x != x) & 0x200);
+    vec chosen = vec_select(size < (127 - 14) << 23, (vec)subnormal, (vec)normal);
+    chosen = vec_select(size < (127 + 16) << 23, chosen, (vec)not_finite);
+    halves narrow = __builtin_convertvector((bits)chosen | ((bits)x >> 16 & 0x8000), halves);
+    memcpy(p, &narrow, sizeof narrow);
+}
+
 INLINE void transpose_square(const float *x, int64_t x_stride, float *y, int64_t y_stride) {
     vec a = vec_load(x), b = vec_load(x + x_stride);
     vec c = vec_load(x + 2 * x_stride), d = vec_load(x + 3 * x_stride);

@@ -199,28 +199,14 @@ static void select_step(const ElementStep *step, int64_t count) {
 INLINE int32_t truncate32(float x) { return (int32_t)(fabsf(x) < 0x1p31f ? x : -0x1p31f); }
 INLINE int64_t truncate64(float x) { return (int64_t)(fabsf(x) < 0x1p63f ? x : -0x1p63f); }
 
-/* Rounds to nearest even, into the lower half of each lane. */
-INLINE mask half_bits(vec x) {
-    mask size = (mask)vec_abs(x);
-    mask normal = (mask)(((bits)size + 0xFFF + ((bits)size >> 13 & 1)) >> 13) - ((127 - 15) << 10);
-    mask subnormal = (mask)(vec_abs(x) + 0.5f) - (mask)vec_set(0.5f); /* the addition rounds */
-    mask not_finite = 0x7C00 | ((x != x) & 0x200);
-    vec chosen = vec_select(size < (127 - 14) << 23, (vec)subnormal, (vec)normal);
-    chosen = vec_select(size < (127 + 16) << 23, chosen, (vec)not_finite);
-    return (mask)chosen | (mask)((bits)x >> 16 & 0x8000);
-}
-
 static void narrow_step(const ElementStep *step, int64_t count) {
-    typedef uint16_t halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
     const float *a = step->a;
-    uint16_t *y = step->y;
-    for (int64_t i = 0; i < count; i += LANES) {
-        halves narrow = __builtin_convertvector(half_bits(load_first(a + i, count - i)), halves);
-        if (i + LANES <= count)
-            memcpy(y + i, &narrow, sizeof narrow);
-        else
-            memcpy(y + i, &narrow, (count - i) * sizeof *y);
-    }
+    uint16_t *y = step->y, rest[LANES];
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) vec_store_half(y + i, vec_load(a + i));
+    if (i == count) return;
+    vec_store_half(rest, vec_load_part(a + i, count - i));
+    memcpy(y + i, rest, (count - i) * sizeof *y);
 }
 
 static void widen_step(const ElementStep *step, int64_t count) {

@@ -2,11 +2,16 @@
  *
  * Without VNNI, x86 adds each pair of products in 16 bits, which is exact only while the two
  * weights add up to at most 128 in size. Nearly all trained ones do. Quads that have a larger pair
- * take two steps, with one weight of each pair in each. */
+ * take two steps, with one weight of each pair in each. Where those are many, both operands are
+ * widened to 16 bits instead. */
 
 enum {
     EVEN_BYTES = 0x00FF00FF,
     UNSEARCHED_ROWS = 2, /* for these, two steps for every quad cost less than finding the few */
+    MIN_WIDENED_ROWS = 8,
+    WIDENED_FROM = 6, /* one large pair in this many steps */
+    WIDENED_RUN = 8,  /* panels that are then taken to be alike, and not searched */
+    PAIR_ROWS = TILE_ROWS > INTEGER_ROWS ? TILE_ROWS : INTEGER_ROWS,
 };
 
 _Static_assert(INTEGER_ROWS <= MAX_INTEGER_TILE_ROWS, "a block holds a tile");
@@ -104,6 +109,31 @@ INLINE void finish_integers(const IntegerStrip *strip, bits (*sums)[PANEL_VECS],
     }
 }
 
+INLINE void begin_tile(const IntegerStrip *strip, bits (*sums)[PANEL_VECS], const int rows,
+                       int64_t row) {
+    const IntegerProduct *p = strip->product;
+    EACH(r, rows) {
+        EACH(v, PANEL_VECS) sums[r][v] = strip->offsets[v];
+        __builtin_prefetch(p->c + (row + r) * p->c_stride + strip->col);
+    }
+}
+
+INLINE void end_tile(const IntegerStrip *strip, bits (*sums)[PANEL_VECS], const int rows,
+                     int64_t row, const bool is_usual) {
+    const IntegerProduct *p = strip->product;
+    if (p->zeros) {
+        EACH(r, rows)
+            EACH(v, PANEL_VECS) sums[r][v] -= strip->zeros[v] * strip->room->row_sums[row + r];
+    }
+    bool rounds = p->epilogue.activation.kind == ACT_ROUND_CLIP;
+    if (!is_usual || strip->cols < PANEL)
+        finish_integers(strip, sums, rows, row, strip->cols, rounds);
+    else if (rounds)
+        finish_integers(strip, sums, rows, row, PANEL, true);
+    else
+        finish_integers(strip, sums, rows, row, PANEL, false);
+}
+
 INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const bool in_halves) {
     const IntegerProduct *p = strip->product;
     int64_t stride = p->depth, steps = ceil_div(p->depth, QUAD), ahead_step = strip->ahead_step;
@@ -111,10 +141,7 @@ INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const
     const int8_t *b = strip->b;
     uintptr_t ahead = strip->ahead;
     bits sums[INTEGER_ROWS][PANEL_VECS];
-    EACH(r, rows) {
-        EACH(v, PANEL_VECS) sums[r][v] = strip->offsets[v];
-        __builtin_prefetch(p->c + (row + r) * p->c_stride + strip->col);
-    }
+    begin_tile(strip, sums, rows, row);
     for (int64_t left = steps >> 1; left; left--, a += 2 * QUAD, b += 2 * QUAD_ROW) {
         OPAQUE(a);
         __builtin_prefetch((const void *)ahead, 0, 2);
@@ -127,17 +154,7 @@ INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const
     for (int64_t i = 0, count = strip->second_steps; i < count; i++)
         integer_step(sums, rows, first + room->depths[i], stride, room->second[i], false);
     strip->ahead = ahead;
-    if (p->zeros) {
-        EACH(r, rows)
-            EACH(v, PANEL_VECS) sums[r][v] -= strip->zeros[v] * room->row_sums[row + r];
-    }
-    bool rounds = p->epilogue.activation.kind == ACT_ROUND_CLIP;
-    if (rows < INTEGER_ROWS || strip->cols < PANEL)
-        finish_integers(strip, sums, rows, row, strip->cols, rounds);
-    else if (rounds)
-        finish_integers(strip, sums, rows, row, PANEL, true);
-    else
-        finish_integers(strip, sums, rows, row, PANEL, false);
+    end_tile(strip, sums, rows, row, rows == INTEGER_ROWS);
 }
 
 /* A panel's share of 4-byte values by column, or zeros where there are none. */
@@ -184,6 +201,63 @@ static __attribute__((noinline)) void unsearched_strip(IntegerStrip *strip, int6
         integer_tile(strip, 0, UNSEARCHED_ROWS, true);
 }
 
+/* For each quad, a word with its even bytes as int16 and a word with its odd ones. */
+static void widen_levels(const IntegerProduct *p, int64_t steps, uint32_t *restrict wide) {
+    for (int64_t row = 0; row < p->rows; row++, wide += 2 * steps) {
+        const uint8_t *a = p->a + row * p->depth;
+        for (int64_t step = 0; step < steps; step++) {
+            uint32_t quad;
+            memcpy(&quad, a + step * QUAD, sizeof quad);
+            wide[2 * step] = quad & EVEN_BYTES;
+            wide[2 * step + 1] = quad >> 8 & EVEN_BYTES;
+        }
+    }
+}
+
+static void widen_quads(const int8_t *b, int64_t steps, IntegerRoom *room) {
+    for (int64_t step = 0; step < steps; step++, b += QUAD_ROW)
+        EACH(v, PANEL_VECS) {
+            bits quads = load_quads(b + v * sizeof(bits));
+            EACH(odd, 2)
+                store_quads(room->wide_b[2 * step + odd] + v * sizeof(bits),
+                            (bits)signed_bytes(quads, odd));
+        }
+}
+
+INLINE void pair_step(bits sums[PAIR_ROWS][PANEL_VECS], const int rows, const uint32_t *a,
+                      int64_t a_stride, const void *b) {
+    bits right[PANEL_VECS];
+    EACH(v, PANEL_VECS) right[v] = load_quads((const char *)b + v * sizeof(bits));
+    EACH(r, rows) {
+        bits left = repeat_word(a + r * a_stride);
+        EACH(v, PANEL_VECS) sums[r][v] = vec_accumulate_pairs(sums[r][v], left, right[v]);
+    }
+}
+
+INLINE void widened_tile(IntegerStrip *strip, int64_t row, const int rows) {
+    int64_t words = 2 * ceil_div(strip->product->depth, QUAD), ahead_step = strip->ahead_step;
+    const uint32_t *a = strip->room->wide_a + row * words;
+    const int8_t *b = strip->room->wide_b[0];
+    uintptr_t ahead = strip->ahead;
+    bits sums[PAIR_ROWS][PANEL_VECS];
+    begin_tile(strip, sums, rows, row);
+    for (const uint32_t *end = a + words; a < end; a += 2, b += 2 * QUAD_ROW) {
+        OPAQUE(a);
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        ahead += ahead_step;
+        EACH(odd, 2) pair_step(sums, rows, a + odd, words, b + odd * QUAD_ROW);
+    }
+    strip->ahead = ahead;
+    end_tile(strip, sums, rows, row, rows == PAIR_ROWS);
+}
+
+static __attribute__((noinline)) void widened_strip(IntegerStrip *strip, int64_t rows) {
+    int64_t row = 0;
+    for (; row + PAIR_ROWS <= rows; row += PAIR_ROWS) widened_tile(strip, row, PAIR_ROWS);
+    EACH(rest, PAIR_ROWS)
+        if (rest && row + rest == rows) widened_tile(strip, row, rest);
+}
+
 static void sum_levels(const IntegerProduct *p, uint32_t *sums) {
     for (int64_t row = 0; row < p->rows; row++) {
         const uint8_t *a = p->a + row * p->depth;
@@ -198,21 +272,34 @@ static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
     if (p->zeros) sum_levels(p, room->row_sums);
     /* The tiles of one strip share the work of fetching the next panel. */
     int64_t ahead_step = ceil_div(2 * QUAD_ROW, ceil_div(p->rows, INTEGER_ROWS));
-    IntegerStrip strip = {.product = p, .room = room, .ahead_step = ahead_step};
+    int64_t widened_ahead_step = ceil_div(QUAD_ROW, ceil_div(p->rows, PAIR_ROWS));
+    int64_t widened_until = 0; /* a column */
+    IntegerStrip strip = {.product = p, .room = room};
     for (const int8_t *panel = p->b; strip.col < p->cols; strip.col += PANEL, panel += panel_size) {
         begin_strip(&strip, panel);
         EACH(v, PANEL_VECS) strip.offsets[v] += LEVEL_SHIFT * load_quads(panel + v * sizeof(bits));
         strip.b = panel + QUAD_ROW;
         strip.ahead = (uintptr_t)panel + panel_size;
+        strip.ahead_step = ahead_step;
         if (PAIRS_SATURATE && p->rows <= UNSEARCHED_ROWS) {
             unsearched_strip(&strip, p->rows);
             continue;
         }
-        if (PAIRS_SATURATE) {
+        if (PAIRS_SATURATE && strip.col >= widened_until) {
             strip.second_steps = split_large_pairs(strip.b, steps, room);
             strip.b = room->first[0];
+            if (p->rows >= MIN_WIDENED_ROWS && strip.second_steps * WIDENED_FROM > steps) {
+                if (!widened_until) widen_levels(p, steps, room->wide_a);
+                widened_until = strip.col + WIDENED_RUN * PANEL;
+            }
         }
-        integer_strip(&strip, p->rows);
+        if (PAIRS_SATURATE && strip.col < widened_until) {
+            widen_quads(panel + QUAD_ROW, steps, room);
+            strip.ahead_step = widened_ahead_step;
+            widened_strip(&strip, p->rows);
+        } else {
+            integer_strip(&strip, p->rows);
+        }
     }
     activate_integers(p, 0, p->rows);
 }

@@ -6,7 +6,6 @@
  * To keep them small, levels count from 128. */
 
 enum { MIDDLE_LEVEL = 128, INVERSE_OF_9 = 0x38E38E39, LOST_BITS = 6 };
-enum { PAIR_ROWS = TILE_ROWS > INTEGER_ROWS ? TILE_ROWS : INTEGER_ROWS };
 
 INLINE void levels_to_points(const pairs d[WINOGRAD_IN], pairs out[WINOGRAD_IN]) {
     pairs one_even = d[4] - (d[2] << 2), one_odd = d[3] - (d[1] << 2);
@@ -121,16 +120,6 @@ typedef struct {
     bool accumulate;
 } PairProduct;
 
-INLINE void pair_step(bits sums[PAIR_ROWS][PANEL_VECS], const int rows, const uint32_t *a,
-                      const uint32_t *b) {
-    bits right[PANEL_VECS];
-    EACH(v, PANEL_VECS) right[v] = load_quads(b + v * LANES);
-    EACH(r, rows) {
-        bits left = repeat_word(a + r * 2 * LANES);
-        EACH(v, PANEL_VECS) sums[r][v] = vec_accumulate_pairs(sums[r][v], left, right[v]);
-    }
-}
-
 INLINE void pair_tile(const PairProduct *p, int64_t first, const int rows) {
     const uint32_t *a = p->v + first * 2 * LANES, *b = p->u;
     uint32_t *m = p->m + first * PANEL;
@@ -141,7 +130,7 @@ INLINE void pair_tile(const PairProduct *p, int64_t first, const int rows) {
     for (int64_t left = p->quads; left > 0; left -= LANES, a += (2 * p->tiles - 1) * LANES) {
         for (const uint32_t *end = a + min64(left, LANES); a < end; a++, b += 2 * PANEL) {
             OPAQUE(a);
-            EACH(odd, 2) pair_step(sums, rows, a + odd * LANES, b + odd * PANEL);
+            EACH(odd, 2) pair_step(sums, rows, a + odd * LANES, 2 * LANES, b + odd * PANEL);
         }
     }
     EACH(r, rows)

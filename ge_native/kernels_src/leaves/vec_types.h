@@ -26,6 +26,7 @@
  *     vec_load_part(p, n)               the first n < LANES lanes, and zeros
  *     vec_store_part(p, x, n)           likewise; neither touches memory beyond them
  *     vec_load_half(p)                  LANES float16 values, widened
+ *     vec_store_half(p, x)              the reverse, rounded to the nearest even
  *     vec_swap(x, distance)             lane i gets lane i ^ distance
  *     transpose_square(x, x_stride, y, y_stride)    SQUARE rows and columns
  */

@@ -27,6 +27,16 @@ static __attribute__((noinline)) void masked_store(float *p, simde__mmask16 lane
 }
 #endif
 
+#undef _mm512_cvtps_ph /* clang has its own as a macro */
+#define _mm512_cvtps_ph(x, rounding) narrow_to_nearest(x)
+static inline simde__m256i narrow_to_nearest(simde__m512 x) {
+    float values[16];
+    simde_mm512_storeu_ps(values, x);
+    return simde_mm256_set_m128i(
+        simde_mm256_cvtps_ph(simde_mm256_loadu_ps(values + 8), SIMDE_MM_FROUND_TO_NEAREST_INT),
+        simde_mm256_cvtps_ph(simde_mm256_loadu_ps(values), SIMDE_MM_FROUND_TO_NEAREST_INT));
+}
+
 #ifndef _mm512_cvtph_ps
 #define _mm512_cvtph_ps widen
 static inline simde__m512 widen(simde__m256i x) {
