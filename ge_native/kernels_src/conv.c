@@ -2,7 +2,7 @@
  *     -> y[N, OH, OW, O]. Params: the epilogue's, the window's, may_skip_zeros?. w may be float16.
  *
  * A matrix product whose rows are the windows, copied into scratch a piece at a time, unless the
- * shape suits conv_narrow.c, conv_signal.c or conv_banded.c. */
+ * shape suits conv_narrow.c, conv_signal.c, conv_clipped.c or conv_banded.c. */
 #include "conv.h"
 
 int32_t plan_conv(geTiling *t, ConvPlan *plan) {
@@ -26,7 +26,9 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
                            !is_pointwise(window), plan->weights.may_skip_zeros);
     plan_narrow(t, plan);
     plan_signal(t, plan);
-    if (!plan->narrow && !plan->signal.slots) plan_bands(t, plan);
+    if (plan->narrow || plan->signal.slots) return 0;
+    plan_clipped(t, plan);
+    if (!plan->clipped.share) plan_bands(t, plan);
     return 0;
 }
 
@@ -134,6 +136,8 @@ void convolve(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *
         convolve_narrow(ctx, plan, epilogue);
     else if (plan->signal.slots)
         convolve_signal(ctx, plan, epilogue);
+    else if (plan->clipped.share)
+        convolve_clipped(ctx, plan, epilogue);
     else if (plan->band_lines)
         convolve_bands(ctx, plan, epilogue);
     else

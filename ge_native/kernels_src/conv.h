@@ -24,6 +24,10 @@ typedef struct {
     int64_t band_lines; /* output rows for each padded band, or 0 to copy windows instead */
     bool narrow;        /* it has so few output channels that dot products are faster */
     SignalPlan signal;
+    struct {
+        double share; /* of the products that are left, or 0 if another way is taken */
+        Grid grid;
+    } clipped;
 } ConvPlan;
 
 /* The windows of one group. */
@@ -47,6 +51,9 @@ void convolve_narrow(const geLaunchContext *ctx, const ConvPlan *plan, const Epi
 /* And for Winograd's method along one axis. */
 void plan_signal(geTiling *t, ConvPlan *plan);
 void convolve_signal(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
+/* And for leaving out the taps that lie in the padding. */
+void plan_clipped(geTiling *t, ConvPlan *plan);
+void convolve_clipped(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
 void convolve_depthwise_row(const DepthwiseRow *row);
 #pragma GCC visibility pop
 

@@ -63,14 +63,23 @@ INLINE void use_panels(Product *p, const float *w, WeightsPlan weights, int64_t 
 /* Rows are dealt in multiples of this, which suits the register tiles. */
 enum { ROW_GRAIN = 6 };
 
+typedef struct {
+    uint32_t products, row, col;
+} GridPart;
+
+INLINE GridPart grid_part(const Grid *grid, const geLaunchContext *ctx) {
+    uint32_t parts = grid->row_parts * grid->col_parts, part = ctx->block_idx % parts;
+    return (GridPart){ctx->block_idx / parts,
+                      grid->by_rows ? part / grid->col_parts : part % grid->row_parts,
+                      grid->by_rows ? part % grid->col_parts : part / grid->row_parts};
+}
+
 INLINE GridBlock grid_block(const Grid *grid, const geLaunchContext *ctx) {
     if (ctx->block_dim == 1) return (GridBlock){{0, grid->count}, {0, grid->rows}, {0, grid->cols}};
-    uint32_t parts = grid->row_parts * grid->col_parts, part = ctx->block_idx % parts;
-    uint32_t row = grid->by_rows ? part / grid->col_parts : part % grid->row_parts;
-    uint32_t col = grid->by_rows ? part % grid->col_parts : part / grid->row_parts;
-    return (GridBlock){share(grid->count, 1, grid->count_parts, ctx->block_idx / parts),
-                       share(grid->rows, ROW_GRAIN, grid->row_parts, row),
-                       share(grid->cols, PANEL, grid->col_parts, col)};
+    GridPart part = grid_part(grid, ctx);
+    return (GridBlock){share(grid->count, 1, grid->count_parts, part.products),
+                       share(grid->rows, ROW_GRAIN, grid->row_parts, part.row),
+                       share(grid->cols, PANEL, grid->col_parts, part.col)};
 }
 
 #endif

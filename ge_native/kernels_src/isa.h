@@ -55,7 +55,8 @@ typedef struct {
 /* c[rows, cols] = epilogue(((a - a_zero) . (b - zeros) + offsets) * scale), with exact sums.
  * b is panels: a row with the int32 sum of each column, then rows with a quad of each. */
 typedef struct {
-    const uint8_t *a; /* dense, at most a LEVELS_BLOCK, and readable to a whole quad after its end */
+    const uint8_t
+        *a; /* dense, at most a LEVELS_BLOCK, and readable to a whole quad after its end */
     const int8_t *b;
     float *c;                  /* holds int32 if there is no scale, and then there is no epilogue */
     int64_t rows, cols, depth; /* the first and last above 0 */

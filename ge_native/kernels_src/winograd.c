@@ -39,6 +39,7 @@ static bool winograd_pays(const WinogradPlan *plan, int64_t tiles) {
     const ConvPlan *conv = &plan->conv;
     double in = (double)conv->window.channels, out = (double)round_up(conv->grid.cols, PANEL);
     double direct = 9 * (double)max64(conv->grid.rows, 12) * in * out;
+    if (conv->clipped.share) direct *= conv->clipped.share;
     double products =
         in * out *
         (double)(plan->has_u ? max64(tiles, 12) : tiles + 8 * ceil_div(tiles, MAX_BATCH));

@@ -105,6 +105,25 @@ def test_dilated_conv2d_winograd(rng, size, dilations):
         )
 
 
+@pytest.mark.parametrize(
+    ("shape", "outputs", "window"),
+    [
+        ((1, 20, 21, 40), 70, ((3, 3), (1, 1), (12, 12), (12,) * 4)),
+        ((2, 9, 11, 64), 35, ((3, 3), (1, 1), (24, 24), (24,) * 4)),
+        ((3, 10, 30, 48), 67, ((2, 3), (2, 3), (9, 20), (14, 22, 11, 25))),  # some see nothing
+        ((30, 2, 3, 50), 80, ((5, 5), (1, 1), (1, 1), (2,) * 4)),
+        pytest.param(
+            (1, 40, 40, 400), 300, ((3, 3), (1, 1), (22, 22), (22,) * 4), marks=pytest.mark.large
+        ),
+    ],
+)
+def test_windows_that_lie_mostly_in_the_padding(rng, shape, outputs, window):
+    for dtype in (np.float32, np.float16) * 2:
+        check_conv(rng, "conv2d", shape, outputs, 1, window, dtype=dtype)
+    if window[:2] == ((3, 3), (1, 1)):
+        check_conv(rng, "conv2d_winograd", shape, outputs, 1, window, 1e-4)
+
+
 @pytest.mark.parametrize("outputs", [1, 2, 3, 4])
 def test_conv2d_to_few_channels(rng, outputs):
     for _ in range(15):
