@@ -9,6 +9,7 @@ from ge.ops.compose.terms import Term
 from ge.ops.compose.windows import Slide, convolve_patches
 from ge.ops.integers import TO_BYTE, IntegerConv2D, IntegerMatMul
 from ge.ops.products import FusedMatMul
+from ge.ops.recurrent import IntegerLSTMScan, LSTMScan
 from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D
 from ge.passes.rewrite import Rewriter, Rules
 
@@ -26,8 +27,7 @@ def multiply_as_floats(b: Rewriter, op: IntegerMatMul, *inputs: Value | None) ->
     assert x_zero is not None
     zero = x_zero.apply(TO_BYTE)
     x = (x.round() + zero).apply(TO_BYTE) - zero
-    weights = weights.cast(FLOAT32)
-    weights = weights - weight_zeros.cast(FLOAT32) if weight_zeros else weights
+    weights = _centered(weights, weight_zeros)
     offsets, bias = (bias, None) if bias and bias.dtype == INT32 else (None, bias)
     if scale and scale.value.const is not None and not offsets:
         weights = weights * scale
@@ -40,6 +40,21 @@ def multiply_as_floats(b: Rewriter, op: IntegerMatMul, *inputs: Value | None) ->
     if scale:
         y = sum(filter(None, (bias, residual)), y.cast(FLOAT32) * scale)
     return (y.apply(op.activation_op) if op.activation_op else y).value
+
+
+@rules.on(IntegerLSTMScan)
+def scan_as_floats(b: Rewriter, op: IntegerLSTMScan, *inputs: Value | None) -> Value:
+    """The state is then not rounded."""
+    x, weights, state, lengths, scale, weight_zeros = (Term(b, v) if v else None for v in inputs)
+    assert x is not None
+    assert weights is not None
+    assert scale is not None
+    matrix = _centered(weights, weight_zeros) * scale
+    return x.apply(LSTMScan(**op.attrs), matrix, state, lengths, None).value
+
+
+def _centered(weights: Term, zeros: Term | None) -> Term:
+    return weights.cast(FLOAT32) - zeros.cast(FLOAT32) if zeros else weights.cast(FLOAT32)
 
 
 def _filters(op: IntegerConv2D, x: Term, matrix: Term) -> Term:

@@ -122,7 +122,8 @@ class _Reader:
                 graphs = map(self._unread.pop, op.subgraph_names)
                 bodies = [self.routine(body, len(op.inputs) - is_if) for body in graphs]
                 action = self._wrap(op, self._action(op, bodies))
-                routine.steps.append(Step(action, reads, writes, [], where, bodies if is_if else ()))
+                branches = bodies if is_if else ()
+                routine.steps.append(Step(action, reads, writes, [], where, branches))
         if [op for op in graph.ops if op.type == "NetOutput"] != [end]:
             raise ValueError("a graph must have one NetOutput, at its end")
         routine.results.extend(slots[e] for e, _ in zip(end.inputs, end.input_descs, strict=True))

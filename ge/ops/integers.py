@@ -17,7 +17,7 @@ MAX_DEPTH = 1 << 15  # this many products of two 8-bit differences stay within a
 TO_BYTE = RoundClipD(low=0, high=255)
 
 
-def _require(given: TensorType | None, dtype: DType, what: str) -> None:
+def require_dtype(given: TensorType | None, dtype: DType, what: str) -> None:
     if given and given.dtype != dtype:
         raise ShapeError(f"{what} must be {dtype}, not {given.dtype}")
 
@@ -44,11 +44,11 @@ class IntegerMatMul(WithEpilogue):
     ) -> TensorType:
         bias, residual, scale, x_zero, weight_zeros = others
         for given, what in (x, "x"), (residual, "residual"), (scale, "scale"), (x_zero, "x_zero"):
-            _require(given, FLOAT32, what)
-        _require(weights, INT8, "weights")
-        _require(weight_zeros, INT32, "weight_zeros")
+            require_dtype(given, FLOAT32, what)
+        require_dtype(weights, INT8, "weights")
+        require_dtype(weight_zeros, INT32, "weight_zeros")
         if not (scale and bias and bias.dtype == FLOAT32):
-            _require(bias, INT32, "bias")
+            require_dtype(bias, INT32, "bias")
         if not scale and (residual or self.activation):
             raise ShapeError("a residual or an activation needs a scale")
         assert x_zero is not None

@@ -12,9 +12,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ge.errors import ShapeError, quote
-from ge.ir.types import INT32, Array, TensorType
+from ge.ir.types import FLOAT32, INT32, Array, TensorType
 from ge.ops.base import Floats, Op
 from ge.ops.checks import Checks, float_dtype, require_rank
+from ge.ops.integers import INT8, MAX_DEPTH, require_dtype
 from ge.ops.products import accumulator
 
 # Each takes x, alpha and beta.
@@ -149,3 +150,38 @@ class LSTMScan(RecurrentScan):
         cell = forget * cell + enter * self.activate(1, candidate)
         leave = self.activate(0, leave if extra is None else leave + extra[1] * cell)
         return [leave * self.activate(2, cell, clipped=False), cell]
+
+
+class IntegerLSTMScan(LSTMScan):
+    """Has int8 weights, which stand for (weights - weight_zeros) * scale, and no peepholes.
+
+    Before each product, a sequence's hidden state is rounded to the 256 even levels that span it
+    and 0, as by ONNX's DynamicQuantizeLinear.
+    """
+
+    inputs = "x weights state lengths? scale weight_zeros?"
+
+    def infer(self, check: Checks, *inputs: Any) -> TensorType:
+        x, weights, state, lengths, scale, weight_zeros = inputs
+        require_dtype(x, FLOAT32, "x")
+        require_dtype(weights, INT8, "weights")
+        require_dtype(scale, FLOAT32, "scale")
+        require_dtype(weight_zeros, INT32, "weight_zeros")
+        y = super().infer(check, x, TensorType(FLOAT32, weights.shape), state, lengths, None)
+        check.at_least(MAX_DEPTH, weights.shape[0], "the limit of the hidden size")
+        for vector in filter(None, (scale, weight_zeros)):
+            check.equal_shapes(vector.shape, x.shape[2:], "a vector's shape and the gates")
+        return y
+
+    def compute(self, *inputs: Any) -> Array:
+        x, weights, state, lengths, scale, weight_zeros = inputs
+        levels = weights if weight_zeros is None else weights - weight_zeros
+        return super().compute(x, levels.astype(FLOAT32) * scale, state, lengths, None)
+
+    def step(self, x: Array, weights: Array, state: Array, extra: Array | None) -> Sequence[Array]:
+        h, cell = state
+        low, high = h.min(1, keepdims=True, initial=0), h.max(1, keepdims=True, initial=0)
+        scale = np.where(high == low, 1, (high - low) / 255)
+        zero = np.rint(-low / scale)
+        rounded = np.rint(h / scale).clip(-zero, 255 - zero) * scale
+        return super().step(x, weights, np.stack([rounded, cell]), extra)

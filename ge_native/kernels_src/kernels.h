@@ -59,6 +59,8 @@ TileFunction tile_scatter_rows;
 RunFunction run_scatter_rows;
 TileFunction tile_recurrent;
 RunFunction run_recurrent;
+TileFunction tile_integer_recurrent;
+RunFunction run_integer_recurrent;
 TileFunction tile_integer_matmul;
 RunFunction run_integer_matmul;
 TileFunction tile_integer_conv2d;

@@ -42,6 +42,7 @@ const geKernelDef kernel_table[] = {
     KERNEL(grouped_conv2d),
     KERNEL(block_matmul),
     KERNEL(gather_words),
+    KERNEL(integer_recurrent),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ge.ops.recurrent import IntegerLSTMScan
 from ge_native.kernels import Activation
 from tests.kernels.harness import ALL_SETS, NO_EPILOGUE, assert_close, normal, random_epilogue, run
 from tests.kernels.test_windows import random_window, windows
@@ -147,8 +148,9 @@ def test_panels_with_many_large_pairs_lie_among_others(rng, rows, depth):
 
 
 @pytest.mark.large
-def test_the_largest_sums_at_the_largest_depth():
-    x, weights = np.full((9, 1 << 15), 255), np.tile([-128, 127], (1 << 15, 1))
+@pytest.mark.parametrize("rows", [2, 5, 9])
+def test_the_largest_sums_at_the_largest_depth(rows):
+    x, weights = np.full((rows, 1 << 15), 255), np.tile([-128, 127], (1 << 15, 1))
     np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
     np.testing.assert_array_equal(sums_of(-x, weights, 255), -x @ weights)
 
@@ -157,3 +159,43 @@ def test_x_is_rounded_to_even_before_its_zero_is_added_and_then_clipped():
     x = np.tile([0.5, 1.5, -0.5, -2.5, 252.4, 1e9, -1e9, np.inf, -np.inf, np.nan], (7, 1))
     found = sums_of(x, np.eye(10, dtype=np.int64), 3)
     assert found.tolist() == [[0, 2, 0, -2, 252, 252, -3, 252, -3, -3]] * 7
+
+
+@pytest.mark.parametrize(("batch", "hidden"), [(0, 5), (1, 1), (2, 133), (3, 50), (9, 21), (50, 8)])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_integer_lstm(rng, batch, hidden, reverse):
+    """One step at a time, since a last bit may move a state to the next level."""
+    op = IntegerLSTMScan(
+        activations=("Sigmoid", "Tanh", "Tanh"),
+        activation_alpha=(0.0,) * 3,
+        activation_beta=(0.0,) * 3,
+        reverse=reverse,
+    )
+    x, state = normal(rng, 3, batch, 4 * hidden), normal(rng, 2, batch, hidden)
+    state[0, :1], state[0, 1:2] = 0, np.abs(state[0, 1:2])
+    weights = random_weights(rng, hidden, 4 * hidden)
+    scale = np.float32(rng.uniform(1e-4, 1e-3, 4 * hidden))
+    zeros = [rng.integers(-128, 128, 4 * hidden, np.int32)] if reverse else []
+
+    def scan(x, state):
+        operands = [x, pack_quads(weights), state, scale, *zeros]
+        shape = len(x) + 2, batch, hidden
+        return run("integer_recurrent", operands, shape, [3, reverse, 0, len(zeros)])
+
+    whole = scan(x, state)
+    for time in range(3)[:: -1 if reverse else 1]:
+        y = scan(x[time : time + 1], state)
+        others = None, scale, zeros[0] if zeros else None
+        assert_close(y, op.compute(x[time : time + 1], np.int8(weights), state, *others), 1e-5)
+        np.testing.assert_array_equal(whole[time], y[0])
+        state = y[1:]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_state_that_is_not_finite_spoils_its_own_sequence(rng, value):
+    state, weights = normal(rng, 2, 3, 8), pack_quads(random_weights(rng, 8, 32))
+    state[0, 1, 5] = value
+    operands = [normal(rng, 2, 3, 32), weights, state, np.ones(32, np.float32)]
+    y = run("integer_recurrent", operands, (4, 3, 8), [3, 0, 0, 0])
+    np.testing.assert_array_equal(np.isnan(y).all((0, 2)), [False, True, False])
+    assert np.isfinite(y[:, ::2]).all()

@@ -65,6 +65,10 @@ REQUESTS = {
         [IMAGE, [2, 40, 16, 4], [17], IMAGE, [17], [], [17], IMAGE],
         [*EPILOGUE, 1, 1, *WINDOW],
     ),
+    "integer_recurrent": (
+        [[3, 2, 36], [3, 4, 16, 4], [2, 2, 9], [36], [36], [5, 2, 9]],
+        [3, 1, 0, 1],
+    ),
     "block_matmul": ([[9, 35], *BLOCKS, [9, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 1]),
     "gather_words": ([[2, 5, 16, 4], [3], [3, 20]], [17, 1]),
 }
@@ -72,6 +76,10 @@ REQUESTS = {
 THIN, SIGNAL = [1, 16, 16, 3], [2, 1, 300, 33]
 OTHER_REQUESTS = {
     "conv2d narrow": ([IMAGE, [1, 1, 153, 16], [3], THIN, THIN], EPILOGUE + WINDOW),
+    "conv2d clipped": (
+        [IMAGE, [1, 2, 153, 16], [17], IMAGE, IMAGE],
+        [*EPILOGUE, 3, 3, 1, 1, 12, 12, 12, 12],
+    ),
     "conv2d signal": (
         [SIGNAL, [1, 3, 231, 16], [33], SIGNAL, SIGNAL],
         [*EPILOGUE, 1, 7, 1, 1, 1, 2, 0, 3],
@@ -100,7 +108,7 @@ def valid_request(name):
     shapes, params = (REQUESTS | OTHER_REQUESTS)[name]
     dtypes = [9 if (name, i) in INTEGER_OPERANDS else 0 for i in range(len(shapes))]
     if name.startswith("integer"):
-        dtypes[1], dtypes[6] = 2, 3
+        dtypes[1], dtypes[-2] = 2, 3
     elif name.startswith("block_matmul"):
         dtypes[1] = 4
     elif name == "gather_words":

@@ -94,6 +94,10 @@ FILTERS = """filters (float[n, 20, h, w] x, uint8[n, 20, 9, 10] q)
     y = Conv<group=5, pads=[1, 0, 1, 1]>(x, grouped, bias)
     sums = ConvInteger<pads=[1, 1, 1, 1]>(q, dense, zero, zero)
 }"""
+LSTM = """lstm (float[s, 1, 48] x) => (float[s, 1, 1, 48] y) {
+    y = com.microsoft.DynamicQuantizeLSTM<hidden_size=48>(
+        x, w, r, bias, , , , , scale, zero, scale, zero)
+}"""
 
 
 def first_cases():
@@ -157,12 +161,24 @@ def block_cases():
     yield decoder.SOURCE.replace("LEVEL", "4"), decoder.constants(), decoder.feeds(2, 5)
 
 
+def lstm_cases():
+    rng = np.random.default_rng(0)
+    constants = {name: rng.integers(0, 256, (1, 48, 192), np.uint8) for name in "wr"}
+    constants |= {
+        "bias": rng.standard_normal((1, 384), np.float32),
+        "scale": np.float32([0.002]),
+        "zero": np.uint8([99]),
+    }
+    yield LSTM, constants, {"x": rng.standard_normal((3, 1, 48), np.float32)}
+
+
 FOLDERS = {
     "v1": first_cases,
     "v1_integers": integer_cases,
     "v1_sampling": sampling_cases,
     "v1_filters": filter_cases,
     "v1_blocks": block_cases,
+    "v1_lstm": lstm_cases,
 }
 
 

@@ -265,12 +265,14 @@ def _cell(op: recurrent.RecurrentScan, extra: Value | None) -> int | None:
 def _recurrent(
     op: recurrent.RecurrentScan, y: Value, x: Value, weights: Value, *rest: Value | None
 ) -> Choice | None:
-    _, lengths, extra = rest
+    is_integer = isinstance(op, recurrent.IntegerLSTMScan)
+    lengths, extra = rest[1], None if is_integer else rest[2]
     cell, matrix = _cell(op, extra), weights.const
     if cell is None or op.clip != math.inf or y.dtype != FLOAT32:
         return None
     if matrix is None or not 0 < len(matrix) <= MAX_HIDDEN_SIZE:
         return None
-    operands = [Operand(x), Operand(weights, layouts.MatrixPanels())]
-    params = cell, op.reverse, lengths is not None, extra is not None
-    return Launch("recurrent", params, [*operands, *(Operand(v) if v else None for v in rest)])
+    stored = Operand(weights, layouts.QuadPanels() if is_integer else layouts.MatrixPanels())
+    operands = [Operand(x), stored, *(Operand(v) if v else None for v in rest)]
+    params = cell, op.reverse, lengths is not None, rest[-1] is not None
+    return Launch("integer_recurrent" if is_integer else "recurrent", params, operands)

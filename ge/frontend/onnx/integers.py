@@ -103,7 +103,7 @@ def _left_operand(b: OnnxBuilder, x: Term, zero: Term | None) -> tuple[Term, Ter
     return floats, level - lowest if lowest else level
 
 
-def _right_operand(b: OnnxBuilder, matrix: Term, zero: Term | None) -> tuple[Term, Term | None]:
+def right_operand(b: OnnxBuilder, matrix: Term, zero: Term | None) -> tuple[Term, Term | None]:
     """The inputs weights and weight_zeros. Zero points are left out where the differences fit."""
     if matrix.dtype == INT8 and fixed_zero(zero) == 0:
         return matrix, None
@@ -127,7 +127,7 @@ def _scale(left: Quantized, right: Quantized, channels: dims.Dim) -> Term | None
 def multiply(b: OnnxBuilder, left: Quantized, right: Quantized, bias: Term | None = None) -> Term:
     """For a matrix that suits the kernels. The result is int32 if there are no scales."""
     x, x_zero = _left_operand(b, left.x, left.zero)
-    weights, zeros = _right_operand(b, right.x, right.zero)
+    weights, zeros = right_operand(b, right.x, right.zero)
     scale = _scale(left, right, weights.shape[1])
     return x.apply(IntegerMatMul(), weights, bias, None, scale, x_zero, zeros)
 
@@ -140,7 +140,7 @@ def convolve_integers(
     outputs, inputs = right.x.shape[:2]
     x.require_equal(x.shape[1], inputs, "the channels of image and filter")
     matrix = right.x.move_axis(1, -1).reshape(outputs, right.x.size // outputs).transpose(1, 0)
-    weights, zeros = _right_operand(b, matrix, right.zero)
+    weights, zeros = right_operand(b, matrix, right.zero)
     is_signal = len(slides) == 1
     size, strides, dilations, before, after = zip(*[Slide()] * is_signal, *slides, strict=True)
     pads = before[0], after[0], before[1], after[1]

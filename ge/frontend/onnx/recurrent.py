@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ge.errors import ModelError, quote
-from ge.frontend.onnx.converter import OnnxBuilder, composes
+from ge.frontend.onnx.converter import CONVERTERS, Converter, OnnxBuilder
+from ge.ir.graph import Value
 from ge.ops.compose.terms import Term, concat, stack
 from ge.ops.recurrent import GATE_FUNCTIONS, GRUScan, LSTMScan, RecurrentScan, RNNScan
 
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+_FUNCTIONS: dict[type[RecurrentScan], list[str]] = {
+    RNNScan: ["Tanh"],
+    GRUScan: ["Sigmoid", "Tanh"],
+    LSTMScan: ["Sigmoid", "Tanh", "Tanh"],
+}
+_MAX_INPUTS = 8
 _SPELLINGS = {name.lower(): name for name in GATE_FUNCTIONS}
 # The functions that take an alpha or a beta, with its default.
 _ALPHAS = {
@@ -43,68 +52,90 @@ def _activations(
         }
 
 
-def _layer(op_type: str, scan: type[RecurrentScan], default_functions: list[str]) -> None:
-    # The checker has refused the inputs and attributes that belong to the other two op types.
-    @composes(op_type)
-    def convert(
-        b: OnnxBuilder,
-        x: Term,
-        weights: Term,
-        recurrence: Term,
-        bias: Term | None = None,
-        lengths: Term | None = None,
-        first_hidden: Term | None = None,
-        first_cell: Term | None = None,
-        peepholes: Term | None = None,
-        *,
-        activation_alpha: Sequence[float] = (),
-        activation_beta: Sequence[float] = (),
-        activations: Sequence[str] = (),
-        clip: float = math.inf,
-        direction: str = "forward",
-        hidden_size: int | None = None,
-        input_forget: int = 0,
-        layout: int = 0,
-        linear_before_reset: int = 0,
-    ) -> list[Term]:
-        if direction not in _DIRECTIONS:
-            raise ModelError(f"the direction {quote(direction)} is not known")
-        ways, time_axis = _DIRECTIONS[direction], int(bool(layout))
-        x = x.move_axis(time_axis, 0)
-        (steps, batch, _), (count, width, hidden) = x.shape, recurrence.shape
-        b.checks.equal(count, len(ways), "the numbers of weight sets and of directions")
-        b.checks.equal(hidden, hidden_size or hidden, "the weights' width and hidden_size")
-        names = activations or default_functions * len(ways)
-        functions = _activations(names, activation_alpha, activation_beta, scan.functions)
-        own: dict[str, Any] = {
-            GRUScan: {"linear_before_reset": linear_before_reset},
-            LSTMScan: {"input_forget": input_forget},
-        }.get(scan, {})
-        zeros = x.like(0).broadcast(count, batch, hidden)
-        first = [y.move_axis(time_axis, 0) if y else zeros for y in (first_hidden, first_cell)]
-        outputs, finals = [], []
-        for index, reverse in enumerate(ways):
-            gates = x @ weights.at(0, index).transpose(1, 0)
-            extra = peepholes and peepholes.at(0, index).reshape(3, hidden)
-            if bias is not None:
-                both = bias.at(0, index).reshape(2, width)
-                outer, inner = both.at(0, 0), both.at(0, 1)
-                if scan is GRUScan:  # the reset gate may scale the candidate's recurrent bias
-                    extra = inner.slice(0, 2 * hidden, width).unsqueeze(0)
-                    inner = inner.slice(0, 0, 2 * hidden).pad({0: (0, hidden)})
-                gates = gates + (outer + inner)
-            state = stack([y.at(0, index) for y in first[: scan.states]], 0)
-            op = scan(clip=clip, reverse=reverse, **next(functions, {}), **own)
-            matrix = recurrence.at(0, index).transpose(1, 0)
-            y = gates.apply(op, matrix, state, lengths, extra)
-            state = y.slice(0, steps, steps + scan.states)
-            outputs.append(y.slice(0, 0, steps))
-            finals.append(state.where(lengths.unsqueeze(1) > 0, 0) if lengths else state)
-        last = (concat([y.slice(0, i, i + 1) for y in finals], 0) for i in range(scan.states))
-        y = stack(outputs, 1).move_axis(2, 0 if layout else 2)
-        return [y, *(state.move_axis(0, time_axis) for state in last)]
+@dataclass(frozen=True)
+class Matrices:
+    """The two products of a layer. Each tensor is [directions, gates * hidden, depth]."""
+
+    weights: Term
+    recurrence: Term
+
+    def project(self, x: Term, direction: int) -> Term:
+        return x @ self.weights.at(0, direction).transpose(1, 0)
+
+    def scan(self, op: RecurrentScan, gates: Term, direction: int, *others: Term | None) -> Term:
+        return gates.apply(op, self.recurrence.at(0, direction).transpose(1, 0), *others)
 
 
-_layer("RNN", RNNScan, ["Tanh"])
-_layer("GRU", GRUScan, ["Sigmoid", "Tanh"])
-_layer("LSTM", LSTMScan, ["Sigmoid", "Tanh", "Tanh"])
+def recurrent_layer(
+    b: OnnxBuilder,
+    scan: type[RecurrentScan],
+    x: Term,
+    matrices: Matrices,
+    bias: Term | None = None,
+    lengths: Term | None = None,
+    first_hidden: Term | None = None,
+    first_cell: Term | None = None,
+    peepholes: Term | None = None,
+    *,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    activations: Sequence[str] = (),
+    clip: float = math.inf,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+    layout: int = 0,
+    linear_before_reset: int = 0,
+) -> list[Term]:
+    if direction not in _DIRECTIONS:
+        raise ModelError(f"the direction {quote(direction)} is not known")
+    ways, time_axis = _DIRECTIONS[direction], int(bool(layout))
+    x = x.move_axis(time_axis, 0)
+    (steps, batch, _), (count, width, hidden) = x.shape, matrices.recurrence.shape
+    b.checks.equal(count, len(ways), "the numbers of weight sets and of directions")
+    b.checks.equal(hidden, hidden_size or hidden, "the weights' width and hidden_size")
+    names = activations or _FUNCTIONS[scan] * len(ways)
+    functions = _activations(names, activation_alpha, activation_beta, scan.functions)
+    own: dict[str, Any] = {
+        GRUScan: {"linear_before_reset": linear_before_reset},
+        LSTMScan: {"input_forget": input_forget},
+    }.get(scan, {})
+    zeros = x.like(0).broadcast(count, batch, hidden)
+    first = [y.move_axis(time_axis, 0) if y else zeros for y in (first_hidden, first_cell)]
+    outputs, finals = [], []
+    for index, reverse in enumerate(ways):
+        gates = matrices.project(x, index)
+        extra = peepholes and peepholes.at(0, index).reshape(3, hidden)
+        if bias is not None:
+            both = bias.at(0, index).reshape(2, width)
+            outer, inner = both.at(0, 0), both.at(0, 1)
+            if scan is GRUScan:  # the reset gate may scale the candidate's recurrent bias
+                extra = inner.slice(0, 2 * hidden, width).unsqueeze(0)
+                inner = inner.slice(0, 0, 2 * hidden).pad({0: (0, hidden)})
+            gates = gates + (outer + inner)
+        state = stack([y.at(0, index) for y in first[: scan.states]], 0)
+        op = scan(clip=clip, reverse=reverse, **next(functions, {}), **own)
+        y = matrices.scan(op, gates, index, state, lengths, extra)
+        state = y.slice(0, steps, steps + scan.states)
+        outputs.append(y.slice(0, 0, steps))
+        finals.append(state.where(lengths.unsqueeze(1) > 0, 0) if lengths else state)
+    last = (concat([y.slice(0, i, i + 1) for y in finals], 0) for i in range(scan.states))
+    y = stack(outputs, 1).move_axis(2, 0 if layout else 2)
+    return [y, *(state.move_axis(0, time_axis) for state in last)]
+
+
+def _register(op_type: str, scan: type[RecurrentScan]) -> None:
+    """The checker refuses the inputs and attributes that belong to the other two op types."""
+
+    def convert(b: OnnxBuilder, *inputs: Any, **attrs: Any) -> list[Value]:
+        x, weights, recurrence, *others = (x and Term(b, x) for x in inputs)
+        layer = recurrent_layer(b, scan, x, Matrices(weights, recurrence), *others, **attrs)
+        return [y.value for y in layer]
+
+    spec = inspect.getfullargspec(recurrent_layer)
+    CONVERTERS[op_type] = Converter(convert, _MAX_INPUTS, frozenset(spec.kwonlyargs))
+
+
+_register("RNN", RNNScan)
+_register("GRU", GRUScan)
+_register("LSTM", LSTMScan)

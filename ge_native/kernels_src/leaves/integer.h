@@ -3,11 +3,13 @@
  * Without VNNI, x86 adds each pair of products in 16 bits, which is exact only while the two
  * weights add up to at most 128 in size. Nearly all trained ones do. Quads that have a larger pair
  * take two steps, with one weight of each pair in each. Where those are many, both operands are
- * widened to 16 bits instead. */
+ * widened to 16 bits instead. A row or two repay neither, and are multiplied a nibble at a time. */
 
 enum {
     EVEN_BYTES = 0x00FF00FF,
-    UNSEARCHED_ROWS = 2, /* for these, two steps for every quad cost less than finding the few */
+    LOW_NIBBLES = 0x0F0F0F0F,
+    NIBBLE_ROWS = 2,
+    NIBBLE_STEPS = 8, /* whose sums fit 16 bits */
     MIN_WIDENED_ROWS = 8,
     WIDENED_FROM = 6, /* one large pair in this many steps */
     WIDENED_RUN = 8,  /* panels that are then taken to be alike, and not searched */
@@ -70,16 +72,11 @@ static int64_t split_large_pairs(const int8_t *b, int64_t steps, IntegerRoom *ro
 }
 
 INLINE void integer_step(bits sums[INTEGER_ROWS][PANEL_VECS], const int rows, const uint8_t *a,
-                         int64_t a_stride, const int8_t *b, const bool in_halves) {
+                         int64_t a_stride, const int8_t *b) {
     bits right[PANEL_VECS];
     EACH(v, PANEL_VECS) right[v] = load_quads(b + v * sizeof(bits));
     EACH(r, rows) {
         bits left = repeat_word(a + r * a_stride);
-        if (in_halves) {
-            EACH(v, PANEL_VECS)
-                sums[r][v] = vec_accumulate_quads(sums[r][v], left & EVEN_BYTES, right[v]);
-            left &= ~(uint32_t)EVEN_BYTES;
-        }
         EACH(v, PANEL_VECS) sums[r][v] = vec_accumulate_quads(sums[r][v], left, right[v]);
     }
 }
@@ -134,7 +131,7 @@ INLINE void end_tile(const IntegerStrip *strip, bits (*sums)[PANEL_VECS], const 
         finish_integers(strip, sums, rows, row, PANEL, false);
 }
 
-INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const bool in_halves) {
+INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows) {
     const IntegerProduct *p = strip->product;
     int64_t stride = p->depth, steps = ceil_div(p->depth, QUAD), ahead_step = strip->ahead_step;
     const uint8_t *first = p->a + row * stride, *a = first;
@@ -147,12 +144,12 @@ INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const
         __builtin_prefetch((const void *)ahead, 0, 2);
         if (rows < INTEGER_ROWS) __builtin_prefetch((const void *)(ahead + QUAD_ROW), 0, 2);
         ahead += ahead_step;
-        EACH(k, 2) integer_step(sums, rows, a + k * QUAD, stride, b + k * QUAD_ROW, in_halves);
+        EACH(k, 2) integer_step(sums, rows, a + k * QUAD, stride, b + k * QUAD_ROW);
     }
-    if (steps & 1) integer_step(sums, rows, a, stride, b, in_halves);
+    if (steps & 1) integer_step(sums, rows, a, stride, b);
     const IntegerRoom *room = strip->room;
     for (int64_t i = 0, count = strip->second_steps; i < count; i++)
-        integer_step(sums, rows, first + room->depths[i], stride, room->second[i], false);
+        integer_step(sums, rows, first + room->depths[i], stride, room->second[i]);
     strip->ahead = ahead;
     end_tile(strip, sums, rows, row, rows == INTEGER_ROWS);
 }
@@ -188,28 +185,22 @@ INLINE void activate_integers(const IntegerProduct *p, int64_t row, int64_t rows
 
 static __attribute__((noinline)) void integer_strip(IntegerStrip *strip, int64_t rows) {
     int64_t row = 0;
-    for (; row + INTEGER_ROWS <= rows; row += INTEGER_ROWS)
-        integer_tile(strip, row, INTEGER_ROWS, false);
+    for (; row + INTEGER_ROWS <= rows; row += INTEGER_ROWS) integer_tile(strip, row, INTEGER_ROWS);
     EACH(rest, INTEGER_ROWS)
-        if (rest && row + rest == rows) integer_tile(strip, row, rest, false);
+        if (rest && row + rest == rows) integer_tile(strip, row, rest);
 }
 
-static __attribute__((noinline)) void unsearched_strip(IntegerStrip *strip, int64_t rows) {
-    if (rows == 1)
-        integer_tile(strip, 0, 1, true);
-    else
-        integer_tile(strip, 0, UNSEARCHED_ROWS, true);
-}
-
-/* For each quad, a word with its even bytes as int16 and a word with its odd ones. */
-static void widen_levels(const IntegerProduct *p, int64_t steps, uint32_t *restrict wide) {
+/* Two words for each quad: its even and its odd bytes as int16, or its low and its high nibbles. */
+INLINE void split_levels(const IntegerProduct *p, int64_t steps, const bool nibbles,
+                         uint32_t *restrict wide) {
+    const uint32_t kept = nibbles ? LOW_NIBBLES : EVEN_BYTES;
     for (int64_t row = 0; row < p->rows; row++, wide += 2 * steps) {
         const uint8_t *a = p->a + row * p->depth;
         for (int64_t step = 0; step < steps; step++) {
             uint32_t quad;
             memcpy(&quad, a + step * QUAD, sizeof quad);
-            wide[2 * step] = quad & EVEN_BYTES;
-            wide[2 * step + 1] = quad >> 8 & EVEN_BYTES;
+            wide[2 * step] = quad & kept;
+            wide[2 * step + 1] = quad >> (nibbles ? 4 : 8) & kept;
         }
     }
 }
@@ -258,6 +249,46 @@ static __attribute__((noinline)) void widened_strip(IntegerStrip *strip, int64_t
         if (rest && row + rest == rows) widened_tile(strip, row, rest);
 }
 
+#if PAIRS_SATURATE
+INLINE void add_nibbles(bits sums[NIBBLE_ROWS][PANEL_VECS], const int rows, const uint32_t *a,
+                        int64_t a_stride, const int8_t *b, int64_t steps, uintptr_t ahead) {
+    bits shorts[NIBBLE_ROWS][2][PANEL_VECS] = {0};
+    EACH(step, NIBBLE_STEPS) {
+        if (step >= steps) break;
+        bits right[PANEL_VECS];
+        __builtin_prefetch((const void *)(ahead + step * QUAD_ROW), 0, 2);
+        EACH(v, PANEL_VECS) right[v] = load_quads(b + step * QUAD_ROW + v * sizeof(bits));
+        EACH(r, rows)
+            EACH(high, 2) {
+                bits left = repeat_word(a + r * a_stride + 2 * step + high), *to = shorts[r][high];
+                EACH(v, PANEL_VECS) to[v] = vec_accumulate_short_quads(to[v], left, right[v]);
+            }
+    }
+    EACH(r, rows)
+        EACH(v, PANEL_VECS)
+            sums[r][v] += vec_sum_pairs(shorts[r][0][v]) + (vec_sum_pairs(shorts[r][1][v]) << 4);
+}
+
+INLINE void nibble_tile(const IntegerStrip *strip, const int rows) {
+    int64_t steps = ceil_div(strip->product->depth, QUAD), step = 0;
+    const uint32_t *a = strip->room->wide_a;
+    bits sums[NIBBLE_ROWS][PANEL_VECS];
+    begin_tile(strip, sums, rows, 0);
+    for (; step + NIBBLE_STEPS <= steps; step += NIBBLE_STEPS)
+        add_nibbles(sums, rows, a + 2 * step, 2 * steps, strip->b + step * QUAD_ROW, NIBBLE_STEPS,
+                    strip->ahead + step * QUAD_ROW);
+    if (step < steps)
+        add_nibbles(sums, rows, a + 2 * step, 2 * steps, strip->b + step * QUAD_ROW, steps - step,
+                    strip->ahead + step * QUAD_ROW);
+    end_tile(strip, sums, rows, 0, false);
+}
+
+static __attribute__((noinline)) void nibble_strip(const IntegerStrip *strip, int64_t rows) {
+    EACH(fewer, NIBBLE_ROWS)
+        if (rows == fewer + 1) nibble_tile(strip, fewer + 1);
+}
+#endif
+
 static void sum_levels(const IntegerProduct *p, uint32_t *sums) {
     for (int64_t row = 0; row < p->rows; row++) {
         const uint8_t *a = p->a + row * p->depth;
@@ -281,15 +312,18 @@ static void integer_product(const IntegerProduct *p, IntegerRoom *room) {
         strip.b = panel + QUAD_ROW;
         strip.ahead = (uintptr_t)panel + panel_size;
         strip.ahead_step = ahead_step;
-        if (PAIRS_SATURATE && p->rows <= UNSEARCHED_ROWS) {
-            unsearched_strip(&strip, p->rows);
+#if PAIRS_SATURATE
+        if (p->rows <= NIBBLE_ROWS) {
+            if (!strip.col) split_levels(p, steps, true, room->wide_a);
+            nibble_strip(&strip, p->rows);
             continue;
         }
+#endif
         if (PAIRS_SATURATE && strip.col >= widened_until) {
             strip.second_steps = split_large_pairs(strip.b, steps, room);
             strip.b = room->first[0];
             if (p->rows >= MIN_WIDENED_ROWS && strip.second_steps * WIDENED_FROM > steps) {
-                if (!widened_until) widen_levels(p, steps, room->wide_a);
+                if (!widened_until) split_levels(p, steps, false, room->wide_a);
                 widened_until = strip.col + WIDENED_RUN * PANEL;
             }
         }

@@ -5,8 +5,12 @@ import pytest
 from onnx import helper
 
 import ge
-from tests.onnx.contributed.support import check, contributed, draw
+from ge.engines.cuda import ENGINE as CUDA
+from ge.frontend.stored import restore_graph
+from ge.passes import PIPELINE, PassOptions, run_passes
+from tests.onnx.contributed.support import check, contributed, draw, kernels_of
 from tests.onnx.support import Input, assert_close, host_tasks, one_node, peer, weights
+from tests.support.graphs import interpret, op_counts
 
 
 def cases(dtype):
@@ -91,7 +95,7 @@ def test_products_that_give_floats(scale, bias):
 
 
 @pytest.mark.parametrize("shape", [(2,), (2, 24)])
-def test_an_lstm_has_the_dequantised_weights(shape):
+def test_a_narrow_lstm_has_the_dequantised_weights(shape):
     rng, x = np.random.default_rng(0), Input("s", "n", 5)
     w, r = (rng.integers(-60, 60, (2, depth, 24), np.int8) for depth in (5, 6))
     grid = np.float32(rng.uniform(0.005, 0.01, shape)), np.zeros(shape, np.int8)
@@ -104,6 +108,46 @@ def test_an_lstm_has_the_dequantised_weights(shape):
     found = ge.compile(model).run(feeds)
     assert_close(found, peer(plain)(feeds))
     assert_close(found, peer(model)(feeds), 1e-2)  # which rounds its activations to 8 bits
+
+
+def quantised_lstm(hidden, per_channel=False, dtype=np.int8, peepholes=None, **attrs):
+    """Its weights are small enough that ONNX Runtime's sums cannot saturate."""
+    rng, shape = np.random.default_rng(0), (2, 4 * hidden)[: 1 + per_channel]
+    low, high, zero = (-60, 60, 0) if dtype == np.int8 else (0, 256, 101)
+    w, r = (rng.integers(low, high, (2, depth, 4 * hidden), dtype) for depth in (50, hidden))
+    grid = np.float32(rng.uniform(0.1, 0.2, shape) / (high - low)), np.full(shape, zero, dtype)
+    lengths, state = Input("n", dtype=np.int32, between=(1, 4)), Input(2, "n", hidden)
+    operands = [Input("s", "n", 50), w, r, weights(2, 8 * hidden), lengths, state, state, peepholes]
+    attrs |= {"outputs": 3, "direction": "bidirectional", "hidden_size": hidden}
+    return contributed("DynamicQuantizeLSTM", [*operands, *grid, *grid], **attrs)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_an_lstm_rounds_its_input_and_its_state(per_channel, dtype):
+    model, inputs = quantised_lstm(53, per_channel, dtype)
+    feeds = draw(inputs, {"s": 3, "n": 1}) | {"x4": np.int32([3])}
+    with ge.compile(model) as compiled:
+        assert {"integer_matmul", "integer_recurrent"} <= set(kernels_of(compiled))
+        assert_close(compiled.run(feeds), peer(model)(feeds))
+
+
+@pytest.mark.parametrize("attrs", [{}, {"clip": 0.5}, {"peepholes": weights(2, 3 * 64)}])
+def test_an_lstm_of_several_sequences_is_near_the_peer(attrs):
+    """The peer rounds all their states to one set of levels."""
+    model, inputs = quantised_lstm(64, **attrs)
+    feeds = draw(inputs, {"s": 4, "n": 5})
+    assert_close(ge.compile(model).run(feeds), peer(model)(feeds), 1e-2)
+
+
+def test_a_saved_lstm_is_restated_in_floats_for_cuda():
+    model, inputs = quantised_lstm(64, dtype=np.uint8)
+    feeds = draw(inputs, {"s": 4, "n": 2})
+    with ge.compile(model) as compiled:
+        graph = restore_graph(compiled._open().ge_model)
+        run_passes(graph, (*PIPELINE, *CUDA.passes), PassOptions())
+        assert op_counts(graph)["LSTMScan"] == 2
+        assert_close(interpret(graph, feeds), compiled.run(feeds), 1e-2)
 
 
 @pytest.mark.parametrize(

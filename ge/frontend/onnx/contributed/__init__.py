@@ -4,6 +4,6 @@ They have no schema in ONNX. A node is checked against its converter's signature
 shapes of its inputs are not.
 """
 
-from ge.frontend.onnx.contributed import attention, blocks, layers, quantized
+from ge.frontend.onnx.contributed import attention, blocks, layers, quantized, recurrent
 
-__all__ = ["attention", "blocks", "layers", "quantized"]
+__all__ = ["attention", "blocks", "layers", "quantized", "recurrent"]

@@ -5,16 +5,11 @@ Each is a float operator behind dequantisers, and most quantise its result again
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
 from ge.errors import ModelError
 from ge.frontend.onnx.contributed.domain import DOMAIN
-from ge.frontend.onnx.converter import CONVERTERS, Ints, OnnxBuilder, composes, converts
-from ge.frontend.onnx.integers import centered
+from ge.frontend.onnx.converter import Ints, OnnxBuilder, composes
 from ge.frontend.onnx.networks import rounds_up, slides_for
 from ge.frontend.onnx.quantized import dequantize, matmul_integer, quantize, quantize_to_fit
-from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops.activations import LeakyRelu, Sigmoid
 from ge.ops.checks import normalize_axis
@@ -227,47 +222,3 @@ def quantize_and_multiply(
 ) -> Term:
     levels, scale, zero = quantize_to_fit(b, x)
     return matmul_to_float(b, levels, y, scale, y_scale, zero, y_zero, bias)
-
-
-@converts(DOMAIN + "DynamicQuantizeLSTM")
-def lstm(
-    b: OnnxBuilder,
-    x: Value,
-    weights: Value,
-    recurrence: Value,
-    bias: Value | None,
-    lengths: Value | None,
-    first_hidden: Value | None,
-    first_cell: Value | None,
-    peepholes: Value | None,
-    weight_scale: Value,
-    weight_zero: Value,
-    recurrence_scale: Value,
-    recurrence_zero: Value,
-    *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
-    activations: Sequence[str] = (),
-    clip: float = math.inf,
-    direction: str = "forward",
-    hidden_size: int | None = None,
-    input_forget: int = 0,
-) -> Value | Sequence[Value]:
-    """Only the weights are quantised. ONNX Runtime also rounds the input and each state."""
-
-    def matrix(levels: Value, *grid: Value) -> Value:
-        scale, zero = (Term(b, y).reshape(y.shape[0], 1, y.type.size // y.shape[0]) for y in grid)
-        return (centered(b, Term(b, levels), zero) * scale).transpose(0, 2, 1).value
-
-    return CONVERTERS["LSTM"].function(
-        *(b, x, matrix(weights, weight_scale, weight_zero)),
-        matrix(recurrence, recurrence_scale, recurrence_zero),
-        *(bias, lengths, first_hidden, first_cell, peepholes),
-        activation_alpha=activation_alpha,
-        activation_beta=activation_beta,
-        activations=activations,
-        clip=clip,
-        direction=direction,
-        hidden_size=hidden_size,
-        input_forget=input_forget,
-    )
