@@ -16,6 +16,7 @@ enum {
     MASK_STEP = 4 * PANEL, /* keys that are skipped together */
     MASK_ROWS = 48,        /* queries that skip the same keys */
     PACKING_ROWS = 8,      /* queries that cost as much as packing k and v again */
+    REMEMBERED = 512,      /* parts of a mask */
 };
 
 /* Beside a mask value above SHOWN, one up to HIDDEN gives a weight of 0, while scores are ordinary.
@@ -253,30 +254,63 @@ static double magnitude(const float *x, int64_t stride, int64_t rows, int64_t le
     return bound;
 }
 
+typedef struct {
+    const float *mask; /* at the first of some rows */
+    int64_t rows, end;
+} ShownKeys;
+
+/* What a block has found out, for the heads that share a mask and the queries that share keys. */
+typedef struct {
+    ShownKeys *shown;
+    const float *k, *v;
+    double k_magnitude;
+    int64_t finite_from; /* a row of v */
+} Findings;
+
+static int64_t recall_shown(const AttentionPlan *plan, const Head *head, Span rows,
+                            Findings *known) {
+    const float *mask = head->mask + rows.begin * plan->mask_strides[2];
+    ShownKeys *entry = &known->shown[rows.begin / MASK_ROWS % REMEMBERED];
+    if (entry->mask != mask || entry->rows != span_size(rows)) {
+        entry->mask = mask;
+        entry->rows = span_size(rows);
+        entry->end = count_shown(mask, plan->mask_strides[2], entry->rows, plan->keys);
+    }
+    return entry->end;
+}
+
 /* Whether the keys from `first` on add exactly nothing where the mask hides them. */
 static bool may_leave_out(const AttentionPlan *plan, const Head *head, Span queries, int64_t first,
-                          float *scratch) {
+                          Findings *known, float *scratch) {
     int64_t q_stride = plan->q.row_stride, v_stride = plan->v.row_stride, depth = plan->depth;
-    double score = (double)depth * fmax(1, fabsf(plan->scale));
+    if (known->k != head->k || known->v != head->v) {
+        known->k = head->k;
+        known->v = head->v;
+        known->k_magnitude = magnitude(head->k, plan->k.row_stride, plan->keys, depth, scratch);
+        known->finite_from = plan->keys;
+    }
+    if (first < known->finite_from &&
+        isfinite(magnitude(head->v + first * v_stride, v_stride, known->finite_from - first,
+                           plan->value_depth, scratch)))
+        known->finite_from = first;
+    double score = (double)depth * fmax(1, fabsf(plan->scale)) * known->k_magnitude;
     score *=
         magnitude(head->q + queries.begin * q_stride, q_stride, span_size(queries), depth, scratch);
-    score *= magnitude(head->k, plan->k.row_stride, plan->keys, depth, scratch);
-    return score < ORDINARY && isfinite(magnitude(head->v + first * v_stride, v_stride,
-                                                  plan->keys - first, plan->value_depth, scratch));
+    return score < ORDINARY && first >= known->finite_from;
 }
 
 /* Leaves out the last keys where the mask hides them, which changes no bit of the result. */
 static void attend_to_shown(const geLaunchContext *ctx, const AttentionPlan *plan, const Head *head,
-                            Span queries) {
-    int64_t rows = span_size(queries), keys = plan->keys, stride = plan->mask_strides[2];
+                            Span queries, Findings *known) {
+    int64_t rows = span_size(queries), keys = plan->keys;
     int64_t parts = max64(1, rows / MASK_ROWS), ends[MAX_QUERIES / MASK_ROWS + 1], least = keys;
     for (int64_t i = 0; i < parts; i++) {
         Span part = share(rows, ROW_GRAIN, parts, i);
-        const float *mask = head->mask + (queries.begin + part.begin) * stride;
-        ends[i] = count_shown(mask, stride, span_size(part), keys);
+        part = (Span){queries.begin + part.begin, queries.begin + part.end};
+        ends[i] = recall_shown(plan, head, part, known);
         least = min64(least, ends[i]);
     }
-    if (least == keys || !may_leave_out(plan, head, queries, least, ctx->scratch)) {
+    if (least == keys || !may_leave_out(plan, head, queries, least, known, ctx->scratch)) {
         attend(ctx, plan, head, queries, keys);
         return;
     }
@@ -298,6 +332,9 @@ int32_t run_attention(const geLaunchContext *ctx) {
     const AttentionPlan *plan = geFlowtable(ctx);
     const int64_t *mask_strides = plan->mask_strides;
     Span units = block_share(ctx, plan->units, 1);
+    ShownKeys shown[REMEMBERED];
+    memset(shown, 0, min64(plan->queries / MASK_ROWS + 1, REMEMBERED) * sizeof *shown);
+    Findings known = {.shown = shown};
     for (int64_t unit = units.begin; unit < units.end; unit++) {
         int64_t batch = unit / plan->query_parts / plan->heads;
         int64_t index = unit / plan->query_parts % plan->heads, kv = index / plan->heads_per_kv;
@@ -312,7 +349,7 @@ int32_t run_attention(const geLaunchContext *ctx) {
         Span queries = share(plan->queries, ROW_GRAIN, plan->query_parts, unit % plan->query_parts);
         bool may_skip = span_size(queries) >= MIN_BLOCK_QUERIES && plan->keys > MASK_STEP;
         if (may_skip && head.mask && mask_strides[3])
-            attend_to_shown(ctx, plan, &head, queries);
+            attend_to_shown(ctx, plan, &head, queries, &known);
         else
             attend(ctx, plan, &head, queries, plan->keys);
     }

@@ -179,6 +179,18 @@ def test_attention_that_may_skip_hidden_keys(rng, keys, hidden):
         spoilt[0, -1, 0, 2] = 0
 
 
+@pytest.mark.parametrize("kv_heads", [2, 4])
+def test_what_one_head_may_skip_another_may_not(rng, kv_heads):
+    q, (k, v) = normal(rng, 1, 50, 4, 8), normal(rng, 2, 1, 140, kv_heads, 8)
+    lengths = np.reshape([3, 130, 70, 3], (4, 1, 1))
+    masks = np.float32(np.where(np.arange(140) < lengths, 0, -np.inf))
+    attend(q, k, v, masks)
+    for spoilt in k, v:
+        spoilt[0, -1, 1, 2] = np.nan
+        attend(q, k, v, masks[0])
+        spoilt[0, -1, 1, 2] = 0
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("length", [264, 328, 392, 516])
 def test_skipped_keys_do_not_depend_on_the_cores(rng, length):

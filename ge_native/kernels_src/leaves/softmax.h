@@ -190,6 +190,8 @@ INLINE float adjust_scores(float *scores, int64_t length, float scale, const flo
 
 static void softmax_piece(float *scores, int64_t stride, int64_t rows, int64_t length, float scale,
                           const float *added, int64_t added_stride, RunningSoftmax *states) {
+    /* Short pieces of a mask's long rows escape the hardware's prefetcher. */
+    bool is_far = added && added_stride > 2 * length;
     for (int64_t first = 0; first < rows; first += SOFTMAX_GROUP) {
         int64_t end = min64(first + SOFTMAX_GROUP, rows);
         float maxima[SOFTMAX_GROUP];
@@ -199,6 +201,8 @@ static void softmax_piece(float *scores, int64_t stride, int64_t rows, int64_t l
         for (int64_t r = first; r < end; r++) {
             RunningSoftmax *state = &states[r];
             float *row = scores + r * stride;
+            for (int64_t i = 0; is_far && r + SOFTMAX_GROUP < rows && i < length; i += PANEL)
+                __builtin_prefetch(added + (r + SOFTMAX_GROUP) * added_stride + i, 0, 2);
             float max = maxima[r - first] > state->max ? maxima[r - first] : state->max;
             /* While all scores are -inf their weights are 0, as they will be after a finite one. */
             vec base = vec_set(max == -INFINITY ? 0 : max);
