@@ -51,13 +51,13 @@ static void fill_invariants(const geLaunchContext *ctx, const ElementwisePlan *p
         char *slot = (char *)ctx->scratch + step->slot * SLOT_SIZE;
         int64_t size = step->item_size;
         if (step->op == OP_CONST && step->is_read)
-            copy_items(slot, (const char *)&step->constant, 0, count, size);
+            copy_items(slot, (const char *)&step->constant, 0, step->is_spread ? count : 1, size);
         if (step->op != OP_INPUT || plan->inputs[step->a].access != ACCESS_PERIODIC) continue;
 
         const ElementInput *input = &plan->inputs[step->a];
         const char *x = geArg(ctx, step->a);
         if (input->period == 1) {
-            copy_items(slot, x, 0, count, size);
+            copy_items(slot, x, 0, step->is_spread ? count : 1, size);
             continue;
         }
         int64_t filled = input->period * size, total = filled + count * size;
@@ -79,7 +79,8 @@ INLINE const char *read_input(const geLaunchContext *ctx, const ElementwisePlan 
     case ACCESS_PERIODIC: return slot + position % input->period * step->item_size;
     default:
         if (continues && !input->strides[plan->rank - 1]) return slot;
-        return read_strided(plan, input, x, step->item_size, position, count, slot);
+        return read_strided(plan, input, x, step->item_size, position, step->is_spread ? count : 1,
+                            slot);
     }
 }
 
@@ -90,11 +91,27 @@ static void run_chunk(const geLaunchContext *ctx, const ElementwisePlan *plan, i
     uint32_t last = plan->length - 1;
     char *y = (char *)output_arg(ctx) + position * program[last].item_size;
     const void *values[MAX_INSTRUCTIONS];
+    ChainLink links[MAX_INSTRUCTIONS];
+    Chain chain = {.links = links};
     for (uint32_t i = 0; i <= last; i++) {
         const Instruction *step = &program[i];
         char *slot = (char *)ctx->scratch + step->slot * SLOT_SIZE;
         void *result = i == last ? y : slot;
         values[i] = result;
+        if (step->link) {
+            if (!chain.count) chain.x = values[step->a];
+            ChainLink *link = &links[chain.count++];
+            *link = (ChainLink){step->link, step->b_repeats, values[step->b]};
+            if (step->op == OP_ACTIVATION) {
+                link->low = program[step->b].constant.float32;
+                link->high = program[step->b + 1].constant.float32;
+            }
+            if (step->goes_on) continue;
+            chain.y = result;
+            isa->follow_chain(&chain, count);
+            chain.count = 0;
+            continue;
+        }
         switch (step->op) {
         case OP_CONST: values[i] = slot; break;
         case OP_INPUT:

@@ -28,7 +28,10 @@ typedef struct {
     uint8_t a, b, c;
     uint8_t slot;
     bool b_repeats; /* all its elements are equal */
-    bool is_read;   /* as an array, by a later instruction or as y */
+    bool is_read;   /* by a later instruction, or as y */
+    bool is_spread; /* one of those needs it as an array, even if it repeats */
+    uint8_t link;   /* a LinkKind, for which a is x */
+    bool goes_on;   /* only the next link reads it, and so it is never stored */
     union {
         int64_t int64;
         int32_t int32;

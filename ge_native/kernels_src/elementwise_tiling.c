@@ -158,11 +158,58 @@ static void choose_access(ElementwisePlan *plan, ElementInput *input, int64_t co
     }
 }
 
+static uint8_t argument(const Instruction *step, uint32_t index) {
+    return index == 0 ? step->a : index == 1 ? step->b : step->c;
+}
+
 static bool repeats(const ElementwisePlan *plan, const Instruction *step) {
     if (step->op != OP_INPUT) return step->op == OP_CONST;
     const ElementInput *input = &plan->inputs[step->a];
     if (input->access == ACCESS_STRIDED) return plan->by_rows && !input->strides[plan->rank - 1];
     return input->access == ACCESS_PERIODIC && input->period == 1;
+}
+
+static LinkKind link_of(const Instruction *step) {
+    static const uint8_t kinds[OP_COUNT] = {
+        [OP_ADD] = LINK_ADD,   [OP_SUB] = LINK_SUB,     [OP_MUL] = LINK_MUL, [OP_DIV] = LINK_DIV,
+        [OP_MIN] = LINK_MIN,   [OP_MAX] = LINK_MAX,     [OP_NEG] = LINK_NEG, [OP_ABS] = LINK_ABS,
+        [OP_SQRT] = LINK_SQRT, [OP_ROUND] = LINK_ROUND,
+    };
+    if (step->op != OP_ACTIVATION) return step->dtype == DT_FLOAT ? kinds[step->op] : LINK_NONE;
+    return step->c == ACT_CLIP         ? LINK_CLIP
+           : step->c == ACT_ROUND_CLIP ? LINK_ROUND_CLIP
+                                       : LINK_NONE;
+}
+
+/* Makes b the first operand, except of a minimum or a maximum, whose zeros would change sign. */
+static void turn_link(Instruction *step) {
+    if (step->link < LINK_ADD || step->link > LINK_DIV) return;
+    uint8_t first = step->b;
+    step->b = step->a;
+    step->a = first;
+    if (step->link == LINK_SUB) step->link = LINK_SUB_FROM;
+    if (step->link == LINK_DIV) step->link = LINK_DIV_INTO;
+}
+
+/* Joins each link to the step before it, if that is a link which nothing else reads. */
+static void link_steps(ElementwisePlan *plan) {
+    Instruction *program = plan->program;
+    uint8_t readers[MAX_INSTRUCTIONS] = {0};
+    for (const Instruction *step = program; step < program + plan->length; step++)
+        for (uint32_t j = 0; j < signatures[step->op].arity; j++) readers[argument(step, j)]++;
+    for (uint32_t i = 0, before = 0; i < plan->length; i++) {
+        Instruction *step = &program[i];
+        if (step->op == OP_INPUT || step->op == OP_CONST) continue;
+        bool is_open = before < i && program[before].link && readers[before] == 1;
+        step->link = link_of(step);
+        if ((is_open && step->b == before) || repeats(plan, &program[step->a])) turn_link(step);
+        if (is_open && step->link && step->a == before) program[before].goes_on = true;
+        step->b_repeats = signatures[step->op].arity == 2 && repeats(plan, &program[step->b]);
+        for (uint32_t j = 0; j < signatures[step->op].arity; j++)
+            program[argument(step, j)].is_spread |= !(j == 1 && step->link && step->b_repeats);
+        before = i;
+    }
+    program[plan->length - 1].is_spread = true;
 }
 
 /* A result takes the slot of one that nothing reads any more, so that a long program stays in L1.
@@ -172,9 +219,8 @@ static void assign_slots(ElementwisePlan *plan) {
     uint32_t last_read[MAX_INSTRUCTIONS], free_after[MAX_INSTRUCTIONS]; /* the latter by slot */
     for (uint32_t i = 0; i < plan->length; i++) {
         const Instruction *step = &program[i];
-        uint8_t arguments[] = {step->a, step->b, step->c};
         last_read[i] = i;
-        for (uint32_t j = 0; j < signatures[step->op].arity; j++) last_read[arguments[j]] = i;
+        for (uint32_t j = 0; j < signatures[step->op].arity; j++) last_read[argument(step, j)] = i;
     }
     for (uint32_t i = 0, used = 0; i < plan->length; i++) {
         Instruction *step = &program[i];
@@ -184,7 +230,6 @@ static void assign_slots(ElementwisePlan *plan) {
         used += slot == used;
         free_after[slot] = lasts ? MAX_INSTRUCTIONS : last_read[i];
         step->slot = slot;
-        step->b_repeats = signatures[step->op].arity == 2 && repeats(plan, &program[step->b]);
     }
 }
 
@@ -219,6 +264,7 @@ int32_t tile_elementwise(geTiling *t) {
     merge_dims(plan, y, t->input_count);
     for (uint32_t i = 0; i < t->input_count; i++)
         choose_access(plan, &plan->inputs[i], element_count(&t->operands[i]));
+    link_steps(plan);
     assign_slots(plan);
     t->block_dim = count_blocks(t, (double)(plan->count * cost) / 16, ceil_div(plan->count, CHUNK));
     return 0;

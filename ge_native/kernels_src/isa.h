@@ -251,7 +251,41 @@ typedef struct {
     bool rms;
 } Normalization;
 
-/* One step of an elementwise program. y may be the same array as an operand. */
+/* A step on floats that is so cheap that a pass through memory would cost more. */
+typedef enum {
+    LINK_NONE,
+    LINK_ADD,
+    LINK_SUB,
+    LINK_SUB_FROM, /* other - x */
+    LINK_MUL,
+    LINK_DIV,
+    LINK_DIV_INTO, /* other / x */
+    LINK_MIN,
+    LINK_MAX,
+    LINK_NEG,
+    LINK_ABS,
+    LINK_SQRT,
+    LINK_ROUND,
+    LINK_CLIP,
+    LINK_ROUND_CLIP,
+} LinkKind;
+
+typedef struct {
+    LinkKind kind;
+    bool repeats; /* other is one number */
+    const float *other;
+    float low, high;
+} ChainLink;
+
+/* y may be the same array as x or as another operand. */
+typedef struct {
+    const float *x;
+    float *y;
+    const ChainLink *links;
+    int64_t count;
+} Chain;
+
+/* Any other step of an elementwise program. y may be the same array as an operand. */
 typedef struct {
     ElementOp op;
     int32_t dtype, operand_dtype; /* of y and of a */
@@ -333,6 +367,7 @@ typedef struct {
 
     void (*activate)(const Activation *activation, const float *x, float *y, int64_t rows,
                      int64_t cols, int64_t stride);
+    void (*follow_chain)(const Chain *chain, int64_t count);
     void (*element_step)(const ElementStep *step, int64_t count);
 
     /* These two move any 4-byte elements. x has rows x cols of them. */

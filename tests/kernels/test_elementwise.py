@@ -196,3 +196,25 @@ def test_in_place(rng):
 def test_a_value_for_each_long_row(rng, row):
     x, scale = normal(rng, 3, 23, row), normal(rng, 23, 1)
     np.testing.assert_array_equal(apply(ElementOp.MUL, [x, scale], np.float32), x * scale)
+
+
+@pytest.mark.parametrize("shape", [(3, 7), (5, 200), (2, 1100)])
+def test_chains_round_after_every_step(rng, shape):
+    """Operands are arrays, rows, columns or constants, on either side, and may be read again."""
+    binary = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide}
+    binary |= {"MIN": np.minimum, "MAX": np.maximum}
+    unary = {"NEG": np.negative, "ABS": np.abs, "ROUND": np.rint, "FLOOR": np.floor}
+    inputs = [normal(rng, *x) for x in (shape, shape, shape[1:], (shape[0], 1), ())]
+    for _ in range(25):
+        program = [[ElementOp.INPUT, FLOAT, i, 0, 0] for i in range(len(inputs))]
+        program.append([ElementOp.CONST, FLOAT, 1.7, 0, 0])
+        values = [*inputs, np.float32(1.7)]
+        for name in rng.choice([*binary, *binary, *unary], rng.integers(1, 12)):
+            other = rng.integers(len(values) if rng.integers(3) == 0 else len(inputs) + 1)
+            args = rng.permutation([len(values) - 1, other])
+            program.append([ElementOp[name], FLOAT, *args, 0])
+            a, b = (values[i] for i in args)
+            with np.errstate(all="ignore"):
+                values.append(binary[name](a, b) if name in binary else unary[name](a))
+        y = run("elementwise", inputs, shape, [*itertools.chain(*program)])
+        np.testing.assert_array_equal(y, np.broadcast_to(values[-1], shape))

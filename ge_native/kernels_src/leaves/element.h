@@ -15,50 +15,30 @@
         INDEPENDENT for (int64_t i = 0; i < count; i++) y[i] = (expression);                       \
     } while (0)
 
-INLINE vec apply_float_op(const ElementOp op, vec a, vec b) {
+INLINE vec apply_float_op(const ElementOp op, vec a) {
     switch (op) {
-    case OP_ADD: return a + b;
-    case OP_SUB: return a - b;
-    case OP_MUL: return a * b;
-    case OP_DIV: return a / b;
-    case OP_MIN: return combine(REDUCE_MIN, a, b);
-    case OP_MAX: return combine(REDUCE_MAX, a, b);
-    case OP_NEG: return -a;
-    case OP_ABS: return vec_abs(a);
-    case OP_SQRT: return vec_sqrt(a);
     case OP_RECIPROCAL: return 1 / a;
     case OP_EXP: return vec_exp(a);
     case OP_LOG: return vec_log(a);
     case OP_ERF: return vec_erf(a);
     case OP_ATAN: return vec_atan(a);
     case OP_FLOOR: return vec_floor(a);
-    case OP_CEIL: return -vec_floor(-a);
-    default: return vec_round(a);
+    default: return -vec_floor(-a);
     }
 }
 
 INLINE void map_floats(const ElementOp op, const ElementStep *step, int64_t count) {
-    const float *a = step->a, *b = op <= OP_MAX ? step->b : a;
+    const float *a = step->a;
     float *y = step->y;
     int64_t i = 0;
-    if (op <= OP_MAX && step->b_repeats) {
-        vec scalar = vec_set(*b);
-        for (; i + BATCH * LANES <= count; i += BATCH * LANES)
-            EACH(v, BATCH)
-                vec_store(y + i + v * LANES,
-                          apply_float_op(op, vec_load(a + i + v * LANES), scalar));
-    }
     for (; i + 2 * LANES <= count; i += 2 * LANES) {
-        vec first = apply_float_op(op, vec_load(a + i), vec_load(b + i));
-        vec second = apply_float_op(op, vec_load(a + i + LANES), vec_load(b + i + LANES));
+        vec first = apply_float_op(op, vec_load(a + i));
+        vec second = apply_float_op(op, vec_load(a + i + LANES));
         vec_store(y + i, first);
         vec_store(y + i + LANES, second);
     }
-    for (; i < count; i += LANES) {
-        int64_t left = count - i;
-        store_first(y + i, apply_float_op(op, load_first(a + i, left), load_first(b + i, left)),
-                    left);
-    }
+    for (; i < count; i += LANES)
+        store_first(y + i, apply_float_op(op, load_first(a + i, count - i)), count - i);
 }
 
 /* All elements go through the loop that vectorises. Those that it does not suit are done again. */
@@ -107,15 +87,6 @@ static void float_step(const ElementStep *step, int64_t count) {
 #define CASE(op)                                                                                   \
     case op: map_floats(op, step, count); break
     switch (step->op) {
-        CASE(OP_ADD);
-        CASE(OP_SUB);
-        CASE(OP_MUL);
-        CASE(OP_DIV);
-        CASE(OP_MIN);
-        CASE(OP_MAX);
-        CASE(OP_NEG);
-        CASE(OP_ABS);
-        CASE(OP_SQRT);
         CASE(OP_RECIPROCAL);
         CASE(OP_EXP);
         CASE(OP_LOG);
@@ -123,7 +94,6 @@ static void float_step(const ElementStep *step, int64_t count) {
         CASE(OP_ATAN);
         CASE(OP_FLOOR);
         CASE(OP_CEIL);
-        CASE(OP_ROUND);
     case OP_POW: power_step(step, count); break;
     case OP_SIN: sine_step(step, count, 0); break;
     case OP_COS: sine_step(step, count, 0.5); break;

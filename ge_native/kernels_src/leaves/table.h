@@ -33,6 +33,7 @@ const IntegerLeaves INTEGER_TABLE = {
 #include "ranking.h"
 #include "softmax.h"
 #include "movement.h"
+#include "chain.h"
 #include "element.h"
 // clang-format on
 
@@ -67,6 +68,7 @@ const Isa ISA_TABLE = {
     .softmax_piece = softmax_piece,
     .scale = scale,
     .activate = activate,
+    .follow_chain = follow_chain,
     .element_step = element_step,
     .copy_rows = copy_rows,
     .transpose = transpose,
