@@ -1,4 +1,4 @@
-"""Recurrent layers, as a launch for each step, so that a step can use the whole card."""
+"""Layers with a state. Each step of a recurrent one is a launch, which can use the whole card."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from ge.cuda.card import Grid
 from ge.cuda.formulas import literal
 from ge.cuda.plans import DOUBLE, FLOAT, THREADS, Call, Launcher, Site, Tensor, ceil_div, planner
 from ge.ir.types import DType
+from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.recurrent import GRUScan, LSTMScan, RecurrentScan
 
 _UNITS, _ROWS = 8, 4  # of a block
@@ -70,3 +71,12 @@ def plan_scan(site: Site, op: RecurrentScan, y: Tensor, x: Tensor, *_: Tensor | 
         run(_END, 0)
 
     return launch
+
+
+@planner(LinearAttentionScan, when=lambda op, y, *inputs: y.dtype in (FLOAT, DOUBLE))
+def plan_linear_attention(
+    site: Site, op: LinearAttentionScan, y: Tensor, q: Tensor, *others: Tensor | None
+) -> Launcher:
+    decay, width = others[3], y.shape[1]
+    sizes = *q.shape, width, decay.shape[3] if decay else 0
+    return site.per_element("linear_attention", q.shape[0] * q.shape[2] * width, sizes, T=y.dtype)

@@ -78,6 +78,8 @@ def _flops(
         case "FusedAttention" | "FusedGroupedAttention":
             scores = math.prod(size(attrs[x]) for x in ("batch", "heads", "q_length", "kv_length"))
             return 2 * scores * (size(attrs["head_size"]) + size(attrs["value_size"]))
+        case "LinearAttentionScan":
+            return 2 * math.prod(inputs[1]) * output[-1] * (2 + inputs[0][3])
         case "FusedElementwise":
             return written * sum(bool(step["_args"]) for step in attrs["steps"])
     cls = registered(op.type) or object

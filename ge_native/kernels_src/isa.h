@@ -245,6 +245,17 @@ typedef struct {
     float rescale; /* what the latest piece does to the weight of the earlier ones */
 } RunningSoftmax;
 
+/* state = decay * state + k x (v, or rate * (v - k . that)), and then y = q . state. */
+enum { STATE_COLS = 2 * PANEL };
+typedef struct {
+    float *state; /* [depth, STATE_COLS], of which `cols` count */
+    const float *q, *k, *v;
+    const float *decay, *rate; /* either may be null */
+    float *y;
+    int64_t depth, cols, queries, y_stride;
+    bool decays_by_row;
+} StateUpdate;
+
 typedef struct {
     const float *gamma, *beta; /* either may be null */
     float epsilon;
@@ -364,6 +375,7 @@ typedef struct {
     void (*softmax_piece)(float *scores, int64_t stride, int64_t rows, int64_t length, float scale,
                           const float *mask, int64_t mask_stride, RunningSoftmax *states);
     void (*scale)(float *x, int64_t count, float factor);
+    void (*update_state)(const StateUpdate *update);
 
     void (*activate)(const Activation *activation, const float *x, float *y, int64_t rows,
                      int64_t cols, int64_t stride);

@@ -61,6 +61,8 @@ TileFunction tile_recurrent;
 RunFunction run_recurrent;
 TileFunction tile_integer_recurrent;
 RunFunction run_integer_recurrent;
+TileFunction tile_linear_attention;
+RunFunction run_linear_attention;
 TileFunction tile_integer_matmul;
 RunFunction run_integer_matmul;
 TileFunction tile_integer_conv2d;

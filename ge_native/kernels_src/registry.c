@@ -43,6 +43,7 @@ const geKernelDef kernel_table[] = {
     KERNEL(block_matmul),
     KERNEL(gather_words),
     KERNEL(integer_recurrent),
+    KERNEL(linear_attention),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

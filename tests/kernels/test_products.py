@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from ge.ops.linear_attention import LinearAttentionScan
 from ge_native.kernels import Activation
 from tests.kernels.harness import assert_close, normal, pack, random_epilogue, run
 
@@ -211,3 +212,23 @@ def test_a_hidden_score_that_overflows_is_not_skipped(rng):
 def test_one_query_in_heads_that_share_keys(rng, kv_heads, mask_shape):
     k, v = normal(rng, 2, 70, kv_heads, 8), normal(rng, 2, 70, kv_heads, 5)
     attend(normal(rng, 2, 1, 6, 8), k, v, normal(rng, *mask_shape))
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        *((2, 5, 3, 1, 16, 32), (1, 4, 2, 3, 7, 45), (1, 3, 1, 1, 1, 1), (1, 9, 4, 1, 64, 70)),
+        *((2, 0, 2, 1, 4, 5), (0, 2, 2, 1, 4, 5), (1, 2, 2, 0, 4, 5), (1, 2, 2, 1, 0, 5)),
+    ],
+)
+@pytest.mark.parametrize("decays", [None, "by head", "by row"])
+@pytest.mark.parametrize("has_rate", [False, True])
+def test_linear_attention(rng, sizes, decays, has_rate):
+    *tokens, group, depth, width = sizes
+    q, k = normal(rng, *tokens, group, depth), normal(rng, *tokens, depth) / max(depth, 1) ** 0.5
+    v, state = normal(rng, *tokens, width), normal(rng, *tokens[::2], depth, width)
+    decay = decays and rng.random((*tokens, depth if decays == "by row" else 1), np.float32)
+    operands = [q, k, v, state, decay, rng.random(tokens, np.float32) if has_rate else None]
+    expected = LinearAttentionScan().compute(*(x if x is None else np.float64(x) for x in operands))
+    given = [x for x in operands if x is not None]
+    assert_close(run("linear_attention", given, expected.shape, [bool(decays), has_rate]), expected)

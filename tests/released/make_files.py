@@ -98,6 +98,11 @@ LSTM = """lstm (float[s, 1, 48] x) => (float[s, 1, 1, 48] y) {
     y = com.microsoft.DynamicQuantizeLSTM<hidden_size=48>(
         x, w, r, bias, , , , , scale, zero, scale, zero)
 }"""
+STATE = """state (float[n, s, 32] q, float[n, s, 16] k, float[n, s, 10] v, float[n, 2, 8, 5] past,
+        float[n, s, 16] decay, float[n, s, 2] rate) => (float[n, s, 20] y, float[n, 2, 8, 5] last) {
+    y, last = com.microsoft.LinearAttention<q_num_heads=4, kv_num_heads=2>(
+        q, k, v, past, decay, rate)
+}"""
 
 
 def first_cases():
@@ -161,7 +166,7 @@ def block_cases():
     yield decoder.SOURCE.replace("LEVEL", "4"), decoder.constants(), decoder.feeds(2, 5)
 
 
-def lstm_cases():
+def state_cases():
     rng = np.random.default_rng(0)
     constants = {name: rng.integers(0, 256, (1, 48, 192), np.uint8) for name in "wr"}
     constants |= {
@@ -170,6 +175,9 @@ def lstm_cases():
         "zero": np.uint8([99]),
     }
     yield LSTM, constants, {"x": rng.standard_normal((3, 1, 48), np.float32)}
+    widths = {"q": 32, "k": 16, "v": 10, "decay": 16, "rate": 2}
+    shapes = {name: (2, 3, width) for name, width in widths.items()} | {"past": (2, 2, 8, 5)}
+    yield STATE, {}, {k: rng.standard_normal(s, np.float32) / 3 for k, s in shapes.items()}
 
 
 FOLDERS = {
@@ -178,7 +186,7 @@ FOLDERS = {
     "v1_sampling": sampling_cases,
     "v1_filters": filter_cases,
     "v1_blocks": block_cases,
-    "v1_lstm": lstm_cases,
+    "v1_states": state_cases,
 }
 
 

@@ -24,11 +24,12 @@ from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
 from ge.ops.integers import IntegerMatMul
 from ge.ops.joined import ChannelsLastROIAlign, ExpandedDepthwiseConv2D, GatherSum
+from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.variables import Update
 from ge_native.kernels import ElementOp, Reduction
 
 MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
-MAX_HIDDEN_SIZE = 1 << 16
+MAX_HIDDEN_SIZE, MAX_STATE_ROWS = 1 << 16, 1 << 15
 _NUMBERS = (FLOAT32, INT32, INT64)
 
 
@@ -276,3 +277,12 @@ def _recurrent(
     operands = [Operand(x), stored, *(Operand(v) if v else None for v in rest)]
     params = cell, op.reverse, lengths is not None, rest[-1] is not None
     return Launch("integer_recurrent" if is_integer else "recurrent", params, operands)
+
+
+@_select.register
+def _linear_attention(
+    op: LinearAttentionScan, y: Value, q: Value, *others: Value | None
+) -> Choice | None:
+    if y.dtype != FLOAT32 or dims.provably_le(MAX_STATE_ROWS + 1, q.shape[4]):
+        return None
+    return Launch("linear_attention", [x is not None for x in others[3:]])

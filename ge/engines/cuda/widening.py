@@ -6,6 +6,7 @@ from ge.cuda.plans import FLOAT, HALF
 from ge.ir.graph import Value
 from ge.ops.base import Op
 from ge.ops.checks import axis_span
+from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.recurrent import RecurrentScan
 from ge.ops.reductions import Reduction
 from ge.ops.windows import FusedConv2D
@@ -14,7 +15,7 @@ from ge.passes.rewrite import Rewriter, Rules
 rules = Rules()
 
 
-@rules.on(RecurrentScan)
+@rules.on(RecurrentScan, LinearAttentionScan)
 def widen(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
     if b.root.output.dtype != HALF:
         return None

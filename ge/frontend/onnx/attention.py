@@ -14,6 +14,7 @@ from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.types import BOOL, FLOAT64
 from ge.ops.compose.attention import attend, join_heads, rotate, split_heads
+from ge.ops.compose.linear_attention import Heads, attend_linearly
 from ge.ops.compose.terms import Operand, Term, concat, positions
 
 
@@ -106,3 +107,24 @@ def rotary_embedding(
     if position_ids is not None:
         cos, sin = cos.take(position_ids, 0), sin.take(position_ids, 0)
     return rotate(x, num_heads, cos, sin, rotary_embedding_dim, bool(interleaved))
+
+
+@composes("LinearAttention", max_outputs=2)
+def linear_attention(
+    b: OnnxBuilder,
+    q: Term,
+    k: Term,
+    v: Term,
+    past: Term | None = None,
+    decay: Term | None = None,
+    rate: Term | None = None,
+    *,
+    q_num_heads: int,
+    kv_num_heads: int,
+    chunk_size: int = 0,
+    scale: float = 0.0,
+    update_rule: str = "gated_delta",
+    v_num_heads: int = 0,
+) -> list[Term]:
+    heads = Heads(q_num_heads, kv_num_heads, v_num_heads or kv_num_heads)
+    return attend_linearly((q, k, v), past, decay, rate, heads, update_rule, scale)

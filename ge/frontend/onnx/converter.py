@@ -39,15 +39,23 @@ class Converter:
     max_inputs: int
     attributes: frozenset[str]
     signature: inspect.FullArgSpec | None = None  # which stands in where an op type has no schema
+    max_outputs: int = sys.maxsize  # a node that has more runs as its ONNX function body
 
 
 CONVERTERS: dict[str, Converter] = {}
 
 
-def _register(op_type: str, function: Callable[..., Any], signature: Callable[..., Any]) -> None:
+def _register(
+    op_type: str,
+    function: Callable[..., Any],
+    signature: Callable[..., Any],
+    max_outputs: int = sys.maxsize,
+) -> None:
     spec = inspect.getfullargspec(signature)
     max_inputs = sys.maxsize if spec.varargs else len(spec.args) - 1
-    CONVERTERS[op_type] = Converter(function, max_inputs, frozenset(spec.kwonlyargs), spec)
+    CONVERTERS[op_type] = Converter(
+        function, max_inputs, frozenset(spec.kwonlyargs), spec, max_outputs
+    )
 
 
 def converts(op_type: str) -> Callable[[OnValues], OnValues]:
@@ -58,7 +66,7 @@ def converts(op_type: str) -> Callable[[OnValues], OnValues]:
     return register
 
 
-def composes(op_type: str) -> Callable[[OnTerms], OnTerms]:
+def composes(op_type: str, max_outputs: int = sys.maxsize) -> Callable[[OnTerms], OnTerms]:
     """As `converts`, for a converter that is a formula, and so takes and returns terms."""
 
     def register(function: OnTerms) -> OnTerms:
@@ -66,7 +74,7 @@ def composes(op_type: str) -> Callable[[OnTerms], OnTerms]:
             result = function(b, *[x and Term(b, x) for x in inputs], **attrs)
             return [result.value] if isinstance(result, Term) else [y.value for y in result]
 
-        _register(op_type, convert, function)
+        _register(op_type, convert, function, max_outputs)
         return function
 
     return register

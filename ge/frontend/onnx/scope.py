@@ -293,7 +293,7 @@ class Scope:
             except (onnx.checker.ValidationError, UnicodeDecodeError) as error:
                 raise ModelError(plain(str(error).splitlines()[0])) from None
         _check_flags(((attr.name, attr.i) for attr in node.attribute[:]), _FLAGS)
-        if converter:
+        if converter and not any(source.outputs[converter.max_outputs :]):
             return self._call(self._bind(converter, source), source, label, op_type)
         body = functions.standard_body(schema, self.opsets[domain], node, self._operands(source))
         return self._inline(body, node, stands_for=(label, op_type))

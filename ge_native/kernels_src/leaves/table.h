@@ -32,6 +32,7 @@ const IntegerLeaves INTEGER_TABLE = {
 #include "reduction.h"
 #include "ranking.h"
 #include "softmax.h"
+#include "state.h"
 #include "movement.h"
 #include "chain.h"
 #include "element.h"
@@ -68,6 +69,7 @@ const Isa ISA_TABLE = {
     .softmax_piece = softmax_piece,
     .scale = scale,
     .activate = activate,
+    .update_state = update_state,
     .follow_chain = follow_chain,
     .element_step = element_step,
     .copy_rows = copy_rows,

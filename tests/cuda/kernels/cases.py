@@ -9,6 +9,7 @@ from ge.ops import movement as mv
 from ge.ops import reductions as rd
 from ge.ops.elementwise import FusedElementwise, Step
 from ge.ops.indexing import ArgTopKD, ScatterRows
+from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedGroupedAttention, FusedMatMul
 from ge.ops.recurrent import GRUScan, LSTMScan, RNNScan
 from ge.ops.structure import Const, DimValues, Identity
@@ -47,6 +48,14 @@ def grouped_attention(dtype, group, *sizes):
     """Its keys and values lie as before, but only their first heads are read."""
     op, *operands = attention(dtype, *sizes)
     return FusedGroupedAttention(**op.attrs, group=group), *operands
+
+
+def linear_attention(*sizes, decays=0):
+    """With a decay, it has a rate too."""
+    *tokens, group, depth, width = sizes
+    operands = n(*tokens, group, depth), n(*tokens, depth) / 3, n(*tokens, width)
+    gates = (np.cos(n(*tokens, decays)), np.cos(n(*tokens))) if decays else (None, None)
+    return LinearAttentionScan(), *operands, n(*tokens[::2], depth, width), *gates
 
 
 def masked_rows(queries, keys):
@@ -145,6 +154,10 @@ OTHERS = {
     "lstm": scan(LSTMScan, 4, 5, 35, _LSTM, _LENGTHS, reverse=True),
     "lstm of no steps": scan(LSTMScan, 0, 5, 35, _LSTM),
     "peephole lstm": scan(LSTMScan, 3, 2, 9, _LSTM, None, True, F64, clip=0.8, input_forget=True),
+    "gated delta": linear_attention(2, 4, 3, 2, 9, 50, decays=9),
+    "decay by head": linear_attention(1, 3, 2, 1, 5, 7, decays=1),
+    "linear attention": linear_attention(1, 3, 2, 1, 5, 7),
+    "linear attention of no steps": linear_attention(2, 0, 2, 1, 5, 7, decays=5),
     "softmax": (rd.SoftmaxV2(), spoilt(30 * n(5, 333), -np.inf, np.nan)),
     "log softmax": (rd.LogSoftmaxV2(axes=(1,)), n(2, 19, 35, dtype=F64)),
     "layer norm": (

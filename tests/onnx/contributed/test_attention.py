@@ -114,6 +114,24 @@ def test_rotary_embedding(x, places, pairs, attrs, interleaved):
     check("RotaryEmbedding", operands, SIZES, interleaved=interleaved, **attrs)
 
 
+@pytest.mark.parametrize("layout", [0, 1])
+@pytest.mark.parametrize(
+    ("x", "attrs"),
+    [
+        (Input("n", 3, "s", 16), {"mrope_section": [3, 3, 2]}),
+        (Input("n", "s", 32), {"mrope_section": [5, 1, 2], "interleaved": 1, "num_heads": 2}),
+        (Input("n", 2, "s", 16), {"mrope_section": [2, 6, 0], "scale": 0.7}),
+        (
+            Input("n", "s", 48),
+            {"mrope_section": [4, 2, 2], "rotary_embedding_dim": 16, "num_heads": 2},
+        ),
+    ],
+)
+def test_rotary_embedding_by_sections(x, attrs, layout):
+    operands = [x, Input(3, "n", "s", dtype=np.int64, between=(0, 30)), *tables(8)]
+    check("MRotaryEmbedding", operands, SIZES, mrope_layout=layout, **attrs)
+
+
 def grouped(packed=False, extras=(), size=16, **attrs):
     """As exporters write it: the lengths come from a mask, and the cache's dims are dynamic."""
     new = [Input("n", "s", 8 * size), None, None]
@@ -179,6 +197,40 @@ def test_group_query_attention(options):
             assert_close(*(valid_parts(run(feeds), lengths) for run in (compiled.run, expected)))
 
 
+@pytest.mark.parametrize("capacity", [4, 5, 9])
+@pytest.mark.parametrize("options", [{}, {"extras": tables(8), "do_rotary": 1, "softcap": 2.0}])
+def test_a_windowed_cache(capacity, options):
+    model, inputs = grouped(sliding_window_cache=1, local_window_size=4, **options)
+    steps = [(2, [2]), (3, [5]), (11, [11]), (7, [20]), (6, [6, 2, 5]), (1, [3, 10, 17])]
+    expected = peer(model)
+    with ge.compile(model) as compiled:
+        assert not host_tasks(compiled)
+        for new, lengths in steps + [(1, [n]) for n in range(1, 17)]:
+            feeds = step(inputs, new, capacity, max(lengths), lengths)
+            found, wanted = compiled.run(feeds), expected(feeds)
+            for i, length in enumerate(lengths):
+                kept = next(n for n in range(length, 0, 3 - capacity) if n <= capacity)
+                parts = (
+                    {name: x[i, ..., : kept if x.ndim == 4 else length, :] for name, x in y.items()}
+                    for y in (found, wanted)
+                )
+                assert_close(*parts)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "cause"),
+    [
+        ((1, 3, 8, [8]), "the capacity of a windowed cache"),
+        ((1, 4, 8, [9]), "out of range"),
+        ((1, 4, 8, [8, 0]), "out of range"),
+    ],
+)
+def test_lengths_that_do_not_fit_a_window(sizes, cause):
+    model, inputs = grouped(sliding_window_cache=1, local_window_size=4)
+    with pytest.raises(ge.GeError, match=cause):
+        ge.compile(model).run(step(inputs, *sizes))
+
+
 def test_positions_that_are_given():
     places = Input("n", "s", dtype=np.int64, between=(0, 30))
     model, inputs = grouped(extras=[*tables(8), places], do_rotary=1)
@@ -241,7 +293,7 @@ def test_lengths_that_do_not_fit(sizes, cause):
     ("options", "cause"),
     [
         ({"k_quant_type": "PER_TENSOR"}, '"k_quant_type" is supported only when it is off'),
-        ({"sliding_window_cache": 1}, "windowed_kv_cache=false"),
+        ({"sliding_window_cache": 1}, "needs causal local attention"),
         ({"local_window_size": 0}, "would see no key"),
         ({"do_rotary": 2}, "must be 0 or 1"),
         ({"do_rotary": "x"}, '"do_rotary" must be an integer'),

@@ -4,6 +4,14 @@ They have no schema in ONNX. A node is checked against its converter's signature
 shapes of its inputs are not.
 """
 
-from ge.frontend.onnx.contributed import attention, blocks, layers, quantized, recurrent
+from ge.frontend.onnx.contributed import (
+    attention,
+    blocks,
+    experts,
+    layers,
+    quantized,
+    recurrent,
+    states,
+)
 
-__all__ = ["attention", "blocks", "layers", "quantized", "recurrent"]
+__all__ = ["attention", "blocks", "experts", "layers", "quantized", "recurrent", "states"]

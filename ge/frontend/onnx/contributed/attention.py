@@ -19,7 +19,7 @@ from ge.ir.dims import Dim
 from ge.ir.types import INT64
 from ge.ops.checks import require_rank
 from ge.ops.compose.attention import attend, join_heads, rotate, split_heads
-from ge.ops.compose.indexing import write_steps
+from ge.ops.compose.indexing import gather_nd, write_steps
 from ge.ops.compose.terms import Term, concat, positions, stack
 
 MASKED, LOWEST = -10000.0, float(np.finfo(np.float32).min)
@@ -196,13 +196,16 @@ def multi_head_attention(
     return _attend_to_all(qkv, (past_key, past_value), how)
 
 
+def _angles(table: Term, places: Term, width: Dim) -> Term:
+    require_rank(table.value.type, 2, "a table of angles")
+    table.require_at_least(table.shape[1], width // 2, "the width of a table of angles")
+    return table.take(places, 0).slice(-1, 0, width // 2)
+
+
 def _turned(
     x: Term, heads: Dim, places: Term, cos: Term, sin: Term, width: Dim, interleaved: int
 ) -> Term:
-    for table in cos, sin:
-        require_rank(table.value.type, 2, "a table of angles")
-        x.require_at_least(table.shape[1], width // 2, "the width of a table of angles")
-    cos, sin = (table.take(places, 0).slice(2, 0, width // 2).cast(x.dtype) for table in (cos, sin))
+    cos, sin = (_angles(table, places, width).cast(x.dtype) for table in (cos, sin))
     return rotate(x, heads, cos, sin, width, bool(interleaved))
 
 
@@ -225,6 +228,88 @@ def rotary_embedding(
         places = places.cast(INT64).reshape(1, 1) + positions(b, x.shape[-2])
     width = rotary_embedding_dim or 2 * cos.shape[-1]
     return _turned(x, num_heads or x.shape[-1] // width, places, cos, sin, width, interleaved)
+
+
+@composes(DOMAIN + "MRotaryEmbedding")
+def rotary_embedding_by_sections(
+    b: OnnxBuilder,
+    x: Term,
+    places: Term,
+    cos: Term,
+    sin: Term,
+    *,
+    mrope_section: Ints,
+    interleaved: int = 0,
+    is_packed_batching: int = 0,
+    mrope_layout: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+) -> Term:
+    """A token has a place in time, height and width, and each pair turns by one of them."""
+    refuse_if_set(is_packed_batching=is_packed_batching)
+    if len(mrope_section) != 3 or min(mrope_section) < 0 or mrope_layout not in (0, 1):
+        raise ModelError("it needs three sections, and the layout 0 or 1")
+    require_rank(places.value.type, 3, "position_ids")
+    b.checks.equal(places.shape[0], 3, "the first dim of position_ids, and 3")
+    width = rotary_embedding_dim or 2 * cos.shape[-1]
+    b.checks.equal(2 * sum(mrope_section), width, "twice the sections, and what is turned")
+    sizes, pair = Term(b, b.const(mrope_section, INT64)), positions(b, width // 2)
+    if mrope_layout:
+        stream = (pair % 3).where(pair / 3 < sizes.take(pair % 3, 0), 0)
+    else:
+        first, second = ((pair >= end).cast(INT64) for end in accumulate(mrope_section[:2]))
+        stream = first + second
+    angles = []
+    for table in cos, sin:
+        rows = _angles(table, places, width).cast(x.dtype)
+        own = rows.at(0, 1).where(stream.equals(1), rows.at(0, 2))
+        angles.append(rows.at(0, 0).where(stream.equals(0), own) * scale)
+    heads = num_heads or x.shape[-1] // width
+    return rotate(x, heads, angles[0], angles[1], width, bool(interleaved))
+
+
+class Seen(NamedTuple):
+    """What the queries of one step choose from, and the caches after it."""
+
+    keys: Term
+    values: Term
+    places: Term  # of those keys, along the last axis
+    present: list[Term]
+
+
+def _append(caches: Sequence[Term], new: Sequence[Term], places: Term, total: Dim) -> Seen:
+    present = []
+    for cache, x in zip(caches, new, strict=True):
+        room = dims.maximum(total - cache.shape[2], 0)
+        x.require_at_least(x.shape[2], room, "the number of new tokens")
+        present.append(write_steps(cache.pad({2: (0, room)}), x, places.unsqueeze(1), 2))
+    keys, values = (x.slice(2, 0, total) for x in present)
+    return Seen(keys, values, positions(places.b, total), present)
+
+
+def _slide_window(
+    caches: Sequence[Term], new: Sequence[Term], before: Term, lengths: Term, window: int
+) -> Seen:
+    """The cache starts with its oldest token. When it is full, all but the window's are dropped."""
+    batch, heads, capacity, _ = caches[0].shape
+    caches[1].require_equal(caches[1].shape[2], capacity, "the capacities of the two caches")
+    caches[0].require_at_least(capacity, window, "the capacity of a windowed cache")
+    gap, rows = capacity - window + 1, positions(before.b, capacity)
+
+    def dropped(count: Term) -> Term:
+        return ((count - capacity).maximum(0) + (gap - 1)) / gap * gap
+
+    old, places = dropped(before) + rows, before + positions(before.b, new[0].shape[2])
+    # A row that holds nothing gets a place beyond every query.
+    all_places = concat([old.where(old < before, 2 * BEYOND), places], 1)
+    keys, values = (concat(parts, 2) for parts in zip(caches, new, strict=True))
+    kept = (dropped(lengths) + rows).minimum(lengths - 1)
+    source = (kept - dropped(before)).where(kept < before, kept - before + capacity)
+    picks = source.where(before < BEYOND, BEYOND).reshape(batch, 1, capacity, 1)
+    picks = picks.broadcast(batch, heads, capacity, 1)
+    present = [gather_nd(x, picks, batch_dims=2) for x in (keys, values)]
+    return Seen(keys, values, all_places.reshape(batch, 1, 1, all_places.shape[1]), present)
 
 
 @composes(DOMAIN + "GroupQueryAttention")
@@ -262,11 +347,8 @@ def group_query_attention(
     """Each sequence of the batch is padded on the right, and has a length of its own."""
     refuse_if_set(k_quant_type=k_quant_type != "NONE", v_quant_type=v_quant_type != "NONE")
     refuse_if_set(qk_output=qk_output)
-    if sliding_window_cache:
-        raise UnsupportedError(
-            "a cache of the window's size is not supported; "
-            "build the model with `--extra_options windowed_kv_cache=false`"
-        )
+    if sliding_window_cache and (local_window_size < 0 or not causal or attention_bias):
+        raise UnsupportedError("a windowed cache needs causal local attention without a bias")
     if not local_window_size:
         raise ModelError("local_window_size is 0, so a query would see no key")
     require_rank(query.value.type, 3, "the query")
@@ -281,8 +363,8 @@ def group_query_attention(
     total = run_time.size(b, total_length, "the total length")
     b.checks.at_least(total, length, "the total length")
     lengths = last_places.cast(INT64).reshape(batch, 1) + 1
-    starts = (lengths - length).maximum(0)
-    places = starts.where((lengths > 0) & (lengths <= total), BEYOND) + positions(b, length)
+    before = (lengths - length).maximum(0).where((lengths > 0) & (lengths <= total), BEYOND)
+    places = before + positions(b, length)
 
     query = query.widened()
     if do_rotary:
@@ -292,19 +374,18 @@ def group_query_attention(
         query = _turned(query, num_heads, *turning)
         key = _turned(key.widened(), kv_num_heads, *turning).cast(dtype)
     new = [split_heads(x, kv_num_heads) for x in (key, value)]
-    present = []
-    for cache, x in zip(_caches(past_key, past_value, *new), new, strict=True):
-        room = dims.maximum(total - cache.shape[2], 0)
-        b.checks.at_least(length, room, "the number of new tokens")
-        present.append(write_steps(cache.pad({2: (0, room)}), x, places.unsqueeze(1), 2))
+    caches = _caches(past_key, past_value, *new)
+    if sliding_window_cache:
+        seen = _slide_window(caches, new, before, lengths, local_window_size)
+    else:
+        seen = _append(caches, new, places, total)
 
-    q, (k, v) = split_heads(query, num_heads), (x.slice(2, 0, total) for x in present)
-    own, other = places.reshape(batch, 1, length, 1), positions(b, total)
+    q, own, other = split_heads(query, num_heads), places.reshape(batch, 1, length, 1), seen.places
     visible = other <= own if causal else other < lengths.along(0, 4)
     if local_window_size >= 0:
         visible = visible & (other > own - local_window_size)
     bias = attention_bias.cast(q.dtype) if attention_bias else q.like(0)
     sinks = head_sink or (q.like(0).broadcast(num_heads) if smooth_softmax == 1 else None)
-    masks = _with_rank_4(bias.where(visible, -np.inf), q, total)
-    y = attend(q, k, v, masks, scale or None, max(softcap, 0), sinks=sinks).y
-    return [join_heads(y).cast(dtype), *present]
+    masks = _with_rank_4(bias.where(visible, -np.inf), q, other.shape[-1])
+    y = attend(q, seen.keys, seen.values, masks, scale or None, max(softcap, 0), sinks=sinks).y
+    return [join_heads(y).cast(dtype), *seen.present]
