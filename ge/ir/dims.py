@@ -17,6 +17,7 @@ from typing import TypeAlias
 
 MAX_SYMBOL = 2**31 - 1  # the largest dynamic input dim; a compiled model guards it
 _PROOF_DEPTH = 5
+_PROOF_WIDTH = 8  # atoms; trying each of more would take their number to the power of that depth
 _SAMPLE_COUNT = 5
 _PRINT_DEPTH = 4
 _MAX_EXPANDED = 16  # atoms in a factor that is still multiplied out
@@ -400,9 +401,8 @@ def _provably_natural(dim: Dim, depth: int) -> bool:
         return low >= 0
     if min(_samples(dim)) < 0:
         return False
-    for atoms, c in dim.terms.items():
-        if len(atoms) != 1:
-            continue
+    linear = [(m, c) for m, c in dim.terms.items() if len(m) == 1 and m[0].kind is not Kind.SYMBOL]
+    for atoms, c in linear if len(linear) <= _PROOF_WIDTH else linear[:1]:
         atom, rest = atoms[0], dim - _sum([(atoms, c)])
         if atom.kind in (Kind.MIN, Kind.MAX):
             cases = (_provably_natural(rest + c * arg, depth - 1) for arg in atom.args)

@@ -1,6 +1,7 @@
 """Symbolic dims agree with integer arithmetic, and simplify as real models need."""
 
 import operator
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -111,3 +112,12 @@ def test_the_tail_of_an_axis_broadcasts_to_the_axis(count):
 def test_a_cut_that_may_be_empty_stays_in_a_broadcast():
     length = dims.symbol("h")
     assert dims.evaluate(dims.broadcast(dims.maximum(0, length - 1), length), {"h": 1}) == 0
+
+
+def test_a_long_sum_of_cuts_does_not_stall_a_proof():
+    ends = [symbol(f"end{index}") for index in range(65)]
+    total = sum(dims.maximum(end - begin, 0) for begin, end in pairwise(ends))
+    calls = dims._provably_natural.cache_info().misses
+    assert not dims.provably_le(total, ends[-1] - ends[0])
+    dims.provably_le(ends[-1] - ends[0], total)
+    assert dims._provably_natural.cache_info().misses - calls < 1000

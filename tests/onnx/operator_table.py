@@ -24,6 +24,10 @@ HOST = "On the host, between [segments](streams-and-memory.md#segments)"
 _X = Input("n", 4)
 # Operators that ONNX Runtime cannot check, and so have no case: operands and attributes.
 _OTHER_EXAMPLES = {
+    "LinearAttention": (
+        [Input(1, 2, 4)] * 3,
+        {"opset": 27, "outputs": 2, "q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"},
+    ),
     **dict.fromkeys(("Expm1", "Log1p", "Swish"), ([_X], {})),
     **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), ([_X], {})),
     **dict.fromkeys(("Bernoulli", "Multinomial"), ([_X], {})),

@@ -68,6 +68,13 @@ def size(b: OnnxBuilder, source: Source, what: str) -> Dim:
     return _only(sizes(b, source, what), what)
 
 
+def element_size(b: OnnxBuilder, source: Value, index: int) -> Dim:
+    """One element of a tensor of any size."""
+    return (
+        _size(b, Unknown(source, index)) if source.const is None else int(source.const.flat[index])
+    )
+
+
 def offsets(b: OnnxBuilder, source: Source, what: str, saturate: bool = False) -> list[Dim]:
     """Integers of either sign. With `saturate`, one that exceeds every dim is as good as any."""
     found = []

@@ -16,7 +16,8 @@ from ge.session.model import Model
 from ge_native.cuda.pieces import statistics
 from tests.cuda.kernels.cases import OTHERS
 from tests.cuda.networks import encoder, residual_network
-from tests.onnx.contributed import decoder
+from tests.onnx.contributed import decoder, test_experts
+from tests.onnx.contributed.support import contributed, draw
 from tests.onnx.random_graphs import checking
 from tests.onnx.support import assert_close, host_tasks, peer
 from tests.support.graphs import GraphBuilder, assert_same, interpret
@@ -141,3 +142,11 @@ def test_a_language_model_with_weights_in_blocks(cuda, precision, tolerance):
         assert not host_tasks(model)
         for feeds in decoder.feeds(5, 0), decoder.feeds(1, 5):
             assert_close(model.run(feeds), peer(decoder.decoder())(feeds), tolerance)
+
+
+def test_a_mixture_of_experts(cuda):
+    attrs = test_experts.LIMITED | {"k": 2}
+    source, inputs = contributed("MoE", test_experts.float_operands(attrs), **attrs)
+    with ge.compile(source, device="cuda") as model:
+        for feeds in (draw(inputs, {"n": n}) for n in (1, 6)):
+            assert_close(model.run(feeds), peer(source)(feeds))

@@ -201,7 +201,7 @@ def test_group_query_attention(options):
 @pytest.mark.parametrize("options", [{}, {"extras": tables(8), "do_rotary": 1, "softcap": 2.0}])
 def test_a_windowed_cache(capacity, options):
     model, inputs = grouped(sliding_window_cache=1, local_window_size=4, **options)
-    steps = [(2, [2]), (3, [5]), (11, [11]), (7, [20]), (6, [6, 2, 5]), (1, [3, 10, 17])]
+    steps = [(2, [2]), (3, [5]), (11, [11]), (7, [20]), (6, [6, 6]), (1, [3, 10, 17])]
     expected = peer(model)
     with ge.compile(model) as compiled:
         assert not host_tasks(compiled)

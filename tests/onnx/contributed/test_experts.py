@@ -104,7 +104,9 @@ def test_quantised_mixture(bits, block_size, options):
 @pytest.mark.parametrize("normalize", [0, 1])
 def test_shares_that_are_given(normalize):
     operands = quantised_operands(4, 32, shares=Input("n", EXPERTS, between=(0.1, 1)))
-    check("QMoE", operands, SIZES, k=3, block_size=32, normalize_routing_weights=normalize, **SWIGLU)
+    check(
+        "QMoE", operands, SIZES, k=3, block_size=32, normalize_routing_weights=normalize, **SWIGLU
+    )
 
 
 def test_a_quantised_mixture_normalises_only_if_asked():

@@ -1,6 +1,6 @@
 """Converters of mixtures of experts.
 
-The tokens are sorted by expert, and the host reads where each expert's rows end. An expert is then
+The tokens are sorted by expert, and the host reads how many each expert has. An expert is then
 an ordinary layer on its own rows, and one that has none reads no weights.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -85,8 +85,8 @@ class Routing(NamedTuple):
         return chosen, shares.like(0).where(total.equals(0), shares / total)
 
 
-def _each_expert(layer: Layer, rows: Term, ends: Sequence[dims.Dim]) -> Term:
-    spans = enumerate(pairwise([0, *ends]))
+def _each_expert(layer: Layer, rows: Term, sizes: Sequence[dims.Dim]) -> Term:
+    spans = enumerate(pairwise(accumulate(sizes, initial=0)))
     parts = [layer(rows.slice(0, *span), expert) for expert, span in spans]
     return concat(parts, 0).reshape(rows.shape[0], parts[0].shape[1])
 
@@ -109,13 +109,12 @@ def _mix(
     choices = positions(b, chosen.size)
     counted = taken.reshape(taken.size).apply(CumsumD(axis=0)).pad({0: (1, 0)})
     places = counted.take(chosen.reshape(chosen.size) * chosen.size + choices, 0)
-    borders = counted.take(Term(b, b.const(np.arange(1, experts), INT64)) * chosen.size, 0)
-    ends = [run_time.size(b, borders.at(0, i), "a count of rows") for i in range(experts - 1)]
-    ends.append(chosen.size)
+    counts = taken.sum(1).value
+    sizes = [run_time.element_size(b, counts, expert) for expert in range(experts)]
 
     rows = x.reshape(tokens, width).take(scatter_rows(choices, places, choices) / count, 0)
-    hidden = activation(_each_expert(layers[0], rows, ends).widened()).cast(x.dtype)
-    results = _each_expert(layers[1], hidden, ends).widened().take(places, 0)
+    hidden = activation(_each_expert(layers[0], rows, sizes).widened()).cast(x.dtype)
+    results = _each_expert(layers[1], hidden, sizes).widened().take(places, 0)
     mixed = results.reshape(tokens, count, width) * shares.unsqueeze(2)
     return mixed.sum(1).reshape(*x.shape).cast(x.dtype)
 
