@@ -26,7 +26,7 @@ _X = Input("n", 4)
 _OTHER_EXAMPLES = {
     "LinearAttention": (
         [Input(1, 2, 4)] * 3,
-        {"opset": 27, "outputs": 2, "q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"},
+        {"outputs": 2, "q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"},
     ),
     **dict.fromkeys(("Expm1", "Log1p", "Swish"), ([_X], {})),
     **dict.fromkeys(("RandomNormalLike", "RandomUniformLike"), ([_X], {})),
