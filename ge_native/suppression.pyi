@@ -4,5 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 def suppress(
-    boxes: NDArray[Any], scores: NDArray[Any], candidates: NDArray[Any], most: int, threshold: float
+    boxes: NDArray[Any],
+    scores: NDArray[Any],
+    candidates: NDArray[Any],
+    most: int,
+    threshold: float,
+    centered: bool = False,
 ) -> NDArray[np.int64]: ...

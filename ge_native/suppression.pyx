@@ -14,6 +14,7 @@ cdef enum:
     RIGHT = 3
     AREA = 4
     FIELDS = 5
+    GIVEN = 4  # numbers that describe a box
 
 
 cdef inline bint ranks_before(const floating *scores, int64_t a, int64_t b) noexcept nogil:
@@ -56,8 +57,23 @@ cdef inline bint overlaps(
     return found
 
 
+cdef inline void measure(const floating *given, bint centered, floating *box) noexcept nogil:
+    """A NaN among the given numbers reaches the area, and the box then overlaps nothing."""
+    cdef floating first, second
+    cdef int axis
+    for axis in range(2):
+        first, second = given[axis], given[2 + axis]
+        if centered:
+            first, second = first - second / 2, first + second / 2
+        elif second < first:
+            first, second = second, first
+        box[TOP + axis], box[BOTTOM + axis] = first, second
+    box[AREA] = (box[BOTTOM] - box[TOP]) * (box[RIGHT] - box[LEFT])
+
+
 cdef Py_ssize_t keep_best(
     const floating *boxes,
+    bint centered,
     const floating *scores,
     int64_t *heap,
     Py_ssize_t size,
@@ -69,14 +85,15 @@ cdef Py_ssize_t keep_best(
     """A heap gives the candidates in order, and spares sorting those that are never reached."""
     cdef Py_ssize_t count = 0, first, i
     cdef int64_t best
-    cdef const floating *box
+    cdef floating box[FIELDS]
     for i in range(size // 2 - 1, -1, -1):
         sift_down(scores, heap, size, i)
     while size and count < most:
         size -= 1
         best, heap[0] = heap[0], heap[size]
         sift_down(scores, heap, size, 0)
-        box, first = boxes + best * FIELDS, 0
+        measure(boxes + best * GIVEN, centered, box)
+        first = 0
         while first < count and not overlaps(box, blocks + first * FIELDS, threshold):
             first += BLOCK
         if first < count:
@@ -98,13 +115,14 @@ def suppress(
     candidates,
     Py_ssize_t most,
     double threshold,
+    bint centered=False,
 ):
     """Up to `most` of the candidates, best first. Of equal scores, the earlier box goes first.
 
-    A row of boxes is top, left, bottom, right and area.
+    A row of boxes is two opposite corners, or if `centered` the centre and then the size.
     """
     order = np.array(candidates, np.int64)
-    if boxes.shape[0] != scores.shape[0] or boxes.shape[1] != FIELDS:
+    if boxes.shape[0] != scores.shape[0] or boxes.shape[1] != GIVEN:
         raise ValueError("the boxes do not fit the scores")
     cdef int64_t[::1] heap = order
     cdef Py_ssize_t size = heap.shape[0], i
@@ -120,6 +138,6 @@ def suppress(
     cdef floating bound = <floating>threshold
     with nogil:
         size = keep_best(
-            &boxes[0, 0], &scores[0], &heap[0], size, &blocks[0], bound, &kept[0], most
+            &boxes[0, 0], centered, &scores[0], &heap[0], size, &blocks[0], bound, &kept[0], most
         )
     return result[:size]

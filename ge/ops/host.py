@@ -189,21 +189,12 @@ class NonMaxSuppressionV6(HostOp):
         if any(limit is not None and limit.size != 1 for limit in (most, overlap, least)):
             raise ShapeError("each limit must be one number")
         eligible = np.ones(scores.shape, bool) if least is None else scores > least.reshape(())
-        boxes, scores = accumulator(boxes), np.ascontiguousarray(accumulator(scores))
-        # With the fields first, NumPy's loops run over the boxes.
-        first, second = np.ascontiguousarray(boxes.transpose(2, 0, 1)).reshape(
-            2, 2, *boxes.shape[:2]
-        )
-        if self.center_point_box:
-            low, high = first - second / 2, first + second / 2
-        else:
-            low, high = np.minimum(first, second), np.maximum(first, second)
-        edges = np.stack([*low, *high, np.multiply(*high - low)], -1)
+        boxes, scores = (np.ascontiguousarray(accumulator(x)) for x in (boxes, scores))
         pairs = np.argwhere(eligible.any(axis=2))
-        limits = self.most_kept(most), overlap.item()
+        limits = self.most_kept(most), overlap.item(), self.center_point_box
         kept = [
             suppress(
-                edges[batch], scores[batch, label], eligible[batch, label].nonzero()[0], *limits
+                boxes[batch], scores[batch, label], eligible[batch, label].nonzero()[0], *limits
             )
             for batch, label in pairs.tolist()
         ]

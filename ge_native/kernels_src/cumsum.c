@@ -73,6 +73,8 @@ INLINE void sum_strip(const CumsumPlan *plan, const int32_t dtype, const char *x
 #pragma GCC unroll 4
         for (; steps; steps--, first += stride) add_item(dtype, &sums, 0, x, y, first);
     }
+    for (; dtype == DT_FLOAT && cols >= 2 * PANEL && steps; steps--, first += stride)
+        current_isa()->add_to_sums((const float *)x + first, cols, sums.reals, (float *)y + first);
     for (; steps; steps--, first += stride)
         for (int64_t col = 0; col < cols; col++) add_item(dtype, &sums, col, x, y, first + col);
 }

@@ -356,6 +356,8 @@ typedef struct {
     /* A mean is a sum here: sums are divided by `divisor`. */
     void (*reduce_patch)(Reduction op, const Patch *patch, float divisor, float *y);
     void (*reduce_rows)(Reduction op, const float *x, int64_t rows, int64_t length, float *y);
+    /* y[i] = sums[i] += x[i] */
+    void (*add_to_sums)(const float *x, int64_t count, double *sums, float *y);
     void (*layer_norm)(const Normalization *norm, const float *x, int64_t rows, int64_t length,
                        float *y);
 

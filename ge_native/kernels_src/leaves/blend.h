@@ -1,5 +1,7 @@
 /* Weighted sums of rows that lie anywhere: the interpolation of pixels. */
 
+enum { BLEND_AHEAD = 16 /* picks, from one that is read to one that is prefetched */ };
+
 INLINE void blend_lanes(const Blend *b, const int64_t *offsets, const float *weights, int64_t taps,
                         int64_t i, const int vecs, int64_t lanes, float *y) {
     vec sums[BATCH];
@@ -18,6 +20,8 @@ INLINE void blend_picks(const Blend b, const int64_t taps) {
         const int64_t *offsets = b.offsets + pick * taps;
         const float *weights = b.weights + pick * taps;
         float *y = b.y + pick * b.length;
+        for (int64_t tap = 0; b.length < PANEL && pick + BLEND_AHEAD < b.picks && tap < taps; tap++)
+            __builtin_prefetch(b.x + offsets[BLEND_AHEAD * taps + tap]);
         int64_t i = 0;
         for (; i + BATCH * LANES <= b.length; i += BATCH * LANES)
             blend_lanes(&b, offsets, weights, taps, i, BATCH, LANES, y);

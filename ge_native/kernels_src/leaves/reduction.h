@@ -152,3 +152,8 @@ static void layer_norm(const Normalization *shared, const float *x, int64_t rows
         }
     }
 }
+
+static void add_to_sums(const float *restrict x, int64_t count, double *restrict sums,
+                        float *restrict y) {
+    for (int64_t i = 0; i < count; i++) y[i] = (float)(sums[i] += x[i]);
+}

@@ -60,6 +60,7 @@ const Isa ISA_TABLE = {
     .depthwise_pixels = depthwise_pixels,
     .reduce_patch = reduce_patch,
     .reduce_rows = reduce_rows,
+    .add_to_sums = add_to_sums,
     .layer_norm = layer_norm,
     .extremes_of_rows = extremes_of_rows,
     .extremes_of_columns = extremes_of_columns,
