@@ -19,7 +19,7 @@ from onnx import helper, numpy_helper
 from benchmarks.make_models import Inputs
 from benchmarks.side_by_side import header, row
 
-OPSET, IR_VERSION = 21, 10
+OPSET, IR_VERSION, CONTRIBUTED = 21, 10, "com.microsoft"
 _rng = np.random.default_rng(0)
 
 
@@ -50,7 +50,7 @@ class Case(NamedTuple):
             [onnx.ValueInfoProto(name=name) for name in results],
             [numpy_helper.from_array(np.array(x), k) for k, x in given.items() if k not in inputs],
         )
-        opsets = [helper.make_opsetid("", OPSET)]
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(CONTRIBUTED, 1)]
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), path)
         return inputs
 
@@ -87,6 +87,33 @@ def conv(x: Fed, outputs: int, size: int, group: int = 1, dilation: int = 1) -> 
     return op("Conv", x, filters, weights(outputs), group=group, **window)
 
 
+def contributed_cases() -> dict[str, Case]:
+    def own(op_type: str, *operands: Any, **attrs: Any) -> Case:
+        return op(op_type, *operands, domain=CONTRIBUTED, **attrs)
+
+    length, cache, heads = 4096, normal(1, 3, 0, 64), 16
+    prompt = *(normal(1, length, 64 * n) for n in (9, 3, 3)), cache, cache
+    lengths = np.int32([length - 1]), np.int32(length)
+    tokens = [uniform(-0.1, 0.1, 1, 128, heads * 128) for _ in "qkv"]
+    gates = uniform(-1, 0, 1, 128, heads), uniform(0, 1, 1, 128, heads)
+    experts = weights(32, 512, 512)
+    return {
+        "GroupQueryAttention, 4,096 tokens": own(
+            "GroupQueryAttention", *prompt, *lengths, outputs=3, num_heads=9, kv_num_heads=3
+        ),
+        "LinearAttention": own(
+            *("LinearAttention", *tokens, normal(1, heads, 128, 128), *gates),
+            outputs=2,
+            q_num_heads=heads,
+            kv_num_heads=heads,
+        ),
+        **{
+            f"MoE, {name}": own("MoE", normal(n, 512), normal(n, 32), experts, None, experts, k=4)
+            for name, n in {"one token": 1, "128 tokens": 128}.items()
+        },
+    }
+
+
 def cases() -> dict[str, Case]:
     image, rgb, rows = normal(1, 64, 56, 56), normal(1, 3, 360, 640), normal(512, 768)
     signal, small = normal(1, 128, 4000), uniform(-1, 1, 512, 768)
@@ -96,6 +123,7 @@ def cases() -> dict[str, Case]:
     return {
         "Conv 3x3": conv(image, 64, 3),
         "Conv 3x3, dilated": conv(image, 64, 3, dilation=2),
+        "Conv 3x3, mostly padding": conv(normal(1, 320, 20, 20), 256, 3, dilation=12),
         "Conv 3x3, 4 groups": conv(image, 64, 3, group=4),
         "Conv 3x3, 16 groups": conv(image, 64, 3, group=16),
         "Conv 7x7, depthwise": conv(image, 64, 7, group=64),
@@ -144,6 +172,7 @@ def cases() -> dict[str, Case]:
         "ScatterElements": op(
             "ScatterElements", rows, indices(768, 512, 64), normal(512, 64), axis=1, reduction="add"
         ),
+        **contributed_cases(),
     }
 
 

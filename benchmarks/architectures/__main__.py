@@ -19,7 +19,7 @@ from benchmarks.make_models import inputs_of
 VARIANTS = (
     *("bert-dynamic", "llama-dynamic", "bert-qdq", "regnet-qdq", "mobilenet_v3-qdq", "yolo-qdq"),
     *("resnet-qdq", "resnet-qlinear", "yolo-qlinear", "bert-float16", "yolo-float16"),
-    *("bert-int4", "bert-int4_int8", "bert-fused", "lstm-dynamic"),
+    *("bert-int4", "bert-int4_int8", "bert-fused", "lstm-dynamic", "bert-per_channel"),
 )
 
 

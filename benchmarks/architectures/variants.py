@@ -25,8 +25,8 @@ class _OneBatch(quantization.CalibrationDataReader):
         return self._left.pop() if self._left else None
 
 
-def _dynamic(model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
-    quantization.quantize_dynamic(model, path)
+def _dynamic(per_channel: bool, model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
+    quantization.quantize_dynamic(model, path, per_channel=per_channel)
 
 
 def _static(form: QuantFormat, model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
@@ -52,7 +52,8 @@ def _fused(model: onnx.ModelProto, path: Path, inputs: Inputs) -> None:
 
 
 FORMS: dict[str, Callable[[onnx.ModelProto, Path, Inputs], None]] = {
-    "dynamic": _dynamic,
+    "dynamic": partial(_dynamic, False),
+    "per_channel": partial(_dynamic, True),
     "qdq": partial(_static, QuantFormat.QDQ),
     "qlinear": partial(_static, QuantFormat.QOperator),
     "float16": _half,
