@@ -283,6 +283,6 @@ def _recurrent(
 def _linear_attention(
     op: LinearAttentionScan, y: Value, q: Value, *others: Value | None
 ) -> Choice | None:
-    if y.dtype != FLOAT32 or dims.provably_le(MAX_STATE_ROWS + 1, q.shape[4]):
+    if y.dtype != FLOAT32 or not dims.provably_le(q.shape[4], MAX_STATE_ROWS):
         return None
     return Launch("linear_attention", [x is not None for x in others[3:]])

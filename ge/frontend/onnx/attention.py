@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from ge.errors import ModelError
+from ge.errors import ModelError, quote
 from ge.frontend.onnx.converter import OnnxBuilder, composes
 from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
@@ -126,5 +126,9 @@ def linear_attention(
     update_rule: str = "gated_delta",
     v_num_heads: int = 0,
 ) -> list[Term]:
+    if (decay and "gated" not in update_rule) or (rate and "delta" not in update_rule):
+        raise ModelError(f"the rule {quote(update_rule)} has no use for its decay or its beta")
+    if q_num_heads < kv_num_heads or (v_num_heads and q_num_heads != kv_num_heads):
+        raise ModelError("its numbers of query, key and value heads do not fit together")
     heads = Heads(q_num_heads, kv_num_heads, v_num_heads or kv_num_heads)
     return attend_linearly((q, k, v), past, decay, rate, heads, update_rule, scale)

@@ -63,7 +63,7 @@ def attend_linearly(
     y = q.reshape(batch, steps, heads.states, group, depth).apply(
         LinearAttentionScan(),
         *(_repeated(k, heads.states), v),
-        state.cast(FLOAT32) if state else q.like(0).broadcast(*shape),
+        (state.cast(FLOAT32) if state else q.like(0)).broadcast(*shape),
         decay and _by_head(decay, heads.states, "the decay").apply(Exp()),
         rate and rate.cast(FLOAT32).broadcast(batch, steps, heads.states),
     )

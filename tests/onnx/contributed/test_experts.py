@@ -118,6 +118,14 @@ def test_a_quantised_mixture_normalises_only_if_asked():
     assert_close(ge.compile(model).run(feeds), {"y0": peer(model)(feeds)["y0"] * share})
 
 
+@pytest.mark.parametrize("op_type", ["MoE", "QMoE"])
+def test_equal_scores(op_type):
+    operands = float_operands(SWIGLU) if op_type == "MoE" else quantised_operands(4, 0)
+    model, inputs = contributed(op_type, operands, k=2, normalize_routing_weights=1, **SWIGLU)
+    feeds = draw(inputs, {"n": 2}) | {"x1": np.float32([[3, 1, 1, 0, 0], [0] * 5])}
+    assert_close(ge.compile(model).run(feeds), peer(model)(feeds))
+
+
 def test_a_shared_expert():
     check("GatedAdd", [X, X, Input("n", 1)], SIZES)
 

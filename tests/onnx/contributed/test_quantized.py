@@ -140,6 +140,28 @@ def test_an_lstm_of_several_sequences_is_near_the_peer(attrs):
     assert_close(ge.compile(model).run(feeds), peer(model)(feeds), 1e-2)
 
 
+@pytest.mark.parametrize("padding", [1e4, np.nan])
+def test_the_padding_of_an_lstm_changes_nothing(padding):
+    model, inputs = quantised_lstm(64)
+    feeds = draw(inputs, {"s": 4, "n": 2}) | {"x4": np.int32([3, 2])}
+    with ge.compile(model) as compiled:
+        before = compiled.run(feeds)
+        feeds["x0"][3] = feeds["x0"][2, 1] = padding
+        np.testing.assert_equal(compiled.run(feeds), before)
+
+
+@pytest.mark.parametrize("hidden", [6, 64])
+def test_both_directions_of_an_lstm_may_share_a_scale(hidden):
+    levels = np.random.default_rng(0).integers(-60, 60, (2, hidden, 4 * hidden), np.int8)
+    results = []
+    for count in 1, 2:
+        grid = np.full(count, 0.002, np.float32), np.zeros(count, np.int8)
+        operands = [Input(3, 1, hidden), levels, levels, *[None] * 5, *grid, *grid]
+        model, inputs = contributed("DynamicQuantizeLSTM", operands, direction="bidirectional")
+        results.append(ge.compile(model).run(draw(inputs, {})))
+    np.testing.assert_equal(*results)
+
+
 def test_a_saved_lstm_is_restated_in_floats_for_cuda():
     model, inputs = quantised_lstm(64, dtype=np.uint8)
     feeds = draw(inputs, {"s": 4, "n": 2})

@@ -81,6 +81,27 @@ def test_the_standard_operator_has_the_kernel_unless_it_gives_every_state(heads)
     assert_close(*results)
 
 
+def test_a_batch_may_share_its_first_state():
+    operands = linear_operands((2, 2, 2), "linear", 0, 0)
+    attrs, results = {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear"}, []
+    for batch in 1, 2:
+        operands[3] = weights(1, 2, 8, 5).repeat(batch, 0)
+        model, inputs = one_node("LinearAttention", operands, 2, 27, **attrs)
+        results.append(ge.compile(model).run(draw(inputs, SIZES[0])))
+    np.testing.assert_equal(*results)
+
+
+@pytest.mark.parametrize(
+    ("heads", "rule", "cause"),
+    [((2, 2, 2), "linear", "no use for its decay"), ((1, 2, 2), "gated", "do not fit together")],
+)
+def test_the_standard_operator_is_strict(heads, rule, cause):
+    attrs = {"q_num_heads": heads[0], "kv_num_heads": heads[1], "update_rule": rule}
+    model, _ = one_node("LinearAttention", linear_operands(heads, "gated", 1, 0), 2, 27, **attrs)
+    with pytest.raises(ge.ModelError, match=cause):
+        ge.compile(model)
+
+
 HEADS = {"q_num_heads": 2, "kv_num_heads": 2}
 
 

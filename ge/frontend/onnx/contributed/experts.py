@@ -75,8 +75,8 @@ class Routing(NamedTuple):
     shares: Term | None = None  # in place of the scores' softmax
 
     def choose(self) -> tuple[Term, Term]:
-        """The experts of each token, and their shares."""
-        chosen = self.scores.apply(ArgTopKD(k=self.k, dim=1))
+        """The experts of each token, and their shares. Of equal scores, the later expert's wins."""
+        chosen = -self.scores.flip(1).apply(ArgTopKD(k=self.k, dim=1)) + (self.scores.shape[1] - 1)
         all_shares = self.shares or self.scores.widened().apply(SoftmaxV2(axes=(1,)))
         shares = all_shares.widened().apply(GatherElements(dim=1), chosen)
         if not self.normalized:

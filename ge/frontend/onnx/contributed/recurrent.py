@@ -12,8 +12,8 @@ from ge.frontend.onnx.integers import MIN_DEPTH, centered, multiply, right_opera
 from ge.frontend.onnx.quantized import quantize_to_fit
 from ge.frontend.onnx.recurrent import Matrices, recurrent_layer
 from ge.ir import dims
-from ge.ir.types import FLOAT32
-from ge.ops.compose.terms import Term
+from ge.ir.types import FLOAT32, INT64
+from ge.ops.compose.terms import Term, positions
 from ge.ops.recurrent import IntegerLSTMScan, LSTMScan, RecurrentScan
 
 
@@ -72,7 +72,8 @@ def lstm(
     input_forget: int = 0,
 ) -> list[Term]:
     def by_column(levels: Term, *grid: Term) -> Quantized:
-        return Quantized(levels, *(y.reshape(y.shape[0], 1, y.size // y.shape[0]) for y in grid))
+        rows = (y.reshape(y.shape[0], 1, y.size // y.shape[0]) for y in grid)
+        return Quantized(levels, *(y.broadcast(levels.shape[0], *y.shape[1:]) for y in rows))
 
     def dequantized(levels: Quantized) -> Term:
         assert levels.scale is not None
@@ -82,7 +83,11 @@ def lstm(
         by_column(weights, weight_zero, weight_scale),
         by_column(recurrence, recurrence_zero, recurrence_scale),
     )
-    x_levels, x_scale, x_zero = quantize_to_fit(b, x)
+    used = x  # padding must not widen the range
+    if lengths is not None:
+        steps = positions(b, x.shape[0]).along(0, 3)
+        used = x.where(steps < lengths.cast(INT64).along(1, 3), 0)
+    x_levels, x_scale, x_zero = quantize_to_fit(b, used)
     floats = dequantized(both[0]), dequantized(both[1])
     matrices = _IntegerMatrices(*floats, b, Quantized(x_levels, x_zero, x_scale), *both)
     return recurrent_layer(
