@@ -133,8 +133,11 @@ INLINE void round_group(const float *x, const int group, vec peak, ByteGroup *y)
         vec_store(shifted.values + v * LANES, level + 0x1.8p23f);
         sum += level;
     }
-    for (int k = 0; k < group; k += 8)
-        EACH(i, 8) y->levels[k + i] = (int8_t)shifted.words[k + i % 4 * 2 + i / 4];
+    /* Unrolled, the two halves would be put together a byte at a time. */
+#pragma GCC unroll 1
+    for (int k = 0; k < group; k += SMALL_GROUP)
+        EACH(i, SMALL_GROUP)
+            y->levels[k + i] = (int8_t)shifted.words[k + i / 8 * 8 + i % 4 * 2 + i % 8 / 4];
     y->scale = peak[0] / 127;
     y->minus_sum = -sum_lanes(sum)[0];
 }
