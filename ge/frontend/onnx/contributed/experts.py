@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ge.errors import ModelError, ShapeError, UnsupportedError, quote
+from ge.errors import ShapeError, UnsupportedError, quote
 from ge.frontend.onnx import run_time
 from ge.frontend.onnx.contributed.blocks import matmul_n_bits
 from ge.frontend.onnx.contributed.domain import DOMAIN, refuse_if_set
@@ -197,7 +197,7 @@ def quantized_mixture(
         raise UnsupportedError(f"weights of the type {quote(quant_type)} are not supported")
     if third_weights or third_scales or third_bias or third_zeros:
         raise UnsupportedError("a third layer is not supported")
-    routing, bits = Routing(scores, k, normalize_routing_weights, shares), expert_weight_bits
+    routing = Routing(scores, k, normalize_routing_weights, shares)
 
     def layer(stacked: Sequence[Term | None], rows: Term, expert: int) -> Term:
         weights, scales, zeros, bias = (y and _of_expert(y, expert, routing) for y in stacked)
@@ -208,13 +208,17 @@ def quantized_mixture(
         if scales.size == columns and size != depth:  # one for each, which all its blocks repeat
             if zeros:
                 raise UnsupportedError("zero points need a scale for each block")
-            if not (size := depth & -depth) >= BLOCK_GRAIN:
-                raise ModelError(f"the depth {depth} is not a multiple of {BLOCK_GRAIN}")
+            if depth % BLOCK_GRAIN or not depth:
+                raise UnsupportedError(f"the depth {depth} is not a multiple of {BLOCK_GRAIN}")
+            size = depth & -depth  # the largest power of 2 that divides it
             scales = Term(b, b.const(np.repeat(known_array(scales, "the scales"), depth // size)))
-        packing = {"K": depth, "N": columns, "block_size": size, "bits": bits}
-        level = accuracy_level
         return matmul_n_bits(
-            b, rows, weights, scales, zeros, None, bias, **packing, accuracy_level=level
+            *(b, rows, weights, scales, zeros, None, bias),
+            K=depth,
+            N=columns,
+            block_size=size,
+            accuracy_level=accuracy_level,
+            bits=expert_weight_bits,
         )
 
     layers = (
