@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ge.errors import ModelError, quote
-from ge.frontend.onnx.converter import CONVERTERS, Converter, OnnxBuilder
-from ge.ir.graph import Value
+from ge.frontend.onnx.converter import OnnxBuilder, composes
 from ge.ops.compose.terms import Term, concat, stack
 from ge.ops.recurrent import GATE_FUNCTIONS, GRUScan, LSTMScan, RecurrentScan, RNNScan
 
@@ -20,7 +19,6 @@ _FUNCTIONS: dict[type[RecurrentScan], list[str]] = {
     GRUScan: ["Sigmoid", "Tanh"],
     LSTMScan: ["Sigmoid", "Tanh", "Tanh"],
 }
-_MAX_INPUTS = 8
 _SPELLINGS = {name.lower(): name for name in GATE_FUNCTIONS}
 # The functions that take an alpha or a beta, with its default.
 _ALPHAS = {
@@ -67,10 +65,12 @@ class Matrices:
 
 
 def recurrent_layer(
-    b: OnnxBuilder,
     scan: type[RecurrentScan],
+    as_matrices: Callable[[Term, Term], Matrices],
+    b: OnnxBuilder,
     x: Term,
-    matrices: Matrices,
+    weights: Term,
+    recurrence: Term,
     bias: Term | None = None,
     lengths: Term | None = None,
     first_hidden: Term | None = None,
@@ -90,8 +90,8 @@ def recurrent_layer(
     if direction not in _DIRECTIONS:
         raise ModelError(f"the direction {quote(direction)} is not known")
     ways, time_axis = _DIRECTIONS[direction], int(bool(layout))
-    x = x.move_axis(time_axis, 0)
-    (steps, batch, _), (count, width, hidden) = x.shape, matrices.recurrence.shape
+    x, matrices = x.move_axis(time_axis, 0), as_matrices(weights, recurrence)
+    (steps, batch, _), (count, width, hidden) = x.shape, recurrence.shape
     b.checks.equal(count, len(ways), "the numbers of weight sets and of directions")
     b.checks.equal(hidden, hidden_size or hidden, "the weights' width and hidden_size")
     names = activations or _FUNCTIONS[scan] * len(ways)
@@ -124,18 +124,7 @@ def recurrent_layer(
     return [y, *(state.move_axis(0, time_axis) for state in last)]
 
 
-def _register(op_type: str, scan: type[RecurrentScan]) -> None:
-    """The checker refuses the inputs and attributes that belong to the other two op types."""
-
-    def convert(b: OnnxBuilder, *inputs: Any, **attrs: Any) -> list[Value]:
-        x, weights, recurrence, *others = (x and Term(b, x) for x in inputs)
-        layer = recurrent_layer(b, scan, x, Matrices(weights, recurrence), *others, **attrs)
-        return [y.value for y in layer]
-
-    spec = inspect.getfullargspec(recurrent_layer)
-    CONVERTERS[op_type] = Converter(convert, _MAX_INPUTS, frozenset(spec.kwonlyargs))
-
-
-_register("RNN", RNNScan)
-_register("GRU", GRUScan)
-_register("LSTM", LSTMScan)
+# The checker refuses the inputs and attributes that belong to the other two op types.
+composes("RNN")(partial(recurrent_layer, RNNScan, Matrices))
+composes("GRU")(partial(recurrent_layer, GRUScan, Matrices))
+composes("LSTM")(partial(recurrent_layer, LSTMScan, Matrices))

@@ -300,12 +300,13 @@ def _slide_window(
     def dropped(count: Term) -> Term:
         return ((count - capacity).maximum(0) + (gap - 1)) / gap * gap
 
-    old, places = dropped(before) + rows, before + positions(before.b, new[0].shape[2])
+    first = dropped(before)
+    old, places = first + rows, before + positions(before.b, new[0].shape[2])
     # A row that holds nothing gets a place beyond every query.
     all_places = concat([old.where(old < before, 2 * BEYOND), places], 1)
     keys, values = (concat(parts, 2) for parts in zip(caches, new, strict=True))
     kept = (dropped(lengths) + rows).minimum(lengths - 1)
-    source = (kept - dropped(before)).where(kept < before, kept - before + capacity)
+    source = (kept - first).where(kept < before, kept - before + capacity)
     picks = source.where(before < BEYOND, BEYOND).reshape(batch, 1, capacity, 1)
     picks = picks.broadcast(batch, heads, capacity, 1)
     present = [gather_nd(x, picks, batch_dims=2) for x in (keys, values)]

@@ -120,7 +120,7 @@ def _mix(
 
 
 def _of_expert(stacked: Term, expert: int, routing: Routing) -> Term:
-    """A constant is cut here, since folding would give up on the sum of so many copies."""
+    """A constant is cut as a view, which needs no folding."""
     stacked.require_equal(stacked.shape[0], routing.scores.shape[1], "the numbers of experts")
     if (array := stacked.value.const) is None:
         return stacked.at(0, expert)

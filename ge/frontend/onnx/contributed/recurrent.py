@@ -88,10 +88,13 @@ def lstm(
         steps = positions(b, x.shape[0]).along(0, 3)
         used = x.where(steps < lengths.cast(INT64).along(1, 3), 0)
     x_levels, x_scale, x_zero = quantize_to_fit(b, used)
-    floats = dequantized(both[0]), dequantized(both[1])
-    matrices = _IntegerMatrices(*floats, b, Quantized(x_levels, x_zero, x_scale), *both)
+
+    def as_matrices(weights: Term, recurrence: Term) -> Matrices:
+        return _IntegerMatrices(weights, recurrence, b, Quantized(x_levels, x_zero, x_scale), *both)
+
     return recurrent_layer(
-        *(b, LSTMScan, x, matrices, bias, lengths, first_hidden, first_cell, peepholes),
+        *(LSTMScan, as_matrices, b, x, dequantized(both[0]), dequantized(both[1])),
+        *(bias, lengths, first_hidden, first_cell, peepholes),
         activation_alpha=activation_alpha,
         activation_beta=activation_beta,
         activations=activations,
