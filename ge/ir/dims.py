@@ -393,7 +393,8 @@ def _divide_by_constant(a: Expr, divisor: int) -> Dim:
         )
     offset = rest.terms.get((), 0)
     match _args(rest - offset, Kind.FLOOR_DIV):
-        case (inner, int(inner_divisor)):  # strided layers nest their divisions
+        # Strided layers nest their divisions. One divisor for very many would not fit 64 bits.
+        case (inner, int(inner_divisor)) if inner_divisor * divisor <= MAX_SYMBOL:
             return whole + floor_div(inner + offset * inner_divisor, inner_divisor * divisor)
     return whole + _atom(Kind.FLOOR_DIV, (rest, divisor), low, high)
 

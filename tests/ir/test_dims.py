@@ -1,6 +1,7 @@
 """Symbolic dims agree with integer arithmetic, and simplify as real models need."""
 
 import operator
+import re
 from itertools import pairwise
 
 import pytest
@@ -92,6 +93,14 @@ def test_dims_nest_deeper_than_the_recursion_limit():
     for _ in range(1500):
         dim = maximum(dim - b, 0)
     assert evaluate(dim, {"a": 5000, "b": 3}) == 500
+
+
+def test_a_long_chain_of_strides_keeps_its_numbers_small():
+    dim = a
+    for _ in range(100):
+        dim = ceil_div(dim, 2)
+    assert evaluate(dim, {"a": 5000}) == 1
+    assert max(map(int, re.findall(r"\d+", repr(dim)))) < 2**31
 
 
 def test_products_of_long_sums_stay_short_and_still_divide():
