@@ -4,7 +4,8 @@
 import numpy as np
 
 from cython cimport floating
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 cdef enum:
     BLOCK = 16  # kept boxes that are compared at once, as vectors
@@ -17,26 +18,23 @@ cdef enum:
     GIVEN = 4  # numbers that describe a box
 
 
-cdef inline bint ranks_before(const floating *scores, int64_t a, int64_t b) noexcept nogil:
-    """NaN ranks last."""
-    cdef floating x = scores[a], y = scores[b]
-    if x == x and y == y:
-        return x > y or (x == y and a < b)
-    return x == x or (y != y and a < b)
+cdef struct Entry:  # of a tournament, in which entry i is the winner of 2i and 2i + 1
+    uint64_t key  # 0 once the candidate has been taken
+    Py_ssize_t place  # among the candidates
 
 
-cdef void sift_down(
-    const floating *scores, int64_t *heap, Py_ssize_t size, Py_ssize_t place
-) noexcept nogil:
-    cdef int64_t moving = heap[place]
-    cdef Py_ssize_t child = 2 * place + 1
-    while child < size:
-        child += child + 1 < size and ranks_before(scores, heap[child + 1], heap[child])
-        if not ranks_before(scores, heap[child], moving):
-            break
-        heap[place] = heap[child]
-        place, child = child, 2 * child + 1
-    heap[place] = moving
+cdef inline uint64_t key_of(double score) noexcept nogil:
+    """Keys are in the order of the scores, and NaN ranks last."""
+    cdef uint64_t bits, sign = <uint64_t>1 << 63
+    score += 0.0  # which leaves no -0
+    memcpy(&bits, &score, sizeof(bits))
+    return bits ^ (sign | <uint64_t>(<int64_t>bits >> 63)) if score == score else 1
+
+
+cdef inline void play(Entry *entries, Py_ssize_t i) noexcept nogil:
+    """Without a branch, which no processor could predict."""
+    cdef const Entry *pair = entries + 2 * i
+    entries[i] = pair[pair[1].key + (pair[1].place < pair[0].place) > pair[0].key]
 
 
 cdef inline bint overlaps(
@@ -75,23 +73,28 @@ cdef Py_ssize_t keep_best(
     const floating *boxes,
     bint centered,
     const floating *scores,
-    int64_t *heap,
+    const int64_t *candidates,
     Py_ssize_t size,
+    Entry *entries,
     floating *blocks,
     floating threshold,
     int64_t *kept,
     Py_ssize_t most,
 ) noexcept nogil:
-    """A heap gives the candidates in order, and spares sorting those that are never reached."""
+    """A tournament gives the candidates in order, and spares sorting those never reached."""
     cdef Py_ssize_t count = 0, first, i
     cdef int64_t best
     cdef floating box[FIELDS]
-    for i in range(size // 2 - 1, -1, -1):
-        sift_down(scores, heap, size, i)
-    while size and count < most:
-        size -= 1
-        best, heap[0] = heap[0], heap[size]
-        sift_down(scores, heap, size, 0)
+    for i in range(size):
+        entries[size + i] = Entry(key_of(scores[candidates[i]]), i)
+    for i in range(size - 1, 0, -1):
+        play(entries, i)
+    while entries[1].key and count < most:
+        best, i = candidates[entries[1].place], size + entries[1].place
+        entries[i].key = 0
+        while i > 1:
+            i //= 2
+            play(entries, i)
         measure(boxes + best * GIVEN, centered, box)
         first = 0
         while first < count and not overlaps(box, blocks + first * FIELDS, threshold):
@@ -117,18 +120,17 @@ def suppress(
     double threshold,
     bint centered=False,
 ):
-    """Up to `most` of the candidates, best first. Of equal scores, the earlier box goes first.
+    """Up to `most` of the candidates, best first. Of equal scores, the earlier one goes first.
 
     A row of boxes is two opposite corners, or if `centered` the centre and then the size.
     """
-    order = np.array(candidates, np.int64)
     if boxes.shape[0] != scores.shape[0] or boxes.shape[1] != GIVEN:
         raise ValueError("the boxes do not fit the scores")
-    cdef int64_t[::1] heap = order
-    cdef Py_ssize_t size = heap.shape[0], i
+    cdef const int64_t[::1] among = np.ascontiguousarray(candidates, np.int64)
+    cdef Py_ssize_t size = among.shape[0], i
     for i in range(size):
-        if not 0 <= heap[i] < scores.shape[0]:
-            raise ValueError(f"there is no box {heap[i]}")
+        if not 0 <= among[i] < scores.shape[0]:
+            raise ValueError(f"there is no box {among[i]}")
     most = max(min(most, size), 0)
     result = np.empty(most, np.int64)
     if not most:
@@ -136,8 +138,10 @@ def suppress(
     cdef int64_t[::1] kept = result
     cdef floating[::1] blocks = np.empty((most + BLOCK) * FIELDS, "f" if floating is float else "d")
     cdef floating bound = <floating>threshold
+    cdef unsigned char[::1] room = np.empty(2 * size * sizeof(Entry), np.uint8)
     with nogil:
         size = keep_best(
-            &boxes[0, 0], centered, &scores[0], &heap[0], size, &blocks[0], bound, &kept[0], most
+            &boxes[0, 0], centered, &scores[0], &among[0], size, <Entry *>&room[0], &blocks[0],
+            bound, &kept[0], most,
         )
     return result[:size]
