@@ -142,7 +142,7 @@ int32_t run_elementwise(const geLaunchContext *ctx) {
     int64_t row = plan->dims[plan->rank - 1];
     fill_invariants(ctx, plan, min64(CHUNK, span_size(span)));
     for (int64_t position = span.begin, count; position < span.end; position += count) {
-        count = min64(CHUNK, span.end - position);
+        count = min64(plan->chunk, span.end - position);
         int64_t col = plan->by_rows ? position % row : 0;
         if (plan->by_rows) count = min64(count, row - col);
         run_chunk(ctx, plan, position, count, col && position > span.begin);

@@ -7,7 +7,7 @@
 enum {
     MAX_INPUTS = 8,
     MAX_INSTRUCTIONS = 32,
-    CHUNK = 512, /* elements that go through the program together */
+    CHUNK = 512, /* elements that go through the program together, if it needs its slots */
 };
 
 /* How an input's elements follow y's. */
@@ -40,7 +40,7 @@ typedef struct {
 } Instruction;
 
 typedef struct {
-    int64_t count;
+    int64_t count, chunk;
     uint32_t rank, length;
     bool by_rows; /* chunks end with the rows of y, so that strided inputs are read in place */
     int64_t dims[MAX_RANK]; /* of y, merged as far as the inputs allow */

@@ -232,6 +232,15 @@ static void assign_slots(ElementwisePlan *plan) {
     }
 }
 
+/* Whether a step leaves an array in its slot. Only that limits the length of a chunk. */
+static bool fills_slot(const ElementwisePlan *plan, const Instruction *step) {
+    if (repeats(plan, step)) return step->is_spread;
+    if (step->op != OP_INPUT) return !step->goes_on && step != &plan->program[plan->length - 1];
+    const ElementInput *input = &plan->inputs[step->a];
+    if (input->access != ACCESS_STRIDED) return input->access == ACCESS_PERIODIC;
+    return !plan->by_rows || input->strides[plan->rank - 1] != 1;
+}
+
 int32_t tile_elementwise(geTiling *t) {
     uint32_t length = t->param_count / INSTRUCTION_PARAMS;
     REQUIRE(t, length >= 1 && length <= MAX_INSTRUCTIONS, "expected 1 to %d instructions, got %u",
@@ -264,6 +273,9 @@ int32_t tile_elementwise(geTiling *t) {
         choose_access(plan, &plan->inputs[i], element_count(&t->operands[i]));
     link_steps(plan);
     assign_slots(plan);
+    plan->chunk = plan->count;
+    for (uint32_t i = 0; i < length; i++)
+        if (fills_slot(plan, &plan->program[i])) plan->chunk = CHUNK;
     t->block_dim = count_blocks(t, (double)(plan->count * cost) / 16, ceil_div(plan->count, CHUNK));
     return 0;
 }
