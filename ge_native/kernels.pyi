@@ -61,6 +61,8 @@ class ElementOp(IntEnum):
     SELECT = 31
     ACTIVATION = 32
     ATAN = 33
+    ASIN = 34
+    ACOS = 35
 
 class Tiling:
     @property

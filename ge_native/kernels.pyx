@@ -100,6 +100,8 @@ class ElementOp(IntEnum):
     SELECT = 31
     ACTIVATION = 32
     ATAN = 33
+    ASIN = 34
+    ACOS = 35
 
 
 cdef const geKernelDef *lookup(str name) except NULL:

@@ -77,7 +77,10 @@ class Engine(NamedTuple):
     wide_cost: float  # from which a launch uses all cores by itself
     lanes: Lanes
     early_passes: Sequence[Pass] = ()  # run before the common ones
+    variants: Sequence[Pass] = ()  # run in place of the common ones of their names
 
     @property
     def pipeline(self) -> tuple[Pass, ...]:
-        return (*self.early_passes, *PIPELINE, *self.passes)
+        own = {variant.name: variant for variant in self.variants}
+        common = (own.get(each.name, each) for each in PIPELINE)
+        return (*self.early_passes, *common, *self.passes)

@@ -14,6 +14,7 @@ from ge.ir.types import Array, TensorType
 from ge.ops.base import Dims, Floats, Ints, Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks, float_dtype, normalize_axis, require_rank
+from ge.ops.compose.terms import Term, stack
 from ge.ops.elementwise import Add, Mul
 from ge.ops.movement import GatherV2D
 from ge.ops.regions import ROIAlign
@@ -145,3 +146,38 @@ class ChannelsLastROIAlign(Joined):
 
     def split(self, b: Builder, x: Value, *regions: Value) -> Value:
         return b.transpose(b(self.plain, b.transpose(x, TO_NCHW), *regions), TO_NHWC)
+
+
+class GroupMoments(Joined):
+    """x[N, pixels, C] -> [3, N, 1, C]: the moments of each channel's group.
+
+    They are its mean, what rounding that has lost, and its variance.
+    """
+
+    inputs = "x"
+    groups: int
+
+    def infer(self, check: Checks, x: TensorType) -> TensorType:
+        require_rank(x, 3, "x")
+        if self.groups < 1:
+            raise ShapeError(f"there cannot be {self.groups} groups")
+        batch, _, channels = x.shape
+        check.equal(channels % self.groups, 0, "the channels modulo the groups, and 0")
+        return TensorType(float_dtype(x), (3, batch, 1, channels))
+
+    def compute(self, x: Array) -> Array:
+        batch, pixels, channels = x.shape
+        size = channels // self.groups
+        grouped = x.astype(np.float64).reshape(batch, pixels, self.groups, size)
+        mean = grouped.sum((1, 3), keepdims=True) / (pixels * size)
+        variance = np.square(grouped - mean).sum((1, 3), keepdims=True) / (pixels * size)
+        moments = np.stack([mean, mean - mean.astype(x.dtype), variance]).repeat(size, -1)
+        return moments.reshape(3, batch, 1, channels).astype(x.dtype)
+
+    def split(self, b: Builder, x: Value) -> Value:
+        batch, pixels, channels = x.shape
+        size = channels // self.groups
+        rows = Term(b, x).move_axis(2, 1).reshape(batch, self.groups, size * pixels)
+        mean = rows.mean(2, keep=True)
+        moments = stack([mean, *(rows - mean).moments(2)], 0).broadcast(3, batch, self.groups, size)
+        return moments.reshape(3, batch, 1, channels).value

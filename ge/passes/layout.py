@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ge.ir.dims import Dim
+from ge.ir.dims import Dim, Shape, floor_div
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops.base import Ints
@@ -17,7 +17,9 @@ from ge.ops.movement import ConcatD, GatherV2D, PadV3D, Reshape, StridedSliceD, 
 from ge.ops.products import BatchMatMulV2
 from ge.ops.reductions import BNInfer, FusedLayerNorm, Reduction, Softmax
 from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, Pool
-from ge.passes.rewrite import Rewriter, Rules, made_by, source
+from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
+
+_MAX_RANK = 8  # of a transpose that the engines have a kernel for
 
 rules = Rules()
 
@@ -54,7 +56,7 @@ def _inverse(perm: Ints) -> Ints:
     return tuple(perm.index(axis) for axis in range(len(perm)))
 
 
-def _is_channels_first(perm: Ints) -> bool:
+def is_channels_first(perm: Ints) -> bool:
     return perm == (0, len(perm) - 1, *range(1, len(perm) - 1))
 
 
@@ -64,7 +66,7 @@ def _sinkable(x: Value) -> Ints | None:
     A shared transpose is then done twice, unless it vanishes, as those around images mostly do.
     """
     transpose = made_by(x, TransposeD)
-    if transpose and (_is_channels_first(transpose.perm) or _has_one_user(x)):
+    if transpose and (is_channels_first(transpose.perm) or _has_one_user(x)):
         return transpose.perm
     return None
 
@@ -91,7 +93,7 @@ def _untransposed(b: Rewriter, inputs: Sequence[Value]) -> tuple[Ints, list[Valu
         return None
     sinks = {x: _sinkable(x) == perm for x in dict.fromkeys(inputs)}
     costly = [x for x in sinks if not (sinks[x] or x.const is not None or _is_vector(x))]
-    if len(costly) > (_is_channels_first(perm) and not _is_read_by_rows(b.root.output)):
+    if len(costly) > (is_channels_first(perm) and not _is_read_by_rows(b.root.output)):
         return None
     undone, inverse = [], _inverse(perm)
     for x in inputs:
@@ -191,6 +193,47 @@ def sink_below_reshape(b: Rewriter, op: Reshape, x: Value) -> Value | None:
     return b.transpose(b.reshape(source(x), [op.shape[axis] for axis in order]), _inverse(order))
 
 
+def _common_parts(before: Shape, after: Shape) -> list[tuple[Dim, int, int]] | None:
+    """The dims that a reshape neither joins nor cuts, each with its axis before and after."""
+    old, new = ([(n, axis) for axis, n in enumerate(shape) if n != 1] for shape in (before, after))
+    parts = []
+    while old and new:
+        (first, old_axis), (second, new_axis) = old.pop(), new.pop()
+        part = second if floor_div(first, second) * second == first else first
+        if 0 in (first, second) or second // part * part != second:
+            return None
+        parts.append((part, old_axis, new_axis))
+        old += [(first // part, old_axis)] * (first != part)
+        new += [(second // part, new_axis)] * (second != part)
+    return None if old or new else parts[::-1]
+
+
+def _transpose_once(b: Rewriter, turned: Value, shape: Shape, perm: Ints) -> Value | None:
+    """The result of a transpose, reshaped and transposed again, with only one of them."""
+    first = made_by(turned, TransposeD)
+    parts = _common_parts(turned.shape, shape)
+    if not first or not parts or len(parts) > _MAX_RANK:
+        return None
+    before = sorted(range(len(parts)), key=lambda i: first.perm[parts[i][1]])
+    after = sorted(range(len(parts)), key=lambda i: perm.index(parts[i][2]))
+    x = b.reshape(source(turned), [parts[i][0] for i in before])
+    return b.reshape(b.transpose(x, [*map(before.index, after)]), [shape[axis] for axis in perm])
+
+
+@rules.on(Reshape, once=True)
+def shuffle_channels_last(b: Rewriter, op: Reshape, x: Value) -> Value | None:
+    """A shuffle of an image's channels or pixels ends in a transpose that can sink."""
+    transpose = made_only_for(x, TransposeD)
+    if not transpose or len(op.shape) != 4 or not made_by(source(x), Reshape):
+        return None
+    parts = _common_parts(x.shape, op.shape)
+    if not parts or source(source(x)).rank != 4:
+        return None
+    *_, image_axis = max(reversed(parts), key=lambda part: transpose.perm[part[1]])
+    y = _transpose_once(b, x, op.shape, TO_NHWC) if image_axis == 1 else None
+    return y and b.transpose(y, TO_NCHW)
+
+
 late_rules = Rules()
 
 
@@ -199,3 +242,11 @@ def reshape_trivial_transpose(b: Rewriter, op: TransposeD, x: Value) -> Value | 
     """Late, because a reshape cannot sink or cancel as a transpose can."""
     moved = [axis for axis in op.perm if x.shape[axis] != 1]
     return b.reshape(x, b.root.output.shape) if moved == sorted(moved) else None
+
+
+@late_rules.on(TransposeD)
+def merge_across_reshape(b: Rewriter, op: TransposeD, x: Value) -> Value | None:
+    """Late, because the one transpose that is left has a higher rank, and cannot sink."""
+    if not (made_only_for(x, Reshape) and made_only_for(source(x), TransposeD)):
+        return None
+    return _transpose_once(b, source(x), x.shape, op.perm)

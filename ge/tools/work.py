@@ -26,6 +26,7 @@ _READ_WHAT_THEY_WRITE = (
 _FLOPS_PER_ELEMENT = (
     (Cast, 0),
     ((Elementwise, Reduction, ArgExtreme, Cumulative), 1),
+    (joined.GroupMoments, 4),
     (Softmax, 5),
     (FusedLayerNorm, 7),
 )

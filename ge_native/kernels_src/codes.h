@@ -56,6 +56,8 @@ typedef enum {
     OP_SELECT,
     OP_ACTIVATION,
     OP_ATAN,
+    OP_ASIN,
+    OP_ACOS,
     OP_COUNT
 } ElementOp;
 

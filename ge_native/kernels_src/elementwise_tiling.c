@@ -44,6 +44,7 @@ static const Signature signatures[OP_COUNT] = {
     [OP_XOR] = {2, BOOLS, 0, 1},           [OP_NOT] = {1, BOOLS, 0, 1},
     [OP_IS_NAN] = {1, BOOLS, FLOATS, 1},   [OP_SELECT] = {3, VALUES, 0, 2},
     [OP_ACTIVATION] = {1, FLOATS, 0, 6},   [OP_ATAN] = {1, FLOATS, 0, 8},
+    [OP_ASIN] = {1, FLOATS, 0, 8},         [OP_ACOS] = {1, FLOATS, 0, 8},
 };
 
 static bool is_among(int64_t dtype, unsigned set) {

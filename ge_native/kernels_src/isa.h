@@ -372,6 +372,9 @@ typedef struct {
     void (*reduce_rows)(Reduction op, const float *x, int64_t rows, int64_t length, float *y);
     /* y[i] = sums[i] += x[i] */
     void (*add_to_sums)(const float *x, int64_t count, double *sums, float *y);
+    /* Over the rows, the sums of x[i] - centres[i] and of its squares. */
+    void (*sum_deviations)(const float *x, int64_t stride, int64_t rows, int64_t count,
+                           const float *centres, float *sums, float *squares);
     void (*layer_norm)(const Normalization *norm, const float *x, int64_t rows, int64_t length,
                        float *y);
 

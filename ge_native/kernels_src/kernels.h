@@ -71,6 +71,8 @@ TileFunction tile_gather_sum;
 RunFunction run_gather_sum;
 TileFunction tile_bilinear_sample;
 RunFunction run_bilinear_sample;
+TileFunction tile_group_moments;
+RunFunction run_group_moments;
 TileFunction tile_roi_align;
 RunFunction run_roi_align;
 TileFunction tile_grouped_conv2d;

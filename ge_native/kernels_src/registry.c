@@ -39,6 +39,7 @@ const geKernelDef kernel_table[] = {
     KERNEL(integer_conv2d),
     KERNEL(gather_sum),
     KERNEL(bilinear_sample),
+    KERNEL(group_moments),
     KERNEL(roi_align),
     KERNEL(grouped_conv2d),
     KERNEL(block_matmul),

@@ -43,6 +43,8 @@ def samples(dtype):
         (ElementOp.ERF, erf),
         (ElementOp.SIN, np.sin),
         (ElementOp.COS, np.cos),
+        (ElementOp.ASIN, np.arcsin),
+        (ElementOp.ACOS, np.arccos),
         (ElementOp.ATAN, np.arctan),
         (ElementOp.FLOOR, np.floor),
         (ElementOp.CEIL, np.ceil),

@@ -75,6 +75,22 @@ def test_layer_norm(rng, has_gamma, has_beta, rms):
         assert_close(x, expected)
 
 
+@pytest.mark.parametrize(("channels", "groups"), [(0, 1), (7, 7), (30, 3), (64, 32), (1100, 2)])
+def test_group_moments(rng, channels, groups):
+    sizes = [(0, 5), (3, 0), (1, 1), (3, 23), (1, 700)]
+    for (images, pixels), offset in itertools.product(sizes, [0, 10_000]):
+        x = normal(rng, images, pixels, channels) + offset
+        x[:, :1, ::2] += 300  # the first pixel is what the sums start from
+        x[1:2, -1:, -1:] = np.inf
+        mean, lost, variance = run("group_moments", [x], [3, images, 1, channels], [groups])
+        grouped = x.astype(float).reshape(images, pixels, groups, channels // groups)
+        with np.errstate(all="ignore"):
+            count = pixels * grouped.shape[3]
+            centred = grouped - grouped.sum((1, 3), keepdims=True) / count
+            expected = centred / np.sqrt((centred**2).sum((1, 3), keepdims=True) / count + 1e-5)
+            assert_close((x - mean - lost) / np.sqrt(variance + 1e-5), expected.reshape(x.shape))
+
+
 def best_first(x, largest, nan_wins):
     """The positions along axis 1."""
     is_nan = x != x

@@ -69,6 +69,7 @@ REQUESTS = {
     "gather_sum": ([[5, 3, 9], [7], [7], [7], [7], [5, 7, 9]], [1]),
     "grouped_conv2d": ([GROUPED, [2, 9, 4, 16], [20], GROUPED, GROUPED], EPILOGUE + WINDOW),
     "bilinear_sample": ([[2, 5, 7, 3], [2, 33], [2, 33], [2, 33, 3]], []),
+    "group_moments": ([[2, 19, 12], [3, 2, 1, 12]], [3]),
     "roi_align": ([IMAGE, [5, 4], [5], [5, 3, 2, 17]], [0, 2, 1]),
     "integer_matmul": (
         [[9, 35], [4, 10, 16, 4], [49], [9, 49], [49], [], [49], [9, 49]],

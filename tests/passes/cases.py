@@ -7,13 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from ge.ir import dims
 from ge.ops.activations import HardSigmoid, Softplus, Tanh
 from ge.ops.collectives import HcomAllReduce
 from ge.ops.elementwise import Add, Less, SelectV2
 from ge.ops.formats import trans_data
 from ge.ops.movement import BroadcastToD, GatherV2D, RangeD
 from ge.ops.products import FusedMatMul
-from ge.ops.reductions import ReduceSumD, SoftmaxV2
+from ge.ops.reductions import FusedLayerNorm, ReduceSumD, SoftmaxV2
 from ge.ops.structure import Identity
 from ge.ops.windows import MaxPoolV3
 from tests.passes import patterns as p
@@ -418,6 +419,63 @@ declines(
     "sink_below_reshape",
     lambda b: p.reshape(b, y := turned(b), y.shape[1] * 4, 3),
     lambda b: p.reshape(b, y := turned(b), 2, y.shape[1] * 6),
+)
+
+
+def regrouped(b, x, perm, shape, then):
+    return p.transpose(b, p.reshape(b, p.transpose(b, x, *perm), *shape), *then)
+
+
+fires(
+    "merge_across_reshape",
+    "Reshape TransposeD Reshape",
+    lambda b: regrouped(b, x := b.input("n", 6, 4), (2, 1, 0), (8, 3 * x.shape[0]), (1, 0)),
+)
+fires(
+    "merge_across_reshape",
+    "TransposeD Reshape",
+    lambda b: regrouped(b, b.input(2, 3, 4, 5), (3, 1, 0, 2), (15, 8), (1, 0)),
+)
+declines(
+    "merge_across_reshape",
+    lambda b: regrouped(b, b.input(2, 3), (1, 0), (2, 3), (1, 0)),
+    lambda b: regrouped(b, b.input(2, 0, 3), (2, 1, 0), (0, 6), (1, 0)),
+    shared(lambda b: p.reshape(b, p.transpose(b, b.input(2, 3, 4), 2, 1, 0), 12, 2), p.neg),
+)
+
+
+def shuffled(b, x):
+    batch, channels, *pixels = x.shape
+    halves = p.reshape(b, x, batch, 2, channels // 2, *pixels)
+    return p.reshape(b, p.transpose(b, halves, 0, 2, 1, 3, 4), *x.shape)
+
+
+fires(
+    "shuffle_channels_last",
+    f"{CONV} Reshape TransposeD Reshape Neg FusedConv2D",
+    lambda b: p.conv(b, p.neg(b, shuffled(b, p.conv(b, image(b), 6)))),
+)
+declines("shuffle_channels_last", lambda b: shuffled(b, b.input("n", 6, 4, 5)))
+
+
+def group_norm(b, x, groups, **attrs):
+    rows = p.reshape(b, x, x.shape[0], groups, dims.product(x.shape[1:]) // groups)
+    return p.reshape(b, b(FusedLayerNorm(begin_norm_axis=2, epsilon=1e-5, **attrs), rows), *x.shape)
+
+
+for groups in 1, 4, 8:
+    fires(
+        "normalize_channels_last",
+        f"{CONV} Reshape GroupMoments {'StridedSliceD Reshape ' * 3} FusedElementwise"
+        " FusedElementwise FusedConv2D",
+        lambda b, groups=groups: p.conv(b, group_norm(b, p.conv(b, image(b), 8), groups)),
+    )
+declines(
+    "normalize_channels_last",
+    lambda b: group_norm(b, b.input("n", 8, 4, 5), 4),
+    lambda b: group_norm(b, p.conv(b, image(b), 4), 2),
+    lambda b: group_norm(b, p.conv(b, image(b), 8), 4, rms=True),
+    lambda b: group_norm(b, p.conv(b, b.input("n", 3, 4, 4), 12), 8),
 )
 fires("reshape_trivial_transpose", "Reshape", lambda b: p.transpose(b, b.input("n", 1, 4), 1, 0, 2))
 declines("reshape_trivial_transpose", lambda b: p.transpose(b, b.input("one", 4), 1, 0))

@@ -22,13 +22,12 @@ from tests.passes.support import (
 )
 from tests.support.graphs import GraphBuilder, assert_same, interpret, run_compiled
 
-ENTRIES = [entry for _, run in ALL_PASSES if isinstance(run, Rules) for entry in run.entries]
-ENGINE_RULES = {
-    entry.rule.__name__
-    for _, run in ENGINE.passes
-    if isinstance(run, Rules)
-    for entry in run.entries
-}
+
+def rules_of(passes):
+    return {e.rule.__name__ for _, run in passes if isinstance(run, Rules) for e in run.entries}
+
+
+ENGINE_RULES = rules_of(ENGINE.passes) | (rules_of(ENGINE.variants) - rules_of(PIPELINE))
 
 
 def cases(table):
@@ -68,8 +67,7 @@ def history(case, passes):
 
 
 def test_every_rule_has_cases():
-    names = {entry.rule.__name__ for entry in ENTRIES}
-    assert names == {row[0] for row in FIRES} == {row[0] for row in DECLINES}
+    assert rules_of(ALL_PASSES) == {row[0] for row in FIRES} == {row[0] for row in DECLINES}
 
 
 @each_that_fires

@@ -92,6 +92,17 @@ SAMPLING = """sampling (float[n, 3, h, w] x, float[n, 4, 5, 2] grid, float[3, 1,
 WARP = """warp (float[n, 3, h, w] x, float[n, a, b, 2] grid) => (float[n, 3, a, b] y) {
     y = GridSample(x, grid)
 }"""
+NORMS = """norms (float[n, h, w, 12] x) => (float[n, 12, h, w] y) {
+    image = Transpose<perm=[0, 3, 1, 2]>(x)
+    groups = Reshape(image, in_groups)
+    normal = InstanceNormalization(groups, ones, zeros)
+    shape = Shape(image)
+    whole = Reshape(normal, shape)
+    bounded = Tanh(whole)
+    angles = Asin(bounded)
+    others = Acos(bounded)
+    y = Mul(angles, others)
+}"""
 FILTERS = """filters (float[n, 20, h, w] x, uint8[n, 20, 9, 10] q)
         => (float[n, 20, h, w] y, int32[n, 17, 9, 10] sums) {
     y = Conv<group=5, pads=[1, 0, 1, 1]>(x, grouped, bias)
@@ -159,6 +170,13 @@ def bilinear_cases():
     yield WARP, {}, {k: rng.standard_normal(s, np.float32) for k, s in shapes.items()}
 
 
+def norm_cases():
+    rng = np.random.default_rng(0)
+    constants = {"ones": np.ones(3, np.float32), "zeros": np.zeros(3, np.float32)}
+    constants["in_groups"] = np.int64([0, 3, -1])
+    yield NORMS, constants, {"x": rng.standard_normal((2, 5, 6, 12), np.float32)}
+
+
 def filter_cases():
     rng = np.random.default_rng(0)
     constants = {
@@ -197,6 +215,7 @@ FOLDERS = {
     "v1_blocks": block_cases,
     "v1_states": state_cases,
     "v1_bilinear": bilinear_cases,
+    "v1_norms": norm_cases,
 }
 
 

@@ -47,6 +47,8 @@ _OPCODES: dict[type[Op], tuple[ElementOp, tuple[DType, ...]]] = {
     ew.Erf: (ElementOp.ERF, _FLOAT),
     ew.Sin: (ElementOp.SIN, _FLOAT),
     ew.Cos: (ElementOp.COS, _FLOAT),
+    ew.Asin: (ElementOp.ASIN, _FLOAT),
+    ew.Acos: (ElementOp.ACOS, _FLOAT),
     ew.Atan: (ElementOp.ATAN, _FLOAT),
     ew.Floor: (ElementOp.FLOOR, _FLOAT),
     ew.Ceil: (ElementOp.CEIL, _FLOAT),

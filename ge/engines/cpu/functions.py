@@ -20,14 +20,6 @@ _HUGE = 2.0**13  # from here on, 1 is lost beside a square
 rules = Rules()
 
 
-def _asin(x: Term) -> Term:
-    return (x / ((1 - x) * (x + 1)).sqrt()).apply(ew.Atan())
-
-
-def _acos(x: Term) -> Term:
-    return ((1 - x) / (x + 1)).sqrt().apply(ew.Atan()) * 2
-
-
 def _small_sinh(x: Term) -> Term:
     t = x.apply(Tanh())
     return t / (1 - t * t).sqrt()
@@ -76,8 +68,6 @@ def _atanh(x: Term) -> Term:
 
 
 _FORMULAS: dict[type[Op], Callable[[Term], Term]] = {
-    ew.Asin: _asin,
-    ew.Acos: _acos,
     ew.Expm1: _expm1,
     ew.Sinh: _sinh,
     ew.Cosh: _cosh,

@@ -23,7 +23,7 @@ from ge.ops.checks import axis_span
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
 from ge.ops.integers import IntegerMatMul
-from ge.ops.joined import ChannelsLastROIAlign, ExpandedDepthwiseConv2D, GatherSum
+from ge.ops.joined import ChannelsLastROIAlign, ExpandedDepthwiseConv2D, GatherSum, GroupMoments
 from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.sampling import BilinearSample
 from ge.ops.variables import Update
@@ -225,6 +225,11 @@ def _layer_norm(
 ) -> Choice | None:
     params = op.begin_norm_axis % x.rank, gamma is not None, beta is not None, op.epsilon, op.rms
     return Launch("layer_norm", params, in_place=[0]) if is_plain_float(x) else None
+
+
+@_select.register
+def _group_moments(op: GroupMoments, y: Value, x: Value) -> Choice:
+    return Launch("group_moments", (op.groups,))
 
 
 @_select.register

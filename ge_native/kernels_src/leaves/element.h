@@ -22,6 +22,8 @@ INLINE vec apply_float_op(const ElementOp op, vec a) {
     case OP_LOG: return vec_log(a);
     case OP_ERF: return vec_erf(a);
     case OP_ATAN: return vec_atan(a);
+    case OP_ASIN: return vec_asin(a);
+    case OP_ACOS: return vec_acos(a);
     case OP_FLOOR: return vec_floor(a);
     default: return -vec_floor(-a);
     }
@@ -92,6 +94,8 @@ static void float_step(const ElementStep *step, int64_t count) {
         CASE(OP_LOG);
         CASE(OP_ERF);
         CASE(OP_ATAN);
+        CASE(OP_ASIN);
+        CASE(OP_ACOS);
         CASE(OP_FLOOR);
         CASE(OP_CEIL);
     case OP_POW: power_step(step, count); break;

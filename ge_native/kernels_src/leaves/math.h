@@ -111,6 +111,30 @@ INLINE vec vec_atan(vec x) {
                         x);
 }
 
+/* quarters * pi / 2 + factor * asin(s), where s is t, or if `steep` the root of (1 - t) / 2. */
+INLINE vec from_arcsine(vec t, mask steep, vec quarters, vec factor) {
+    const float high = (float)M_PI_2, low = (float)(M_PI_2 - (float)M_PI_2);
+    vec square = vec_select(steep, 0.5f - 0.5f * t, t * t);
+    vec lead = factor * vec_select(steep, vec_sqrt(square), t);
+    vec series = POLYNOMIAL(square, 0.0421663262f, 0.0241795052f, 0.0454703793f, 0.0749529749f,
+                            0.166667521f);
+    return vec_fma(quarters, vec_set(high), lead) + vec_fma(lead * square, series, quarters * low);
+}
+
+INLINE vec vec_asin(vec x) {
+    vec t = vec_abs(x), one = vec_set(1);
+    mask steep = t > 0.5f;
+    vec factor = vec_select(steep, vec_set(-2), one);
+    return with_sign_of(from_arcsine(t, steep, zero_unless(steep, one), factor), x);
+}
+
+INLINE vec vec_acos(vec x) {
+    vec t = vec_abs(x), one = vec_set(1), sign = with_sign_of(one, x);
+    mask steep = t > 0.5f;
+    vec factor = vec_select(steep, sign + sign, -sign);
+    return from_arcsine(t, steep, one - zero_unless(steep, sign), factor);
+}
+
 /* g / (g + 2) for g = e^(2 |x|) - 1, which is found without subtracting nearly equal numbers. */
 INLINE void tanh_batch(vec *x, const int count) {
     static const float coefficients[] = {0.000153952526f, 0.00133907003f, 0.00961826276f,

@@ -153,6 +153,37 @@ static void layer_norm(const Normalization *shared, const float *x, int64_t rows
     }
 }
 
+INLINE void add_deviations(const float *x, int64_t stride, const int rows, int64_t lanes,
+                           const float *centres, float *sums, float *squares) {
+    vec centre = load_first(centres, lanes), sum = vec_zero(), square = vec_zero();
+    EACH(row, rows) {
+        vec deviation = load_first(x + row * stride, lanes) - centre;
+        sum += deviation;
+        square = vec_fma(deviation, deviation, square);
+    }
+    store_first(sums, load_first(sums, lanes) + sum, lanes);
+    store_first(squares, load_first(squares, lanes) + square, lanes);
+}
+
+INLINE void add_band(const float *x, int64_t stride, const int rows, int64_t count,
+                     const float *centres, float *sums, float *squares) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        add_deviations(x + i, stride, rows, LANES, centres + i, sums + i, squares + i);
+    if (i < count)
+        add_deviations(x + i, stride, rows, count % LANES, centres + i, sums + i, squares + i);
+}
+
+static void sum_deviations(const float *x, int64_t stride, int64_t rows, int64_t count,
+                           const float *centres, float *sums, float *squares) {
+    enum { BAND = 8 };
+    memset(sums, 0, count * sizeof *sums);
+    memset(squares, 0, count * sizeof *squares);
+    for (; rows >= BAND; rows -= BAND, x += BAND * stride)
+        add_band(x, stride, BAND, count, centres, sums, squares);
+    for (; rows; rows--, x += stride) add_band(x, stride, 1, count, centres, sums, squares);
+}
+
 static void add_to_sums(const float *restrict x, int64_t count, double *restrict sums,
                         float *restrict y) {
     for (int64_t i = 0; i < count; i++) y[i] = (float)(sums[i] += x[i]);

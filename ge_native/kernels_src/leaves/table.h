@@ -63,6 +63,7 @@ const Isa ISA_TABLE = {
     .reduce_patch = reduce_patch,
     .reduce_rows = reduce_rows,
     .add_to_sums = add_to_sums,
+    .sum_deviations = sum_deviations,
     .layer_norm = layer_norm,
     .extremes_of_rows = extremes_of_rows,
     .extremes_of_columns = extremes_of_columns,
