@@ -82,7 +82,7 @@ def lower_kernel(make: Make, node: CNode, operands: Sequence[Value]) -> Value:
     inputs = _converted_inputs(make, node, operands)
     as_stored = (
         primitives.op_type(name) in primitives.LAYOUT_FREE
-        and len({(x.layout, x.host_shape) for x in inputs}) == 1
+        and len({(x.layout, x.host_shape, x.tensor.type) for x in inputs}) == 1
         and all(isinstance(x.content, Stored | int | float) for v in operands for x in v.leaves())
     )
     if not as_stored:

@@ -151,6 +151,13 @@ def test_an_elementwise_node_runs_in_its_format(net, shape, format, axes):
     close(net.run(y)[0], np.exp(array) / (np.exp(array) + 1))
 
 
+@pytest.mark.parametrize("format", ["NC1HWC0", "FRACTAL_NZ"])
+def test_operands_with_dynamic_dims_of_their_own_leave_no_padding(net, format):
+    (x, first), (y, second) = net.input(-1, 5, 2, 3), net.input(-1, 5, 2, 3)
+    total = select(net("Add", x, y), inputs_format=[format] * 2, outputs_format=[format])
+    close(net.run(total)[0], first + second)
+
+
 def test_padding_never_reaches_other_operators(net):
     x, array = net.input(2, 5, 3, 3)
     filters = net.random(7, 5, 1, 1)
