@@ -83,7 +83,7 @@ def lower_kernel(make: Make, node: CNode, operands: Sequence[Value]) -> Value:
     as_stored = (
         primitives.op_type(name) in primitives.LAYOUT_FREE
         and len({(x.layout, x.host_shape, x.tensor.type) for x in inputs}) == 1
-        and all(isinstance(x.content, Stored | int | float) for v in operands for x in v.leaves())
+        and not any(map(_holds_numbers, operands))
     )
     if not as_stored:
         inputs = [x.converted(make, PLAIN, x.tensor.dtype) for x in inputs]
@@ -105,6 +105,12 @@ def lower_kernel(make: Make, node: CNode, operands: Sequence[Value]) -> Value:
     if isinstance(found, Tensor):
         return output(0, found)
     return Value([output(index, tensor) for index, tensor in enumerate(found)])
+
+
+def _holds_numbers(value: Value) -> bool:
+    """A tuple of numbers broadcasts against the host's axes, whatever the format."""
+    is_tuple = isinstance(value.content, list)
+    return is_tuple and not all(isinstance(x.content, Stored) for x in value.leaves())
 
 
 def _converted_inputs(make: Make, node: CNode, operands: Sequence[Value]) -> list[Stored]:

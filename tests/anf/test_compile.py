@@ -158,6 +158,12 @@ def test_operands_with_dynamic_dims_of_their_own_leave_no_padding(net, format):
     close(net.run(total)[0], first + second)
 
 
+def test_a_tuple_of_numbers_follows_the_host_axes(net):
+    x, array = net.input(1, 3, 2, 3)
+    y = select(net("Add", x, (1, 2, 3)), inputs_format=["NHWC"])
+    close(net.run(y)[0], array + np.float32([1, 2, 3]))
+
+
 def test_padding_never_reaches_other_operators(net):
     x, array = net.input(2, 5, 3, 3)
     filters = net.random(7, 5, 1, 1)
