@@ -56,6 +56,8 @@ class Stored(NamedTuple):
         device_shape(shape, format, selected.dtype, selected.reshape_type, selected.attrs)
         if format not in _TILED_AXES or not shape:
             return PLAIN
+        if self.tensor.known is not None and self.tensor.known.dtype.kind in "iuO":
+            return PLAIN  # it may be a shape or axes, which must stay known
         added: tuple[int, ...] = ()
         if format != "FRACTAL_NZ":
             given = dict(zip(places(len(shape), "NCHW", selected.reshape_type), shape, strict=True))

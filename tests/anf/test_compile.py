@@ -164,6 +164,13 @@ def test_a_tuple_of_numbers_follows_the_host_axes(net):
     close(net.run(y)[0], array + np.float32([1, 2, 3]))
 
 
+def test_sizes_stay_known_in_any_format(net):
+    x, array = net.input(-1, 4)
+    tiled = {"inputs_format": ["NC1HWC0"] * 2, "outputs_format": ["NC1HWC0"]}
+    flat = select(net("Reshape", x, np.int64([-1])), **tiled)
+    close(net.run(select(net("Reshape", flat, net("Shape", x)), **tiled))[0], array)
+
+
 def test_padding_never_reaches_other_operators(net):
     x, array = net.input(2, 5, 3, 3)
     filters = net.random(7, 5, 1, 1)
