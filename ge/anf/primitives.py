@@ -8,6 +8,7 @@ from typing import Any
 
 from ge.anf.errors import AnfError
 from ge.errors import quote
+from ge.frontend.graphs import Tensor
 from ge.frontend.graphs.schema import SCHEMAS, find_schema
 
 Make = Callable[..., Any]  # (op type, *inputs, **attributes) -> what the op of ge.op gives
@@ -47,6 +48,11 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "BatchNorm": {"is_training": False, "epsilon": 1e-5},
     "LayerNorm": {"begin_norm_axis": 1, "begin_params_axis": 1},
 }
+
+_RESIZES = (
+    *("ResizeArea", "ResizeBicubic", "ResizeBilinearV2", "ResizeBilinearV2D"),
+    "ResizeNearestNeighborV2",
+)
 
 # What MindSpore records on a primitive although the operands or the build info say it too.
 _REDUNDANT = frozenset(
@@ -92,6 +98,8 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
             attrs[str(key)] = value
     if target in ("Conv2D", "MaxPool", "AvgPool"):
         _settle_window(attrs)
+    if target in _RESIZES and inputs and isinstance(inputs[0], Tensor):
+        inputs = [labelled(make, inputs[0], _image_format(inputs[0], attrs)), *inputs[1:]]
     if isinstance(attrs.get("axes"), int):
         attrs["axes"] = (attrs["axes"],)
     if target == "Cast" and len(inputs) == 2:
@@ -99,6 +107,19 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
     if target in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd") and inputs:
         inputs = [inputs[0], _reduced_axes(inputs, attrs)]
     return make(target, *inputs, **attrs)
+
+
+def labelled(make: Make, x: Tensor, format: str) -> Tensor:
+    """The same elements, for the ops that find their axes by a tensor's format."""
+    return x if x.format == format else make("TransData", x, src_format=format, dst_format=format)
+
+
+def _image_format(x: Tensor, attrs: dict[str, Any]) -> str:
+    inherited = "NHWC" if x.format == "NHWC" else "NCHW"
+    format = str(attrs.pop("data_format", attrs.pop("format", inherited)))
+    if format not in ("NCHW", "NHWC"):
+        raise AnfError(f"the format {quote(format)} is not known", remedy="use NCHW or NHWC")
+    return format
 
 
 def _tanh_gelu(make: Make, x: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -259,6 +260,15 @@ def test_mindspore_spellings(net, primitive):
     operands, attrs, reference = SPELLINGS[primitive]
     x, array = net.input(1, 2, 4, 4)
     close(net.run(net(primitive, x, *operands, **attrs))[0], reference(array))
+
+
+def test_a_resized_image_has_its_channels_first_by_default(net):
+    x, array = net.input(1, 2, 2, 2)
+    resize = partial(net, "ResizeNearestNeighborV2")
+    pooled = net("MaxPool", x, format="NHWC")
+    images = resize(x, (4, 2)), resize(x, (4, 2), format="NHWC"), resize(pooled, (4, 2))
+    for y, axis in zip(net.run(net("MakeTuple", *images)), (2, 1, 1), strict=True):
+        close(y, array.repeat(2, axis))
 
 
 def test_batch_norm_infers_by_default(net):
