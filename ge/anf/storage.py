@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ge.anf.abstracts import UNKNOWN_DIM
-from ge.anf.primitives import Make
+from ge.anf.primitives import Make, labelled
 from ge.anf.shapes import current_name, device_shape, groups_of, places
 from ge.frontend.graphs import Tensor
 from ge.ir.types import DType
@@ -43,12 +43,13 @@ class Stored(NamedTuple):
     tensor: Tensor
     host_dtype: DType | None
     host_shape: tuple[int, ...]
+    host_format: str  # what the axes mean to the ops that ask, which no layout changes
     layout: Layout = PLAIN
 
     @classmethod
     def plain(cls, tensor: Tensor) -> Stored:
         shape = tuple(dim if isinstance(dim, int) else UNKNOWN_DIM for dim in tensor.shape or ())
-        return cls(tensor, tensor.dtype, shape)
+        return cls(tensor, tensor.dtype, shape, tensor.format)
 
     def layout_for(self, selected: Selected) -> Layout:
         """A layout that TransData cannot undo is checked, and then not used: results are alike."""
@@ -86,6 +87,7 @@ class Stored(NamedTuple):
                 groups=old.groups,
             )
             x = make("Squeeze", x, axis=old.added) if old.added else x
+            x = labelled(make, x, self.host_format)
         if x.dtype != dtype:
             x = make("Cast", x, dst_type=dtype)
         if layout != PLAIN:

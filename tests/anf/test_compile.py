@@ -172,6 +172,17 @@ def test_sizes_stay_known_in_any_format(net):
     close(net.run(select(net("Reshape", flat, net("Shape", x)), **tiled))[0], array)
 
 
+@pytest.mark.parametrize("primitive", ["Conv2D", "PReLU"])
+def test_a_format_does_not_change_what_the_axes_mean(net, primitive):
+    x = net("MaxPool", net.input(1, 3, 3, 3)[0], format="NHWC")
+    w, attrs = net.random(3), {}
+    if primitive == "Conv2D":
+        w, attrs = net.random(3, 3, 3, 3), {"format": "NHWC"}
+    plain, tiled = (net(primitive, x, w, **attrs) for _ in range(2))
+    select(tiled, inputs_format=["NC1HWC0", "FRACTAL_Z"])
+    close(*net.run(net("MakeTuple", tiled, plain)))
+
+
 def test_padding_never_reaches_other_operators(net):
     x, array = net.input(2, 5, 3, 3)
     filters = net.random(7, 5, 1, 1)
