@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -23,7 +23,13 @@ from ge.anf.nodes import (
 )
 from ge.anf.selection import declared_output, lower_kernel, store_output
 from ge.anf.storage import PLAIN, Stored
-from ge.anf.structure import SUMMARIES, is_real_kernel, item_index, operand, visit_kernel
+from ge.anf.structure import (
+    SUMMARIES,
+    get_all_output_with_index,
+    is_real_kernel,
+    item_index,
+    operand,
+)
 from ge.anf.values import Value
 from ge.errors import GeError, UnsupportedError, quote
 from ge.frontend.graphs import Graph, Tensor
@@ -47,6 +53,30 @@ def _nodes_of(graph: FuncGraph) -> list[AnfNode]:
     return in_dependency_order(graph.output)
 
 
+def _written(nodes: list[AnfNode]) -> set[AnfNode]:
+    """The nodes that a write may reach, also through the arguments and results of calls."""
+    sources: dict[AnfNode, list[AnfNode]] = defaultdict(list)
+    callees: set[FuncGraph] = set()
+    unseen, pending = list(nodes), []
+    while unseen:
+        node = unseen.pop()
+        if primitives.writes(primitive_name(node)):
+            pending.append(operand(node, 0))
+        elif isinstance(node, CNode) and isinstance(callee := node.callee, FuncGraph):
+            if callee not in callees:
+                callees.add(callee)
+                unseen += _nodes_of(callee)
+            sources[node].append(expect(callee.output, AnfNode))
+            for parameter, argument in zip(callee.parameters, node.operands, strict=False):
+                sources[parameter].append(argument)
+    written: set[AnfNode] = set()
+    while pending:
+        for node, _ in get_all_output_with_index(pending.pop()):
+            written.add(node)
+            pending += sources.pop(node, ())
+    return written
+
+
 def _stream_id(node: AnfNode) -> int:
     return node.kernel_info.stream_id if node.kernel_info else 0
 
@@ -55,8 +85,7 @@ class _Lowering:
     def __init__(self, graph: FuncGraph) -> None:
         self._graph, self._nodes = graph, _nodes_of(graph)
         self._has_streams = any(map(_stream_id, self._nodes))
-        writers = (node for node in self._nodes if primitives.writes(primitive_name(node)))
-        self._written = {visit_kernel(operand(node, 0)).node for node in writers}
+        self._written = _written(self._nodes)
         self._inputs: list[Tensor] = []
         self._calls = [graph]
         self._common: dict[str, Any] = {}  # the keywords of every op that one ANF node becomes

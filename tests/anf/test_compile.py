@@ -317,6 +317,27 @@ def test_a_write_that_only_depend_needs_still_happens(net):
             close(session.run_graph(0, [array])[0], -step * array)
 
 
+def counter(net, name="count"):
+    return net.new_parameter(name, default=np.float32([1]))
+
+
+def step(net, output):
+    """The outputs of one run in a session, and then the variables."""
+    net.output = output
+    with ge.Session() as session:
+        session.add_graph(0, to_graph(net))
+        found = [*session.run_graph(0, net.feeds), *session.get_variables().values()]
+    return [x.item() for x in found]
+
+
+def test_a_call_may_write_a_weight(net):
+    passed, captured = counter(net, "passed"), counter(net, "captured")
+    body = FuncGraph("update")
+    first = body.new_cnode([Primitive("AssignAdd"), body.add_parameter(), ValueNode(1)])
+    body.output = body.new_cnode([Primitive("AssignAdd"), captured, first])
+    assert step(net, net.new_cnode([body, passed])) == [3, 2, 3]
+
+
 def test_a_deep_graph(net):
     y, array = net.input(2)
     for _ in range(1200):
