@@ -88,6 +88,7 @@ class _Lowering:
         self._written = _written(self._nodes)
         self._inputs: list[Tensor] = []
         self._calls = [graph]
+        self._scopes: list[tuple[set[AnfNode], Values]] = []  # for each call, outermost first
         self._common: dict[str, Any] = {}  # the keywords of every op that one ANF node becomes
 
     def finish(self) -> Graph:
@@ -116,15 +117,19 @@ class _Lowering:
         return stored.converted(self._make, PLAIN, None).tensor
 
     def _lower(self, nodes: list[AnfNode], values: Values) -> Value:
+        self._scopes.append((set(nodes), values))
         for node in nodes:
             if node not in values:
+                # What a callee captures from a caller is the caller's, and runs once.
+                scope = next(scope for own, scope in self._scopes if node in own)
                 self._common = {"name": node.name}
                 if self._has_streams and isinstance(node, CNode):
                     self._common[STREAM_LABEL] = str(_stream_id(node))
                 try:
-                    values[node] = self._node(node, values)
+                    scope[node] = self._node(node, values)
                 except GeError as error:
                     raise _blamed(error, node) from None
+        self._scopes.pop()
         return values[nodes[-1]]
 
     def _node(self, node: AnfNode, values: Values) -> Value:

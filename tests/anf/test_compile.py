@@ -338,6 +338,13 @@ def test_a_call_may_write_a_weight(net):
     assert step(net, net.new_cnode([body, passed])) == [3, 2, 3]
 
 
+def test_a_write_that_a_call_captures_happens_once(net):
+    write = net("AssignAdd", counter(net), 1)
+    body = FuncGraph("negate")
+    body.output = body.new_cnode([Primitive("Neg"), write])
+    assert step(net, net("MakeTuple", net.new_cnode([body]), write)) == [-2, 2, 2]
+
+
 def test_a_deep_graph(net):
     y, array = net.input(2)
     for _ in range(1200):
