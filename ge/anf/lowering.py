@@ -205,13 +205,21 @@ class _Lowering:
             has_waited = isinstance(user, CNode) and node.operands[0] in user.operands
             is_implied = has_waited and primitive_name(user) != ""
             return Value(Monad(), () if is_implied else first.after).waiting_for(others)
-        if name == "Load" and isinstance(first.content, Stored) and first.content.tensor.storage:
-            waits = [*first.after, *others]
-            read = self._make("Identity", first.content.tensor, control_inputs=waits)
-            return Value(first.content._replace(tensor=read))
-        if name in ("Depend", "Load", "Return"):
+        if name == "Load":
+            return self._load(first.waiting_for(others))
+        if name in ("Depend", "Return"):
             return first.waiting_for(others)
         raise UnsupportedError(f"the primitive {name} cannot be compiled")
+
+    def _load(self, value: Value) -> Value:
+        """What the variables in a value hold now, which later writes do not change."""
+        content, after = value
+        if isinstance(content, list):
+            return Value([self._load(item.waiting_for(after)) for item in content], after)
+        if isinstance(content, Stored) and content.tensor.storage:
+            read = self._make("Identity", content.tensor, control_inputs=after)
+            return Value(content._replace(tensor=read))
+        return value
 
 
 def _blamed(error: GeError, node: AnfNode) -> GeError:

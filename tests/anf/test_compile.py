@@ -345,6 +345,13 @@ def test_a_write_that_a_call_captures_happens_once(net):
     assert step(net, net("MakeTuple", net.new_cnode([body]), write)) == [-2, 2, 2]
 
 
+def test_a_load_of_a_tuple_keeps_the_old_values(net):
+    count, state = counter(net), ValueNode(Monad())
+    old = net("Load", net("MakeTuple", count), state)
+    write = net("AssignAdd", count, 1, net("UpdateState", state, old))
+    assert step(net, net("Depend", old, write)) == [1, 2]
+
+
 def test_a_deep_graph(net):
     y, array = net.input(2)
     for _ in range(1200):
