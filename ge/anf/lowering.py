@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -93,9 +93,13 @@ class _Lowering:
 
     def finish(self) -> Graph:
         values: Values = {}
-        for parameter in self._graph.parameters:
+        parameters = [expect(parameter, Parameter) for parameter in self._graph.parameters]
+        for name, count in Counter(x.name for x in parameters if x in self._written).items():
+            if count > 1:  # variables of one name would be one variable
+                raise AnfError(f"{count} parameters that it writes are named {quote(name)}")
+        for parameter in parameters:
             try:
-                values[parameter] = Value(self._parameter(expect(parameter, Parameter)))
+                values[parameter] = Value(self._parameter(parameter))
             except GeError as error:
                 raise _blamed(error, parameter) from None
         output = self._lower(self._nodes, values)

@@ -383,6 +383,12 @@ def recursive(net, x):
         (lambda net, x: select(net("Neg", x), inputs_format=["NZ"]), AnfError, '"NZ"'),
         (lambda net, x: net("Neg", "text"), ge.ArgumentError, "input x"),
         (lambda net, x: net("Conv2D", x, x, pad_mode="full"), AnfError, "FULL"),
+        (lambda net, x: net.parameters.append(None) or x, AnfError, "expected Parameter"),
+        (
+            lambda net, x: net("Assign", counter(net), net("Assign", counter(net), 2)),
+            AnfError,
+            'are named "count"',
+        ),
         (recursive, ge.UnsupportedError, "recurse"),
         (
             lambda net, x: net.new_cnode(
