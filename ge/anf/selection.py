@@ -87,6 +87,8 @@ def lower_kernel(make: Make, node: CNode, operands: Sequence[Value]) -> Value:
     )
     if not as_stored:
         inputs = [x.converted(make, PLAIN, x.tensor.dtype) for x in inputs]
+    if inputs and primitives.writes(name):
+        inputs = _for_variable(make, inputs)
     if name == "Cast" and len(operands) == 1 and "dst_type" not in attrs:
         wanted = declared_output(node, 0) or _selected_output(node, 0)
         attrs = attrs | {"dst_type": wanted.dtype}
@@ -105,6 +107,12 @@ def lower_kernel(make: Make, node: CNode, operands: Sequence[Value]) -> Value:
     if isinstance(found, Tensor):
         return output(0, found)
     return Value([output(index, tensor) for index, tensor in enumerate(found)])
+
+
+def _for_variable(make: Make, inputs: list[Stored]) -> list[Stored]:
+    """A variable keeps its host type, so what is written to it returns from a device type."""
+    dtype = inputs[0].tensor.dtype
+    return [x.converted(make, PLAIN, None) if x.host_dtype == dtype else x for x in inputs]
 
 
 def _holds_numbers(value: Value) -> bool:

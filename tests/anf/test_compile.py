@@ -352,6 +352,12 @@ def test_a_load_of_a_tuple_keeps_the_old_values(net):
     assert step(net, net("Depend", old, write)) == [1, 2]
 
 
+def test_a_write_with_a_device_type(net):
+    write = net("AssignAdd", counter(net), np.float32([2049]))
+    select(write, inputs_device_type=["float16"] * 2, outputs_device_type=["float16"])
+    assert step(net, write) == [1 + 2048] * 2
+
+
 def test_a_deep_graph(net):
     y, array = net.input(2)
     for _ in range(1200):
