@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from ge.anf.errors import AnfError
 from ge.errors import quote
 from ge.frontend.graphs import Tensor
@@ -93,7 +95,7 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
     if "data_format" in known:
         attrs["data_format"], renamed = "NCHW", renamed | {"format": "data_format"}
     for key, value in given.items():
-        key = renamed.get(key, key)
+        key, value = renamed.get(key, key), int(value) if isinstance(value, np.integer) else value
         if key in known or not (key in _REDUNDANT or str(key).startswith("_")):
             attrs[str(key)] = value
     if target in ("Conv2D", "MaxPool", "AvgPool"):
@@ -154,6 +156,6 @@ def _reduced_axes(inputs: list[Any], attrs: dict[str, Any]) -> Any:
     if len(inputs) > 2:
         raise AnfError(f"it takes a tensor and its axes, but has {len(inputs)} operands")
     axes = inputs[1] if len(inputs) == 2 else attrs.pop("axis", ())
-    if isinstance(axes, tuple | list) and not axes:
+    if (isinstance(axes, tuple | list) and not axes) or getattr(axes, "shape", None) == (0,):
         return tuple(range(len(getattr(inputs[0], "shape", None) or ())))
     return axes

@@ -232,6 +232,9 @@ SPELLINGS = {
     "SiLU": ((), {}, lambda x: x / (1 + np.exp(-x))),
     "ReduceSum": (((),), {}, np.sum),
     "ReduceProd": (((),), {}, np.prod),
+    "ReduceMax": ((np.int64([]),), {}, np.max),
+    "ReduceMin": ((), {"axis": np.int64([])}, np.min),
+    "MaxPool": ((), {"kernel_size": np.int64(4)}, lambda x: x.max((2, 3), keepdims=True)),
     "ReduceMean": (
         (),
         {"axis": (2, 3), "keep_dims": True},
