@@ -596,15 +596,18 @@ def test_aipp_swaps_crops_normalises_and_pads(tmp_path):
     assert_close(run(graph, image), [wanted.transpose(0, 3, 1, 2)])
 
 
-def test_aipp_converts_nv12(tmp_path):
+@pytest.mark.parametrize("has_matrix", [True, False])
+def test_aipp_converts_nv12(tmp_path, has_matrix):
     matrix = np.array([[256, 0, 359], [256, -88, -183], [256, 454, 0]])
     entries = " ".join(f"matrix_r{r}c{c}: {n}" for (r, c), n in np.ndenumerate(matrix))
+    if not has_matrix:
+        matrix, entries = np.array([[298, 516, 0], [298, -100, -208], [298, 0, 409]]), ""
     (config := tmp_path / "aipp.cfg").write_text(
         f"aipp_op {{ input_format: YUV420SP_U8 csc_switch: true {entries} "
-        "input_bias_1: 128 input_bias_2: 128 }"
+        "input_bias_0: 16 input_bias_1: 128 input_bias_2: 128 output_bias_1: 128 }"
     )
     image = rng.integers(0, 256, (1, 6, 4, 1), np.uint8)
     chroma = image[0, 4:].reshape(2, 2, 2).repeat(2, 0).repeat(2, 1)
-    yuv = np.concatenate([image[0, :4], chroma], 2) - np.array([0, 128, 128])
+    yuv = np.concatenate([image[0, :4], chroma], 2) - np.array([16, 128, 128])
     wanted = np.clip(yuv @ matrix.T // 256, 0, 255).astype(float).transpose(2, 0, 1)[None]
     assert_close(run(ge.Graph(op.Aipp(data(image), aipp_config_path=str(config))), image), [wanted])

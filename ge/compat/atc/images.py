@@ -12,15 +12,11 @@ from ge.compat.atc.flags import warn
 from ge.compat.atc.shapes import InputShapes
 from ge.errors import ArgumentError, GeError, ShapeError, quote
 from ge.frontend.aipp import AippConfig, preprocess, read_configs, stored_shape
-from ge.frontend.aipp.config import MATRIX, PADDINGS
+from ge.frontend.aipp.config import PADDINGS
 from ge.ir.dims import Dim, Expr, Shape, evaluate, symbol
 from ge.ir.graph import ComputeGraph, Value
 from ge.ir.types import TensorType
 from ge.ops.compose.terms import Term
-
-# What a card uses for a YUV source when a file gives no matrix: narrow-range BT.601 to BGR.
-_DEFAULT_MATRIX = dict(zip(MATRIX, (298, 516, 0, 298, -100, -208, 298, 0, 409), strict=True))
-_DEFAULT_BIASES = {"input_bias_0": 16, "input_bias_1": 128, "input_bias_2": 128}
 
 
 @dataclass
@@ -42,7 +38,7 @@ def plan_images(
         try:
             if (name := _related_input(config, names)) in images:
                 raise ArgumentError(f"the input {quote(name)} has an aipp_op already")
-            _follow_the_card(config)
+            _warn_of_differences(config)
             images[name] = _fit(config, name, inputs, channels_last)
         except GeError as error:
             raise error.at(config.where) from None
@@ -59,21 +55,11 @@ def _related_input(config: AippConfig, names: Sequence[str]) -> str:
     return name
 
 
-def _follow_the_card(config: AippConfig) -> None:
+def _warn_of_differences(config: AippConfig) -> None:
     for name in dict.fromkeys(config.repeated):
         warn(f"{config.where} gives {name} more than once, and the first value counts")
     if not all(float(mean).is_integer() for mean in config.by_channel("mean_chn", 4)):
         warn(f"{config.where} has a fraction in mean_chn, which a card refuses: use min_chn")
-    if not config.switch("csc_switch"):
-        return
-    is_yuv = config.source.startswith("YUV")
-    # Files that start from the vendor's template hold both sets of biases.
-    for channel in range(3):
-        config.values.pop(f"{'output' if is_yuv else 'input'}_bias_{channel}", None)
-    if config.values.keys().isdisjoint(MATRIX):
-        if not is_yuv:
-            raise ArgumentError("csc_switch is on, but matrix_r0c0 to matrix_r2c2 are missing")
-        config.values = _DEFAULT_MATRIX | _DEFAULT_BIASES | config.values
 
 
 def _fit(config: AippConfig, name: str, inputs: InputShapes, channels_last: bool) -> ImageInput:

@@ -14,7 +14,7 @@ from difflib import get_close_matches
 
 from google.protobuf import text_format
 
-from ge.errors import GeError, ModelError, UnsupportedError, plain, quote
+from ge.errors import ArgumentError, GeError, ModelError, UnsupportedError, plain, quote
 from ge.files import Path, file_name, read_text
 
 # The bytes of a pixel in the stored image. NV12 has half as many rows again for its colours.
@@ -38,6 +38,10 @@ _NUMBERS = [
 _FIELDS = [*_WORDS, *_SWITCHES, *_SIZES, *_NUMBERS]
 # Templates fill these in, though they only serve a feature that is refused, or a card's own layout.
 _IDLE = ("resize_output_w", "resize_output_h", "raw_rgbir_to_f16_n", "cpadding_value")
+
+# What a card uses for a YUV source when a file gives no matrix: narrow-range BT.601 to BGR.
+_DEFAULT_MATRIX = dict(zip(MATRIX, (298, 516, 0, 298, -100, -208, 298, 0, 409), strict=True))
+_DEFAULT_BIASES = {"input_bias_0": 16, "input_bias_1": 128, "input_bias_2": 128}
 
 
 @dataclass
@@ -74,6 +78,7 @@ def read_configs(path: Path) -> list[AippConfig]:
             configs.append(AippConfig(f"aipp_op {len(configs) + 1} in {where}"))
             _read_block(tokens, configs[-1])
             _check(configs[-1])
+            _settle_colours(configs[-1])
     except text_format.ParseError as error:
         cause = re.sub(r"^\d+:\d+ : ", "", str(error))
         raise ModelError(
@@ -157,3 +162,16 @@ def _check(config: AippConfig) -> None:
         given = quote(config.source) if config.source else "missing"
         choices = ", ".join(SOURCE_CHANNELS)
         raise UnsupportedError(f"input_format is {given}, but must be one of {choices}")
+
+
+def _settle_colours(config: AippConfig) -> None:
+    if not config.switch("csc_switch"):
+        return
+    is_yuv = config.source.startswith("YUV")
+    # Files that start from the vendor's template hold both sets of biases.
+    for channel in range(3):
+        config.values.pop(f"{'output' if is_yuv else 'input'}_bias_{channel}", None)
+    if config.values.keys().isdisjoint(MATRIX):
+        if not is_yuv:
+            raise ArgumentError("csc_switch is on, but matrix_r0c0 to matrix_r2c2 are missing")
+        config.values = _DEFAULT_MATRIX | _DEFAULT_BIASES | config.values
