@@ -99,7 +99,10 @@ def lower_kernel(make: Make, node: CNode, operands: Sequence[Value]) -> Value:
         return Value(None, (found,))
 
     def output(index: int, tensor: Tensor) -> Value:
-        computed = inputs[0]._replace(tensor=tensor) if as_stored else Stored.plain(tensor)
+        computed = Stored.plain(tensor)
+        if as_stored:
+            leader = next((x for x in inputs if x.host_format != "ND"), inputs[0])
+            computed = leader._replace(tensor=tensor)
         alike = (x for x in inputs if x.tensor.dtype == tensor.dtype and name != "Cast")
         computed = computed._replace(host_dtype=next(alike, computed).host_dtype)
         return Value(store_output(make, node, index, computed))

@@ -174,7 +174,8 @@ def test_sizes_stay_known_in_any_format(net):
 
 @pytest.mark.parametrize("primitive", ["Conv2D", "PReLU"])
 def test_a_format_does_not_change_what_the_axes_mean(net, primitive):
-    x = net("MaxPool", net.input(1, 3, 3, 3)[0], format="NHWC")
+    x, _ = net.input(1, 3, 3, 3)
+    x = net("Add", x, net("MaxPool", x, format="NHWC"))
     w, attrs = net.random(3), {}
     if primitive == "Conv2D":
         w, attrs = net.random(3, 3, 3, 3), {"format": "NHWC"}

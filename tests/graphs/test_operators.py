@@ -544,6 +544,23 @@ def test_formats_of_tensors_decide_the_axes(tmp_path):
     assert_close(run(reloaded(ge.Graph(y), tmp_path), X), [wanted])
 
 
+@pytest.mark.parametrize(
+    "same",
+    [
+        lambda x: op.Mul(1, x),
+        lambda x: op.Add(op.Const(np.zeros(1, np.float32), format="NHWC"), x),
+        lambda x: op.SplitD(op.ConcatD(x, x, concat_dim=1), split_dim=1, num_split=2)[1],
+        lambda x: op.Merge(*op.Switch(x, True))[0],
+        lambda x: op.Switch(x, True)[1],
+        lambda x: op.If(True, then_branch=lambda: x, else_branch=lambda: op.Neg(x)),
+        lambda x: op.While(False, x, cond=lambda go, x: go, body=lambda go, x: (go, x))[1],
+    ],
+)
+def test_a_format_passes_through_any_port(same):
+    y = op.ResizeNearestNeighborV2(same(data(X, format="NCHW")), [9, 8])
+    assert y.shape == (*X.shape[:2], 9, 8)
+
+
 @pytest.mark.parametrize("mode", ["", "align_corners", "half_pixel_centers"])
 def test_nearest_neighbours_on_the_border_of_two_pixels_are_tensorflows(mode):
     def picks(old, new):

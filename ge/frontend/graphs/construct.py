@@ -290,16 +290,33 @@ def _trial(scope: Scope, node: Node) -> list[Value]:
 
 
 def _format(node: Node, output: Tensor) -> str:
-    """What the axes of a result mean, where the node or its first input says."""
+    """What the axes of a result mean, where the node or an image among its sources says."""
     if node.type in CONSTANT_TYPES or "dst_format" in node.attrs:
         return str(node.attrs.get("dst_format") or node.attrs["format"])
     if node.type == "Aipp":
         return "NCHW"
-    if output.port or not node.operands or node.type in _REORDERING:
+    if node.type in _REORDERING or not _may_be_image(output):
         return "ND"
-    if output.type is not None and output.type.rank != 4:
-        return "ND"
-    if "data_format" in node.attrs and node.type != "BiasAdd":
+    if "data_format" in node.attrs and node.type != "BiasAdd" and not output.port:
         return str(node.attrs["data_format"])
+    sources = _sources(node, output.port)
+    images = (x for x in sources if _may_be_image(x) and x.format != "ND")
+    return next((x.format for x in (*images, *sources)), "ND")
+
+
+def _may_be_image(x: Tensor) -> bool:
+    return x.type is None or x.type.rank == 4
+
+
+def _sources(node: Node, port: int) -> list[Tensor]:
+    """The tensors whose axes a result has."""
+    if node.type in ("While", "HcomBroadcast"):
+        return [node.operands[port]]
+    if node.type == "Switch":
+        return node.operands[:1]
+    if node.bodies:
+        return [body.outputs[port] for body in node.bodies]
+    if port and not any(x.repeated for x in node.schema.outputs):
+        return []
     data = zip(node.schema.ports(len(node.inputs)), node.inputs, strict=True)
-    return next((x.format for port, x in data if x is not None and not port.own_dtype), "ND")
+    return [x for port, x in data if x is not None and not port.own_dtype]
