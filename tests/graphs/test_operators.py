@@ -584,6 +584,17 @@ def test_nearest_neighbours_on_the_border_of_two_pixels_are_tensorflows(mode):
                 assert y.ravel().tolist() == picks(old, new).tolist()
 
 
+@pytest.mark.parametrize(
+    ("row", "align_corners", "wanted"),
+    [([1, 3, 5, np.inf, 7, np.nan], False, [2, np.inf, np.nan]), ([4], True, [4, 4, 4])],
+)
+def test_an_area_sees_only_its_own_pixels(row, align_corners, wanted):
+    x = op.Data(shape=(1, 1, None, 1), name="x")
+    graph = ge.Graph(op.ResizeArea(x, [1, 3], align_corners=align_corners))
+    (y,) = run(graph, np.float32(row).reshape(1, 1, -1, 1))
+    np.testing.assert_allclose(y.ravel(), wanted, 1e-6)
+
+
 def test_trans_data_finds_the_padding_of_an_earlier_one():
     tiled = op.Relu(op.TransData(data(X), src_format="NCHW", dst_format="NC1HWC0"))
     y = op.TransData(tiled, src_format="NC1HWC0", dst_format="NHWC")

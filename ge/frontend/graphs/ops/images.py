@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,9 +12,9 @@ from ge.frontend.aipp import preprocess, read_configs
 from ge.frontend.graphs.lowering import OpBuilder, known_dims, refuse
 from ge.frontend.graphs.ops.windows import reorder
 from ge.frontend.graphs.schema import defines
-from ge.ir.dims import Dim
+from ge.ir.dims import Dim, ceil_div, maximum
 from ge.ir.graph import Value
-from ge.ir.types import FLOAT32
+from ge.ir.types import FLOAT32, INT64
 from ge.ops import formats
 from ge.ops.base import Ints
 from ge.ops.checks import require_rank
@@ -107,15 +106,19 @@ def resize_area(b: OpBuilder, images: Value, size: Value, *, align_corners: bool
     """Each pixel is the mean over the area that it covers. The last row and column repeat."""
     y = Term(b, images).cast(FLOAT32)
     for axis, length, *_ in _stretches(b, images, known_dims(size, "size")):
-        old, new = y.like(y.shape[axis]), y.like(length)
-        step = old / new
+        have = y.shape[axis]
+        b.checks.at_least(have, 1, f"axis {axis}, which is resized,")
+        old, new = y.like(have), y.like(length)
+        step, reach = old / new, ceil_div(have, length)
         if align_corners:
-            step = ((old - 1) / (new - 1)).where(new > 1, step)
+            step = ((old - 1) / (new - 1)).where((new > 1) & (old > 1), step)
+            reach = ceil_div(have, maximum(length - 1, 1))
         low = positions(b, length, FLOAT32) * step
-        edge = positions(b, y.shape[axis], FLOAT32).unsqueeze(1)
-        end = (edge + 1).where(edge + 1 < old, math.inf)
-        shares = (end.minimum(low + step) - edge.maximum(low)).maximum(0) / step
-        y = (y.move_axis(axis, -1) @ shares).move_axis(-1, axis)
+        taps = low.floor() + positions(b, reach + 1, FLOAT32).unsqueeze(1)
+        shares = ((taps + 1).minimum(low + step) - taps.maximum(low)) / step
+        shares = shares.reshape(*shares.shape, *[1] * (3 - axis))
+        pixels = y.take(taps.cast(INT64).minimum(have - 1), axis)
+        y = (pixels * shares).where(shares > 0, 0).sum(axis)  # a NaN stays in its own area
     return y.value
 
 
