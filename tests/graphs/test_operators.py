@@ -595,6 +595,15 @@ def test_an_area_sees_only_its_own_pixels(row, align_corners, wanted):
     np.testing.assert_allclose(y.ravel(), wanted, 1e-6)
 
 
+@pytest.mark.parametrize("is_global", [False, True])
+def test_a_sum_of_halves_is_divided_before_it_can_overflow(is_global):
+    x = op.Data(shape=(1, 1, None, None), dtype="float16", name="x")
+    window = {"ksize": (1, 1, 2, 2), "strides": (1, 1, 2, 2), "global_pooling": is_global}
+    graph = ge.Graph(op.AvgPoolV2(x, divisor_override=8, **window))
+    (y,) = run(graph, np.full((1, 1, 2, 2), 30000, np.float16))
+    np.testing.assert_array_equal(y.ravel(), np.float16([15000]), strict=True)
+
+
 def test_trans_data_finds_the_padding_of_an_earlier_one():
     tiled = op.Relu(op.TransData(data(X), src_format="NCHW", dst_format="NC1HWC0"))
     y = op.TransData(tiled, src_format="NC1HWC0", dst_format="NHWC")

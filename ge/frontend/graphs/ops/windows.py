@@ -275,11 +275,9 @@ def conv2d_backprop_input_d(
 
 
 def _pool_slides(
-    x: Value, data_format: str, ksize: Ints, strides: Ints, pads: Ints, padding: str, whole: bool
+    x: Value, data_format: str, ksize: Ints, strides: Ints, pads: Ints, padding: str
 ) -> list[Slide]:
     image = _image(x, data_format)
-    if whole:
-        return _slides(image, image, (1, 1), (1, 1), (), "VALID")
     size, steps = _spatial("ksize", ksize, data_format), _spatial("strides", strides, data_format)
     return _slides(image, size, steps, (1, 1), pads, padding)
 
@@ -317,7 +315,7 @@ def _plain_pool(op_type: str, cls: type[ir.Pool]) -> None:
         data_format: str = "NHWC",
     ) -> Value:
         choose("padding", padding, "SAME", "VALID")
-        slides = _pool_slides(x, data_format, ksize, strides, (), padding, whole=False)
+        slides = _pool_slides(x, data_format, ksize, strides, (), padding)
         return _pool(b, cls, x, slides, data_format)
 
 
@@ -340,7 +338,7 @@ def max_pool_v3(
 ) -> Value:
     if global_pooling:
         return _global(b, x, data_format, is_max=True)
-    slides = _pool_slides(x, data_format, ksize, strides, pads, padding_mode, whole=False)
+    slides = _pool_slides(x, data_format, ksize, strides, pads, padding_mode)
     ceil_mode &= padding_mode == "CALCULATED"
     return _pool(b, ir.MaxPoolV3, x, slides, data_format, ceil_mode=ceil_mode)
 
@@ -362,11 +360,16 @@ def avg_pool_v2(
 ) -> Value:
     if global_pooling and not divisor_override:
         return _global(b, x, data_format, is_max=False)
-    slides = _pool_slides(x, data_format, ksize, strides, pads, padding_mode, global_pooling)
+    if global_pooling:
+        _image(x, data_format)
+        sums = Term(b, x).widened().sum(*map(data_format.index, "HW"), keep=True)
+        return (sums / divisor_override).cast(float_dtype(x.type)).value
+    slides = _pool_slides(x, data_format, ksize, strides, pads, padding_mode)
     ceil_mode &= padding_mode == "CALCULATED"
     if divisor_override:
-        sums = sum_pool(Term(b, reorder(b, x, data_format, "NCHW")), slides, ceil_mode)
-        return reorder(b, (sums / divisor_override).value, "NCHW", data_format)
+        wide = Term(b, reorder(b, x, data_format, "NCHW")).widened()
+        y = (sum_pool(wide, slides, ceil_mode) / divisor_override).cast(float_dtype(x.type))
+        return reorder(b, y.value, "NCHW", data_format)
     return _pool(b, ir.AvgPoolV2, x, slides, data_format, ceil_mode=ceil_mode, exclusive=exclusive)
 
 
