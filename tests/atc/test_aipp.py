@@ -101,6 +101,12 @@ def test_a_model_with_channels_last(convert):
     np.testing.assert_array_equal(-run(x=pixels(1, 4, 5, 3))["y"], pixels(1, 4, 5, 3))
 
 
+def test_values_saturate_for_a_model_that_takes_bytes(convert):
+    _, *flags = arguments("input_format: YUV400_U8 mean_chn_0: 10 var_reci_chn_0: 2", "1,1,1,3")
+    convert(onnx_file("g (uint8[1,1,1,3] x) => (uint8[1,1,1,3] y) { y = Identity(x) }"), *flags)
+    assert run(x=np.uint8([9, 11, 200]).reshape(1, 1, 3, 1))["y"].ravel().tolist() == [0, 2, 255]
+
+
 def test_nv12_with_image_gears(convert):
     convert(*arguments("input_format: YUV420SP_U8", "1,3,-1,-1"), "--dynamic_image_size=2,4;8,6")
     shapes = [gear.shapes[0] for gear in interface().gears]

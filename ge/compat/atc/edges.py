@@ -45,15 +45,18 @@ def output_names(graph: ComputeGraph) -> tuple[str, ...]:
     return op.names
 
 
-def convert_outputs(graph: ComputeGraph, dtypes: Mapping[str, DType]) -> None:
+def saturated(x: Term, dtype: DType) -> Term:
     """Floats saturate on their way to integers, as on a card."""
+    if is_float(x.dtype) and dtype.kind in "iu" and dtype.itemsize <= 2:
+        x = x.widened().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return x.cast(dtype)
+
+
+def convert_outputs(graph: ComputeGraph, dtypes: Mapping[str, DType]) -> None:
     node = net_output(graph)
     for port, name in enumerate(output_names(graph)):
         x = _term(graph, node.operands[port], node.name)
-        dtype = dtypes.get(name, x.dtype)
-        if is_float(x.dtype) and dtype.kind in "iu" and dtype.itemsize <= 2:
-            x = x.widened().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-        graph.set_input(node, port, x.cast(dtype).value)
+        graph.set_input(node, port, saturated(x, dtypes.get(name, x.dtype)).value)
 
 
 def round_to_float16(graph: ComputeGraph) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ge.compat.atc.edges import replace_input
+from ge.compat.atc.edges import replace_input, saturated
 from ge.compat.atc.flags import warn
 from ge.compat.atc.shapes import InputShapes
 from ge.errors import ArgumentError, GeError, ShapeError, quote
@@ -129,7 +129,7 @@ def insert_aipp(graph: ComputeGraph, old: Value, image: ImageInput) -> None:
         x = preprocess(pixels, image.config)
         channels = old.shape[3 if image.channels_last else 1]
         x = x.slice(3, 0, channels)  # a grey model takes the first
-        return (x if image.channels_last else x.transpose(0, 3, 1, 2)).cast(old.dtype)
+        return saturated(x if image.channels_last else x.transpose(0, 3, 1, 2), old.dtype)
 
     try:
         replace_input(graph, old, TensorType(np.dtype(np.uint8), image.stored), convert)
