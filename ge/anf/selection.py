@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from ge.anf import primitives
 from ge.anf.abstracts import (
@@ -19,8 +20,9 @@ from ge.anf.nodes import AnfNode, CNode, Monad, primitive_name
 from ge.anf.primitives import Make
 from ge.anf.storage import PLAIN, Selected, Stored
 from ge.anf.values import Value
-from ge.errors import ShapeError
+from ge.errors import GeError, ShapeError
 from ge.frontend.graphs import Node, Tensor
+from ge.ir.types import DType
 
 
 def _build_info(node: AnfNode) -> KernelBuildInfo:
@@ -104,12 +106,27 @@ def lower_kernel(make: Make, node: CNode, operands: Sequence[Value]) -> Value:
             leader = next((x for x in inputs if x.host_format != "ND"), inputs[0])
             computed = leader._replace(tensor=tensor)
         alike = (x for x in inputs if x.tensor.dtype == tensor.dtype and name != "Cast")
-        computed = computed._replace(host_dtype=next(alike, computed).host_dtype)
-        return Value(store_output(make, node, index, computed))
+        dtype = next(alike, computed).host_dtype
+        if tensor.dtype is not None and tensor.dtype.kind in "iu" and dtype != tensor.dtype:
+            # Positions and sizes may have an operand's device type by chance.
+            dtype = entry_or(_host_dtypes(make, name, operands, attrs), index, dtype)
+        return Value(store_output(make, node, index, computed._replace(host_dtype=dtype)))
 
     if isinstance(found, Tensor):
         return output(0, found)
     return Value([output(index, tensor) for index, tensor in enumerate(found)])
+
+
+def _host_dtypes(
+    make: Make, name: str, operands: Sequence[Value], attrs: dict[str, Any]
+) -> list[DType | None]:
+    """Of the results without any device type, if the op takes the host's types."""
+    tensors = (x.converted(make, PLAIN, None).tensor for v in operands for x in v.tensors())
+    try:
+        found = primitives.apply(make, name, [v.argument(tensors) for v in operands], attrs)
+    except GeError:
+        return []
+    return [x.dtype for x in ([found] if isinstance(found, Tensor) else found)]
 
 
 def _for_variable(make: Make, inputs: list[Stored]) -> list[Stored]:

@@ -213,6 +213,14 @@ def test_a_wider_device_type_is_not_rounded_between_kernels(net):
     np.testing.assert_array_equal(y, np.float16([1]), strict=True)
 
 
+def test_positions_do_not_take_the_host_type_of_an_operand(net):
+    x = net.new_parameter("x", abstract=AbstractTensor("int8", (300,)))
+    net.feeds["x"] = np.int8(np.arange(300) == 299)
+    value, position = net.run(select(net("TopK", x, 1), inputs_device_type=["int32"]))
+    close(value, np.int8([1]))
+    close(position, np.int32([299]))
+
+
 def test_a_cast_finds_its_type(net):
     x, _ = net.input(3)
     by_abstract = net.new_cnode([Primitive("Cast"), x], abstract=AbstractTensor("int32", (3,)))
