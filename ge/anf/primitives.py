@@ -107,7 +107,11 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
     if target == "Cast" and len(inputs) == 2:
         inputs, attrs["dst_type"] = inputs[:1], inputs[1]
     if target in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd") and inputs:
-        inputs = [inputs[0], _reduced_axes(inputs, attrs)]
+        axes = _reduced_axes(inputs, attrs)
+        if axes is None:  # all of them, whose number may not be known yet
+            attrs.pop("noop_with_empty_axes", None)
+            return make(f"{target}D", inputs[0], **{"axes": ()} | attrs)
+        inputs = [inputs[0], axes]
     return make(target, *inputs, **attrs)
 
 
@@ -152,10 +156,9 @@ def _settle_window(attrs: dict[str, Any]) -> None:
 
 
 def _reduced_axes(inputs: list[Any], attrs: dict[str, Any]) -> Any:
-    """No axes means all of them."""
+    """None if there are none, which means all of them."""
     if len(inputs) > 2:
         raise AnfError(f"it takes a tensor and its axes, but has {len(inputs)} operands")
     axes = inputs[1] if len(inputs) == 2 else attrs.pop("axis", ())
-    if (isinstance(axes, tuple | list) and not axes) or getattr(axes, "shape", None) == (0,):
-        return tuple(range(len(getattr(inputs[0], "shape", None) or ())))
-    return axes
+    is_empty = not axes if isinstance(axes, tuple | list) else getattr(axes, "shape", ()) == (0,)
+    return None if is_empty else axes

@@ -57,7 +57,7 @@ def declared_output(node: AnfNode, index: int) -> AbstractTensor | None:
 def store_output(make: Make, node: AnfNode, index: int, computed: Stored) -> Stored:
     """Check a result against the node's abstract, and convert it as the build info says."""
     selected, info = _selected_output(node, index), _build_info(node)
-    if declared := declared_output(node, index):
+    if (declared := declared_output(node, index)) and computed.tensor.type is not None:
         retyped = info.inputs_device_type or info.outputs_device_type
         fits = declared.shape == UNKNOWN_RANK or _may_equal(declared.shape, computed.host_shape)
         if not fits or not (retyped or declared.dtype == computed.host_dtype):

@@ -221,6 +221,14 @@ def test_positions_do_not_take_the_host_type_of_an_operand(net):
     close(position, np.int32([299]))
 
 
+def test_a_node_whose_type_waits_for_input_shapes(net):
+    x, array = net.input(1, -1, 2, 2)
+    window = {"strides": (1, 1, 1, 1), "pads": (0, 0, 0, 0)}
+    y = net("DepthwiseConv2D", x, np.ones((1, 3, 1, 1), np.float32), **window)
+    y.abstract = x.abstract
+    close(net.run(net("ReduceSum", y), input_shapes={x.name: array.shape})[0], array.sum())
+
+
 def test_a_cast_finds_its_type(net):
     x, _ = net.input(3)
     by_abstract = net.new_cnode([Primitive("Cast"), x], abstract=AbstractTensor("int32", (3,)))
