@@ -43,8 +43,8 @@ static const char *read_strided(const ElementwisePlan *plan, const ElementInput 
     }
 }
 
-/* Writes out the values that are the same for every chunk of a block. */
-static void fill_invariants(const geLaunchContext *ctx, const ElementwisePlan *plan,
+/* Writes out the values that are the same for every chunk of the stretch at `start`. */
+static void fill_invariants(const geLaunchContext *ctx, const ElementwisePlan *plan, int64_t start,
                             int64_t count) {
     for (uint32_t i = 0; i < plan->length; i++) {
         const Instruction *step = &plan->program[i];
@@ -61,7 +61,7 @@ static void fill_invariants(const geLaunchContext *ctx, const ElementwisePlan *p
             continue;
         }
         int64_t filled = input->period * size, total = filled + count * size;
-        const char *period = read_strided(plan, input, x, size, 0, input->period, slot);
+        const char *period = read_strided(plan, input, x, size, start, input->period, slot);
         if (period != slot) memcpy(slot, period, filled);
         for (; filled < total; filled *= 2)
             memcpy(slot + filled, slot, min64(filled, total - filled));
@@ -135,17 +135,25 @@ static void run_chunk(const geLaunchContext *ctx, const ElementwisePlan *plan, i
     if (values[last] != y) memcpy(y, values[last], count * program[last].item_size);
 }
 
-int32_t run_elementwise(const geLaunchContext *ctx) {
-    const ElementwisePlan *plan = geFlowtable(ctx);
-    if (!plan->count) return 0;
-    Span span = block_share(ctx, plan->count, CACHE_LINE);
+static void run_stretch(const geLaunchContext *ctx, const ElementwisePlan *plan, Span span) {
     int64_t row = plan->dims[plan->rank - 1];
-    fill_invariants(ctx, plan, min64(CHUNK, span_size(span)));
     for (int64_t position = span.begin, count; position < span.end; position += count) {
         count = min64(plan->chunk, span.end - position);
         int64_t col = plan->by_rows ? position % row : 0;
         if (plan->by_rows) count = min64(count, row - col);
         run_chunk(ctx, plan, position, count, col && position > span.begin);
+    }
+}
+
+int32_t run_elementwise(const geLaunchContext *ctx) {
+    const ElementwisePlan *plan = geFlowtable(ctx);
+    if (!plan->count) return 0;
+    Span span = block_share(ctx, plan->count, CACHE_LINE);
+    int64_t start = span.begin < plan->stretch ? 0 : span.begin - span.begin % plan->stretch;
+    for (; start < span.end; start += plan->stretch) {
+        Span part = {max64(start, span.begin), min64(start + plan->stretch, span.end)};
+        fill_invariants(ctx, plan, start, min64(CHUNK, span_size(part)));
+        run_stretch(ctx, plan, part);
     }
     return 0;
 }

@@ -13,7 +13,7 @@ enum {
 /* How an input's elements follow y's. */
 typedef enum {
     ACCESS_DENSE,
-    ACCESS_PERIODIC, /* repeats within a chunk, as a scalar does: written out once for each block */
+    ACCESS_PERIODIC, /* repeats within a chunk, as a bias does: written out once for each stretch */
     ACCESS_STRIDED,
 } Access;
 
@@ -41,6 +41,7 @@ typedef struct {
 
 typedef struct {
     int64_t count, chunk;
+    int64_t stretch; /* of y, such as one image, within which no periodic input changes */
     uint32_t rank, length;
     bool by_rows; /* chunks end with the rows of y, so that strided inputs are read in place */
     int64_t dims[MAX_RANK]; /* of y, merged as far as the inputs allow */

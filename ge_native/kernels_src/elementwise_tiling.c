@@ -144,18 +144,29 @@ static void merge_dims(ElementwisePlan *plan, const geOperand *y, uint32_t input
     plan->rank = rank;
 }
 
-static void choose_access(ElementwisePlan *plan, ElementInput *input, int64_t count) {
-    uint32_t axis = 0;
+static int64_t count_from(const ElementwisePlan *plan, uint32_t axis) {
+    int64_t count = 1;
+    while (axis < plan->rank) count *= plan->dims[axis++];
+    return count;
+}
+
+/* Whether the input repeats soon, and often, along the axes from `first` on. */
+static bool find_period(ElementwisePlan *plan, ElementInput *input, uint32_t first) {
+    uint32_t axis = first;
     while (axis < plan->rank && !input->strides[axis]) axis++;
-    for (input->period = 1; axis < plan->rank; axis++) input->period *= plan->dims[axis];
-    if (count == plan->count) {
-        input->access = ACCESS_DENSE;
-    } else if (input->period <= CHUNK) {
-        input->access = ACCESS_PERIODIC;
-    } else {
-        input->access = ACCESS_STRIDED;
-        plan->by_rows = plan->dims[plan->rank - 1] >= CHUNK / 4;
-    }
+    int64_t period = input->period = count_from(plan, axis), stretch = count_from(plan, first);
+    if (period > CHUNK || (first && (period == 1 || stretch < max64(CHUNK, 4 * period))))
+        return false;
+    plan->stretch = min64(plan->stretch, stretch);
+    return true;
+}
+
+static Access choose_access(ElementwisePlan *plan, ElementInput *input, int64_t count) {
+    if (count == plan->count) return ACCESS_DENSE;
+    for (uint32_t first = 0; first < plan->rank; first++)
+        if (find_period(plan, input, first)) return ACCESS_PERIODIC;
+    plan->by_rows = plan->dims[plan->rank - 1] >= CHUNK / 4;
+    return ACCESS_STRIDED;
 }
 
 static uint8_t argument(const Instruction *step, uint32_t index) {
@@ -263,7 +274,7 @@ int32_t tile_elementwise(geTiling *t) {
     REQUIRE(t, last->dtype == y->dtype, "the program gives dtype %d, but y has dtype %d",
             last->dtype, y->dtype);
     plan->length = length;
-    plan->count = element_count(y);
+    plan->count = plan->stretch = plan->chunk = element_count(y);
 
     for (uint32_t i = 0; i < t->input_count; i++)
         TRY(broadcast_strides(t, "an input", &t->operands[i], 0, y->rank, y->dims,
@@ -271,10 +282,10 @@ int32_t tile_elementwise(geTiling *t) {
     if (!plan->count) return 0;
     merge_dims(plan, y, t->input_count);
     for (uint32_t i = 0; i < t->input_count; i++)
-        choose_access(plan, &plan->inputs[i], element_count(&t->operands[i]));
+        plan->inputs[i].access =
+            choose_access(plan, &plan->inputs[i], element_count(&t->operands[i]));
     link_steps(plan);
     assign_slots(plan);
-    plan->chunk = plan->count;
     for (uint32_t i = 0; i < length; i++)
         if (fills_slot(plan, &plan->program[i])) plan->chunk = CHUNK;
     t->block_dim = count_blocks(t, (double)(plan->count * cost) / 16, ceil_div(plan->count, CHUNK));

@@ -200,6 +200,16 @@ def test_a_value_for_each_long_row(rng, row):
     np.testing.assert_array_equal(apply(ElementOp.MUL, [x, scale], np.float32), x * scale)
 
 
+@pytest.mark.parametrize(("pixels", "channels"), [(300, 3), (57, 9), (5, 130), (4, 512), (4, 513)])
+def test_values_for_each_channel_of_each_image(rng, pixels, channels):
+    x = normal(rng, 2, 3, pixels, channels)
+    others = [normal(rng, *shape, 1, channels) for shape in [(2, 3), (2, 1), ()]]
+    program = [n for i in range(4) for n in (ElementOp.INPUT, FLOAT, i, 0, 0)]
+    program += [n for a, b in [(0, 1), (4, 2), (5, 3)] for n in (ElementOp.SUB, FLOAT, a, b, 0)]
+    y = run("elementwise", [x, *others], x.shape, program)
+    np.testing.assert_array_equal(y, x - others[0] - others[1] - others[2])
+
+
 @pytest.mark.parametrize("shape", [(3, 7), (5, 200), (2, 1100)])
 def test_chains_round_after_every_step(rng, shape):
     """Operands are arrays, rows, columns or constants, on either side, and may be read again."""
