@@ -10,8 +10,9 @@ from ge_native.cuda.runners cimport copy
 from ge_native.sim cimport state
 from ge_native.sim.branches cimport decide
 from ge_native.sim.core cimport last_code, lock, out_of_memory, unlock
-from ge_native.sim.memory cimport block_at, card_of
+from ge_native.sim.memory cimport card_of
 from ge_native.sim.reduce cimport reduce
+from ge_native.sim.space cimport block_around
 from ge_native.sim.tasks cimport run_kernel
 
 cdef extern from "runtime/base.h":
@@ -101,9 +102,9 @@ cdef rtError_t decide_on_host(
 cdef rtError_t redirect(uint64_t *address, Mirror **mirrors) noexcept nogil:
     """If a word is an address on a card, make it that of the same byte in a mirror."""
     lock()
-    cdef state.Block *block = block_at(<void *>address[0])
+    cdef state.Block *block = block_around(<void *>address[0])
     cdef uint64_t start = block.start if block and block.reach == state.CARD_ALONE else 0
-    cdef uint64_t size = block.size if start else 0
+    cdef uint64_t size = block.room if start else 0
     unlock()
     if not start:
         return 0

@@ -10,7 +10,6 @@ cdef enum Use:
     ANY_KIND = 4  # pinned host memory will do
     BY_HOST = 8  # the host is going to use the range in place, so a card's memory will not do
 
-cdef Block *block_at(const void *address) noexcept nogil
 cdef Reach reach_of(const void *address) noexcept nogil
 cdef int card_of(const void *address) noexcept nogil
 cdef rtError_t move_bytes(void *target, const void *source, uint64_t size) noexcept nogil

@@ -52,13 +52,14 @@ cdef Block *block_at(const void *address) noexcept nogil:
 
 
 cdef Reach reach_of(const void *address) noexcept nogil:
-    cdef Block *block = block_at(address) if sim.cards else NULL
+    """A freed block counts too, since the tasks that were queued before may still use it."""
+    cdef Block *block = block_around(address) if sim.cards else NULL
     return block.reach if block else state.HOST_ALONE
 
 
 cdef int card_of(const void *address) noexcept nogil:
     """The card that alone can read an address, or 0."""
-    return block_at(address).device if reach_of(address) == state.CARD_ALONE else 0
+    return block_around(address).device if reach_of(address) == state.CARD_ALONE else 0
 
 
 cdef rtError_t move_bytes(void *target, const void *source, uint64_t size) noexcept nogil:

@@ -147,6 +147,20 @@ def test_copies_outside_an_allocation_are_refused(rig):
         rig.driver.memset(device, 0, 65)
 
 
+def test_queued_work_may_use_memory_that_is_freed_meanwhile(rig):
+    stream, freed, cell = rig.stream(), rig.driver.malloc(16), rig.cells(-1, -1, 0)
+    rig.write(freed, 4, -1)
+    release = rig.hold(stream)
+    rig.call("rtMemsetAsync", freed + 8, 8, 0, 8, stream)
+    rig.append(stream, freed, 2)
+    rig.driver.memcpy_async(cell, 16, freed, 16, rt.RT_MEMCPY_DEVICE_TO_DEVICE, stream)
+    rig.launch("append", stream, cell + 16, freed, 1)
+    rig.driver.free(freed)
+    release()
+    rig.driver.stream_synchronize(stream)
+    assert rig.read(cell, 3) == [42, 0, 421]
+
+
 def test_host_args_and_staged_copies_are_read_during_the_call(rig):
     stream, cells = rig.stream(), rig.cells(0, 0)
     release = rig.hold(stream)
