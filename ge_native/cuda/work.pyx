@@ -13,7 +13,7 @@ from ge_native.cuda.staging cimport decide_on_host, fetch, move, reduce_on_host,
 from ge_native.driver cimport rtError_t
 from ge_native.sim cimport state
 from ge_native.sim.core cimport last_code, lock, out_of_memory, sim, unlock
-from ge_native.sim.memory cimport READ, card_of, reach_of
+from ge_native.sim.memory cimport READ, card_of, is_device_address, reach_of
 from ge_native.sim.state cimport Cards, Core, Event, Function, Launch, Model, Stream, Task, Transfer
 from ge_native.sim.tasks cimport check_transfer, perform, run_members
 
@@ -90,7 +90,10 @@ cdef rtError_t perform_now(const Task *task, Stream *stream, Core *core) noexcep
 
 
 cdef bint defer_transfer(Runner *runner, Stream *stream, const Task *task) noexcept nogil:
-    """A graph can copy between separate ranges of memory that the card can reach."""
+    """A graph can copy between separate ranges of memory that the card can reach.
+
+    The target must be no place for args or address cells that the host reads ahead of the graph.
+    """
     cdef Transfer work = task.of.transfer
     cdef bint possible
     if not work.size:
@@ -110,6 +113,7 @@ cdef bint defer_transfer(Runner *runner, Stream *stream, const Task *task) noexc
         possible = (
             reach_of(work.target) != state.HOST_ALONE and reach_of(work.source) != state.HOST_ALONE
             and runner.device in (card_of(work.target), card_of(work.source))
+            and (card_of(work.target) or not is_device_address(work.target))
             and max(target, source) - min(target, source) >= work.size
         )
     unlock()

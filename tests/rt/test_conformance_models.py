@@ -130,6 +130,18 @@ def test_stream_switch_n(rig):
     assert rig.read(cell) == [312]
 
 
+def test_a_model_may_write_the_cells_of_its_own_copy(rig):
+    model, data, source = rig.model(), rig.cells(1, 2, 0), rig.shared_cell()
+    (stream,) = model.streams
+    target, other = rig.shared_cell(), rig.cells(data + 8)
+    rig.write(source, data)
+    rig.write(target, data + 16)
+    rig.driver.memcpy_async(source, 8, other, 8, rt.RT_MEMCPY_DEVICE_TO_DEVICE, stream)
+    rig.driver.memcpy_async(target, 8, source, 8, rt.RT_MEMCPY_ADDR_DEVICE_TO_DEVICE, stream)
+    model.load().run()
+    assert rig.read(data, 3) == [1, 2, 2]
+
+
 def test_a_loop_of_streams(rig):
     model, count, limit = rig.model(1, 1), rig.cells(0), rig.cells(1000)
     test, body = model.streams
