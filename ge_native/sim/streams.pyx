@@ -54,6 +54,8 @@ cdef rtError_t capture(Stream *stream, Task *task) noexcept nogil:
             return out_of_memory()
         stream.tasks = grown
         stream.capacity = capacity
+    free(stream.times)  # of an earlier load, which had fewer tasks
+    stream.times = NULL
     stream.tasks[stream.count] = task[0]
     stream.count += 1
     stream.model.has_tasks = True

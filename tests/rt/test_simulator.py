@@ -363,6 +363,17 @@ def test_profile_and_trace_points(sim):
     assert kernel.end <= mark.start <= points[1].time <= mark.end
 
 
+def test_a_stream_that_gets_more_tasks_loses_its_profile(sim):
+    model = sim.model(2)
+    sim.launch("empty", model.streams[0])
+    sim.driver.model_set_profiling(model.handle, True)
+    model.load().run()
+    sim.driver.model_set_profiling(model.handle, False)
+    sim.driver.model_unbind_stream(model.handle, model.streams[1])
+    sim.launch("empty", model.streams[0])
+    assert sim.driver.model_profile(model.load().handle) == []
+
+
 @pytest.mark.parametrize(
     ("membership", "files", "expected"),
     [
