@@ -111,6 +111,8 @@ cdef api rtError_t rtLabelListCpy(
         return fail(codes.PARAM_INVALID, "%u labels need %lu bytes, not %u", count, size, capacity)
     lock()
     try:
+        if check_host_range("the labels", labels, count * sizeof(void *), READ):
+            return last_code()
         if check_device_range("the label table", table, size, WRITE):
             return last_code()
         for index in range(count):

@@ -205,6 +205,11 @@ cdef api rtError_t rtSetupArgument(const void *data, uint32_t size, uint32_t off
         return fail(codes.PARAM_INVALID, "rtConfigureCall comes first")
     if not data or size == 0 or end > MAX_SETUP_SIZE:
         return fail(codes.PARAM_INVALID, "%u bytes at offset %u are not an argument", size, offset)
+    lock()
+    cdef rtError_t code = check_host_range("the argument", data, size, READ)
+    unlock()
+    if code:
+        return code
     if end > thread.args_size:
         grown = <char *>realloc(thread.args, end)
         if not grown:

@@ -48,6 +48,15 @@ def test_no_call_crashes_on_nulls_or_on_handles_of_the_wrong_kind(sim):
     table.rtStreamSynchronize(ffi.NULL)
 
 
+def test_host_data_that_is_not_mapped_is_refused(sim):
+    sim.call("rtConfigureCall", 1, 0, sim.stream())
+    with fails_with("PARAM_INVALID", "not mapped"):
+        sim.call("rtSetupArgument", 8, 8, 0)
+    sim.call("rtLaunch", sim.stubs["empty"])
+    with fails_with("PARAM_INVALID", "not mapped"):
+        sim.call("rtLabelListCpy", 8, 1, sim.memory(20), 20)
+
+
 def test_only_the_documented_features_are_missing(sim):
     for name in (
         "rtFftsTaskLaunch",
