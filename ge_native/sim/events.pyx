@@ -3,7 +3,9 @@
 
 In a model, a wait tests the event's flag when it runs. On a plain stream, the order of the host's
 calls decides what a wait means, so that the timing of the streams cannot: the latest record if no
-reset has been issued since, and otherwise the next record.
+reset has been issued since, and otherwise the next record. The flag still decides where the calls
+cannot tell: if a model records the event, and if a stream waits and resets for several records
+ahead.
 """
 
 from libc.stdint cimport int32_t, uint32_t
@@ -35,19 +37,39 @@ cdef void note_capture(Event *event, TaskKind kind, Model *model) noexcept nogil
     event.awaited_by_model |= kind == state.WAIT
 
 
+cdef void answer_early_waits(Event *event) noexcept nogil:
+    cdef state.Signal *wait
+    while event.early_waits:
+        wait = &event.early_waits.of.signal
+        event.early_waits = wait.next_early
+        wait.early = False
+        wait.stream = event.stream
+        wait.position = event.position
+
+
+cdef void note_early_wait(Event *event, Stream *stream) noexcept nogil:
+    cdef Task *wait = &stream.last.task
+    event.awaited = True
+    if not event.recorded_by_model and event.consumer != stream.base.handle:
+        wait.of.signal.early = True
+        wait.of.signal.next_early = event.early_waits
+        event.early_waits = wait
+
+
 cdef void note_issue(Event *event, TaskKind kind, Stream *stream) noexcept nogil:
     event.shared = True
     if kind == state.RECORD:
-        event.records += 1
         event.stream = stream.base.handle
         event.position = stream.issued
-        event.armed = event.base.kind == state.EVENT and not event.consumed
-        event.awaited = event.consumed = False
+        event.armed = event.base.kind == state.EVENT and not event.consumer
+        event.awaited = False
+        event.consumer = 0
+        answer_early_waits(event)
     elif kind == state.RESET:
         event.armed = False
-        event.consumed = event.awaited
-    elif not event.armed:
-        event.awaited = True
+        event.consumer = stream.base.handle if event.awaited else 0
+    elif event.base.kind == state.EVENT and not event.armed:
+        note_early_wait(event, stream)
 
 
 cdef rtError_t signal(
@@ -63,7 +85,6 @@ cdef rtError_t signal(
         if not stream:
             return last_code()
         task.subject = &event.base
-        task.of.signal.ticket = event.records + (kind == state.RECORD)
         task.of.signal.seconds = seconds
         if kind == state.WAIT and event.armed:
             task.of.signal.stream = event.stream

@@ -134,6 +134,13 @@ cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil:
     return 0
 
 
+cdef void withdraw_early_wait(Task *wait) noexcept nogil:
+    cdef Task **link = &(<Event *>wait.subject).early_waits
+    while link[0] != wait:
+        link = &link[0].of.signal.next_early
+    link[0] = wait.of.signal.next_early
+
+
 cdef void retire(Stream *stream) noexcept nogil:
     cdef QueuedTask *node = stream.first
     stream.first = node.next
@@ -141,6 +148,8 @@ cdef void retire(Stream *stream) noexcept nogil:
     sim.queued_tasks[node.era] -= 1
     if node.task.kind == state.RUN_MODEL:
         (<Model *>node.task.subject).queued_runs -= 1
+    elif node.task.kind == state.WAIT and node.task.of.signal.early:
+        withdraw_early_wait(&node.task)
     drop_task(&node.task)
     free(node)
     free_discarded()
@@ -180,7 +189,7 @@ cdef bint may_pass(Stream *stream) noexcept nogil:
     if signal.stream:
         return has_reached(signal.stream, signal.position)
     if event.base.kind == state.EVENT:
-        return load(&event.fired) and (event.recorded_by_model or event.last_fired > signal.ticket)
+        return load(&event.fired) and (event.recorded_by_model or not signal.early)
     if signal.seconds and stream.state == state.BLOCKED:
         if now() - stream.blocked_since >= <uint64_t>signal.seconds * SECOND:
             blame(
@@ -260,7 +269,6 @@ cdef bint step(Stream *stream) noexcept nogil:
             return False
     elif records:
         event.time = now()
-        event.last_fired = max(event.last_fired, task.of.signal.ticket)
         add(&event.fired, event.base.kind == state.NOTIFY or not load(&event.fired))
     elif task.kind == state.RESET:
         store(&event.fired, False)

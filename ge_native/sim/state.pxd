@@ -93,6 +93,8 @@ cdef struct Image:
     Stub *stubs
     bint foreign
 
+cdef struct Task
+
 # An event or a notify.
 cdef struct Event:
     Object base
@@ -105,9 +107,8 @@ cdef struct Event:
     # What the host has issued on plain streams, which decides the record that a wait means.
     bint armed  # a record, and no reset since
     bint awaited  # a wait for a record that is still to be issued
-    bint consumed  # and the reset after that wait
-    uint64_t records
-    uint64_t last_fired
+    uint64_t consumer  # the stream of a reset after that wait, or 0
+    Task *early_waits  # the queued waits that the next record will be given to
     uint64_t stream  # of the latest record
     uint64_t position
 
@@ -194,9 +195,10 @@ cdef struct Transfer:
     uint32_t data_type
 
 cdef struct Signal:
-    uint64_t ticket  # a record's number, or how many records precede a wait
     uint64_t stream  # where the record that a wait means was issued, or 0
     uint64_t position
+    Task *next_early
+    bint early  # it is among its event's early waits
     uint32_t seconds
 
 cdef struct Branch:

@@ -215,6 +215,39 @@ def test_waiting_for_a_slow_model_is_no_deadlock(sim):
     sim.call("rtEventQuery", event)
 
 
+def test_an_early_wait_means_the_next_record_under_every_seed(sim):
+    waiting, recording, other = (sim.stream() for _ in range(3))
+    sim.option("order_seed", 0)
+    for seed in range(1, 21):
+        event, cell = sim.event(), sim.cells(0)
+        sim.driver.set_option("order_seed", seed)
+        sim.driver.stream_wait_event(waiting, event)
+        sim.append(waiting, cell, 2)
+        sim.append(recording, cell, 1)
+        sim.driver.event_record(event, recording)
+        sim.driver.event_reset(event, recording)
+        if seed > 10:
+            sim.driver.event_record(event, other)
+        sim.call("rtDeviceSynchronize")
+        assert sim.read(cell) == [12]
+
+
+def test_a_stream_may_wait_for_several_records_ahead(sim):
+    waiting, recording, event, cell = sim.stream(), sim.stream(), sim.event(), sim.cells(0)
+    done = sim.notify()
+    for _ in range(3):
+        sim.driver.stream_wait_event(waiting, event)
+        sim.driver.event_reset(event, waiting)
+        sim.append(waiting, cell, 2)
+        sim.call("rtNotifyRecord", done, waiting)
+    for _ in range(3):
+        sim.append(recording, cell, 1)
+        sim.driver.event_record(event, recording)
+        sim.call("rtNotifyWait", done, recording)
+    sim.driver.stream_synchronize(recording)
+    assert sim.read(cell) == [121212]
+
+
 def test_a_timed_wait_gives_up(sim):
     sim.option("deadlock_ms", 60_000)
     stream = sim.stream()
