@@ -16,7 +16,7 @@ from ge_native.sim.core cimport (
     this_thread, unlock,
 )
 from ge_native.sim.port cimport MILLISECOND, load
-from ge_native.sim.queues cimport has_reached, nudge, synchronize_event
+from ge_native.sim.queues cimport has_reached, nudge, recorder_of, synchronize_event
 from ge_native.sim.state cimport Event, Kind, Model, Object, Stream, Task, TaskKind
 from ge_native.sim.streams cimport open_stream, submit
 from ge_native.sim.tasks cimport new_task
@@ -32,7 +32,11 @@ cdef enum:
 cdef void note_capture(Event *event, TaskKind kind, Model *model) noexcept nogil:
     if not find(event.model, state.MODEL):
         event.model = model.base.handle
+        if not event.shared:  # whatever used it is gone
+            event.recorded_by_model = event.awaited_by_model = False
     event.shared |= event.model != model.base.handle
+    if kind == state.RECORD and not event.recorded_by_model:
+        event.model = model.base.handle
     event.recorded_by_model |= kind == state.RECORD
     event.awaited_by_model |= kind == state.WAIT
 
@@ -177,15 +181,17 @@ cdef api rtError_t rtStreamWaitEvent(void *stream, void *event) noexcept nogil:
 cdef api rtError_t rtEventSynchronize(void *handle) noexcept nogil:
     cdef Event *event
     cdef Model *model
+    cdef uint64_t stream, position
     lock()
     try:
         event = <Event *>require(handle, state.EVENT)
         if not event:
             return last_code()
-        model = <Model *>find(event.model, state.MODEL) if event.recorded_by_model else NULL
-        if model and model.queued_runs:
-            return synchronize_event(model.queue, model.queue_position)
-        return synchronize_event(event.stream, event.position)
+        stream, position = event.stream, event.position
+        model = recorder_of(event)
+        if model and model.queued_runs and synchronize_event(model.queue, model.queue_position):
+            return last_code()
+        return synchronize_event(stream, position)
     finally:
         unlock()
 

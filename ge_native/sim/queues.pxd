@@ -1,7 +1,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from ge_native.driver cimport geTaskFailure, rtError_t
-from ge_native.sim.state cimport Callback, Event, Stream, Task
+from ge_native.sim.state cimport Callback, Event, Model, Stream, Task
 
 # A callback that its stream has reached.
 cdef struct Report:
@@ -22,6 +22,7 @@ cdef Queues queues
 
 cdef uint64_t hostile_priority(uint64_t seed, uint64_t index) noexcept nogil
 cdef bint take_signal(Event *event) noexcept nogil
+cdef Model *recorder_of(const Event *event) noexcept nogil
 cdef void describe_wait(geTaskFailure *failure, Stream *stream, const Task *task) noexcept nogil
 cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil
 cdef void add_duty(int change) noexcept nogil

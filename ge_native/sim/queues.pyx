@@ -20,7 +20,7 @@ from ge_native.sim.port cimport (
     MICROSECOND, MILLISECOND, SECOND, add, load, now, pthread_atfork, sched_yield, sleep_on,
     start_thread, store, store64, swap_if, wake,
 )
-from ge_native.sim.state cimport Core, Model, QueuedTask, StreamList
+from ge_native.sim.state cimport Core, QueuedTask, StreamList
 from ge_native.sim.tasks cimport append, drop_task, perform_on, remove
 
 cdef enum:
@@ -53,6 +53,10 @@ cdef bint take_signal(Event *event) noexcept nogil:
         while fired and not swap_if(&event.fired, fired, fired - 1):
             fired = load(&event.fired)
     return fired != 0
+
+
+cdef Model *recorder_of(const Event *event) noexcept nogil:
+    return <Model *>find(event.model, state.MODEL) if event.recorded_by_model else NULL
 
 
 cdef void describe_wait(geTaskFailure *failure, Stream *stream, const Task *task) noexcept nogil:
@@ -346,10 +350,9 @@ cdef bint may_hear_from_a_model() noexcept nogil:
     cdef Model *model
     while stream:
         event = <Event *>stream.first.task.subject
-        if event != NULL and event.recorded_by_model:
-            model = <Model *>find(event.model, state.MODEL)
-            if model != NULL and load(&model.state) == state.IN_RUN:
-                return True
+        model = recorder_of(event) if event else NULL
+        if model != NULL and load(&model.state) == state.IN_RUN:
+            return True
         stream = stream.next
     return False
 

@@ -24,7 +24,7 @@ from ge_native.sim.port cimport (
 )
 from ge_native.sim.queues cimport (
     await_news, begin_stall, describe_wait, end_stall, hostile_priority, nudge, queues,
-    review_blocked, take_signal,
+    recorder_of, review_blocked, take_signal,
 )
 from ge_native.sim.state cimport (
     Destination, Event, Function, Model, Stream, Task, geTaskTime, on_card,
@@ -318,6 +318,21 @@ cdef uint64_t patience_for_stall(Model *model) noexcept nogil:
     return 0 if hopeless else limit
 
 
+cdef bint may_hear_from_outside(Model *model, Core *core) noexcept nogil:
+    """Whether a queue is moving, or a model that records an awaited event.
+
+    Inside a kernel no model counts, since it may be the one that the kernel is holding up.
+    """
+    cdef Stream *stream = NULL if core.outer else model.blocked.first
+    cdef Model *other
+    while stream:
+        other = recorder_of(<Event *>stream.tasks[stream.position - 1].subject)
+        if other != NULL and load(&other.state) == state.IN_RUN and load(&other.active):
+            return True
+        stream = stream.next
+    return queues.running > queues.stalled_runs + queues.stalled_callbacks
+
+
 cdef void outlast_stall(Model *model, Core *core) noexcept nogil:
     """Every stream left is waiting: see one of them released, or fail the run as a deadlock."""
     cdef uint64_t last_sign_of_life = now()
@@ -338,7 +353,7 @@ cdef void outlast_stall(Model *model, Core *core) noexcept nogil:
             break
         if limit and nudge():
             last_sign_of_life = now()
-        elif limit and queues.running > queues.stalled_runs + queues.stalled_callbacks:
+        elif limit and may_hear_from_outside(model, core):
             await_news(limit)
             last_sign_of_life = now()
         elif now() - last_sign_of_life < limit:

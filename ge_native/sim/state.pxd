@@ -102,7 +102,7 @@ cdef struct Event:
     bint shared  # used beyond one model, so another thread may be waiting or about to record
     bint recorded_by_model
     bint awaited_by_model
-    uint64_t model  # the first that captured it
+    uint64_t model  # the first that records it, or else the first that captured it
     uint64_t time
     # What the host has issued on plain streams, which decides the record that a wait means.
     bint armed  # a record, and no reset since

@@ -199,20 +199,48 @@ def test_another_thread_may_release_a_stalled_wait(sim):
     assert sim.read(cell) == [1]
 
 
-def test_waiting_for_a_slow_model_is_no_deadlock(sim):
-    sim.option("deadlock_ms", 0)
-    model, waiting, event, started = sim.model(), sim.stream(), sim.event(), sim.cells(0)
+@pytest.mark.parametrize("in_model", [False, True])
+def test_waiting_for_a_slow_model_is_no_deadlock(sim, in_model):
+    sim.option("deadlock_ms", 10 * in_model)
+    model, other, event, started = sim.model(), sim.model(), sim.event(), sim.cells(0)
+    waiting = other.streams[0] if in_model else sim.stream()
+    sim.driver.stream_wait_event(waiting, event)
     sim.launch("add", model.streams[0], started, 1)
     sim.launch("observe", model.streams[0], sim.memory(32), 50_000)
     sim.driver.event_record(event, model.streams[0])
-    sim.driver.stream_wait_event(waiting, event)
     runner = threading.Thread(target=model.load().run)
     runner.start()
     while sim.read(started) == [0]:
         runner.join(0.001)
+    if in_model:
+        other.load().run()
     sim.driver.stream_synchronize(waiting)
     runner.join()
     sim.call("rtEventQuery", event)
+
+
+def test_an_event_follows_the_model_that_records_it(sim):
+    sim.option("order_seed", 1)
+    waiting, recording, event, cell = sim.model(), sim.model(), sim.event(), sim.cells(0)
+    sim.driver.stream_wait_event(waiting.streams[0], event)
+    sim.append(recording.streams[0], cell, 1)
+    sim.driver.event_record(event, recording.streams[0])
+    sim.driver.model_execute(recording.load().handle, sim.stream())
+    sim.driver.event_synchronize(event)
+    assert sim.read(cell) == [1]
+
+
+def test_an_event_forgets_a_model_that_is_gone(sim):
+    sim.option("deadlock_ms", 60_000)
+    model, stream, event, gone = sim.model(), sim.stream(), sim.event(), sim.driver.model_create()
+    sim.driver.model_bind_stream(gone, stream)
+    sim.driver.event_record(event, stream)
+    sim.driver.model_destroy(gone)
+    sim.driver.stream_wait_event(model.streams[0], event)
+    timer = threading.Timer(0.02, sim.driver.event_record, (event, stream))
+    timer.start()
+    model.load().run()
+    timer.join()
 
 
 def test_an_early_wait_means_the_next_record_under_every_seed(sim):
