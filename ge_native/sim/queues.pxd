@@ -28,7 +28,7 @@ cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil
 cdef void add_duty(int change) noexcept nogil
 cdef uint32_t begin_stall() noexcept nogil
 cdef void end_stall(uint32_t duties) noexcept nogil
-cdef void review_blocked() noexcept nogil
+cdef bint review_blocked() noexcept nogil
 cdef bint nudge() noexcept nogil
 cdef void await_news(uint64_t limit) noexcept nogil
 cdef bint has_reached(uint64_t stream, uint64_t position) noexcept nogil

@@ -36,6 +36,7 @@ cdef uint32_t idle_dispatchers = 0
 cdef uint32_t bell = 0  # dispatchers sleep on it
 cdef uint32_t news = 0  # host threads sleep on it
 cdef uint32_t listeners = 0
+cdef uint64_t last_review = 0
 
 
 cdef uint64_t hostile_priority(uint64_t seed, uint64_t index) noexcept nogil:
@@ -205,14 +206,16 @@ cdef bint may_pass(Stream *stream) noexcept nogil:
     return take_signal(event)
 
 
-cdef void review_blocked() noexcept nogil:
-    """Release the streams whose wait is over, and tell the host threads."""
+cdef bint review_blocked() noexcept nogil:
+    """Release the streams whose wait is over, tell the host threads, and say if there were any."""
+    cdef bint released = False
     cdef Stream *following = blocked.first
     cdef Stream *stream
     while following:
         stream = following
         following = stream.next
         if may_pass(stream):
+            released = True
             remove(&blocked, stream)
             retire(stream)
             if stream.first:
@@ -220,6 +223,7 @@ cdef void review_blocked() noexcept nogil:
             else:
                 stream.state = state.IDLE
     spread_news()
+    return released
 
 
 cdef void post_callback(Stream *stream, Task *task) noexcept nogil:
@@ -325,7 +329,12 @@ cdef void *dispatch(void *_argument) noexcept nogil:
 
 
 cdef bint nudge() noexcept nogil:
-    """Run one task if no dispatcher would. Under a seed, work only moves when the host asks."""
+    """Move work that nothing else would: a wait past its time limit, or a task under a seed."""
+    global last_review
+    if blocked.first and now() - last_review >= TICK:
+        last_review = now()
+        if review_blocked():
+            return True
     cdef uint64_t seed = sim.options[state.GE_OPTION_ORDER_SEED]
     cdef Stream *chosen = ready.first
     cdef Stream *stream = chosen
@@ -383,7 +392,6 @@ cdef rtError_t drain(uint64_t handle, uint64_t position) noexcept nogil:
     cdef state.Thread *thread = this_thread()
     cdef uint64_t last_sign_of_life = now()
     cdef uint64_t grace = sim.options[state.GE_OPTION_DEADLOCK_MS] * MILLISECOND
-    cdef uint64_t last_review = last_sign_of_life
     cdef Stream *stream
     if thread.core:
         return fail(codes.TS_ERROR, "a kernel or a failure hook cannot wait for a stream")
@@ -395,9 +403,6 @@ cdef rtError_t drain(uint64_t handle, uint64_t position) noexcept nogil:
             last_sign_of_life = now()
         elif nudge():
             last_sign_of_life = now()
-        elif now() - last_review >= TICK:
-            review_blocked()  # for waits with a time limit
-            last_review = now()
         else:
             if ready.first or queues.running > queues.stalled_callbacks or may_hear_from_a_model():
                 last_sign_of_life = now()

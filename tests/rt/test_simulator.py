@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 
 import pytest
 
@@ -280,6 +281,10 @@ def test_a_timed_wait_gives_up(sim):
     sim.option("deadlock_ms", 60_000)
     stream = sim.stream()
     sim.call("rtNotifyWaitWithTimeOut", sim.notify(), stream, 1)
+    deadline = time.monotonic() + 30
+    while rt.rtStreamQuery(rt.pointer(stream)):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
     with fails_with("WAIT_TIMEOUT", "within 1 s"):
         sim.driver.stream_synchronize(stream)
 
