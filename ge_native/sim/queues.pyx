@@ -103,8 +103,16 @@ cdef void await_news(uint64_t limit) noexcept nogil:
     listeners -= 1
 
 
+cdef bint add_dispatcher() noexcept nogil:
+    global dispatchers, idle_dispatchers
+    cdef bint started = start_thread(dispatch, NULL, "ge-stream")
+    dispatchers += started
+    idle_dispatchers += started
+    return started
+
+
 cdef void make_ready(Stream *stream) noexcept nogil:
-    global ready_count, dispatchers, idle_dispatchers
+    global ready_count
     stream.state = state.READY
     append(&ready, stream)
     ready_count += 1
@@ -115,9 +123,7 @@ cdef void make_ready(Stream *stream) noexcept nogil:
         wake(&bell, False)
     cdef uint64_t most = max(sim.options[state.GE_OPTION_CORES], <uint64_t>DISPATCHER_ALLOWANCE)
     if ready_count > idle_dispatchers and dispatchers < most:
-        if start_thread(dispatch, NULL, "ge-stream"):
-            dispatchers += 1
-            idle_dispatchers += 1
+        add_dispatcher()
 
 
 cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil:
@@ -341,6 +347,8 @@ cdef bint nudge() noexcept nogil:
     if not chosen:
         return False
     if dispatchers and not seed:
+        if not idle_dispatchers and queues.running <= queues.stalled_runs:
+            return add_dispatcher()  # all are held by models, which may be waiting for this stream
         add(&bell, 1)
         wake(&bell, False)
         return False

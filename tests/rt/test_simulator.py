@@ -177,6 +177,18 @@ def test_queued_runs_that_wait_for_nobody_are_reported(sim):
             sim.driver.stream_synchronize(stream)
 
 
+def test_more_runs_may_wait_than_there_are_threads_for_streams(sim):
+    sim.option("cores", 1)
+    model, event, streams = sim.model(), sim.event(), [sim.stream() for _ in range(24)]
+    sim.driver.stream_wait_event(model.streams[0], event)
+    model.load()
+    for stream in streams:
+        sim.driver.model_execute(model.handle, stream)
+    sim.driver.event_record(event, sim.stream())
+    for stream in streams:
+        sim.driver.stream_synchronize(stream)
+
+
 def test_changing_a_model_does_not_hang_behind_a_stalled_run(sim):
     sim.option("deadlock_ms", 10)
     model, stalled, free = sim.model().load(), sim.stream(), sim.stream()
