@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from ge.compiler import emit, memory, streams
+from ge.compiler import collectives, emit, memory, streams
 from ge.compiler.options import CompileOptions
 from ge.compiler.schedule import Schedule
 from ge.compiler.sizes import Sizes
@@ -55,6 +55,7 @@ def _optimise(
 ) -> list[ComputeGraph]:
     """Run the passes on a graph and then on its subgraphs. Gives all that are left."""
     graphs = [root]
+    communicates = collectives.give_turns(root)
     for graph in graphs:
         for lower in (
             variables.snapshot_variables,
@@ -64,6 +65,8 @@ def _optimise(
         ):
             if lower(graph) and options.passes.observe:
                 options.passes.observe(lower.__name__, graph)
+        if communicates:
+            collectives.keep_turns(graph)
         run_passes(graph, engine.pipeline, options.passes, announce)
         graphs += [subgraph for node in control_flow.owners(graph) for subgraph in node.subgraphs]
     return graphs

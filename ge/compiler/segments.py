@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from ge.compiler import collectives
 from ge.compiler.sizes import Sizes
 from ge.compiler.weights import Weights, share_weights
 from ge.dtypes import from_numpy
@@ -28,12 +29,16 @@ from ge.ops.control import net_output, parameters
 from ge.ops.host import DimOf, HostIf, HostOp, carrier_type
 from ge.ops.sequences import element_dtype, is_sequence
 from ge.ops.structure import Const, Data, DimValues, NetOutput
+from ge.passes.dataflow import structure_control_flow
 from ge.passes.surgery import copy_nodes, is_literal, outer_values
 
 Compile = Callable[[ComputeGraph], GeModel]
 
 
 def compile_in_segments(graph: ComputeGraph, compile_segment: Compile) -> GeModel:
+    if collectives.give_turns(graph):
+        structure_control_flow(graph)  # so that waiting for its turn cannot cut a branch in two
+        collectives.keep_turns(graph)
     program = _Program(graph, compile_segment)
     _Splitter(program, graph, graph.name).run()
     host = GeModel(graph.name, program.graphs, [], program.weights.pack(), program.sizes.program)

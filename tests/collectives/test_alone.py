@@ -8,6 +8,7 @@ import pytest
 
 import ge
 from ge import op
+from ge.collectives import world
 from ge.model.tasks import KernelHcclDef, TaskType
 from ge.session.model import parts_of
 from tests.collectives.ranks import DTYPES, WORLD, compare_with_numpy, every_collective
@@ -75,6 +76,33 @@ def test_collectives_are_not_merged_folded_or_dropped():
     outputs = [total(x, name="a"), total(x, name="b"), total(op.Const(X), name="c")]
     order, _ = streams_of(ge.Graph(outputs, targets=[total(x, name="d")]))
     assert order == ["a", "b", "c", "d"]
+
+
+def behind_a_switch(x, p):
+    skipped, taken = op.Switch(x, p)
+    return op.Merge(skipped, total(taken))[0]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        behind_a_switch,
+        lambda x, p: op.If(p, x, x, then_branch=lambda a, _: total(a), else_branch=op.Add),
+        lambda x, _: op.If(True, then_branch=lambda: total(x), else_branch=lambda: x),
+        lambda x, _: op.PartitionedCall(f=lambda: total(x)),
+        lambda x, _: total(op.Unique(x)[0]),
+        lambda x, p: behind_a_switch(op.Unique(x)[0], p),
+    ],
+)
+def test_a_collective_keeps_its_turn_whatever_is_rewritten_around_it(first, monkeypatch):
+    kind, seen = type(world.current()), []
+    run = kind.run
+    monkeypatch.setattr(kind, "run", lambda *args: seen.append(args[1].reduction) or run(*args))
+    x, p = op.Data(shape=(2,), name="x"), op.Data(shape=(), dtype="bool", name="p")
+    graph = ge.Graph([first(x, p), op.HcomAllReduce(x, reduction="max", **WORLD)], inputs=[x, p])
+    with ge.compile(graph) as model:
+        model.run({"x": [1, 2], "p": True})
+    assert seen == ["sum", "max"]
 
 
 def test_conversions_around_an_all_reduce_cancel():
