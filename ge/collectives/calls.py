@@ -26,6 +26,7 @@ _ATTRIBUTES: dict[str, dict[str, type]] = {
     REDUCE_SCATTER: {"group": str, "reduction": str, "rank_size": int},
 }
 TYPES = frozenset(_ATTRIBUTES)
+KEPT_FORMAT = "_kept_format"  # a node attribute, where a pass has dropped a conversion of the input
 
 
 class Call(NamedTuple):
@@ -36,6 +37,7 @@ class Call(NamedTuple):
     reduction: str | None = None
     rank_size: int | None = None
     root_rank: int | None = None
+    kept_format: str = ""
 
     @classmethod
     def of(cls, op_type: str, attrs: Mapping[str, Any]) -> Self:
@@ -52,7 +54,7 @@ class Call(NamedTuple):
             raise ModelError(f"its group cannot have {call.rank_size} ranks")
         if call.root_rank is not None and call.root_rank < 0:
             raise ModelError(f"its root cannot be rank {call.root_rank}")
-        return call
+        return call._replace(kept_format=str(attrs.get(KEPT_FORMAT, "")))
 
     def check_world(self, size: int) -> None:
         needed = self.rank_size or max(size, (self.root_rank or 0) + 1)
@@ -76,4 +78,5 @@ class Call(NamedTuple):
         how = f" ({self.reduction})" if self.reduction else ""
         root = "" if self.root_rank is None else f" from rank {self.root_rank}"
         tensors = ", ".join(f"{x.size} {x.dtype}" for x in inputs)
-        return f"{self.type}{how}{root} of {tensors} in {quote(self.group)}"
+        kept = f" left unconverted as {self.kept_format}" if self.kept_format else ""
+        return f"{self.type}{how}{root} of {tensors}{kept} in {quote(self.group)}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
+from ge.collectives.calls import KEPT_FORMAT
 from ge.ir.dims import provably_le
 from ge.ir.graph import Node, Value
 from ge.ops.collectives import HcomAllReduce
@@ -31,7 +32,10 @@ def merge_conversions(b: Rewriter, op: TransData, x: Value) -> Value | None:
 
 @cancellations.on(TransData)
 def reduce_unconverted(b: Rewriter, op: TransData, x: Value) -> Value | None:
-    """Around an AllReduce. That node is changed in place, to keep its turn among collectives."""
+    """Around an AllReduce. That node is changed in place, to keep its turn among collectives.
+
+    It is also marked, since its elements would not match those of a rank that still converts.
+    """
     if not isinstance(x.producer.op, HcomAllReduce) or len(x.uses) != 1:
         return None
     converted = source(x)
@@ -43,6 +47,7 @@ def reduce_unconverted(b: Rewriter, op: TransData, x: Value) -> Value | None:
         return None
     b.graph.set_input(x.producer, 0, original)
     b.graph.prune(converted.producer)
+    x.producer.attrs[KEPT_FORMAT] = first.src_format
     x.type, x.name, x.aliases = original.type, "", None
     return x
 

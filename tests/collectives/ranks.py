@@ -123,6 +123,13 @@ def disagreements():
         with pytest.raises(ge.DeviceError, match=both) as caught:
             all_reduce(**odd if rank == 1 else {})
         assert "HcomAllReduce" in caught.value.where
+    x = op.Data(shape=(1, 16, 2, 2), name="x")
+    tiled = op.TransData(x, src_format="NCHW", dst_format="NC1HWC0")
+    tiled = op.HcomAllReduce(tiled, reduction="sum", **WORLD)
+    y = op.TransData(tiled, src_format="NC1HWC0", dst_format="NCHW")
+    graph = ge.Graph([y] if rank else [y, tiled])
+    with ge.compile(graph) as model, pytest.raises(ge.DeviceError, match="unconverted as NCHW"):
+        model.run({"x": np.ones(x.shape, np.float32)})
     (y,) = op.HcomBroadcast(op.Data(shape=(4,), name="x"), root_rank=0, **WORLD)
     with ge.compile(ge.Graph(y)) as model, pytest.raises(ge.DeviceError, match="HcomBroadcast"):
         all_reduce() if rank else model.run({"x": np.ones(4, np.float32)})
