@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import functools
+import importlib
 import math
 import os
 import sys
@@ -13,10 +15,19 @@ import mpi4py
 
 from ge.errors import ArgumentError, DeviceError, quote
 
-if "mpi4py.MPI" not in sys.modules:
-    mpi4py.rc(initialize=False, finalize=True)
 
-from mpi4py import MPI
+def _finalize(process: int) -> None:
+    """After all exit handlers, as mpi4py would, but not in a forked child, which is no rank."""
+    if os.getpid() == process and MPI.Is_initialized() and not MPI.Is_finalized():
+        ctypes.pythonapi.Py_AtExit(ctypes.CDLL(MPI.__file__).MPI_Finalize)
+
+
+if "mpi4py.MPI" not in sys.modules:
+    mpi4py.rc(initialize=False, finalize=False)
+    importlib.import_module("mpi4py.MPI")
+    atexit.register(_finalize, os.getpid())
+
+from mpi4py import MPI  # noqa: E402
 
 TIMEOUT_VARIABLE = "GE_COLLECTIVE_TIMEOUT"
 _DEFAULT_TIMEOUT = 60.0

@@ -111,6 +111,15 @@ def variables():
         assert session.get_variables() == {"plain": [size - 1], "nested": [1]}
 
 
+def forked_child():
+    """It leaves as a script does, through the exit handlers."""
+    if ge.collectives.rank() == 1:
+        if not (child := os.fork()):
+            signal.alarm(30)
+            sys.exit()
+        assert os.waitpid(child, 0)[1] == 0
+
+
 def disagreements():
     """Each is an error on every rank, after which the ranks are still in step."""
     rank, size = ge.collectives.rank(), ge.collectives.size()
@@ -142,6 +151,7 @@ def everything(folder):
     results(folder)
     in_loops_and_branches()
     variables()
+    forked_child()
     disagreements()
     overlap(folder)
 
