@@ -36,8 +36,9 @@ Compile = Callable[[ComputeGraph], GeModel]
 
 
 def compile_in_segments(graph: ComputeGraph, compile_segment: Compile) -> GeModel:
-    if collectives.give_turns(graph):
-        structure_control_flow(graph)  # so that waiting for its turn cannot cut a branch in two
+    communicates = collectives.give_turns(graph)
+    structure_control_flow(graph)  # first, so that no cut runs through a branch or a frame
+    if communicates:
         collectives.keep_turns(graph)
     program = _Program(graph, compile_segment)
     _Splitter(program, graph, graph.name).run()

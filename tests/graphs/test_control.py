@@ -396,3 +396,19 @@ MISTAKES = {
 def test_a_mistake_is_reported_where_it_is_made(message):
     with pytest.raises(ge.GeError, match=message):
         MISTAKES[message](data(X))
+
+
+def test_a_branch_or_a_frame_may_read_what_a_host_operator_has_found():
+    def enter(value, is_constant=True):
+        return op.Enter(value, frame_name="counting", is_constant=is_constant)
+
+    x, p = op.Data(shape=(3,), name="x"), op.Data(shape=(), dtype="bool", name="p")
+    total = op.ReduceSum(op.Unique(x)[0], [0])
+    (a, b), (c, d) = op.Switch(x, p), op.Switch(total, p)
+    chosen, _ = op.Merge(op.Add(a, c), op.Mul(b, d))
+    count, _ = op.Merge(enter(op.Const(0.0), is_constant=False))
+    done, going = op.Switch(count, op.LoopCond(op.Less(count, enter(total))))
+    op.NextIteration(op.Add(going, enter(2.0)), merge=count)
+    with ge.compile(ge.Graph({"chosen": chosen, "count": op.Exit(done)})) as model:
+        found = model.run({"x": [1, 2, 2], "p": True})
+    assert (found["chosen"].tolist(), found["count"]) == ([3, 6, 6], 4)
