@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
+from ge.collectives.calls import KEPT_FORMAT
 from ge.dtypes import to_numpy
 from ge.engines.layouts import find_layout
 from ge.errors import DAMAGE, GeError, ModelError, describe_node
@@ -124,8 +125,9 @@ class _Restorer:
 
     def _placed(self, b: Builder, op: OpDesc, node: Node) -> Node:
         node.sources = tuple(op.attrs.get(SOURCE_NAMES, node.sources))
-        if STREAM_LABEL in op.attrs:
-            node.attrs[STREAM_LABEL] = op.attrs[STREAM_LABEL]
+        for name in STREAM_LABEL, KEPT_FORMAT:
+            if name in op.attrs:
+                node.attrs[name] = op.attrs[name]
         for before in op.control_inputs:
             b.graph.add_control_edge(self.nodes[before], node)
         return node

@@ -9,8 +9,10 @@ import pytest
 import ge
 from ge import op
 from ge.collectives import world
+from ge.collectives.calls import Call
 from ge.model.tasks import KernelHcclDef, TaskType
 from ge.session.model import parts_of
+from ge_native import kernels
 from tests.collectives.ranks import DTYPES, WORLD, compare_with_numpy, every_collective
 from tests.rt.support import ROOT
 from tests.verifier.listing import SIZE, Listing
@@ -29,6 +31,17 @@ def streams_of(graph):
     collective = [task for task in compiled.tasks if task.type == TaskType.HCCL]
     names = [ops[task.kernel_hccl.op_index].name for task in collective]
     return names, {each.name: each.stream_id for each in ops.values()}
+
+
+def test_a_model_that_is_lowered_again_makes_the_same_call(tmp_path, monkeypatch):
+    x = op.TransData(op.Data(shape=(1, 16, 2, 2)), src_format="NCHW", dst_format="NC1HWC0")
+    y = op.TransData(total(x, name="sum"), src_format="NC1HWC0", dst_format="NCHW")
+    with ge.compile(ge.Graph(y)) as model:
+        model.save(tmp_path / "sum.om")
+    monkeypatch.setattr(kernels, "VERSION", -1)
+    with ge.load(tmp_path / "sum.om") as model:
+        (desc,) = (each for each in parts_of(model)[0].ge_model.graphs[0].ops if each.name == "sum")
+    assert Call.of(desc.type, desc.attrs).kept_format == "NCHW"
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
