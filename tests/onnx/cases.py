@@ -60,6 +60,7 @@ case("LeakyRelu", X, alpha=-2.0)
 case("HardSigmoid", X, alpha=0.7, beta=0.1)
 case("Shrink", COUNTS, bias=2.0, lambd=1.5)
 case("PRelu", IMAGE, weights(4, 1, 1))
+case("PRelu", IMAGE, weights(1, 1, 1))
 for op in "Add Sub Mul Max Min Equal Less LessOrEqual Greater GreaterOrEqual".split():  # noqa: SIM905
     case(op, X, Input("h", 1))
     case(op, COUNTS, ints("n", 1, 4))

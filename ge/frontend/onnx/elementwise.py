@@ -8,7 +8,7 @@ import numpy as np
 
 from ge.frontend.onnx.converter import OnnxBuilder, composes, converts
 from ge.ir.graph import Value
-from ge.ir.types import FLOAT64, is_float
+from ge.ir.types import FLOAT32, FLOAT64, is_float
 from ge.ops import activations as act
 from ge.ops import bits
 from ge.ops import elementwise as ew
@@ -144,6 +144,10 @@ def softsign(b: OnnxBuilder, x: Term) -> Term:
 
 @composes("PRelu")
 def prelu(b: OnnxBuilder, x: Term, slope: Term) -> Term:
+    known = slope.value.const
+    fits = slope.rank <= x.rank and slope.dtype == x.dtype == FLOAT32
+    if fits and known is not None and known.size == 1:
+        return x.apply(act.LeakyRelu(negative_slope=known.item()))  # which joins a convolution
     return (x * slope).where(x < 0, x)
 
 
