@@ -116,6 +116,13 @@ def test_an_index_never_reaches_a_neighbouring_row(index):
             run(op_type, DATA, *operands, **attrs)
 
 
+@pytest.mark.parametrize("index", [7, -5])
+def test_an_error_shows_the_index_along_a_lone_axis(index):
+    for op_type, *updates in [("GatherND",), ("ScatterND", DATA[:1])]:
+        with pytest.raises(ge.GeError, match=f"index {index} is out of range"):
+            run(op_type, DATA, np.int64([[index]]), *updates)
+
+
 def test_a_sequence_cannot_be_longer_than_its_tensor():
     layer = weights(1, 3, 1).tolist(), weights(1, 3, 1).tolist(), None
     with pytest.raises(ge.GeError, match="between 0 and 2"):

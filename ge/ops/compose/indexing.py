@@ -18,7 +18,8 @@ def _row_numbers(shape: Shape, given: dict[int, Term], grid: Shape) -> Term:
 
     The axes in `given` take indices, which may count from the end, and the others follow the same
     axis of the grid. An index out of range gives the position just past the end, so that the
-    gather or scatter fails instead of reaching a neighbouring row.
+    gather or scatter fails instead of reaching a neighbouring row. Along a lone axis it stays as it
+    is, for the error to show.
     """
     b = next(iter(given.values())).b
     parts, conditions = [], []
@@ -29,6 +30,8 @@ def _row_numbers(shape: Shape, given: dict[int, Term], grid: Shape) -> Term:
         if given[axis].dtype.kind != "i":
             raise ShapeError(f"indices must be signed integers, not {given[axis].dtype}")
         index = given[axis].cast(INT64)
+        if len(shape) == 1:
+            return (index + size).where((index < 0) & (index >= -size), index)
         conditions.append((index >= -size) & (index < size))
         parts.append((index + size).where(index < 0, index) * stride)
     rows = total(parts)
