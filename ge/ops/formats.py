@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ge.errors import ShapeError, UnsupportedError, quote
-from ge.ir.dims import Dim, Shape, ceil_div, concrete
-from ge.ir.graph import Value
+from ge.ir.dims import Dim, Shape, ceil_div, concrete, maximum
+from ge.ir.graph import Node, Value
 from ge.ir.types import Array, DType, TensorType
 from ge.ops.base import Dims, Ints, Op
 from ge.ops.builder import Builder
@@ -28,6 +29,7 @@ PLAIN_FORMATS = ("ND", *IMAGE_FORMATS)
 FORMATS = (*PLAIN_FORMATS, "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
 
 _ROWS = 16  # of a fractal tile
+_TILE_COUNTS = {"NC1HWC0": slice(-4, -3), "FRACTAL_NZ": slice(-4, -2)}  # among the stored axes
 
 
 def block_size(dtype: DType) -> int:
@@ -145,6 +147,10 @@ class TransData(Op):
     origin_format: str = "NCHW"
     groups: int = 1
 
+    @property
+    def origin_axes(self) -> str:
+        return "NCHW" if self.origin_format == "ND" else self.origin_format
+
     def _route(self, format: str, dtype: DType) -> _Route:
         _require_format(format)
         _require_format(self.origin_format, PLAIN_FORMATS)
@@ -154,8 +160,8 @@ class TransData(Op):
         elif format not in ("ND", self.origin_format):
             if len(route.shape) != 4:
                 raise ShapeError(f"{format} needs a tensor of rank 4, not {list(route.shape)}")
-            order = "NCHW" if self.origin_format == "ND" else self.origin_format
-            route.transpose(*map(order.index, format if format in IMAGE_FORMATS else "NCHW"))
+            order = format if format in IMAGE_FORMATS else "NCHW"
+            route.transpose(*map(self.origin_axes.index, order))
             if format == "NC1HWC0":
                 _to_nc1hwc0(route, c0)
             elif format == "FRACTAL_Z":
@@ -231,6 +237,7 @@ def trans_data(
 def conversions_before(x: Value, given: Conversions | None = None) -> dict[str, TransData]:
     """For each format, a conversion to it that made x, perhaps through elementwise operators."""
     found: dict[str, TransData] = {}
+    stretched: dict[str, TransData] = {}
     pending, seen = [x], {x}
     while pending:
         node = (value := pending.pop()).producer
@@ -242,6 +249,29 @@ def conversions_before(x: Value, given: Conversions | None = None) -> dict[str, 
             alike = [v for v in node.operands if v.shape == x.shape and v not in seen]
             seen.update(alike)
             pending += alike
+            if isinstance(node.op, Elementwise):
+                stretched = _stretched(node, given) | stretched
+    return stretched | found
+
+
+def _stretched(node: Node, given: Conversions | None) -> dict[str, TransData]:
+    """The conversions of the operands that a node broadcasts, restated for its result."""
+    shape, found = node.output.shape, {}
+    smaller = [x for x in node.operands if x.shape != shape and x.rank >= 4]
+    earlier = {x: conversions_before(x, given) for x in smaller}
+    for format, counts in _TILE_COUNTS.items():
+        made = {x: ops[format] for x, ops in earlier.items() if format in ops}
+        if not made or Checks().broadcast(*(x.shape for x in made))[counts] != shape[counts]:
+            continue  # there are tiles that no conversion made
+        ops = list(made.values())
+        if format == "FRACTAL_NZ":
+            matrices = ((1, *op.origin_shape)[-2:] for op in ops)
+            sides = (reduce(maximum, side) for side in zip(*matrices, strict=True))
+            found[format] = ops[0].replace(origin_shape=(*shape[:-4], *sides))
+        elif len(shape) == 5:
+            channels = reduce(maximum, (op.origin_shape[op.origin_axes.index("C")] for op in ops))
+            sizes = {"N": shape[0], "C": channels, "H": shape[2], "W": shape[3]}
+            found[format] = ops[0].replace(origin_shape=[sizes[a] for a in ops[0].origin_axes])
     return found
 
 

@@ -611,6 +611,23 @@ def test_trans_data_finds_the_padding_of_an_earlier_one():
     assert_close(run(ge.Graph(y), X), [np.maximum(L, 0)])
 
 
+@pytest.mark.parametrize(
+    ("tiled", "first", "second"),
+    [
+        ("NC1HWC0", ("n", 2, 2, 5), ("m", 2, 2, 5)),
+        ("NC1HWC0", (3, 1, 2, None), (1, 2, 1, None)),
+        ("FRACTAL_NZ", (3, 1, None, 5), (2, None, 5)),
+    ],
+)
+def test_trans_data_finds_the_padding_through_a_broadcast(tiled, first, second):
+    plain = "NHWC" if tiled == "NC1HWC0" else "ND"
+    inputs = (op.Data(shape=shape) for shape in (first, second))
+    total = op.Add(*(op.TransData(x, src_format=plain, dst_format=tiled) for x in inputs))
+    y = op.TransData(op.Neg(total), src_format=tiled, dst_format=plain)
+    a, b = (floats(*(n if isinstance(n, int) else 3 for n in shape)) for shape in (first, second))
+    assert_close(run(ge.Graph(y), a, b), [-(a + b)])
+
+
 def test_a_collective_of_several_ranks_is_built_but_not_compiled_alone(tmp_path):
     y = op.HcomAllGather(data(A), rank_size=2, **WORLD)
     assert y.shape == (6, 4)
