@@ -650,6 +650,14 @@ def test_aipp_swaps_crops_normalises_and_pads(tmp_path):
     assert_close(run(graph, image), [wanted.transpose(0, 3, 1, 2)])
 
 
+@pytest.mark.parametrize("field", ["var_reci_chn_0", "min_chn_2", "padding_value"])
+def test_aipp_refuses_a_number_beyond_float32(tmp_path, field):
+    config = tmp_path / "aipp.cfg"
+    config.write_text(f"aipp_op {{ input_format: RGB888_U8 padding: true {field}: -1e39 }}")
+    with pytest.raises(ge.ModelError, match=f"{field[:7]}.*float32 cannot hold"):
+        op.Aipp(np.zeros((1, 2, 2, 3), np.uint8), aipp_config_path=str(config))
+
+
 @pytest.mark.parametrize("has_matrix", [True, False])
 def test_aipp_converts_nv12(tmp_path, has_matrix):
     matrix = np.array([[256, 0, 359], [256, -88, -183], [256, 454, 0]])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ge.errors import ShapeError
+from ge.errors import ModelError, ShapeError
 from ge.frontend.aipp.config import MATRIX, PADDINGS, SOURCE_CHANNELS, AippConfig
 from ge.ir.dims import Dim, Shape
 from ge.ir.types import FLOAT32
@@ -14,6 +14,7 @@ from ge.ops.checks import require_rank
 from ge.ops.compose.terms import Term
 
 _AXES = ((1, "h"), (2, "w"))
+_LARGEST = float(np.finfo(FLOAT32).max)
 
 
 def stored_shape(config: AippConfig, batch: Dim, height: Dim, width: Dim) -> Shape:
@@ -34,22 +35,32 @@ def preprocess(images: Term, config: AippConfig) -> Term:
             x = x.slice(axis, start, start + length)
     x = x.cast(FLOAT32)
 
-    def constant(values: Any) -> Term:
-        return Term(x.b, x.b.const(values, FLOAT32))
+    def constant(values: Any, what: str) -> Term:
+        return Term(x.b, x.b.const(_in_range(values, what), FLOAT32))
+
+    def by_channel(prefix: str, count: int, default: float = 0) -> Term:
+        return constant(config.by_channel(prefix, count, default), prefix)
 
     if config.switch("csc_switch"):
         if x.shape[3] != 3:
             raise ShapeError(f"csc_switch is on, but {config.source} has no colours to convert")
         matrix = np.reshape([config.values.get(name, 0) for name in MATRIX], (3, 3))
-        x = (x - constant(config.by_channel("input_bias", 3))) @ constant(matrix.T / 256)
-        x = (x + constant(config.by_channel("output_bias", 3))).floor().clip(0, 255)
+        x = (x - by_channel("input_bias", 3)) @ constant(matrix.T / 256, "the matrix")
+        x = (x + by_channel("output_bias", 3)).floor().clip(0, 255)
     count = 1 if config.source == "YUV400_U8" else 3
     means = np.add(config.by_channel("mean_chn", count), config.by_channel("min_chn", count))
-    x = (x - constant(means)) * constant(config.by_channel("var_reci_chn", count, 1))
+    x = (x - constant(means, "mean_chn or min_chn")) * by_channel("var_reci_chn", count, 1)
     if config.switch("padding"):
         top, bottom, left, right = map(config.size, PADDINGS)
-        x = x.pad({1: (top, bottom), 2: (left, right)}, config.values.get("padding_value", 0))
+        fill = _in_range(config.values.get("padding_value", 0), "padding_value")
+        x = x.pad({1: (top, bottom), 2: (left, right)}, fill)
     return x
+
+
+def _in_range(values: Any, what: str) -> Any:
+    if (largest := np.abs(values).max()) > _LARGEST:
+        raise ModelError(f"{what} gives a magnitude of {largest:g}, which float32 cannot hold")
+    return values
 
 
 def _pixels(x: Term, config: AippConfig) -> Term:
