@@ -51,6 +51,13 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "LayerNorm": {"begin_norm_axis": 1, "begin_params_axis": 1},
 }
 
+# Each with the op that reduces all the axes, whose number may not be known yet.
+_REDUCTIONS = {
+    **{f"Reduce{kind}": f"Reduce{kind}D" for kind in ("Sum", "Mean", "Max", "Min", "Prod")},
+    "ReduceAll": "ReduceMinD",
+    "ReduceAny": "ReduceMaxD",
+}
+
 _RESIZES = (
     *("ResizeArea", "ResizeBicubic", "ResizeBilinearV2", "ResizeBilinearV2D"),
     "ResizeNearestNeighborV2",
@@ -106,12 +113,14 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
         attrs["axes"] = (attrs["axes"],)
     if target == "Cast" and len(inputs) == 2:
         inputs, attrs["dst_type"] = inputs[:1], inputs[1]
-    if target in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd") and inputs:
-        axes = _reduced_axes(inputs, attrs)
-        if axes is None:  # all of them, whose number may not be known yet
-            attrs.pop("noop_with_empty_axes", None)
-            return make(f"{target}D", inputs[0], **{"axes": ()} | attrs)
-        inputs = [inputs[0], axes]
+    if target in _REDUCTIONS and inputs:
+        x, axes = inputs[0], _reduced_axes(inputs, attrs)
+        if axes is None:
+            if attrs.pop("noop_with_empty_axes", False):
+                return make(target, x, (), **attrs)
+            x = make("Cast", x, dst_type="bool") if target in ("ReduceAll", "ReduceAny") else x
+            return make(_REDUCTIONS[target], x, **{"axes": ()} | attrs)
+        inputs = [x, axes]
     return make(target, *inputs, **attrs)
 
 

@@ -251,6 +251,8 @@ SPELLINGS = {
     "ReduceProd": (((),), {}, np.prod),
     "ReduceMax": ((np.int64([]),), {}, np.max),
     "ReduceMin": ((), {"axis": np.int64([])}, np.min),
+    "ReduceAll": (((),), {}, np.all),
+    "ReduceAny": ((), {"keep_dims": True}, partial(np.any, keepdims=True)),
     "MaxPool": ((), {"kernel_size": np.int64(4)}, lambda x: x.max((2, 3), keepdims=True)),
     "ReduceMean": (
         (),
@@ -291,6 +293,11 @@ def test_mindspore_spellings(net, primitive):
     operands, attrs, reference = SPELLINGS[primitive]
     x, array = net.input(1, 2, 4, 4)
     close(net.run(net(primitive, x, *operands, **attrs))[0], reference(array))
+
+
+def test_a_mean_may_ask_that_no_axes_reduce_nothing(net):
+    x, array = net.input(2, 3)
+    close(net.run(net("ReduceMean", x, (), noop_with_empty_axes=True))[0], array)
 
 
 def test_a_resized_image_has_its_channels_first_by_default(net):
