@@ -67,7 +67,7 @@ _RESIZES = (
 _REDUNDANT = frozenset(
     (
         *("input_names", "output_names", "side_effect_mem", "fracz_group", "momentum"),
-        *("out_channel", "kernel_size", "mode", "src_format", "dst_format"),
+        *("out_channel", "src_format", "dst_format"),
     )
 )
 
@@ -93,7 +93,8 @@ def writes(name: str) -> bool:
 
 def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) -> Any:
     if name == "GeLU" and len(inputs) == 1:
-        return _tanh_gelu(make, inputs[0])
+        is_exact = str(given.get("approximate", True)).lower() in ("none", "false")
+        return make("Gelu", inputs[0]) if is_exact else _tanh_gelu(make, inputs[0])
     target, renamed = _SPELLINGS.get(name, (name, {}))
     if name == "Gather" and len(inputs) == 3:
         target = "GatherV2"
@@ -103,7 +104,7 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
         attrs["data_format"], renamed = "NCHW", renamed | {"format": "data_format"}
     for key, value in given.items():
         key, value = renamed.get(key, key), int(value) if isinstance(value, np.integer) else value
-        if key in known or not (key in _REDUNDANT or str(key).startswith("_")):
+        if key in known or not _says_nothing(str(key), target, given):
             attrs[str(key)] = value
     if target in ("Conv2D", "MaxPool", "AvgPool"):
         _settle_window(attrs)
@@ -122,6 +123,18 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
             return make(_REDUCTIONS[target], x, **{"axes": ()} | attrs)
         inputs = [x, axes]
     return make(target, *inputs, **attrs)
+
+
+def _says_nothing(key: str, target: str, given: Mapping[str, Any]) -> bool:
+    """Whether an attribute that the op lacks can be left out, for the same result."""
+    if key == "mode":
+        mode = str(given[key]).lower()
+        if "Conv" in target:
+            return mode != "0"  # which flips the filter
+        return mode in ("constant", "dcr") or mode in target.lower()  # as in "bilinear"
+    if key == "kernel_size":
+        return target != "Pooling" or "window" in given or bool(given.get("global_pooling"))
+    return key in _REDUNDANT or key.startswith("_")
 
 
 def labelled(make: Make, x: Tensor, format: str) -> Tensor:

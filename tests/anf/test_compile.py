@@ -259,6 +259,7 @@ SPELLINGS = {
         {"axis": (2, 3), "keep_dims": True},
         lambda x: x.mean((2, 3), keepdims=True),
     ),
+    "Pad": ((np.ones((4, 2), np.int32),), {"mode": "CONSTANT"}, lambda x: np.pad(x, 1)),
     "Reshape": (((-1, 8),), {}, lambda x: x.reshape(-1, 8)),
     "Transpose": ((), {"perm": (3, 2, 1, 0)}, np.transpose),
     "Gather": ((np.int32([1, 0]), 1), {}, lambda x: x[:, ::-1]),
@@ -280,6 +281,7 @@ SPELLINGS = {
             "pad_mode": "pad",
             "pad": 1,
             "out_channel": 1,
+            "mode": 1,
             "kernel_size": 2,
             "format": "NCHW",
         },
@@ -298,6 +300,11 @@ def test_mindspore_spellings(net, primitive):
 def test_a_mean_may_ask_that_no_axes_reduce_nothing(net):
     x, array = net.input(2, 3)
     close(net.run(net("ReduceMean", x, (), noop_with_empty_axes=True))[0], array)
+
+
+def test_gelu_may_be_exact(net):
+    exact = net("GeLU", np.float32([-2.5]), approximate="none")
+    close(net.run(exact)[0], np.float32([-0.01552416]))
 
 
 def test_a_resized_image_has_its_channels_first_by_default(net):
@@ -405,6 +412,8 @@ def recursive(net, x):
         (lambda net, x: net("Reluu", x, name="n"), ge.UnsupportedError, '"n" (Reluu)'),
         (lambda net, x: net("Add", x, name="n"), ge.ArgumentError, '"n" (Add)'),
         (lambda net, x: net("ReLU", x, slope=1), ge.ArgumentError, "slope"),
+        (lambda net, x: net("Pad", x, ((1, 1),), mode="REFLECT"), ge.ArgumentError, '"mode"'),
+        (lambda net, x: net("Pooling", x, kernel_size=2), ge.ArgumentError, '"kernel_size"'),
         (lambda net, x: net("Neg", x, control_inputs=[x]), ge.ArgumentError, "control_inputs"),
         (lambda net, x: net("Depend"), AnfError, "no operand 0"),
         (lambda net, x: net("TupleGetItem", net("MakeTuple", x), 1), AnfError, "no item 1"),
