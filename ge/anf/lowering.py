@@ -44,7 +44,11 @@ Values = MutableMapping[AnfNode, Value]
 
 def to_graph(graph: FuncGraph) -> Graph:
     """The same computation as a `ge.Graph`. The KernelGraph stays as it is."""
-    return _Lowering(expect(graph, FuncGraph)).finish()
+    try:
+        return _Lowering(expect(graph, FuncGraph)).finish()
+    except RecursionError:
+        where = f"graph {quote(graph.name)}"
+        raise AnfError("its tuples nest too deeply", where=where) from None
 
 
 def _nodes_of(graph: FuncGraph) -> list[AnfNode]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from ge.anf.abstracts import Abstract, AbstractMonad, AbstractNone, AbstractTuple
-from ge.anf.errors import as_integer, entry, expect
+from ge.anf.errors import AnfError, as_integer, entry, expect
 from ge.anf.nodes import (
     AnfNode,
     CNode,
@@ -81,11 +81,15 @@ def get_all_output_with_index(node: AnfNode) -> list[KernelWithIndex]:
         node = _resolve(pending.pop(), path)
         if primitive_name(node) == "MakeTuple":
             pending += reversed(expect(node, CNode).operands)
-        elif isinstance(node, ValueNode) and not path:
-            numbers = repeats.setdefault(node, itertools.count())
-            leaves += _flat(_value_tree(node, node.value, numbers))
-        else:
-            leaves += _flat(_item(node, path))
+            continue
+        try:
+            if isinstance(node, ValueNode) and not path:
+                numbers = repeats.setdefault(node, itertools.count())
+                leaves += _flat(_value_tree(node, node.value, numbers))
+            else:
+                leaves += _flat(_item(node, path))
+        except RecursionError:
+            raise AnfError("an output's tuples nest too deeply") from None
     return leaves
 
 

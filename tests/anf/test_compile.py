@@ -399,6 +399,17 @@ def test_a_deep_graph(net):
     close(net.run(net("Neg", y))[0], -array)
 
 
+def test_tuples_that_nest_too_deeply_are_refused(net):
+    made, numbers = net.input(2)[0], 1
+    for _ in range(1200):
+        made, numbers = net("MakeTuple", made), (numbers,)
+    for operand in (made, numbers):
+        with pytest.raises(AnfError, match="nest too deeply"):
+            net.run(net("Neg", operand))
+    with pytest.raises(AnfError, match="nest too deeply"):
+        AnfAlgo.get_all_output_with_index(ValueNode(numbers))
+
+
 def recursive(net, x):
     body = FuncGraph("again")
     body.output = body.new_cnode([body, body.add_parameter()])
