@@ -55,6 +55,14 @@ def test_a_python_op_with_several_outputs_and_computed_shapes():
     np.testing.assert_array_equal(found["big"], X > 2)
 
 
+@pytest.mark.parametrize("key", ["b", "x", "N", "filter_format"])
+def test_an_attribute_may_have_a_name_that_built_in_ops_use(key):
+    ge.register_op("Times", lambda x, /, **attrs: x * attrs[key], attributes={key: 2})
+    graph = ge.Graph({"y": ge.op.Times(ge.op.Data(shape=X.shape, name="x"), **{key: 3})})
+    for source in (graph, using(f"y = example.Times <{key} = 3> (x)")):
+        np.testing.assert_array_equal(ge.compile(source).run({"x": X})["y"], X * 3)
+
+
 def test_a_users_op_may_have_the_name_of_a_built_in_one():
     ge.register_op("example::Relu", lambda x: x + 1)
     model = ge.compile(using("z = example.Relu(x) y = Relu(z)"))

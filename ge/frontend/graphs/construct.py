@@ -70,7 +70,8 @@ def _make(
     if "value" in schema.attributes and not schema.inputs:
         _settle_value(args, given)
     inputs = _as_tensors(schema, _bind_ports(schema, args, given), origin)
-    _supply_attributes(schema, inputs, given)
+    if schema.type in SCHEMAS:  # a user's op gives those names its own meaning
+        _supply_attributes(schema, inputs, given)
     attrs = schema.complete(given)
     traced = subgraphs.trace(schema, inputs, functions, origin, make_node)
     control_inputs += tuple(n for n in traced.control_inputs if n not in control_inputs)
@@ -122,7 +123,8 @@ def _settle_value(args: list[Any], given: dict[str, Any]) -> None:
 def _bind_ports(schema: Schema, args: list[Any], given: dict[str, Any]) -> list[Any]:
     """One argument for each input, from those given by position and by the name of their port."""
     ports = schema.inputs
-    named = {port.name: given.pop(port.name) for port in ports if port.name in given}
+    keywords = given.keys() - schema.attributes.keys()
+    named = {port.name: given.pop(port.name) for port in ports if port.name in keywords}
     star = next((i for i, port in enumerate(ports) if port.repeated), None)
     if star is not None and ports[star].name not in named:
         after = sum(port.name not in named for port in ports[star + 1 :])

@@ -139,7 +139,7 @@ def find_schema(op_type: str) -> Schema:
 def _user_schema(cls: type[base.Op]) -> Schema:
     """A user's operator is its own form in the IR."""
 
-    def convert(b: Any, *inputs: Any, **attrs: Any) -> Any:
+    def convert(b: Any, /, *inputs: Any, **attrs: Any) -> Any:
         return b.apply(cls(**attrs), inputs)
 
     attributes = {

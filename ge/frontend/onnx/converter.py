@@ -83,7 +83,7 @@ def composes(op_type: str, max_outputs: int = sys.maxsize) -> Callable[[OnTerms]
 def custom_converter(op: type[Op]) -> Converter:
     """For an operator that the user has registered."""
 
-    def convert(b: OnnxBuilder, *inputs: Value | None, **attrs: Any) -> Sequence[Value]:
+    def convert(b: OnnxBuilder, /, *inputs: Value | None, **attrs: Any) -> Sequence[Value]:
         return b.apply(op(**attrs), inputs)
 
     return Converter(convert, sys.maxsize, frozenset(op._schema))
