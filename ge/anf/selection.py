@@ -137,7 +137,7 @@ def _for_variable(make: Make, inputs: list[Stored]) -> list[Stored]:
 
 def _holds_numbers(value: Value) -> bool:
     """A tuple of numbers broadcasts against the host's axes, whatever the format."""
-    is_tuple = isinstance(value.content, list)
+    is_tuple = isinstance(value.content, list | range)
     return is_tuple and not all(isinstance(x.content, Stored) for x in value.leaves())
 
 

@@ -159,9 +159,10 @@ def test_operands_with_dynamic_dims_of_their_own_leave_no_padding(net, format):
     close(net.run(total)[0], first + second)
 
 
-def test_a_tuple_of_numbers_follows_the_host_axes(net):
+@pytest.mark.parametrize("numbers", [(1, 2, 3), range(1, 4)])
+def test_a_tuple_of_numbers_follows_the_host_axes(net, numbers):
     x, array = net.input(1, 3, 2, 3)
-    y = select(net("Add", x, (1, 2, 3)), inputs_format=["NHWC"])
+    y = select(net("Add", x, numbers), inputs_format=["NHWC"])
     close(net.run(y)[0], array + np.float32([1, 2, 3]))
 
 
