@@ -24,6 +24,7 @@ from ge.tools.text import counted, table, typed
 
 _TOLERANCE = 1e-3
 _NARROW_TOLERANCE = 2e-2  # for floats of under 32 bits
+_RANDOM = "it is random: two runs of the reference differ too"
 _NO_PASS = "no pass causes it: the cause is a kernel, the precision or the weights' type"
 
 
@@ -91,8 +92,7 @@ def compare(
     elif isinstance(reference, Mapping):
         wanted = {name: Found(np.asarray(reference[name])) for name in found if name in reference}
     elif reference is None:
-        with runner.open(building.lower_again(ge_model, runner.options(0))) as stored:
-            wanted = capture(stored, inputs, found)
+        wanted = runner.run_stored(ge_model, found)
     else:
         wanted = capture(reference, inputs, found)
     if not wanted:
@@ -103,9 +103,13 @@ def compare(
     if first is None:
         return Comparison(tensors, None, None, "")
 
-    culprit, cause = None, _NO_PASS if reference is None else ""
+    culprit, cause, array = None, "", wanted[first.name].array
     if is_source:
-        culprit, cause = runner.blame(reference, first.name, wanted[first.name].array, tolerance)
+        culprit, cause = runner.blame(reference, first.name, array, tolerance)
+    elif reference is None:
+        again = runner.run_stored(ge_model, [first.name]).get(first.name)
+        is_random = again and measure(first.name, again.array, array, tolerance).departs
+        cause = _RANDOM if is_random else _NO_PASS
     lines = _origin(found[first.name]), cause
     return Comparison(tensors, first, culprit, "\n".join(filter(None, lines)))
 
@@ -172,6 +176,10 @@ class _NumPyRunner:
         with self.open(building.build(source, self._shapes, self.options(pass_count))) as model:
             return capture(model, self._inputs, names)
 
+    def run_stored(self, ge_model: GeModel, names: Collection[str]) -> dict[str, Found]:
+        with self.open(building.lower_again(ge_model, self.options(0))) as model:
+            return capture(model, self._inputs, names)
+
     def blame(
         self, source: object, name: str, wanted: Array, tolerance: float | None
     ) -> tuple[str | None, str]:
@@ -182,7 +190,7 @@ class _NumPyRunner:
             return bool(found and measure(name, found.array, wanted, tolerance).departs)
 
         if departs(0):
-            return None, "it is random: two runs of the reference differ too"
+            return None, _RANDOM
         if not departs(len(self._passes)):
             return None, _NO_PASS
         culprit = self._passes[bisect.bisect(range(1, len(self._passes)), False, key=departs)]

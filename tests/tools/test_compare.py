@@ -79,9 +79,11 @@ def test_a_pass_that_did_not_run_is_not_blamed(faulty_fusion, tmp_path):
     assert (comparison.first.name, comparison.pass_name) == ("pooled", None)
 
 
-def test_a_random_op_is_not_blamed_on_a_pass():
+@pytest.mark.parametrize("has_source", [True, False])
+def test_a_random_op_is_not_blamed_on_a_pass_or_a_kernel(has_source):
     source = parse("g (float[99] x) => (float[99] y) { y = RandomNormalLike(x) }")
-    comparison = ge.compare(ge.compile(source), source, {"x": np.zeros(99, np.float32)})
+    reference = source if has_source else None
+    comparison = ge.compare(ge.compile(source), reference, {"x": np.zeros(99, np.float32)})
     assert (comparison.first.name, comparison.pass_name) == ("y", None)
     assert "it is random" in str(comparison)
 
