@@ -127,11 +127,10 @@ def apply(make: Make, name: str, inputs: list[Any], given: Mapping[str, Any]) ->
 
 def _says_nothing(key: str, target: str, given: Mapping[str, Any]) -> bool:
     """Whether an attribute that the op lacks can be left out, for the same result."""
-    if key == "mode":
+    if key == "mode":  # a number, as on a convolution, has no effect in MindSpore either
         mode = str(given[key]).lower()
-        if "Conv" in target:
-            return mode != "0"  # which flips the filter
-        return mode in ("constant", "dcr") or mode in target.lower()  # as in "bilinear"
+        is_usual = mode in ("constant", "dcr") or mode in target.lower()  # as in "bilinear"
+        return is_usual or not isinstance(given[key], str)
     if key == "kernel_size":
         return target != "Pooling" or "window" in given or bool(given.get("global_pooling"))
     return key in _REDUNDANT or key.startswith("_")
