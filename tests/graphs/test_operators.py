@@ -561,6 +561,11 @@ def test_a_format_passes_through_any_port(same):
     assert y.shape == (*X.shape[:2], 9, 8)
 
 
+def test_a_factor_does_not_give_an_image_its_format():
+    scaled = op.Mul(data(X), op.Const(np.ones((1, 1, 1, 1), np.float32), format="NCHW"))
+    assert op.ResizeNearestNeighborV2(scaled, [9, 8]).shape == (X.shape[0], 9, 8, X.shape[3])
+
+
 @pytest.mark.parametrize("mode", ["", "align_corners", "half_pixel_centers"])
 def test_nearest_neighbours_on_the_border_of_two_pixels_are_tensorflows(mode):
     def picks(old, new):

@@ -302,7 +302,7 @@ def _format(node: Node, output: Tensor) -> str:
     if "data_format" in node.attrs and node.type != "BiasAdd" and not output.port:
         return str(node.attrs["data_format"])
     sources = _sources(node, output.port)
-    images = (x for x in sources if _may_be_image(x) and x.format != "ND")
+    images = (x for x in sources if x.format != "ND" and x.shape in (output.shape, None))
     return next((x.format for x in (*images, *sources)), "ND")
 
 
