@@ -17,6 +17,7 @@ from ge.ops.base import Op, find_op
 from ge.ops.builder import EXPLICIT, Builder
 from ge.ops.control import Dataflow
 from ge.ops.elementwise import Cast
+from ge.ops.host import HostOp
 from ge.ops.structure import Const, DimValues
 from ge.passes.cleanup import remove_dead_nodes
 from ge.passes.rewrite import STREAM_LABEL
@@ -137,7 +138,7 @@ class GraphView:
         self, op_type: str, /, *inputs: TensorView | None, **attrs: Any
     ) -> TensorView | tuple[TensorView, ...]:
         cls = find_op(op_type, remedy="use one of the stored operators")
-        if cls.pure is not True or issubclass(cls, Const | DimValues | Dataflow):
+        if cls.pure is not True or issubclass(cls, Const | DimValues | Dataflow | HostOp):
             raise ArgumentError(f"a pass cannot add a {op_type}")
         b = self._builder()
         op = cls(**{name: _taken(value) for name, value in attrs.items()})

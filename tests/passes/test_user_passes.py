@@ -110,6 +110,7 @@ def y_of(graph):
         (lambda g: g.replace(y_of(g), X), ge.ArgumentError, "not a tensor of this graph"),
         (lambda g: g.add("Nope"), ge.UnsupportedError, "Nope"),
         (lambda g: g.add("Data"), ge.ArgumentError, "cannot add"),
+        (lambda g: g.add("NonZero", y_of(g)), ge.ArgumentError, "cannot add"),
         (lambda g: g.add("Add", y_of(g)), ge.ModelError, "missing"),
         (lambda g: g.add("Relu", y_of(g), slope=1), ge.ModelError, "slope"),
         (lambda g: g.constant("text"), ge.ArgumentError, "dtype"),
