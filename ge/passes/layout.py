@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ge.ir.dims import Dim, Shape, floor_div
+from ge.ir.dims import Dim, Shape, floor_div, product
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32
 from ge.ops.base import Ints
@@ -20,6 +20,7 @@ from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
 _MAX_RANK = 8  # of a transpose that the engines have a kernel for
+_SHORTEST_RUN = 8  # elements that a transpose can write as a vector
 
 rules = Rules()
 
@@ -208,6 +209,15 @@ def _common_parts(before: Shape, after: Shape) -> list[tuple[Dim, int, int]] | N
     return None if old or new else parts[::-1]
 
 
+def _scatters(shape: Shape, perm: Ints) -> bool:
+    """Whether a transpose writes short runs far apart, which takes longer than two others."""
+    start = len(perm) - 1
+    while start and perm[start - 1] + 1 == perm[start]:
+        start -= 1
+    run = product(shape[axis] for axis in perm[start:])
+    return isinstance(run, int) and run < _SHORTEST_RUN and perm.index(len(perm) - 1) < start - 1
+
+
 def _transpose_once(b: Rewriter, turned: Value, shape: Shape, perm: Ints) -> Value | None:
     """The result of a transpose, reshaped and transposed again, with only one of them."""
     first = made_by(turned, TransposeD)
@@ -216,8 +226,11 @@ def _transpose_once(b: Rewriter, turned: Value, shape: Shape, perm: Ints) -> Val
         return None
     before = sorted(range(len(parts)), key=lambda i: first.perm[parts[i][1]])
     after = sorted(range(len(parts)), key=lambda i: perm.index(parts[i][2]))
-    x = b.reshape(source(turned), [parts[i][0] for i in before])
-    return b.reshape(b.transpose(x, [*map(before.index, after)]), [shape[axis] for axis in perm])
+    sizes, order = tuple(parts[i][0] for i in before), tuple(map(before.index, after))
+    if _scatters(sizes, order):
+        return None
+    y = b.transpose(b.reshape(source(turned), sizes), order)
+    return b.reshape(y, [shape[axis] for axis in perm])
 
 
 @rules.on(Reshape, once=True)

@@ -440,6 +440,7 @@ declines(
     "merge_across_reshape",
     lambda b: regrouped(b, b.input(2, 3), (1, 0), (2, 3), (1, 0)),
     lambda b: regrouped(b, b.input(2, 0, 3), (2, 1, 0), (0, 6), (1, 0)),
+    lambda b: regrouped(b, b.input(2, 8, 9), (1, 0, 2), (16, 9), (1, 0)),
     shared(lambda b: p.reshape(b, p.transpose(b, b.input(2, 3, 4), 2, 1, 0), 12, 2), p.neg),
 )
 
