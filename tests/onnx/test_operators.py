@@ -49,3 +49,15 @@ def test_values_between_quantised_operators_are_never_stored():
     }""")
     assert not host_tasks(ge.compile(model))
     assert_matches_peer(model, draw_feeds(model, {"n": 50}))
+
+
+def test_parameters_by_group_keep_an_image_channels_last():
+    model = parse("""g (float[n, 8, 3, 5] x, float[2] bias) => (y) <float[2] scale = {2, -3}> {
+        image = MaxPool<kernel_shape = [2, 2]>(x)
+        normal = GroupNormalization<num_groups = 2>(image, scale, bias)
+        y = MaxPool<kernel_shape = [2, 2]>(normal)
+    }""")
+    assert_matches_peer(model, draw_feeds(model, {"n": 2}))
+    with ge.compile(model) as compiled:
+        ops = compiled._open().ge_model.graphs[0].ops
+    assert [op.type for op in ops].count("TransposeD") == 2

@@ -123,11 +123,12 @@ def group_norm(
     stash_type: int = 1,
 ) -> Term:
     b.checks.equal(x.shape[1] % num_groups, 0, "the channels modulo the groups, and 0")
-    y = _normalized_groups(x, num_groups, epsilon)
-    if b.opset >= 21:  # before, the parameters are by group
-        y = y.reshape(*x.shape)
-    shape = (y.shape[1], *[1] * (y.rank - 2))
-    return _affine(y, scale.reshape(*shape), bias.reshape(*shape)).reshape(*x.shape)
+    y = _normalized_groups(x, num_groups, epsilon).reshape(*x.shape)
+    if b.opset < 21:  # the parameters are by group, which would not suit a channels-last image
+        groups = num_groups, x.shape[1] // num_groups
+        scale, bias = (p.reshape(num_groups, 1).broadcast(*groups) for p in (scale, bias))
+    by_channel = (x.shape[1], *[1] * (x.rank - 2))
+    return _affine(y, scale.reshape(*by_channel), bias.reshape(*by_channel))
 
 
 @composes("LRN")
