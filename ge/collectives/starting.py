@@ -16,16 +16,24 @@ import mpi4py
 from ge.errors import ArgumentError, DeviceError, quote
 
 
-def _finalize(process: int) -> None:
-    """After all exit handlers, as mpi4py would, but not in a forked child, which is no rank."""
-    if os.getpid() == process and MPI.Is_initialized() and not MPI.Is_finalized():
-        ctypes.pythonapi.Py_AtExit(ctypes.CDLL(MPI.__file__).MPI_Finalize)
+class _Finalizer:
+    """Finalizes MPI at exit, as mpi4py would, but not in a forked child, which is no rank.
+
+    It decides when `atexit` drops it, after all the handlers, since any may start or finalize MPI.
+    """
+
+    def __init__(self) -> None:
+        self._process = os.getpid()
+
+    def __del__(self) -> None:
+        if os.getpid() == self._process and MPI.Is_initialized() and not MPI.Is_finalized():
+            ctypes.pythonapi.Py_AtExit(ctypes.CDLL(MPI.__file__).MPI_Finalize)
 
 
 if "mpi4py.MPI" not in sys.modules:
     mpi4py.rc(initialize=False, finalize=False)
     importlib.import_module("mpi4py.MPI")
-    atexit.register(_finalize, os.getpid())
+    atexit.register(id, _Finalizer())
 
 from mpi4py import MPI  # noqa: E402
 

@@ -51,6 +51,15 @@ def test_collectives_match_numpy_and_disagreements_are_errors(ranks, tmp_path):
     succeeds(ranks, "everything", tmp_path)
 
 
+def test_an_exit_handler_may_finalize_mpi():
+    text = """if True:
+        import atexit, sys, ge
+        atexit.register(lambda: sys.modules["mpi4py.MPI"].Finalize())
+        ge.collectives.rank()
+    """
+    assert job(2, "-c", text) == (0, "")
+
+
 def test_a_card_stages_through_the_host(tmp_path):
     find_card()
     succeeds(2, "results", tmp_path, "cuda")
