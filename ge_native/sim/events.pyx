@@ -4,7 +4,7 @@
 In a model, a wait tests the event's flag when it runs. On a plain stream, the order of the host's
 calls decides what a wait means, so that the timing of the streams cannot: the latest record if no
 reset has been issued since, and otherwise the next record. The flag still decides where the calls
-cannot tell: if a model records the event, and if a stream waits and resets for several records
+cannot tell: if a model records the event, and if waits and resets are issued several records
 ahead.
 """
 
@@ -46,7 +46,7 @@ cdef void answer_early_waits(Event *event) noexcept nogil:
     while event.early_waits:
         wait = &event.early_waits.of.signal
         event.early_waits = wait.next_early
-        wait.early = False
+        wait.early_link = NULL
         wait.stream = event.stream
         wait.position = event.position
 
@@ -54,10 +54,15 @@ cdef void answer_early_waits(Event *event) noexcept nogil:
 cdef void note_early_wait(Event *event, Stream *stream) noexcept nogil:
     cdef Task *wait = &stream.last.task
     event.awaited = True
-    if not event.recorded_by_model and event.consumer != stream.base.handle:
-        wait.of.signal.early = True
-        wait.of.signal.next_early = event.early_waits
-        event.early_waits = wait
+    event.lead |= 1
+    if event.recorded_by_model:
+        return
+    wait.of.signal.tests_flag = event.lead > 1
+    wait.of.signal.next_early = event.early_waits
+    wait.of.signal.early_link = &event.early_waits
+    if event.early_waits:
+        event.early_waits.of.signal.early_link = &wait.of.signal.next_early
+    event.early_waits = wait
 
 
 cdef void note_issue(Event *event, TaskKind kind, Stream *stream) noexcept nogil:
@@ -65,13 +70,14 @@ cdef void note_issue(Event *event, TaskKind kind, Stream *stream) noexcept nogil
     if kind == state.RECORD:
         event.stream = stream.base.handle
         event.position = stream.issued
-        event.armed = event.base.kind == state.EVENT and not event.consumer
-        event.awaited = False
-        event.consumer = 0
+        event.armed = event.base.kind == state.EVENT and not event.consumed
+        event.awaited = event.consumed = False
+        event.lead = event.lead - 2 if event.lead > 2 else 0
         answer_early_waits(event)
     elif kind == state.RESET:
         event.armed = False
-        event.consumer = stream.base.handle if event.awaited else 0
+        event.consumed = event.awaited
+        event.lead += event.lead & 1
     elif event.base.kind == state.EVENT and not event.armed:
         note_early_wait(event, stream)
 

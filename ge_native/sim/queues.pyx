@@ -145,11 +145,10 @@ cdef rtError_t enqueue(Stream *stream, const Task *task) noexcept nogil:
     return 0
 
 
-cdef void withdraw_early_wait(Task *wait) noexcept nogil:
-    cdef Task **link = &(<Event *>wait.subject).early_waits
-    while link[0] != wait:
-        link = &link[0].of.signal.next_early
-    link[0] = wait.of.signal.next_early
+cdef void withdraw_early_wait(state.Signal *wait) noexcept nogil:
+    wait.early_link[0] = wait.next_early
+    if wait.next_early:
+        wait.next_early.of.signal.early_link = wait.early_link
 
 
 cdef void retire(Stream *stream) noexcept nogil:
@@ -159,8 +158,8 @@ cdef void retire(Stream *stream) noexcept nogil:
     sim.queued_tasks[node.era] -= 1
     if node.task.kind == state.RUN_MODEL:
         (<Model *>node.task.subject).queued_runs -= 1
-    elif node.task.kind == state.WAIT and node.task.of.signal.early:
-        withdraw_early_wait(&node.task)
+    elif node.task.kind == state.WAIT and node.task.of.signal.early_link:
+        withdraw_early_wait(&node.task.of.signal)
     drop_task(&node.task)
     free(node)
     free_discarded()
@@ -197,10 +196,12 @@ cdef bint may_pass(Stream *stream) noexcept nogil:
     cdef geTaskFailure failure
     if task.kind == state.CALLBACK:
         return task.of.callback.finished or not task.of.callback.blocks
+    if signal.tests_flag and not load(&event.fired):
+        return False
     if signal.stream:
         return has_reached(signal.stream, signal.position)
     if event.base.kind == state.EVENT:
-        return load(&event.fired) and (event.recorded_by_model or not signal.early)
+        return load(&event.fired) and event.recorded_by_model
     if signal.seconds and stream.state == state.BLOCKED:
         if now() - stream.blocked_since >= <uint64_t>signal.seconds * SECOND:
             blame(

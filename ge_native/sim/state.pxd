@@ -107,7 +107,8 @@ cdef struct Event:
     # What the host has issued on plain streams, which decides the record that a wait means.
     bint armed  # a record, and no reset since
     bint awaited  # a wait for a record that is still to be issued
-    uint64_t consumer  # the stream of a reset after that wait, or 0
+    bint consumed  # and the reset after that wait
+    uint64_t lead  # the waits and resets, in turns, that are ahead of the records: two for each
     Task *early_waits  # the queued waits that the next record will be given to
     uint64_t stream  # of the latest record
     uint64_t position
@@ -198,7 +199,8 @@ cdef struct Signal:
     uint64_t stream  # where the record that a wait means was issued, or 0
     uint64_t position
     Task *next_early
-    bint early  # it is among its event's early waits
+    Task **early_link  # what points to it while it is among its event's early waits
+    bint tests_flag  # as well, since it may mean a later record
     uint32_t seconds
 
 cdef struct Branch:

@@ -273,20 +273,33 @@ def test_an_early_wait_means_the_next_record_under_every_seed(sim):
         assert sim.read(cell) == [12]
 
 
-def test_a_stream_may_wait_for_several_records_ahead(sim):
-    waiting, recording, event, cell = sim.stream(), sim.stream(), sim.event(), sim.cells(0)
-    done = sim.notify()
-    for _ in range(3):
-        sim.driver.stream_wait_event(waiting, event)
-        sim.driver.event_reset(event, waiting)
-        sim.append(waiting, cell, 2)
-        sim.call("rtNotifyRecord", done, waiting)
-    for _ in range(3):
-        sim.append(recording, cell, 1)
-        sim.driver.event_record(event, recording)
-        sim.call("rtNotifyWait", done, recording)
-    sim.driver.stream_synchronize(recording)
-    assert sim.read(cell) == [121212]
+@pytest.mark.parametrize("ahead", [1, 2, 4])
+@pytest.mark.parametrize("resets_itself", [True, False])
+def test_a_stream_may_wait_for_several_records_ahead(sim, resets_itself, ahead):
+    """Notifies order every step, so that the event's flag alone would give this result too."""
+    waiting, recording, other = (sim.stream() for _ in range(3))
+    resetting = waiting if resets_itself else other
+    seen, cleared, done = (sim.notify() for _ in range(3))
+    sim.option("order_seed", 0)
+    for seed in range(1, 7):
+        event, cell = sim.event(), sim.cells(0)
+        sim.driver.set_option("order_seed", seed)
+        for step in range(3 + ahead):
+            if step < 4:
+                sim.driver.stream_wait_event(waiting, event)
+                sim.append(waiting, cell, 2)
+                sim.call("rtNotifyRecord", seen, waiting)
+                sim.call("rtNotifyWait", seen, resetting)
+                sim.driver.event_reset(event, resetting)
+                sim.call("rtNotifyRecord", cleared, resetting)
+                sim.call("rtNotifyWait", cleared, waiting)
+                sim.call("rtNotifyRecord", done, waiting)
+            if step >= ahead - 1:
+                sim.append(recording, cell, 1)
+                sim.driver.event_record(event, recording)
+                sim.call("rtNotifyWait", done, recording)
+        sim.call("rtDeviceSynchronize")
+        assert sim.read(cell) == [12121212]
 
 
 def test_a_timed_wait_gives_up(sim):
