@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -69,7 +70,8 @@ def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
                 lowered.attrs[interface.ATTRIBUTE] = model.attrs[interface.ATTRIBUTE]
             return lowered
         parts = [compile_from(partial(restore_graph, x), options) for x in model.segments]
-        return segments.join(model, parts)
+        host = replace(model, graphs=deepcopy(model.graphs), attrs=dict(model.attrs))
+        return segments.join(host, parts)
 
 
 def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:

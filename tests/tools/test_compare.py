@@ -23,6 +23,17 @@ def faulty_fusion(monkeypatch):
     monkeypatch.setattr(WithEpilogue, "with_activation", lambda self, op: fuse(self, Tanh()))
 
 
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_model_in_segments_is_left_as_it_was(loaded, tmp_path):
+    before, after = tmp_path / "before.om", tmp_path / "after.om"
+    model = ge.compile(everything())
+    model.save(before)
+    model = ge.load(before) if loaded else model
+    assert ge.compare(model, None, feeds()).first is None
+    model.save(after)
+    assert after.read_bytes() == before.read_bytes()
+
+
 @pytest.mark.parametrize(
     ("source", "inputs"), [(models.cnn, models.images()), (everything, feeds())]
 )
