@@ -16,7 +16,7 @@ from ge.ops.elementwise import Add, Div, Elementwise, Mul, Sqrt, Sub
 from ge.ops.movement import ConcatD, GatherV2D, PadV3D, Reshape, StridedSliceD, TransposeD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.reductions import BNInfer, FusedLayerNorm, Reduction, Softmax
-from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, Pool
+from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, FusedConv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
 _MAX_RANK = 8  # of a transpose that the engines have a kernel for
@@ -255,6 +255,29 @@ def reshape_trivial_transpose(b: Rewriter, op: TransposeD, x: Value) -> Value | 
     """Late, because a reshape cannot sink or cancel as a transpose can."""
     moved = [axis for axis in op.perm if x.shape[axis] != 1]
     return b.reshape(x, b.root.output.shape) if moved == sorted(moved) else None
+
+
+@late_rules.on(TransposeD)
+def shuffle_filters(b: Rewriter, op: TransposeD, x: Value) -> Value | None:
+    """A convolution can give its channels in the order in which a pixel shuffle takes them."""
+    conv = made_only_for(x, Reshape) and made_only_for(source(x), FusedConv2D)
+    if not conv or conv.groups != 1 or 0 in x.shape:
+        return None
+    image, weights, bias, residual = source(x).producer.inputs
+    if residual or not weights or any(p and p.const is None for p in (weights, bias)):
+        return None
+    first = next((i for i in range(x.rank) if product(x.shape[i:]) == weights.shape[0]), x.rank)
+    order = [axis - first for axis in op.perm if axis >= first]
+    if order == sorted(order):
+        return None
+
+    def shuffled(p: Value) -> Value:
+        parts = b.reshape(p, (*x.shape[first:], product(p.shape[1:])))
+        return b.reshape(b.transpose(parts, (*order, len(order))), p.shape)
+
+    axes = [*range(first), *(first + axis for axis in order)]
+    y = b(conv, image, shuffled(weights), bias and shuffled(bias))
+    return b.transpose(b.reshape(y, [x.shape[axis] for axis in axes]), [*map(axes.index, op.perm)])
 
 
 @late_rules.on(TransposeD)

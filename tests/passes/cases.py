@@ -453,10 +453,31 @@ def shuffled(b, x):
 
 fires(
     "shuffle_channels_last",
-    f"{CONV} Reshape TransposeD Reshape Neg FusedConv2D",
-    lambda b: p.conv(b, p.neg(b, shuffled(b, p.conv(b, image(b), 6)))),
+    f"{CONV} Neg Reshape TransposeD Reshape Neg FusedConv2D",
+    lambda b: p.conv(b, p.neg(b, shuffled(b, p.neg(b, p.conv(b, image(b), 6))))),
 )
 declines("shuffle_channels_last", lambda b: shuffled(b, b.input("n", 6, 4, 5)))
+
+
+def spread(b, y):
+    """A pixel shuffle."""
+    batch, channels, height, width = y.shape
+    parts = p.reshape(b, y, batch, channels // 4, 2, 2, height, width)
+    parts = p.transpose(b, parts, 0, 1, 4, 2, 5, 3)
+    return p.reshape(b, parts, batch, channels // 4, 2 * height, 2 * width)
+
+
+fires(
+    "shuffle_filters",
+    f"{CONV} Reshape TransposeD Reshape FusedConv2D",
+    lambda b: p.conv(b, spread(b, p.relu(b, p.conv(b, image(b), 32)))),
+)
+fires("shuffle_filters", CONV, lambda b: shuffled(b, p.conv(b, image(b), 16)))
+declines(
+    "shuffle_filters",
+    shared(lambda b: p.conv(b, image(b), 32), lambda b, y: p.conv(b, spread(b, y))),
+    lambda b: p.conv(b, spread(b, p.add(b, p.conv(b, x := image(b), 32), p.conv(b, x, 32)))),
+)
 
 
 def group_norm(b, x, groups, **attrs):
