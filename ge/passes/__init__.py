@@ -5,11 +5,22 @@ None is needed for a right result: every operator can run as it stands.
 
 from __future__ import annotations
 
-from ge.passes import attention, branches, cleanup, epilogues, formats, formulas, layout, ordering
+from ge.passes import (
+    attention,
+    branches,
+    cleanup,
+    epilogues,
+    formats,
+    formulas,
+    layout,
+    ordering,
+    shuffles,
+)
 from ge.passes.running import Pass, PassOptions, run_passes
 
-__all__ = ["PIPELINE", "Pass", "PassOptions", "run_passes"]
+__all__ = ["LAYOUT_RULES", "PIPELINE", "Pass", "PassOptions", "run_passes"]
 
+LAYOUT_RULES = cleanup.moves + layout.rules + shuffles.rules
 _MERGE_DUPLICATES = Pass("merge_duplicates", cleanup.merge_duplicates)
 
 # Patterns are recognised before layouts and epilogues change the forms that they are written in.
@@ -23,8 +34,8 @@ PIPELINE = (
     Pass("expand_trans_data", cleanup.moves + formats.expansion),
     Pass("fuse_formulas", formulas.rules),
     Pass("fuse_attention", cleanup.moves + attention.rules),
-    Pass("choose_layouts", cleanup.moves + layout.rules),
+    Pass("choose_layouts", LAYOUT_RULES),
     Pass("fuse_epilogues", cleanup.moves + epilogues.rules),
-    Pass("settle_layouts", cleanup.moves + layout.late_rules),
+    Pass("settle_layouts", cleanup.moves + layout.late_rules + shuffles.late_rules),
     _MERGE_DUPLICATES,
 )

@@ -15,7 +15,7 @@ from ge.engines.cpu import (
     tied_weights,
     weighted,
 )
-from ge.passes import Pass, cleanup, layout, variables
+from ge.passes import LAYOUT_RULES, Pass, cleanup, variables
 from ge_native import kernels
 
 _OWN_LOWERING = (
@@ -40,6 +40,6 @@ ENGINE = Engine(
     wide_cost=costs.WIDE,
     lanes=costs.LANES,
     early_passes=[Pass("widen_half_networks", half_networks.widen_half_networks)],
-    variants=[Pass("choose_layouts", cleanup.moves + layout.rules + norms.rules)],
+    variants=[Pass("choose_layouts", LAYOUT_RULES + norms.rules)],
 )
 HALF_WEIGHTS_ENGINE = ENGINE._replace(select=half_weights.select)
