@@ -297,17 +297,13 @@ def _format(node: Node, output: Tensor) -> str:
         return str(node.attrs.get("dst_format") or node.attrs["format"])
     if node.type == "Aipp":
         return "NCHW"
-    if node.type in _REORDERING or not _may_be_image(output):
+    if node.type in _REORDERING or (output.type is not None and output.type.rank != 4):
         return "ND"
     if "data_format" in node.attrs and node.type != "BiasAdd" and not output.port:
         return str(node.attrs["data_format"])
     sources = _sources(node, output.port)
     images = (x for x in sources if x.format != "ND" and x.shape in (output.shape, None))
     return next((x.format for x in (*images, *sources)), "ND")
-
-
-def _may_be_image(x: Tensor) -> bool:
-    return x.type is None or x.type.rank == 4
 
 
 def _sources(node: Node, port: int) -> list[Tensor]:

@@ -19,7 +19,7 @@ from ge.ops.base import Dims, Ints
 from ge.ops.checks import common_dtype, float_dtype, require_rank
 from ge.ops.compose.terms import Term
 from ge.ops.compose.windows import Slide, convolve_transposed, sum_pool
-from ge.ops.reductions import ReduceMaxD, ReduceMeanD
+from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceSumD, Reduction
 
 _ONES = (1, 1, 1, 1)
 _ZEROS = (0, 0, 0, 0)
@@ -296,10 +296,9 @@ def _pool(
     return b(op, x)
 
 
-def _global(b: OpBuilder, x: Value, data_format: str, is_max: bool) -> Value:
+def _global(b: OpBuilder, x: Value, data_format: str, cls: type[Reduction]) -> Value:
     """A reduction, since the image may be dynamic."""
     _image(x, data_format)
-    cls = ReduceMaxD if is_max else ReduceMeanD
     return b(cls(axes=tuple(map(data_format.index, "HW")), keep_dims=True), x)
 
 
@@ -337,7 +336,7 @@ def max_pool_v3(
     ceil_mode: bool = False,
 ) -> Value:
     if global_pooling:
-        return _global(b, x, data_format, is_max=True)
+        return _global(b, x, data_format, ReduceMaxD)
     slides = _pool_slides(x, data_format, ksize, strides, pads, padding_mode)
     ceil_mode &= padding_mode == "CALCULATED"
     return _pool(b, ir.MaxPoolV3, x, slides, data_format, ceil_mode=ceil_mode)
@@ -359,10 +358,9 @@ def avg_pool_v2(
     divisor_override: int = 0,
 ) -> Value:
     if global_pooling and not divisor_override:
-        return _global(b, x, data_format, is_max=False)
+        return _global(b, x, data_format, ReduceMeanD)
     if global_pooling:
-        _image(x, data_format)
-        sums = Term(b, x).widened().sum(*map(data_format.index, "HW"), keep=True)
+        sums = Term(b, _global(b, Term(b, x).widened().value, data_format, ReduceSumD))
         return (sums / divisor_override).cast(float_dtype(x.type)).value
     slides = _pool_slides(x, data_format, ksize, strides, pads, padding_mode)
     ceil_mode &= padding_mode == "CALCULATED"
@@ -391,7 +389,7 @@ def pooling(
     choose("mode", mode, 0, 1)
     choose("ceil_mode", ceil_mode, 0, 1)
     if global_pooling:
-        return _global(b, x, data_format, is_max=mode == 0)
+        return _global(b, x, data_format, ReduceMeanD if mode else ReduceMaxD)
     if (len(window), len(stride), len(dilation)) != (2, 2, 4):
         raise ArgumentError("window and stride need two entries, and dilation four")
     slides = _slides(_image(x, data_format), window, stride, dilation[::2], pad, "")
