@@ -20,7 +20,9 @@ _PROOF_DEPTH = 5
 _PROOF_WIDTH = 8  # atoms; trying each of more would take their number to the power of that depth
 _SAMPLE_COUNT = 5
 _PRINT_DEPTH = 4
+_PRINT_WIDTH = 160  # characters; an atom that would take more is printed less deep
 _MAX_EXPANDED = 16  # atoms in a factor that is still multiplied out
+_MAX_BROADCAST = 6  # parts, which are compared in pairs; more are nested
 
 
 class Kind(StrEnum):
@@ -228,14 +230,30 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
-    parts = {*_args(a, Kind.BROADCAST), *_args(b, Kind.BROADCAST)}
+    left, right = set(_args(a, Kind.BROADCAST)), set(_args(b, Kind.BROADCAST))
+    if b in left or right <= left:
+        return a
+    if a in right or left <= right:
+        return b
+    parts = left | right
     # Beside d, the length of a cut such as [:limit] or [-1:] can only be d or 1.
     for part in _ordered(parts):
         if any(_is_capped(part, other) for other in parts - {part}):
             parts.remove(part)
     if len(parts) == 1:
         return parts.pop()
+    if len(parts) > _MAX_BROADCAST:
+        parts = {a, b}
     return _atom(Kind.BROADCAST, _ordered(parts), 0, max(bounds(part)[1] for part in parts))
+
+
+def broadcast_parts(dim: Dim) -> set[Dim]:
+    """The dims that have been broadcast to give this one, or else the dim itself."""
+    seen, stack = {dim}, [dim]
+    while stack:
+        stack += (inner := set(_args(stack.pop(), Kind.BROADCAST)) - seen)
+        seen |= inner
+    return {part for part in seen if part in _args(part, Kind.BROADCAST)}
 
 
 def provably_le(a: Dim, b: Dim) -> bool:
@@ -328,11 +346,14 @@ def _args(dim: Dim, kind: Kind) -> tuple[Dim, ...]:
     return atom.args if atom and atom.kind is kind else (dim,)
 
 
+@lru_cache(maxsize=4096)
 def _is_capped(dim: Dim, other: Dim) -> bool:
     """Whether `dim` is at most `other`, and is 0 only if that is."""
     args = _args(dim, Kind.MIN)
     if other in args and any(isinstance(a, int) and a > 0 for a in args):
         return True
+    if any(map(operator.gt, _samples(dim), _samples(other))):
+        return False
     return provably_le(dim, other) and provably_le(minimum(other, 1), dim)
 
 
@@ -421,19 +442,21 @@ def _provably_natural(dim: Dim, depth: int) -> bool:
     return False
 
 
-def _format(dim: Dim, depth: int) -> str:
-    def factor(atom: Atom) -> str:
-        if atom.kind is Kind.SYMBOL:
-            return atom.name
-        if depth == 0:
-            return "..."
-        if atom.kind is Kind.GROUP:
-            return f"({_format(atom.args[0], depth - 1)})"
-        return f"{atom.kind}({', '.join(_format(arg, depth - 1) for arg in atom.args)})"
+@lru_cache(maxsize=4096)
+def _format_atom(atom: Atom, depth: int) -> str:
+    if atom.kind is Kind.SYMBOL:
+        return atom.name
+    if depth == 0:
+        return "..."
+    args = ", ".join(_format(arg, depth - 1) for arg in atom.args)
+    text = f"({args})" if atom.kind is Kind.GROUP else f"{atom.kind}({args})"
+    return text if depth == 1 or len(text) <= _PRINT_WIDTH else _format_atom(atom, depth - 1)
 
+
+def _format(dim: Dim, depth: int) -> str:
     text = ""
     for atoms, c in sorted(terms_of(dim).items(), key=lambda term: not term[0]):
-        factors = sorted(map(factor, atoms))
+        factors = sorted(_format_atom(atom, depth) for atom in atoms)
         if abs(c) != 1 or not atoms:
             factors.insert(0, str(abs(c)))
         text += (" - " if c < 0 else " + ") + "*".join(factors)

@@ -76,6 +76,14 @@ def test_dims_that_share_a_name_and_are_broadcast_become_one(convert, other, sha
     assert run(x=ones(3), z=ones(3))["y"].tolist() == [2] * 3
 
 
+def test_the_dims_of_many_inputs_become_one(convert):
+    names = [f"x{index}" for index in range(20)]
+    inputs = ", ".join(f"float[n] {name}" for name in names)
+    path = onnx_file(f"g ({inputs}) => (float[k] y) {{ y = Sum({', '.join(names)}) }}")
+    convert(path, "--input_shape=" + ";".join(f"{name}:-1" for name in names))
+    assert len({port.shape for port in ge.load("out.om").inputs}) == 1
+
+
 SEARCH = "g (float[n, 6] x) => (y) { at = NonZero(x) %s }"
 DETECT = """g (float[n, 20, 4] boxes, float[n, 3, 20] scores) => (y) {
     most = Constant<value = int64[1] {%d}>() y = NonMaxSuppression(boxes, scores, most) }"""

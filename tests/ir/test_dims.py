@@ -2,6 +2,7 @@
 
 import operator
 import re
+from functools import reduce
 from itertools import pairwise
 
 import pytest
@@ -130,3 +131,23 @@ def test_a_long_sum_of_cuts_does_not_stall_a_proof():
     assert not dims.provably_le(total, ends[-1] - ends[0])
     dims.provably_le(ends[-1] - ends[0], total)
     assert dims._provably_natural.cache_info().misses - calls < 1000
+
+
+def test_many_dims_broadcast_with_a_few_comparisons_each():
+    sizes = [symbol(f"size{index}") for index in range(200)]
+    calls = dims._is_capped.cache_info().misses
+    result = reduce(broadcast, sizes)
+    assert dims._is_capped.cache_info().misses - calls < 20 * len(sizes)
+    assert dims.broadcast_parts(result) == set(sizes)
+    assert broadcast(result, sizes[-1]) == result
+    ones = {str(size): 1 for size in sizes}
+    for name in ("size0", "size77", "size199"):
+        assert [evaluate(result, ones | {name: n}) for n in (0, 1, 9)] == [0, 1, 9]
+
+
+def test_a_dim_that_many_layers_have_rounded_prints_short():
+    dim = a
+    for _ in range(20):
+        dim = broadcast(dim, dim // 2 * 2)
+    assert len(str(dim)) < 200
+    assert [evaluate(dim, {"a": n}) for n in (2, 64)] == [2, 64]

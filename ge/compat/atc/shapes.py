@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Literal
 
 from ge.compat.atc import syntax
@@ -15,7 +14,7 @@ from ge.compat.atc.flags import Flags, warn
 from ge.compat.atc.sources import Declared
 from ge.compat.atc.syntax import ANY_SIZE, Span
 from ge.errors import ArgumentError, GeError, quote
-from ge.ir.dims import MAX_SYMBOL, Dim, Expr, Kind, Shape, symbol
+from ge.ir.dims import MAX_SYMBOL, Dim, Expr, Shape, broadcast_parts, symbol
 from ge.ir.graph import ComputeGraph
 
 GearKind = Literal["", "batch", "image_size", "dims"]
@@ -138,11 +137,12 @@ def join_dims(
     used = dict.fromkeys(dim for node in graph.nodes() for y in node.outputs for dim in y.shape)
     graph.clear()
     joined: dict[Dim, Dim] = {dim: dim for dim in labels}
-    for atom in (dim.atom for dim in used if isinstance(dim, Expr)):
-        if atom and atom.kind is Kind.BROADCAST:
-            for a, b in combinations((x for x in labels if x in atom.args), 2):
-                if labels[a] == labels[b]:
-                    joined |= {dim: joined[a] for dim in joined if joined[dim] == joined[b]}
+    for parts in map(broadcast_parts, used):
+        firsts: dict[object, Dim] = {}
+        for b in (x for x in labels if x in parts):
+            a = firsts.setdefault(labels[b], b)
+            if joined[a] != joined[b]:
+                joined |= {dim: joined[a] for dim in joined if joined[dim] == joined[b]}
     for name, shape in inputs.shapes.items():
         inputs.shapes[name] = tuple(joined.get(dim, dim) for dim in shape)
 
