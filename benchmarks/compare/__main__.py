@@ -31,6 +31,7 @@ PRODUCTS = (
     "ExpandedDepthwiseConv2D",
     "FusedAttention",
     "FusedGroupedAttention",
+    "FusedSelectiveAttention",
     "BlockMatMul",
 )
 

@@ -12,9 +12,9 @@ from ge.cuda.pointwise import broadcast_strides
 from ge.errors import ModelError, UnsupportedError
 from ge.ir.dims import concrete
 from ge.ir.types import TensorType
-from ge.ops.products import FusedAttention
+from ge.ops.products import MAX_HEAD_SIZE, FusedAttention
 
-MAX_HEAD_SIZE, MAX_TENSOR_CORE_HEAD_SIZE = 1024, 128
+MAX_TENSOR_CORE_HEAD_SIZE = 128
 MAX_LENGTH = 2**30  # the kernels count rows in 32 bits
 _WARPS = 4
 _HALVES = 8  # that move as one
@@ -28,27 +28,37 @@ def _fits(op: FusedAttention, y: TensorType, *inputs: TensorType | None) -> bool
 
 @planner(FusedAttention, when=_fits)
 def plan_attention(
-    site: Site, op: FusedAttention, y: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
+    site: Site,
+    op: FusedAttention,
+    y: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *masks: Tensor | None,
 ) -> Launcher:
     batch, queries, heads, value_size = y.shape
     keys, head_size = concrete((op.kv_length, op.head_size))
     views = [concrete(view) for view in (op.q_view, op.k_view, op.v_view)]
-    views.append((0, *broadcast_strides(mask, 4)) if mask else (0,) * 5)
-    if keys < 0 or list(map(len, views)) != [4, 4, 4, 5]:
+    views += [(0, *broadcast_strides(x, 4)) if x else (0,) * 5 for x in masks]
+    if keys < 0 or list(map(len, views)) != [4, 4, 4, *[5] * len(masks)]:
         raise ModelError("its views or its mask do not describe batches of heads of rows")
     if max(queries, keys) > MAX_LENGTH:
         raise UnsupportedError(f"a sequence on CUDA may have at most {MAX_LENGTH} rows")
     groups = heads // op.heads_per_key
     shapes = [(heads, queries, head_size), (groups, keys, head_size), (groups, keys, value_size)]
-    shapes.append((heads, queries, keys))
-    for x, (offset, *strides), shape in zip((q, k, v, mask), views, shapes, strict=True):
+    shapes += [(heads, queries, keys)] * len(masks)
+    for i, (x, shape) in enumerate(zip((q, k, v, *masks), shapes, strict=True)):
+        offset, *strides = views[i]
         if x:
             require_inside(x, offset, (batch, *shape), (*strides, 1)[:4])
+        # An axis of one element may have any stride, which must not count as misalignment.
+        views[i] = (offset, *(s * (n != 1) for n, s in zip((batch, *shape), strides, strict=False)))
     sizes = (heads, queries, keys, op.zero_nan_rows, *(n for view in views for n in view), op.scale)
     width = site.vector(y.dtype, head_size, *views[1])
     common = {
         "T": y.dtype,
-        "Mask": mask.dtype if mask else FLOAT,
+        "Mask": masks[0].dtype if masks[0] else FLOAT,
+        "SELECTS": len(masks) > 1,
         "HEAD_SIZE": head_size,
         "VALUE_SIZE": value_size,
         "HEADS_PER_KEY": op.heads_per_key,

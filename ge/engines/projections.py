@@ -50,4 +50,4 @@ def merge_projections(b: Rewriter, op: FusedAttention, *inputs: Value | None) ->
 
     has_bias = any(part.producer.inputs[2] for part in parts)
     y = b(FusedMatMul(), x, joined(1), joined(2) if has_bias else None)
-    return b(op.replace(q_view=views[0], k_view=views[1], v_view=views[2]), y, y, y, inputs[3])
+    return b(op.replace(q_view=views[0], k_view=views[1], v_view=views[2]), y, y, y, *inputs[3:])

@@ -8,7 +8,7 @@ import numpy as np
 
 from ge.errors import ShapeError
 from ge.ir.dims import Dim, concrete
-from ge.ir.types import FLOAT32, Array, TensorType, is_float
+from ge.ir.types import BOOL, FLOAT32, Array, TensorType, is_float
 from ge.ops.activations import Activation
 from ge.ops.base import Dims, Floats, Op, find_op
 from ge.ops.checks import Checks, common_dtype, float_dtype, require_rank
@@ -18,6 +18,9 @@ from ge.ops.reductions import log_softmax, widened
 def accumulator(x: Array) -> Array:
     """x in a type that NumPy multiplies quickly and accurately."""
     return x.astype(np.float32) if is_float(x.dtype) and x.dtype.itemsize < 4 else x
+
+
+MAX_HEAD_SIZE = 1024  # of an attention that is fused; larger ones have few scores to save
 
 
 class BatchMatMulV2(Op):
@@ -153,10 +156,14 @@ class FusedAttention(Op):
         index = offset + sum(i * stride for i, stride in zip(grid, strides, strict=True))
         return widened(x.ravel()[index])
 
-    def compute(self, q: Array, k: Array, v: Array, mask: Array | None) -> Array:
+    def compute(
+        self, q: Array, k: Array, v: Array, mask: Array | None, shown: Array | None = None
+    ) -> Array:
         queries = self._read(q, self.q_view, self.q_length, self.head_size)
         keys = self._read(k, self.k_view, self.kv_length, self.head_size, self.heads_per_key)
         scores = self.scale * (queries @ keys.mT)
+        if shown is not None:
+            scores = np.where(shown, scores, 0)
         weights = np.exp(log_softmax(scores if mask is None else scores + widened(mask), (-1,)))
         if self.zero_nan_rows:
             weights = np.where(np.isnan(weights), 0, weights)
@@ -181,4 +188,26 @@ class FusedGroupedAttention(FusedAttention):
         if self.group < 1:
             raise ShapeError(f"a group has at least one head, not {self.group}")
         check.equal(self.heads % self.group, 0, "the heads modulo the group, and 0")
+        return super().infer(check, q, k, v, mask)
+
+
+class FusedSelectiveAttention(FusedGroupedAttention):
+    """The same, but a score counts as 0 unless it is `shown`, so that the mask replaces it.
+
+    Adding a mask would keep a NaN, and would not weigh the keys of a wholly hidden row alike.
+    """
+
+    inputs = "q k v mask shown"
+
+    def infer(  # type: ignore[override]
+        self,
+        check: Checks,
+        q: TensorType,
+        k: TensorType,
+        v: TensorType,
+        mask: TensorType,
+        shown: TensorType,
+    ) -> TensorType:
+        if shown.dtype != BOOL:
+            raise ShapeError(f"shown must be bool, not {shown.dtype}")
         return super().infer(check, q, k, v, mask)

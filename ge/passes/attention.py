@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
 from typing import NamedTuple
 
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, strides_of
-from ge.ops.base import Op
-from ge.ops.elementwise import Add, IsNan, SelectV2
+from ge.ops.compose.terms import Term
+from ge.ops.elementwise import IsNan, SelectV2
 from ge.ops.movement import BroadcastToD, Reshape, StridedSliceD, TransposeD
-from ge.ops.products import BatchMatMulV2, FusedAttention, FusedGroupedAttention
+from ge.ops.products import (
+    MAX_HEAD_SIZE,
+    BatchMatMulV2,
+    FusedAttention,
+    FusedGroupedAttention,
+    FusedSelectiveAttention,
+)
 from ge.ops.reductions import SoftmaxV2
 from ge.passes.algebra import as_product
+from ge.passes.logits import Logits, Stage, regroups, trace, would_store_much
 from ge.passes.rewrite import (
     Rewriter,
     Rules,
-    either_order,
     made_by,
     made_only_for,
     operands,
     scalar,
     source,
 )
-
-_MAX_MASKS = 3
 
 rules = Rules()
 
@@ -67,7 +70,7 @@ class View(NamedTuple):
         return None if runs else self._replace(shape=shape, strides=tuple(strides))
 
 
-def _view(value: Value, depth: int = 6) -> View:
+def _view(value: Value, depth: int = 8) -> View:
     """The value as a view of what it was moved from."""
     if not depth:
         return View.whole(value)
@@ -82,14 +85,18 @@ def _view(value: Value, depth: int = 6) -> View:
     return View.whole(value)
 
 
-def _rows(b: Rewriter, value: Value, transposed: bool) -> tuple[Value, Shape]:
+def _by_rows(b: Rewriter, x: Value, lead: tuple[Dim, Dim], transposed: bool) -> Value:
+    """As [batch, heads, length, size]."""
+    if transposed:
+        x = b.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+    return b.reshape(x, (*lead, *x.shape[-2:]))
+
+
+def _rows(value: Value) -> tuple[Value, Shape]:
     """An operand and its view attribute. Rows that are not contiguous are copied first."""
-    swap = (*range(value.rank - 2), value.rank - 1, value.rank - 2)
-    view = _view(value).permuted(swap) if transposed else _view(value)
-    if view.strides[-1] != 1:
-        view = View.whole(b.transpose(value, swap) if transposed else value)
-    strides = view.strides[:-1] if value.rank == 4 else (view.strides[0], 0, view.strides[1])
-    return view.base, (view.offset, *strides)
+    if (view := _view(value)).strides[-1] != 1:
+        view = View.whole(value)
+    return view.base, (view.offset, *view.strides[:-1])
 
 
 def _before_repeating(x: Value, view: Shape, shape: Shape) -> Value | None:
@@ -104,7 +111,9 @@ def _before_repeating(x: Value, view: Shape, shape: Shape) -> Value | None:
     return source(x) if whole and shape == (batch, groups * count, length, size) else None
 
 
-def _grouped(b: Rewriter, op: FusedAttention, k: Value, v: Value) -> tuple[Op, Value, Value] | None:
+def _grouped(
+    b: Rewriter, op: FusedAttention, k: Value, v: Value
+) -> tuple[FusedAttention, Value, Value] | None:
     """Reads keys and values before they are repeated for the heads that share them."""
     lead = op.batch, op.heads, op.kv_length
     keys = _before_repeating(k, op.k_view, (*lead, op.head_size))
@@ -112,7 +121,7 @@ def _grouped(b: Rewriter, op: FusedAttention, k: Value, v: Value) -> tuple[Op, V
     if not (keys and values) or k.shape[2] != v.shape[2]:
         return None
     (keys, k_view), (values, v_view) = (
-        _rows(b, b.reshape(x, x.shape[:2] + x.shape[3:]), False) for x in (keys, values)
+        _rows(b.reshape(x, x.shape[:2] + x.shape[3:])) for x in (keys, values)
     )
     attrs = op.replace(k_view=k_view, v_view=v_view).attrs
     return FusedGroupedAttention.from_stored(attrs | {"group": k.shape[2]}), keys, values
@@ -133,89 +142,76 @@ def _before_nan_guard(weights: Value) -> Value | None:
     return None
 
 
-def _split_masks(scores: Value, most: int = _MAX_MASKS) -> tuple[Value, list[Value]]:
-    """The product, and what is added to it: often both a bias by position and a mask."""
-    if most and made_only_for(scores, Add):
-        for rest, mask in either_order(*operands(scores)):
-            product, masks = _split_masks(rest, most - 1)
-            if product.type == scores.type and made_only_for(_unscaled(product)[0], BatchMatMulV2):
-                return product, [*masks, mask]
-    return scores, []
-
-
-@rules.on(BatchMatMulV2)
-def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value | None:
-    if op.adj_x1 or v.dtype != FLOAT32 or v.rank not in (3, 4):
-        return None
+def _softmax_input(weights: Value) -> tuple[Value, bool] | None:
+    """The logits of these weights, and whether NaN among the weights is made 0."""
+    if regroups(weights):
+        weights = source(weights)
     guarded = _before_nan_guard(weights)
     softmax = made_by(guarded, SoftmaxV2) if guarded else made_only_for(weights, SoftmaxV2)
     if not softmax or softmax.axes not in ((-1,), (weights.rank - 1,)):
         return None
-    scaled, masks = _split_masks(source(guarded or weights))
-    scores, scale = _unscaled(scaled)
-    if not (first := made_only_for(scores, BatchMatMulV2)) or first.adj_x1:
-        return None
-    (q, q_scale), (k, k_scale) = map(_unscaled, operands(scores))
-    if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
-        return None  # batch axes that broadcast
-    batch, heads = (*v.shape[:-2], 1)[:2]
-    q_length, kv_length = scores.shape[-2:]
-    head_size, value_size = q.shape[-1], b.root.output.shape[-1]
-    if any(isinstance(size, dims.Expr) for size in (head_size, value_size)):
-        return None
-    mask = reduce(partial(b, Add()), masks) if masks else None
-    if mask and v.rank == 3 and mask.rank == 3:
-        mask = b.reshape(mask, (mask.shape[0], 1, *mask.shape[1:]))
-    (q, q_view), (k, k_view) = _rows(b, q, False), _rows(b, k, not first.adj_x2)
-    v, v_view = _rows(b, v, op.adj_x2)
-    fused = FusedAttention(
-        batch=batch,
-        heads=heads,
-        q_length=q_length,
-        kv_length=kv_length,
-        head_size=head_size,
-        value_size=value_size,
-        q_view=q_view,
-        k_view=k_view,
-        v_view=v_view,
-        scale=scale * q_scale * k_scale,
-        zero_nan_rows=guarded is not None,
-    )
-    final, k, v = _grouped(b, fused, k, v) or (fused, k, v)
-    y = b(final, q, k, v, mask)
-    return b.transpose(y, (0, 2, 1, 3)) if weights.rank == 4 else b.reshape(y, b.root.output.shape)
+    return source(guarded or weights), guarded is not None
 
 
-# Some models fold the heads into the batch, and take them out again only to add a mask. These two
-# rules keep them out from the first product to the second.
+def _is_scoring(scores: Value) -> bool:
+    """Whether queries and keys have the same batch axes, and a fixed size that kernels take."""
+    (q, k), op = operands(scores), made_by(scores, BatchMatMulV2)
+    assert op
+    return not op.adj_x1 and q.shape[:-2] == k.shape[:-2] and _is_head_size(q.shape[-1])
 
 
-def _splits_batch(folded: Value, split: Value) -> bool:
-    return (folded.rank, split.rank) == (3, 4) and folded.shape[1:] == split.shape[2:]
+def _is_head_size(size: Dim) -> bool:
+    return isinstance(size, int) and size <= MAX_HEAD_SIZE
 
 
-def _by_head(b: Rewriter, x: Value, like: Value) -> Value:
-    return b.reshape(x, (*like.shape[:2], *x.shape[1:]))
-
-
-@rules.on(Reshape)
-def score_by_head(b: Rewriter, op: Reshape, scores: Value) -> Value | None:
-    product, y = made_only_for(scores, BatchMatMulV2), b.root.output
-    if not product or not _splits_batch(scores, y):
-        return None
-    masked = all(isinstance(use.node.op, Add) for use in y.uses)
-    if not masked or any(x.shape[:-2] != scores.shape[:1] for x in operands(scores)):
-        return None
-    return b(product, *(_by_head(b, x, y) for x in operands(scores)))
+def _batch_and_heads(v: Value, stages: list[Stage]) -> tuple[Dim, Dim]:
+    """Some models fold the heads into the batch, and take them out again only to add a mask."""
+    shapes = [v.shape] if v.rank > 3 else [v.shape, *(stage.result.shape for stage in stages)]
+    *batch, heads = max(shapes, key=len)[:-2]
+    return (dims.product(batch), heads) if batch else (heads, 1)
 
 
 @rules.on(BatchMatMulV2)
-def weigh_by_head(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value | None:
-    softmax = made_only_for(weights, SoftmaxV2)
-    if not softmax or softmax.axes not in ((-1,), (2,)) or v.shape[:-2] != weights.shape[:1]:
+def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value | None:
+    shape = b.root.output.shape
+    if op.adj_x1 or v.dtype != FLOAT32 or v.rank < 3 or weights.shape[:-2] != v.shape[:-2]:
         return None
-    folded = source(weights)
-    if not made_only_for(folded, Reshape) or not _splits_batch(folded, scores := source(folded)):
+    if not _is_head_size(shape[-1]) or not (normalised := _softmax_input(weights)):
         return None
-    y = b(op, b(SoftmaxV2(axes=(3,)), scores), _by_head(b, v, scores))
-    return b.reshape(y, b.root.output.shape)
+    if not (traced := trace(normalised[0], _is_scoring)):
+        return None
+    scores, stages = traced
+    lead = _batch_and_heads(v, stages)
+    if would_store_much(stages, *lead):
+        return None
+    first = made_by(scores, BatchMatMulV2)
+    assert first
+    (q, q_scale), (k, k_scale) = map(_unscaled, operands(scores))
+    logits = Logits(Term(b, _by_rows(b, q, lead, False)), q_scale * k_scale)
+    for stage in stages:
+        logits.follow(stage)
+    head_size = q.shape[-1]
+    (q, q_view), (k, k_view), (v, v_view) = (
+        _rows(logits.queries.value),
+        _rows(_by_rows(b, k, lead, not first.adj_x2)),
+        _rows(_by_rows(b, v, lead, op.adj_x2)),
+    )
+    fused = FusedAttention(
+        batch=lead[0],
+        heads=lead[1],
+        q_length=scores.shape[-2],
+        kv_length=scores.shape[-1],
+        head_size=head_size,
+        value_size=shape[-1],
+        q_view=q_view,
+        k_view=k_view,
+        v_view=v_view,
+        scale=logits.scale,
+        zero_nan_rows=normalised[1],
+    )
+    fused, k, v = _grouped(b, fused, k, v) or (fused, k, v)
+    masks = [term.value for term in (logits.mask, logits.shown) if term]
+    if logits.shown:
+        fused = FusedSelectiveAttention.from_stored(fused.attrs | {"group": fused.heads_per_key})
+    y = b(fused, q, k, v, *masks)
+    return b.reshape(y if lead[1] == 1 else b.transpose(y, (0, 2, 1, 3)), shape)

@@ -11,7 +11,7 @@ from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import Array, DType, is_float
 from ge.ops.base import Op
 from ge.ops.builder import NO_FOLDING
-from ge.ops.elementwise import Cast, Div, Mul, Pow
+from ge.ops.elementwise import Cast, Div, Elementwise, Mul, Pow
 from ge.ops.movement import BroadcastToD, ConcatD, PadV3D, Reshape, StridedSliceD, TransposeD
 from ge.ops.structure import Const, DimValues, Identity
 from ge.passes.rewrite import (
@@ -23,6 +23,7 @@ from ge.passes.rewrite import (
     made_by,
     scalar,
     source,
+    unexpanded,
 )
 
 _SAMPLES = 64  # elements that tell most constants apart
@@ -80,6 +81,14 @@ def drop_empty_parts(b: Rewriter, op: ConcatD, *parts: Value) -> Value | None:
 def drop_factor_of_one(b: Rewriter, op: Mul | Div, x: Value, y: Value) -> Value | None:
     pairs = either_order(x, y) if isinstance(op, Mul) else ((x, y),)
     return next((kept for kept, factor in pairs if scalar(factor) == 1), None)
+
+
+@rules.on(Elementwise)
+def skip_broadcast(b: Rewriter, op: Elementwise, *inputs: Value) -> Value | None:
+    """Reads an operand before it is expanded to a shape that another has anyway."""
+    plain = [unexpanded(x) for x in inputs]
+    shape = b.root.output.shape
+    return b(op, *plain) if plain != [*inputs] and any(x.shape == shape for x in plain) else None
 
 
 @rules.on(Pow)

@@ -16,7 +16,7 @@ from ge.errors import GeError
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ops.base import Op
 from ge.ops.builder import Builder
-from ge.ops.movement import Reshape, TransposeD
+from ge.ops.movement import BroadcastToD, Reshape, TransposeD
 from ge.ops.structure import Const, DimValues
 
 Rule = Callable[..., Value | Op | None]
@@ -194,6 +194,11 @@ def operands(value: Value) -> list[Value]:
 def source(value: Value) -> Value:
     """The first input of the node that computes a value."""
     return value.producer.operands[0]
+
+
+def unexpanded(value: Value) -> Value:
+    """What a value is broadcast from, for a reader that broadcasts by itself."""
+    return source(value) if made_by(value, BroadcastToD) else value
 
 
 def either_order(x: Value, y: Value) -> tuple[tuple[Value, Value], ...]:

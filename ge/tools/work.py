@@ -78,7 +78,7 @@ def _flops(
             return 8 * written
         case "GatherSum":
             return written * (len(inputs) - 1)
-        case "FusedAttention" | "FusedGroupedAttention":
+        case "FusedAttention" | "FusedGroupedAttention" | "FusedSelectiveAttention":
             scores = math.prod(size(attrs[x]) for x in ("batch", "heads", "q_length", "kv_length"))
             return 2 * scores * (size(attrs["head_size"]) + size(attrs["value_size"]))
         case "LinearAttentionScan":

@@ -1,11 +1,13 @@
-/* attention: q, k, v, mask? -> y = softmax(scale * q . k^T + mask) . v, for each batch and head.
+/* attention: q, k, v, mask?, shown? -> y = softmax(scale * q . k^T + mask) . v, for each batch and head.
  *
  * Params: B, H, Hkv, Sq, Skv, D, Dv, scale, has_mask, zero_nan_rows, then for each of q, k, v and
  * y its offset, batch stride, head stride and row stride. The mask broadcasts to [B, H, Sq, Skv].
+ * So does `shown`, a bool that needs a mask: where it is false, q . k^T counts as 0.
  * Keys are taken a piece at a time with a running softmax, so any length fits in scratch. */
 #include "gemm.h"
 
 enum {
+    SHOWN_INPUT = 4,
     SIZE_PARAMS = 7,
     FIRST_VIEW_PARAM = 10,
     VIEW_PARAMS = 4,
@@ -21,9 +23,9 @@ enum {
 
 /* Beside a mask value above SHOWN, one up to HIDDEN gives a weight of 0, while scores are ordinary.
  */
-#define HIDDEN (-1e38f)
-#define SHOWN (-1e30f)
-#define ORDINARY 1e30
+#define HIDDEN (-1e9f)
+#define SHOWN (-1e8f)
+#define ORDINARY 1e8
 
 typedef struct {
     int64_t offset, batch_stride, head_stride, row_stride;
@@ -33,9 +35,9 @@ typedef struct {
     int64_t heads, heads_per_kv, queries, keys, depth, value_depth;
     int64_t query_parts, units; /* a unit is a part of the queries of one head */
     View q, k, v, y;
-    int64_t mask_strides[4];
+    int64_t mask_strides[4], shown_strides[4];
     float scale;
-    bool has_mask, zero_nan_rows;
+    bool has_mask, selects, zero_nan_rows;
 } AttentionPlan;
 
 /* Reads the view of an operand as `dims`, [batch, heads, rows, row length], and sets its extent. */
@@ -69,14 +71,19 @@ static void heads_as_queries(AttentionPlan *plan) {
     plan->q.row_stride = plan->q.head_stride;
     plan->y.row_stride = plan->y.head_stride;
     plan->mask_strides[2] = plan->mask_strides[1];
+    plan->shown_strides[2] = plan->shown_strides[1];
     plan->q.head_stride *= count;
     plan->y.head_stride *= count;
     plan->mask_strides[1] *= count;
+    plan->shown_strides[1] *= count;
 }
 
 int32_t tile_attention(geTiling *t) {
-    TRY(begin_float_tiling(t, 3 + flag_param(t, 8), FIRST_VIEW_PARAM + 4 * VIEW_PARAMS,
-                           sizeof(AttentionPlan)));
+    bool selects = flag_param(t, 8) && t->input_count > SHOWN_INPUT;
+    TRY(begin_tiling(t, 3 + flag_param(t, 8) + selects, FIRST_VIEW_PARAM + 4 * VIEW_PARAMS,
+                     sizeof(AttentionPlan)));
+    for (uint32_t i = 0; i <= t->input_count; i++)
+        if (!selects || i != SHOWN_INPUT) TRY(check_float(t, i));
     AttentionPlan *plan = t->flowtable;
     const int64_t *params = t->params;
     for (int i = 0; i < SIZE_PARAMS; i++)
@@ -96,9 +103,14 @@ int32_t tile_attention(geTiling *t) {
     TRY(plan_view(t, "v", 2, 2, (int64_t[]){batch, kv_heads, keys, value_depth}, &plan->v));
     TRY(plan_view(t, "y", t->input_count, 3, (int64_t[]){batch, heads, queries, value_depth},
                   &plan->y));
+    const int64_t scores[4] = {batch, heads, queries, keys};
     if (plan->has_mask)
-        TRY(broadcast_strides(t, "mask", &t->operands[3], 0, 4,
-                              (int64_t[]){batch, heads, queries, keys}, plan->mask_strides));
+        TRY(broadcast_strides(t, "mask", &t->operands[3], 0, 4, scores, plan->mask_strides));
+    if ((plan->selects = selects)) {
+        const geOperand *shown = &t->operands[SHOWN_INPUT];
+        REQUIRE(t, shown->dtype == DT_BOOL, "shown has dtype %d, not bool", shown->dtype);
+        TRY(broadcast_strides(t, "shown", shown, 0, 4, scores, plan->shown_strides));
+    }
     double results = (double)(batch * heads) * (double)(queries * value_depth);
     if (results == 0) return 0;
     /* With these, the operands' sizes bound the work, whatever the strides are. */
@@ -150,6 +162,7 @@ static void normalize_rows(const AttentionPlan *plan, const RunningSoftmax *stat
 /* The operands of one head, from its first query and its first key on. */
 typedef struct {
     const float *q, *k, *v, *mask;
+    const uint8_t *shown;
     float *y;
 } Head;
 
@@ -184,6 +197,15 @@ static void attend(const geLaunchContext *ctx, const AttentionPlan *plan, const 
             .c_stride = stride,
         };
         multiply_plain(&scoring, false, true, ctx->scratch);
+
+        for (int64_t row = 0; head->shown && row < rows; row++) {
+            const int64_t *strides = plan->shown_strides;
+            const uint8_t *shown = head->shown + (queries.begin + row) * strides[2];
+            if (strides[3])
+                isa->keep_where(scores + row * stride, shown + key, keys);
+            else if (!*shown)
+                memset(scores + row * stride, 0, keys * sizeof *scores);
+        }
 
         const float *mask = offset_or_null(masks, key * mask_strides[3]);
         int64_t mask_stride = mask_strides[2];
@@ -346,6 +368,9 @@ int32_t run_attention(const geLaunchContext *ctx) {
                                    batch * mask_strides[0] + index * mask_strides[1]),
             .y = (float *)output_arg(ctx) + view_offset(&plan->y, batch, index),
         };
+        if (plan->selects)
+            head.shown = (const uint8_t *)geArg(ctx, SHOWN_INPUT) + batch * plan->shown_strides[0] +
+                         index * plan->shown_strides[1];
         Span queries = share(plan->queries, ROW_GRAIN, plan->query_parts, unit % plan->query_parts);
         bool may_skip = span_size(queries) >= MIN_BLOCK_QUERIES && plan->keys > MASK_STEP;
         if (may_skip && head.mask && mask_strides[3])

@@ -394,6 +394,7 @@ typedef struct {
     void (*softmax_piece)(float *scores, int64_t stride, int64_t rows, int64_t length, float scale,
                           const float *mask, int64_t mask_stride, RunningSoftmax *states);
     void (*scale)(float *x, int64_t count, float factor);
+    void (*keep_where)(float *x, const uint8_t *kept, int64_t count); /* the others become 0 */
     void (*update_state)(const StateUpdate *update);
 
     void (*activate)(const Activation *activation, const float *x, float *y, int64_t rows,

@@ -57,7 +57,7 @@ int32_t begin_tiling(geTiling *t, uint32_t inputs, uint32_t params, size_t plan_
     return 0;
 }
 
-static int32_t check_float(geTiling *t, uint32_t index) {
+int32_t check_float(geTiling *t, uint32_t index) {
     REQUIRE(t, t->operands[index].dtype == DT_FLOAT, "operand %u has dtype %d, not float32", index,
             t->operands[index].dtype);
     return 0;

@@ -60,6 +60,7 @@ int32_t check_shape(geTiling *t, const char *name, const geOperand *operand, uin
                     const int64_t *dims);
 /* Checks that x, the first operand, and y differ only on their last axis, which y must have. */
 int32_t check_same_rows(geTiling *t);
+int32_t check_float(geTiling *t, uint32_t index);
 int32_t check_flag(geTiling *t, const char *name, int64_t value);
 int32_t split_axes(geTiling *t, const geOperand *x, int64_t first, int64_t end, AxisSplit *split);
 

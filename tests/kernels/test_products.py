@@ -108,7 +108,7 @@ def test_zeros_are_skipped_only_by_permission(rng):
     assert not sparse.any()
 
 
-def attend(q, k, v, mask, zero_nan_rows=0):
+def attend(q, k, v, mask, zero_nan_rows=0, shown=None):
     """Runs attention on [B, S, H, D] operands, and checks it against the definition."""
     (batch, queries, heads, depth), (_, keys, kv_heads, value_depth) = q.shape, v.shape
     shape = (batch, queries, heads, value_depth)
@@ -116,10 +116,11 @@ def attend(q, k, v, mask, zero_nan_rows=0):
     params += [0.3, mask is not None, zero_nan_rows]
     for _, rows, count, length in (q.shape, k.shape, v.shape, shape):
         params += [0, rows * count * length, length, count * length]
-    y = run("attention", [q, k, v] + ([] if mask is None else [mask]), shape, params)
+    y = run("attention", [x for x in (q, k, v, mask, shown) if x is not None], shape, params)
 
     k, v = (np.repeat(x.astype(float), heads // kv_heads, axis=2) for x in (k, v))
-    scores = 0.3 * q.swapaxes(1, 2) @ k.transpose(0, 2, 3, 1) + (0 if mask is None else mask)
+    scores = 0.3 * q.swapaxes(1, 2) @ k.transpose(0, 2, 3, 1)
+    scores = np.where(shown is None or shown, scores, 0) + (0 if mask is None else mask)
     weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
     weights /= weights.sum(-1, keepdims=True)
     if zero_nan_rows:
@@ -180,6 +181,19 @@ def test_attention_that_may_skip_hidden_keys(rng, keys, hidden):
         spoilt[0, -1, 0, 2] = 0
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(1, 37), (50, 300)])
+def test_attention_whose_mask_replaces_hidden_scores(rng, queries, keys):
+    q, (k, v) = normal(rng, 2, queries, 4, 4), normal(rng, 2, 2, keys, 2, 4)
+    k[:, -1] = np.nan
+    for shape in (2, 4, 1, keys), (queries, keys), (4, queries, 1):
+        shown = rng.random(shape) < 0.5
+        shown[0] = False
+        shown[..., -1] &= shape[-1] == 1
+        attend(q, k, v, np.float32(np.where(shown, 0, -1e4)), shown=shown)
+    causal = np.tri(queries, keys, dtype=bool)
+    attend(q, k, v, np.float32(np.where(causal, 0, -np.inf)), shown=causal)
+
+
 @pytest.mark.parametrize("kv_heads", [2, 4])
 def test_what_one_head_may_skip_another_may_not(rng, kv_heads):
     q, (k, v) = normal(rng, 1, 50, 4, 8), normal(rng, 2, 1, 140, kv_heads, 8)
@@ -197,6 +211,13 @@ def test_what_one_head_may_skip_another_may_not(rng, kv_heads):
 def test_skipped_keys_do_not_depend_on_the_cores(rng, length):
     q, k, v = normal(rng, 3, 1, length, 1, 8)
     attend(q, k, v, np.triu(np.full((length, length), -np.inf, np.float32), 1))
+
+
+@pytest.mark.parametrize("score", [1, 1e10])
+def test_a_score_may_outweigh_a_finite_mask(rng, score):
+    q, k, v = normal(rng, 3, 1, 100, 1, 8)
+    q[..., 0], k[0, -1, 0, 0] = 1, score
+    attend(q, k, v, np.float32(np.where(np.arange(100) < 9, 0, -1e9)))
 
 
 def test_a_hidden_score_that_overflows_is_not_skipped(rng):

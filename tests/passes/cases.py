@@ -13,7 +13,7 @@ from ge.ops.collectives import HcomAllReduce
 from ge.ops.elementwise import Add, Less, SelectV2
 from ge.ops.formats import trans_data
 from ge.ops.movement import BroadcastToD, GatherV2D, RangeD
-from ge.ops.products import FusedMatMul
+from ge.ops.products import BatchMatMulV2, FusedMatMul
 from ge.ops.reductions import FusedLayerNorm, ReduceSumD, SoftmaxV2
 from ge.ops.structure import Identity
 from ge.ops.windows import MaxPoolV3
@@ -71,6 +71,14 @@ declines(
     lambda b: p.add(b, rows(b), 1),
     lambda b: b(RangeD(start=0, limit=rows(b).shape[0], delta=1, dtype=3)),
 )
+
+
+def to_rows(b, *shape):
+    return b(BroadcastToD(shape=rows(b).shape), b.input(*shape))
+
+
+fires("skip_broadcast", "Div", lambda b: p.div(b, rows(b), to_rows(b, "n", 1)))
+declines("skip_broadcast", lambda b: p.div(b, b.input(6), to_rows(b, "n", 1)))
 fires(
     "drop_unchanged_type",
     "",
@@ -299,12 +307,12 @@ fires(
 )
 fires(
     "attention",
-    "Reshape TransposeD FusedAttention Reshape",
+    "Reshape TransposeD Reshape FusedAttention Reshape",
     lambda b: p.attend(b, *heads(b), mask=b.input("n", 1, "s")),
 )
 fires(
     "attention",
-    "Add Reshape TransposeD FusedAttention Reshape",
+    "Add Reshape TransposeD Reshape FusedAttention Reshape",
     biased_and_masked,
 )
 declines(
@@ -346,10 +354,82 @@ def folded_heads(b, key_batch=6, value_batch=6):
     return p.matmul(b, b(SoftmaxV2(axes=(2,)), b.reshape(masked, scores.shape)), v)
 
 
-for rule in ("score_by_head", "weigh_by_head"):
-    fires(rule, "Reshape TransposeD FusedAttention TransposeD Reshape", folded_heads)
-declines("score_by_head", lambda b: folded_heads(b, key_batch=1))
-declines("weigh_by_head", lambda b: folded_heads(b, value_batch=1))
+fires("attention", "Reshape TransposeD FusedAttention TransposeD Reshape", folded_heads)
+declines(
+    "attention", lambda b: folded_heads(b, key_batch=1), lambda b: folded_heads(b, value_batch=1)
+)
+
+
+def adjusted(*steps, lead=("n", 2), length="s", size=4):
+    """Attention whose scores pass through these functions of a builder and a value."""
+
+    def case(b):
+        q, k, v = (b.input(*lead, length, size) for _ in range(3))
+        scores = b(BatchMatMulV2(adj_x2=True), q, k)
+        for step in steps:
+            scores = step(b, scores)
+        return p.matmul(
+            b, b(SoftmaxV2(axes=(-1,)), b.reshape(scores, (*q.shape[:-1], k.shape[-2]))), v
+        )
+
+    return case
+
+
+def flags(b, *shape):
+    return b.input(*shape, dtype=bool)
+
+
+def filled(fill, *shape):
+    return lambda b, x: b(SelectV2(), flags(b, *shape), b.number(fill), x)
+
+
+def kept(*shape):
+    return lambda b, x: b(SelectV2(), flags(b, *shape), x, b.number(-1e4))
+
+
+def expanded_flags(b, x):
+    return b(SelectV2(), b(BroadcastToD(shape=x.shape), flags(b, "n", 1, 1, "s")), x, b.number(-9))
+
+
+def with_input(combine, *shape):
+    return lambda b, x: combine(b, x, b.input(*shape))
+
+
+def by_window(windows):
+    def step(b, x):
+        split = b.reshape(x, (x.shape[0] // windows, windows, *x.shape[1:]))
+        return b(Add(), split, b.weights(windows, 1, *x.shape[2:]))
+
+    return step
+
+
+SELECTS = "SelectV2 FusedSelectiveAttention TransposeD"
+fires("attention", SELECTS, adjusted(kept("s", "s")), adjusted(kept("n", 1, "s", 1)))
+fires("attention", SELECTS, adjusted(expanded_flags), adjusted(with_input(p.add, "s"), kept("s")))
+fires("attention", f"LogicalNot {SELECTS}", adjusted(filled(-np.inf, "s", "s")))
+fires("attention", f"Add {SELECTS}", adjusted(kept("s", "s"), with_input(p.add, "n", 1, 1, "s")))
+fires("attention", f"LogicalAnd SelectV2 {SELECTS}", adjusted(kept("s", 1), kept("s")))
+fires(
+    "attention",
+    "Mul FusedAttention TransposeD",
+    adjusted(with_input(p.mul, 2, 1, 1)),
+    adjusted(with_input(p.add, "s"), lambda b, x: p.mul(b, x, 0.3)),
+)
+fires(
+    "attention",
+    "Neg Div Div FusedAttention TransposeD",
+    adjusted(with_input(p.sub, "s"), with_input(p.div, "s", 1)),
+)
+fires("attention", "FusedAttention TransposeD", adjusted(by_window(3), lead=(6, 2), length=5))
+fires("attention", "FusedAttention TransposeD Reshape", adjusted(lead=("n", 3, 2)))
+declines(
+    "attention",
+    adjusted(with_input(p.mul, "s")),
+    adjusted(lambda b, x: p.div(b, b.input(1), x)),
+    adjusted(lambda b, x: b(Tanh(), x)),
+    adjusted(size=1025),
+    adjusted(by_window(16), lead=(16, 16), length=65, size=1),
+)
 
 # Layouts
 

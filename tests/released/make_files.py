@@ -117,6 +117,13 @@ STATE = """state (float[n, s, 32] q, float[n, s, 16] k, float[n, s, 10] v, float
     y, last = com.microsoft.LinearAttention<q_num_heads=4, kv_num_heads=2>(
         q, k, v, past, decay, rate)
 }"""
+FILLED = """filled (float[n, 2, s, 4] q, float[n, 2, 4, s] k, float[n, 2, s, 3] v,
+        bool[s, s] hidden) => (float[n, 2, s, 3] y) {
+    scores = MatMul(q, k)
+    logits = Where(hidden, low, scores)
+    weights = Softmax(logits)
+    y = MatMul(weights, v)
+}"""
 
 
 def first_cases():
@@ -207,6 +214,13 @@ def state_cases():
     yield STATE, {}, {k: rng.standard_normal(s, np.float32) / 3 for k, s in shapes.items()}
 
 
+def mask_cases():
+    rng = np.random.default_rng(0)
+    shapes = {"q": (2, 2, 5, 4), "k": (2, 2, 4, 5), "v": (2, 2, 5, 3)}
+    inputs = {k: rng.standard_normal(s, np.float32) for k, s in shapes.items()}
+    yield FILLED, {"low": np.array(-1e4, np.float32)}, inputs | {"hidden": np.tri(5, dtype=bool)}
+
+
 FOLDERS = {
     "v1": first_cases,
     "v1_integers": integer_cases,
@@ -216,6 +230,7 @@ FOLDERS = {
     "v1_states": state_cases,
     "v1_bilinear": bilinear_cases,
     "v1_norms": norm_cases,
+    "v1_masks": mask_cases,
 }
 
 

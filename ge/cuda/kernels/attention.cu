@@ -40,9 +40,9 @@ KERNEL(32 * WARPS) {
             }
         }
         FOR_ROWS {
-            float score = scores.at[r] * (float)a.scale;
-            if (a.mask)
-                score += mask[minimum(head.first + r, last) * a.mask_view.row + key * a.mask_step];
+            const int row = minimum(head.first + r, last);
+            float score = head.if_shown(a, scores.at[r], row, key) * (float)a.scale;
+            if (a.mask) score += mask[row * a.mask_view.row + key * a.mask_step];
             if (start + lane >= keys) score = -INF;
             const float peak = fmaxf(peaks[r], max_of_lanes(score)),
                         decay = expf(peaks[r] - shift_for(peak));

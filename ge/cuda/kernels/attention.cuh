@@ -8,10 +8,17 @@ struct View {
 struct Args {
     const T *q, *k, *v;
     const Mask *mask;
+#if SELECTS
+    const bool *shown;
+#endif
     T *y;
     i64 heads, q_length, kv_length, zero_nan_rows;
     View q_view, k_view, v_view, mask_view;
     i64 mask_step;
+#if SELECTS
+    View shown_view;
+    i64 shown_step;
+#endif
     double scale;
 };
 
@@ -33,6 +40,14 @@ struct Head {
     // For keys and values, whose heads may be shared.
     DEVICE const T *among(const T *x, const View &view) const {
         return x + view.offset + batch * view.batch + head / HEADS_PER_KEY * view.head;
+    }
+
+    // A score, or 0 where it is hidden.
+    DEVICE float if_shown(const Args &a, float score, int row, int key) const {
+#if SELECTS
+        if (!in(a.shown, a.shown_view)[row * a.shown_view.row + key * a.shown_step]) return 0;
+#endif
+        return score;
     }
 
     DEVICE T *result(const Args &a, int row) const {

@@ -76,11 +76,13 @@ KERNEL(BLOCK) {
             }
         }
         EACH(r, 2) {
+            const int row = minimum(first_row + 8 * r, queries - 1);
             float peak = peaks[r];
             EACH(j, KEYS / 8)
                 EACH(i, 2) {
+                    const int key = minimum(start + 8 * j + lane % 4 * 2 + i, keys - 1);
                     float &score = scores[j][2 * r + i];
-                    score = score * scale + masks[j][2 * r + i];
+                    score = head.if_shown(a, score, row, key) * scale + masks[j][2 * r + i];
                     peak = fmaxf(peak, score);
                 }
             peak = max_of_lanes<4>(peak);

@@ -135,11 +135,11 @@ def narrow_product(
 
 @rules.on(FusedAttention)
 def narrow_attention(
-    b: Rewriter, op: Op, q: Value, k: Value, v: Value, mask: Value | None
+    b: Rewriter, op: Op, q: Value, k: Value, v: Value, *masks: Value | None
 ) -> Value | None:
     """The mask stays as it is, since many hold the lowest float32."""
     narrows = b.root.output.dtype == FLOAT32 and all(map(_fits, (q, k, v)))
-    return _in_half(b, op, (q, k, v), mask) if narrows else None
+    return _in_half(b, op, (q, k, v), *masks) if narrows else None
 
 
 @rules.on(*_MOVES, *_PICKS, *_BOUNDED)

@@ -63,6 +63,15 @@ INLINE void scale_row(float *x, int64_t count, float factor) {
 
 static void scale(float *x, int64_t count, float factor) { scale_row(x, count, factor); }
 
+static void keep_where(float *restrict x, const uint8_t *restrict kept, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t bits; /* a mask, where a choice would keep compilers from using vectors */
+        memcpy(&bits, x + i, sizeof bits);
+        bits &= -(uint32_t)(kept[i] != 0);
+        memcpy(x + i, &bits, sizeof bits);
+    }
+}
+
 /* The maxima, whose weight is 1, are counted apart from the rest: a sum close to 1 would round
  * away all that its logarithm depends on. */
 static void log_softmax_row(const float *x, int64_t length, float *y) {

@@ -72,6 +72,7 @@ const Isa ISA_TABLE = {
     .softmax_columns = softmax_columns,
     .softmax_piece = softmax_piece,
     .scale = scale,
+    .keep_where = keep_where,
     .activate = activate,
     .update_state = update_state,
     .follow_chain = follow_chain,

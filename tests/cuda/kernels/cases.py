@@ -10,7 +10,13 @@ from ge.ops import reductions as rd
 from ge.ops.elementwise import FusedElementwise, Step
 from ge.ops.indexing import ArgTopKD, ScatterRows
 from ge.ops.linear_attention import LinearAttentionScan
-from ge.ops.products import BatchMatMulV2, FusedAttention, FusedGroupedAttention, FusedMatMul
+from ge.ops.products import (
+    BatchMatMulV2,
+    FusedAttention,
+    FusedGroupedAttention,
+    FusedMatMul,
+    FusedSelectiveAttention,
+)
 from ge.ops.recurrent import GRUScan, LSTMScan, RNNScan
 from ge.ops.structure import Const, DimValues, Identity
 from ge.ops.variables import ApplyGradientDescent, Assign
@@ -48,6 +54,15 @@ def grouped_attention(dtype, group, *sizes):
     """Its keys and values lie as before, but only their first heads are read."""
     op, *operands = attention(dtype, *sizes)
     return FusedGroupedAttention(**op.attrs, group=group), *operands
+
+
+def selective_attention(dtype, shape, *sizes):
+    """The last key is hidden and spoilt, and the first row of the mask shows nothing."""
+    op, q, k, v, _ = attention(dtype, *sizes)
+    shown = n(*shape) > 0
+    shown[0] = shown[..., -1] = False
+    k[:, -1] = np.nan
+    return FusedSelectiveAttention(**op.attrs, group=1), q, k, v, F32(~shown * -1e4), shown
 
 
 def linear_attention(*sizes, decays=0):
@@ -192,6 +207,8 @@ OTHERS = {
     "half attention": attention(F16, 2, 2, 70, 150, 24, 40),
     "grouped": grouped_attention(F32, 3, 2, 6, 5, 40, 20, 36),
     "half grouped": grouped_attention(F16, 2, 1, 4, 9, 80, 24, 40),
+    "selective": selective_attention(F32, (2, 1, 1, 40), 2, 2, 5, 40, 20, 36),
+    "half selective": selective_attention(F16, (9, 80), 1, 2, 9, 80, 24, 40),
     "half masked": attention(F16, 1, 1, 9, 80, 24, 40, masked_rows(9, 80), zero_nan_rows=True),
 }
 

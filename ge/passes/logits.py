@@ -1,0 +1,128 @@
+"""Reads what lies between an attention's first product and its softmax: scales and masks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ge.ir.dims import Dim, Shape, product
+from ge.ir.graph import Value
+from ge.ops.base import Op
+from ge.ops.compose.terms import Term
+from ge.ops.elementwise import Add, Div, Mul, SelectV2, Sub
+from ge.ops.movement import BroadcastToD, Reshape
+from ge.ops.products import BatchMatMulV2
+from ge.passes.rewrite import made_only_for, operands, scalar, source, unexpanded
+
+_MAX_STAGES = 10
+_MAX_STORED_SCORES = 1 << 20  # a constant mask that would take as many is not worth its bytes
+
+
+class Stage(NamedTuple):
+    """A node on the way, by its result and the port at which the scores enter."""
+
+    result: Value
+    port: int
+
+    @property
+    def others(self) -> list[Value]:
+        return [unexpanded(x) for i, x in enumerate(operands(self.result)) if i != self.port]
+
+
+def regroups(y: Value) -> bool:
+    """Whether it is a reshape of only the batch axes, as of heads into the batch and back."""
+    if not made_only_for(y, Reshape):
+        return False
+    return min(y.rank, source(y).rank) > 2 and y.shape[-2:] == source(y).shape[-2:]
+
+
+def trace(
+    logits: Value, suits: Callable[[Value], bool], most: int = _MAX_STAGES
+) -> tuple[Value, list[Stage]] | None:
+    """A product that suits, and the stages from there to the logits."""
+    if made_only_for(logits, BatchMatMulV2):
+        return (logits, []) if suits(logits) else None
+    for port in _ports(logits) if most else ():
+        if found := trace(operands(logits)[port], suits, most - 1):
+            return found[0], [*found[1], Stage(logits, port)]
+    return None
+
+
+def _ports(y: Value) -> list[int]:
+    """Where scores could enter the node that computes y."""
+    if regroups(y):
+        return [0]
+    ports: Sequence[int] = ()
+    match op := made_only_for(y, Op):
+        case Add():
+            ports = 0, 1
+        case Sub():
+            ports = (0,)
+        case SelectV2():
+            ports = 1, 2
+        case Mul() | Div():  # by a factor that is the same for all keys, and so can scale queries
+            sides = (0, 1) if isinstance(op, Mul) else (0,)
+            ports = [i for i in sides if Stage(y, i).others[0].shape[-1:] in ((), (1,))]
+    return [port for port in ports if operands(y)[port].type == y.type]
+
+
+def would_store_much(stages: Sequence[Stage], batch: Dim, heads: Dim) -> bool:
+    """Whether a constant mask would be stored for every score, as one for each window is."""
+    for stage in stages:
+        size, apart = stage.result.type.size, stage.result.shape[:-2] != (batch, heads)
+        by_batch = (x for x in stage.others if product(x.shape[:-2]) != 1)
+        repeated = any(x.const is not None and x.type.size != size for x in by_batch)
+        if apart and repeated and isinstance(size, int) and size > _MAX_STORED_SCORES:
+            return True
+    return False
+
+
+@dataclass
+class Logits:
+    """where(shown, scale * queries . keys, 0) + mask, by [batch, heads, query, key]."""
+
+    queries: Term
+    scale: float
+    mask: Term | None = None
+    shown: Term | None = None
+
+    def follow(self, stage: Stage) -> None:
+        b, lead = self.queries.b, stage.result.shape[:-2]
+        others = [_by_head(Term(b, x), lead, *self.queries.shape[:2]) for x in stage.others]
+        match stage.result.producer.op, others:
+            case Add(), [addend]:
+                self.mask = self.mask + addend if self.mask else addend
+            case Sub(), [subtrahend]:
+                self.mask = self.mask - subtrahend if self.mask else -subtrahend
+            case SelectV2(), [condition, fill]:
+                shown = condition if stage.port == 1 else ~condition
+                self.shown = self.shown & shown if self.shown else shown
+                self.mask = (self.mask or fill.like(0)).where(shown, fill)
+            case Mul() | Div() as op, [factor]:
+                self._scale(op, factor)
+
+    def _scale(self, op: Op, factor: Term) -> None:
+        self.mask = self.mask and self.mask.apply(op, factor)
+        number = scalar(factor.value)
+        if number and math.isfinite(number):
+            self.scale = self.scale * number if isinstance(op, Mul) else self.scale / number
+        else:
+            self.queries = self.queries.apply(op, factor)
+
+
+def _by_head(x: Term, lead: Shape, batch: Dim, heads: Dim) -> Term:
+    """An operand of scores whose batch axes are `lead`, for those of [batch, heads]."""
+    if x.rank <= 2 or lead == (batch, heads):
+        return x
+    own, rows = (1,) * (len(lead) + 2 - x.rank) + x.shape[:-2], x.shape[-2:]
+    cuts = range(len(lead), -1, -1)
+    cut = next((i for i in cuts if (product(lead[:i]), product(lead[i:])) == (batch, heads)), None)
+    parts = [slice(None)] if cut is None else [slice(cut), slice(cut, None)]
+    spread = [own[part] if set(own[part]) <= {1} else lead[part] for part in parts]
+    if (shape := sum(spread, ())) != own:
+        x = x.apply(BroadcastToD(shape=(*shape, *rows)))
+    if cut is None:
+        return x.reshape(*rows) if set(shape) <= {1} else x.reshape(batch, heads, *rows)
+    return x.reshape(*map(product, spread), *rows)
