@@ -14,9 +14,10 @@ from ge.ir.dims import concrete
 from ge.ir.types import TensorType
 from ge.ops.products import MAX_HEAD_SIZE, FusedAttention
 
-MAX_TENSOR_CORE_HEAD_SIZE = 128
 MAX_LENGTH = 2**30  # the kernels count rows in 32 bits
 _WARPS = 4
+_MAX_COLUMNS = 128  # of the values, that a block on the tensor cores sums
+_KEY_TILES = 64, 32, 16  # the first that fits in shared memory
 _HALVES = 8  # that move as one
 
 
@@ -66,12 +67,15 @@ def plan_attention(
     }
 
     whole = site.vector(y.dtype, head_size, value_size, *views[0], *views[1], *views[2]) == _HALVES
-    if whole and keys and queries > 1 and max(head_size, value_size) <= MAX_TENSOR_CORE_HEAD_SIZE:
-        rows, tile = 16 * _WARPS, 64
-        head_row, value_row = (2 * (16 * ceil_div(n, 16) + 8) for n in (head_size, value_size))
-        shared = rows * head_row + 2 * tile * (head_row + value_row)
-        grid = Grid(batch * heads * ceil_div(queries, rows), 32 * _WARPS, shared)
-        return site.kernel("half_attention", grid, sizes, KEYS=tile, **common)
+    rows, parts = 16 * _WARPS, ceil_div(value_size, _MAX_COLUMNS)
+    columns = _HALVES * ceil_div(value_size, parts * _HALVES)
+    head_row, value_row = (2 * (16 * ceil_div(n, 16) + 8) for n in (head_size, columns))
+    for tile in _KEY_TILES if whole and keys and queries > 1 else ():
+        if (
+            shared := rows * head_row + 2 * tile * (head_row + value_row)
+        ) <= site.card.shared_limit:
+            grid = Grid(batch * heads * ceil_div(queries, rows), 32 * _WARPS, shared, rows=parts)
+            return site.kernel("half_attention", grid, sizes, KEYS=tile, COLUMNS=columns, **common)
 
     rows = 4 if queries > 1 else 1
     floats = rows * (head_size + _WARPS * (32 + 2 + 32 * ceil_div(value_size, 32)))

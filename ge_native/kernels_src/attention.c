@@ -1,4 +1,5 @@
-/* attention: q, k, v, mask?, shown? -> y = softmax(scale * q . k^T + mask) . v, for each batch and head.
+/* attention: q, k, v, mask?, shown? -> y = softmax(scale * q . k^T + mask) . v, for each batch and
+ * head.
  *
  * Params: B, H, Hkv, Sq, Skv, D, Dv, scale, has_mask, zero_nan_rows, then for each of q, k, v and
  * y its offset, batch stride, head stride and row stride. The mask broadcasts to [B, H, Sq, Skv].

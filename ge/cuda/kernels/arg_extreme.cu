@@ -16,7 +16,7 @@ DEVICE bool beats(Wide<T> x, Wide<T> y) { return y == y && (x != x || (LARGEST ?
 
 KERNEL(THREADS) {
     await_inputs();
-    const Line line(a.lines);
+    Line line(a.lines);
     const auto better = [](Entry x, Entry y) {
         const bool second =
             beats(y.value, x.value) || (!beats(x.value, y.value) && y.position < x.position);
@@ -26,5 +26,5 @@ KERNEL(THREADS) {
     if (line.end) best.value = a.x[line.at(0)];
     FOR_LINE(i) best = better(best, Entry{a.x[line.at(i)], i});
     best = line.across(best, better);
-    if (!line.lane && line.end) a.y[line.number] = best.position;
+    if (line.concludes()) a.y[line.number] = best.position;
 }

@@ -1,9 +1,10 @@
 // Attention on the tensor cores. Each warp takes 16 queries, while tiles of KEYS keys and values
-// pass through shared memory, the next arriving as one is used.
+// pass through shared memory, the next arriving as one is used. Each row of the grid takes COLUMNS
+// of the values, whose sums would not all fit in registers, and computes the scores again.
 #include "attention.cuh"
 
 constexpr int BLOCK = 32 * WARPS;
-constexpr int DEPTH = (HEAD_SIZE + 15) / 16, WIDTH = (VALUE_SIZE + 15) / 16; // in parts of 16
+constexpr int DEPTH = (HEAD_SIZE + 15) / 16, WIDTH = (COLUMNS + 15) / 16; // in parts of 16
 
 // Rows are padded so that 8 of them meet every bank once.
 template <int rows, int parts> using Tile = half[rows][16 * parts + 8];
@@ -16,8 +17,9 @@ struct Shared {
     } stages[2];
 };
 
-template <int size, int rows, int pitch>
-DEVICE void copy_rows(half (&tile)[rows][pitch], const half *from, i64 stride, int first, int end) {
+template <int rows, int pitch>
+DEVICE void copy_rows(half (&tile)[rows][pitch], const half *from, i64 stride, int first, int end,
+                      int size) {
     constexpr int chunks = pitch / 8 - 1;
 #pragma unroll
     for (int i = threadIdx.x; i < rows * chunks; i += BLOCK) {
@@ -34,15 +36,17 @@ KERNEL(BLOCK) {
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, keys = a.kv_length,
               queries = a.q_length;
     const int first_row = head.first + 16 * warp + lane / 4, mask_step = a.mask_step;
+    const int column = COLUMNS < VALUE_SIZE ? blockIdx.y * COLUMNS : 0,
+              columns = minimum<int>(COLUMNS, VALUE_SIZE - column);
     const float scale = a.scale;
     const auto copy_stage = [&](int start) {
         auto &stage = shared.stages[start / KEYS % 2];
-        copy_rows<HEAD_SIZE>(stage.k, head.among(a.k, a.k_view), a.k_view.row, start, keys);
-        copy_rows<VALUE_SIZE>(stage.v, head.among(a.v, a.v_view), a.v_view.row, start, keys);
+        copy_rows(stage.k, head.among(a.k, a.k_view), a.k_view.row, start, keys, HEAD_SIZE);
+        copy_rows(stage.v, head.among(a.v, a.v_view) + column, a.v_view.row, start, keys, columns);
         close_copy_group();
     };
     await_inputs();
-    copy_rows<HEAD_SIZE>(shared.q, head.in(a.q, a.q_view), a.q_view.row, head.first, queries);
+    copy_rows(shared.q, head.in(a.q, a.q_view), a.q_view.row, head.first, queries, HEAD_SIZE);
     copy_stage(0);
 
 #define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
@@ -107,9 +111,10 @@ KERNEL(BLOCK) {
     EACH(r, 2) {
         const float total = sum_of_lanes<4>(totals[r]);
         if (first_row + 8 * r >= queries) continue;
-        unsigned *y = (unsigned *)head.result(a, first_row + 8 * r) + lane % 4;
-        EACH(j, VALUE_SIZE / 8)
-            y[4 * j] = two_halves(normalised(a, sums[j][2 * r], total),
-                                  normalised(a, sums[j][2 * r + 1], total));
+        unsigned *y = (unsigned *)(head.result(a, first_row + 8 * r) + column) + lane % 4;
+        EACH(j, COLUMNS / 8)
+            if (8 * j < columns)
+                y[4 * j] = two_halves(normalised(a, sums[j][2 * r], total),
+                                      normalised(a, sums[j][2 * r + 1], total));
     }
 }

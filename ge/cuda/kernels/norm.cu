@@ -11,7 +11,7 @@ struct Args {
 KERNEL(THREADS) {
     await_inputs();
     using X = Wide<T>;
-    const Line line(a.lines);
+    Line line(a.lines);
     X mean = 0, squares = 0;
     if (!RMS) {
         FOR_LINE(i) mean += a.x[line.at(i)];

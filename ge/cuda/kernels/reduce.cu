@@ -10,11 +10,11 @@ struct Args {
 KERNEL(THREADS) {
     await_inputs();
     using X = Wide<T>;
-    const Line line(a.lines);
+    Line line(a.lines);
     const auto combine = [](X x, X y) -> X { return COMBINE; };
     X x = START;
     FOR_LINE(i) x = combine(x, a.x[line.at(i)]);
     x = line.across(x, combine);
     const i64 length = a.lines.length;
-    if (!line.lane && line.number < a.lines.count) a.y[line.number] = T(FINISH);
+    if (line.concludes()) a.y[line.number] = T(FINISH);
 }

@@ -1,6 +1,7 @@
 """Each kernel against its operator's reference: on a card, or else emulated."""
 
 import ctypes
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -224,3 +225,25 @@ def test_attention_refuses_views_that_would_shift_its_args(bench):
     for wrong, its_mask in ((op.replace(q_view=(*op.q_view, 0)), mask), (op, mask[None])):
         with pytest.raises(ModelError, match="its views or its mask"):
             planned(bench.card, wrong, y, q, k, v, its_mask)
+
+
+def launches(op, *inputs, shared_limit=227 << 10):
+    """The kernel and the grid of each launch on an H100."""
+    made = []
+    card = SimpleNamespace(multiprocessors=132, shared_limit=shared_limit, architecture=90)
+    card.function = lambda source: source.split('"')[-2]
+    card.launch = lambda name, grid, *_: made.append((name, grid))
+    planned(card, op, *run_reference(op, inputs), *inputs).enqueue(0, [0] * 3, 0, 0, 0)
+    return made
+
+
+@pytest.mark.parametrize("name", [name for name in OTHERS if name.endswith("in parts")])
+def test_a_few_long_lines_take_several_blocks_each(name):
+    assert all(grid.rows > 1 for _, grid in launches(*OTHERS[name]))
+
+
+def test_float16_attention_takes_the_tensor_cores_where_it_can():
+    op, *inputs = OTHERS["half wide heads"]
+    any_batch_stride = op.replace(q_view=(0, 1, *op.q_view[2:]))
+    assert [name for name, _ in launches(any_batch_stride, *inputs)] == ["half_attention.cu"]
+    assert [name for name, _ in launches(op, *inputs, shared_limit=99 << 10)] == ["attention.cu"]
