@@ -165,6 +165,11 @@ def open_sizes(dims: Iterable[object]) -> tuple[int, ...]:
     return tuple(dim if isinstance(dim, int) else -1 for dim in dims)
 
 
+def total(dims: Iterable[Dim]) -> Dim:
+    """As `sum`, which would build every partial sum."""
+    return _sum(term for dim in dims for term in terms_of(dim).items())
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     return math.prod(dims)
 

@@ -116,13 +116,12 @@ class ConcatD(Op):
     def infer(self, check: Checks, *x: TensorType) -> TensorType:
         axis = normalize_axis(self.concat_dim, x[0].rank)
         others = (*x[0].shape[:axis], *x[0].shape[axis + 1 :])
-        length: Dim = 0
         for part in x:
             if part.rank != x[0].rank:
                 raise ShapeError(f"its inputs must have one rank, but are {x[0]} and {part}")
             rest = (*part.shape[:axis], *part.shape[axis + 1 :])
             others = check.equal_shapes(others, rest, f"the dims beside axis {axis}")
-            length = length + part.shape[axis]
+        length = dims.total(part.shape[axis] for part in x)
         return TensorType(common_dtype(*x), (*others[:axis], length, *others[axis:]))
 
     def compute(self, *x: Array) -> Array:

@@ -67,6 +67,8 @@ def test_simplification_bounds_and_proofs_are_sound(left, right, point):
         (broadcast(a, minimum(a, 512)), a),
         (broadcast(broadcast(a, b), a), broadcast(b, a)),
         (broadcast(a, 7), 7),
+        (dims.total([a, 2, b, -a, 3]), b + 5),
+        (dims.total([]), 0),
     ],
 )
 def test_equal_values_get_one_form(found, wanted):
