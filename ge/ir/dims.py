@@ -23,6 +23,7 @@ _PRINT_DEPTH = 4
 _PRINT_WIDTH = 160  # characters; an atom that would take more is printed less deep
 _MAX_EXPANDED = 16  # atoms in a factor that is still multiplied out
 _MAX_BROADCAST = 6  # parts, which are compared in pairs; more are nested
+_MAX_SEARCHED = 64  # nested parts, for one that a broadcast already has
 
 
 class Kind(StrEnum):
@@ -235,12 +236,12 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
-    left, right = set(_args(a, Kind.BROADCAST)), set(_args(b, Kind.BROADCAST))
-    if b in left or right <= left:
+    left, right = broadcast_parts(a, _MAX_SEARCHED), broadcast_parts(b, _MAX_SEARCHED)
+    if right <= left:
         return a
-    if a in right or left <= right:
+    if left <= right:
         return b
-    parts = left | right
+    parts = {*_args(a, Kind.BROADCAST), *_args(b, Kind.BROADCAST)}
     # Beside d, the length of a cut such as [:limit] or [-1:] can only be d or 1.
     for part in _ordered(parts):
         if any(_is_capped(part, other) for other in parts - {part}):
@@ -252,13 +253,18 @@ def broadcast(a: Dim, b: Dim) -> Dim:
     return _atom(Kind.BROADCAST, _ordered(parts), 0, max(bounds(part)[1] for part in parts))
 
 
-def broadcast_parts(dim: Dim) -> set[Dim]:
-    """The dims that have been broadcast to give this one, or else the dim itself."""
-    seen, stack = {dim}, [dim]
-    while stack:
-        stack += (inner := set(_args(stack.pop(), Kind.BROADCAST)) - seen)
-        seen |= inner
-    return {part for part in seen if part in _args(part, Kind.BROADCAST)}
+def broadcast_parts(dim: Dim, most: int | None = None) -> set[Dim]:
+    """The dims that have been broadcast to give this one, or else the dim itself.
+
+    Once it has seen `most`, it leaves the nested ones whole.
+    """
+    seen, stack, nested = {dim}, [dim], set[Dim]()
+    while stack and (most is None or len(seen) < most):
+        if len(args := _args(part := stack.pop(), Kind.BROADCAST)) > 1:
+            nested.add(part)
+            stack += (inner := set(args) - seen)
+            seen |= inner
+    return seen - nested
 
 
 def provably_le(a: Dim, b: Dim) -> bool:

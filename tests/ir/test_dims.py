@@ -147,6 +147,14 @@ def test_many_dims_broadcast_with_a_few_comparisons_each():
         assert [evaluate(result, ones | {name: n}) for n in (0, 1, 9)] == [0, 1, 9]
 
 
+def test_a_nested_broadcast_absorbs_its_parts():
+    """A loop runs on the device only if its state keeps its dims."""
+    sizes = [symbol(f"size{index}") for index in range(30)]
+    result = reduce(broadcast, sizes)
+    for part in (*sizes, broadcast(sizes[0], sizes[17]), reduce(broadcast, sizes[::-1])):
+        assert broadcast(result, part) == result
+
+
 def test_a_dim_that_many_layers_have_rounded_prints_short():
     dim = a
     for _ in range(20):
