@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import NamedTuple
 
 from ge.ir.dims import Dim, Shape, product
-from ge.ir.graph import Value
+from ge.ir.graph import Operator, Value
 from ge.ops.base import Op
+from ge.ops.checks import Checks
 from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Add, Div, Mul, SelectV2, Sub
 from ge.ops.movement import BroadcastToD, Reshape
@@ -17,7 +19,7 @@ from ge.ops.products import BatchMatMulV2
 from ge.passes.rewrite import made_only_for, operands, scalar, source, unexpanded
 
 _MAX_STAGES = 10
-_MAX_STORED_SCORES = 1 << 20  # a constant mask that would take as many is not worth its bytes
+_MAX_STORED_SCORES = 1 << 20  # a constant mask that grows beyond this is not worth its bytes
 
 
 class Stage(NamedTuple):
@@ -25,6 +27,10 @@ class Stage(NamedTuple):
 
     result: Value
     port: int
+
+    @property
+    def op(self) -> Operator:
+        return self.result.producer.op
 
     @property
     def others(self) -> list[Value]:
@@ -69,14 +75,18 @@ def _ports(y: Value) -> list[int]:
 
 
 def would_store_much(stages: Sequence[Stage], batch: Dim, heads: Dim) -> bool:
-    """Whether a constant mask would be stored for every score, as one for each window is."""
-    for stage in stages:
-        size, apart = stage.result.type.size, stage.result.shape[:-2] != (batch, heads)
-        by_batch = (x for x in stage.others if product(x.shape[:-2]) != 1)
-        repeated = any(x.const is not None and x.type.size != size for x in by_batch)
-        if apart and repeated and isinstance(size, int) and size > _MAX_STORED_SCORES:
-            return True
-    return False
+    """Whether constants would fold into a large mask, as those by head and by window do."""
+    masking = [*dropwhile(lambda stage: isinstance(stage.op, Mul | Div), stages)]
+    if all(isinstance(stage.op, Add) and stage.result.rank <= 4 for stage in masking):
+        return False
+    shape: Shape = ()
+    most = _MAX_STORED_SCORES
+    for stage in masking:
+        for x in stage.others:
+            if x.const is not None:
+                _, own = _shapes_by_head(x.shape, stage.result.shape[:-2], batch, heads)
+                shape, most = Checks().broadcast(shape, own), max(most, x.const.size)
+    return isinstance(size := product(shape), int) and size > most
 
 
 @dataclass
@@ -91,7 +101,7 @@ class Logits:
     def follow(self, stage: Stage) -> None:
         b, lead = self.queries.b, stage.result.shape[:-2]
         others = [_by_head(Term(b, x), lead, *self.queries.shape[:2]) for x in stage.others]
-        match stage.result.producer.op, others:
+        match stage.op, others:
             case Add(), [addend]:
                 self.mask = self.mask + addend if self.mask else addend
             case Sub(), [subtrahend]:
@@ -114,15 +124,21 @@ class Logits:
 
 def _by_head(x: Term, lead: Shape, batch: Dim, heads: Dim) -> Term:
     """An operand of scores whose batch axes are `lead`, for those of [batch, heads]."""
-    if x.rank <= 2 or lead == (batch, heads):
-        return x
-    own, rows = (1,) * (len(lead) + 2 - x.rank) + x.shape[:-2], x.shape[-2:]
+    spread, shape = _shapes_by_head(x.shape, lead, batch, heads)
+    if product(spread) != product(x.shape):
+        x = x.apply(BroadcastToD(shape=spread))
+    return x.reshape(*shape)
+
+
+def _shapes_by_head(shape: Shape, lead: Shape, batch: Dim, heads: Dim) -> tuple[Shape, Shape]:
+    """What such an operand is broadcast to, and then reshaped to."""
+    if len(shape) <= 2 or lead == (batch, heads):
+        return shape, shape
+    own, rows = (1,) * (len(lead) + 2 - len(shape)) + shape[:-2], shape[-2:]
     cuts = range(len(lead), -1, -1)
     cut = next((i for i in cuts if (product(lead[:i]), product(lead[i:])) == (batch, heads)), None)
-    parts = [slice(None)] if cut is None else [slice(cut), slice(cut, None)]
-    spread = [own[part] if set(own[part]) <= {1} else lead[part] for part in parts]
-    if (shape := sum(spread, ())) != own:
-        x = x.apply(BroadcastToD(shape=(*shape, *rows)))
     if cut is None:
-        return x.reshape(*rows) if set(shape) <= {1} else x.reshape(batch, heads, *rows)
-    return x.reshape(*map(product, spread), *rows)
+        return (shape, rows) if set(own) <= {1} else ((*lead, *rows), (batch, heads, *rows))
+    parts = slice(cut), slice(cut, None)
+    outer, inner = (own[part] if set(own[part]) <= {1} else lead[part] for part in parts)
+    return (*outer, *inner, *rows), (product(outer), product(inner), *rows)

@@ -403,6 +403,15 @@ def by_window(windows):
     return step
 
 
+def with_weights(combine, *shape):
+    return lambda b, x: combine(b, x, b.weights(*shape))
+
+
+def causal(b, x):
+    return b(SelectV2(), b.const(np.tri(x.shape[-1], dtype=bool)), x, b.number(-1e4))
+
+
+MANY_SCORES = {"length": 65, "size": 1}
 SELECTS = "SelectV2 FusedSelectiveAttention TransposeD"
 fires("attention", SELECTS, adjusted(kept("s", "s")), adjusted(kept("n", 1, "s", 1)))
 fires("attention", SELECTS, adjusted(expanded_flags), adjusted(with_input(p.add, "s"), kept("s")))
@@ -422,13 +431,20 @@ fires(
 )
 fires("attention", "FusedAttention TransposeD", adjusted(by_window(3), lead=(6, 2), length=5))
 fires("attention", "FusedAttention TransposeD Reshape", adjusted(lead=("n", 3, 2)))
+fires(
+    "attention",
+    "FusedAttention Reshape",
+    adjusted(with_weights(p.add, 256, 1, 65), lead=(256,), **MANY_SCORES),
+)
 declines(
     "attention",
     adjusted(with_input(p.mul, "s")),
     adjusted(lambda b, x: p.div(b, b.input(1), x)),
     adjusted(lambda b, x: b(Tanh(), x)),
     adjusted(size=1025),
-    adjusted(by_window(16), lead=(16, 16), length=65, size=1),
+    adjusted(by_window(16), lead=(256, 1), **MANY_SCORES),
+    adjusted(with_weights(p.add, 256, 1, 65), causal, lead=(1, 256), **MANY_SCORES),
+    adjusted(causal, with_weights(p.mul, 256, 1, 1), lead=(1, 256), **MANY_SCORES),
 )
 
 # Layouts
