@@ -20,7 +20,7 @@ from ge.ops.products import (
 )
 from ge.ops.reductions import SoftmaxV2
 from ge.passes.algebra import as_product
-from ge.passes.logits import Logits, Stage, regroups, trace, would_store_much
+from ge.passes.logits import Logits, Stage, may_hide_infinities, regroups, trace, would_store_much
 from ge.passes.rewrite import (
     Rewriter,
     Rules,
@@ -182,7 +182,9 @@ def attention(b: Rewriter, op: BatchMatMulV2, weights: Value, v: Value) -> Value
         return None
     scores, stages = traced
     lead = _batch_and_heads(v, stages)
-    if would_store_much(stages, *lead):
+    if scores.shape[-1] not in (weights.shape[-1], v.shape[-1 if op.adj_x2 else -2]):
+        return None  # one key's score may be broadcast to many values
+    if may_hide_infinities(stages) or would_store_much(stages, *lead):
         return None
     first = made_by(scores, BatchMatMulV2)
     assert first

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import NamedTuple
 
+import numpy as np
+
 from ge.ir.dims import Dim, Shape, product
 from ge.ir.graph import Operator, Value
 from ge.ops.base import Op
@@ -71,7 +73,23 @@ def _ports(y: Value) -> list[int]:
         case Mul() | Div():  # by a factor that is the same for all keys, and so can scale queries
             sides = (0, 1) if isinstance(op, Mul) else (0,)
             ports = [i for i in sides if Stage(y, i).others[0].shape[-1:] in ((), (1,))]
-    return [port for port in ports if operands(y)[port].type == y.type]
+    # A mask may seem to add keys, if its length has another name. The caller rules that out.
+    return [port for port in ports if operands(y)[port].shape[:-1] == y.shape[:-1]]
+
+
+def may_hide_infinities(stages: Sequence[Stage]) -> bool:
+    """Whether a Where follows a factor that may be infinite, or a divisor that may be 0.
+
+    In the queries, those give NaN. In the scores they may give -inf, beside which a fill counts.
+    """
+    is_wild = False
+    for stage in stages:
+        if isinstance(stage.op, Mul | Div):
+            factor = stage.others[0].const
+            is_wild |= factor is None or not (np.isfinite(factor) & (factor != 0)).all()
+        elif is_wild and isinstance(stage.op, SelectV2):
+            return True
+    return False
 
 
 def would_store_much(stages: Sequence[Stage], batch: Dim, heads: Dim) -> bool:

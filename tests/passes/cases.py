@@ -369,7 +369,7 @@ def adjusted(*steps, lead=("n", 2), length="s", size=4):
         for step in steps:
             scores = step(b, scores)
         return p.matmul(
-            b, b(SoftmaxV2(axes=(-1,)), b.reshape(scores, (*q.shape[:-1], k.shape[-2]))), v
+            b, b(SoftmaxV2(axes=(-1,)), b.reshape(scores, (*q.shape[:-1], scores.shape[-1]))), v
         )
 
     return case
@@ -415,6 +415,7 @@ MANY_SCORES = {"length": 65, "size": 1}
 SELECTS = "SelectV2 FusedSelectiveAttention TransposeD"
 fires("attention", SELECTS, adjusted(kept("s", "s")), adjusted(kept("n", 1, "s", 1)))
 fires("attention", SELECTS, adjusted(expanded_flags), adjusted(with_input(p.add, "s"), kept("s")))
+fires("attention", "FusedAttention TransposeD", adjusted(with_input(p.add, "n", 1, 1, "one")))
 fires("attention", f"LogicalNot {SELECTS}", adjusted(filled(-np.inf, "s", "s")))
 fires("attention", f"Add {SELECTS}", adjusted(kept("s", "s"), with_input(p.add, "n", 1, 1, "s")))
 fires("attention", f"LogicalAnd SelectV2 {SELECTS}", adjusted(kept("s", 1), kept("s")))
@@ -442,6 +443,8 @@ declines(
     adjusted(lambda b, x: p.div(b, b.input(1), x)),
     adjusted(lambda b, x: b(Tanh(), x)),
     adjusted(size=1025),
+    adjusted(with_input(p.div, "s", 1), kept("s", "s")),
+    lambda b: p.attend(b, b.input(2, 3, 4), b.input(2, 4, "one"), b.input(2, "s", 2), b.input("s")),
     adjusted(by_window(16), lead=(256, 1), **MANY_SCORES),
     adjusted(with_weights(p.add, 256, 1, 65), causal, lead=(1, 256), **MANY_SCORES),
     adjusted(causal, with_weights(p.mul, 256, 1, 1), lead=(1, 256), **MANY_SCORES),
