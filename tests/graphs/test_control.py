@@ -1,6 +1,7 @@
 """Subgraphs and dataflow loops, as built and after a trip through an .air file."""
 
 import cProfile
+import sys
 
 import numpy as np
 import pytest
@@ -396,6 +397,16 @@ MISTAKES = {
 def test_a_mistake_is_reported_where_it_is_made(message):
     with pytest.raises(ge.GeError, match=message):
         MISTAKES[message](data(X))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are not deferred")
+def test_the_annotations_of_a_function_are_not_evaluated():
+    def negate(x: Unimported) -> np.missing:  # noqa: F821
+        return op.Neg(x)
+
+    op.PartitionedCall(data(X), f=negate)
+    with pytest.raises(ge.ArgumentError, match="cannot be called with 0"):
+        op.PartitionedCall(f=negate)
 
 
 def test_a_branch_or_a_frame_may_read_what_a_host_operator_has_found():

@@ -7,6 +7,7 @@ outer value are the same thing. Only a loop has parameters of its own.
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -138,9 +139,18 @@ def _parameter(first: Tensor, origin: str) -> Tensor:
     return node.outputs[0]
 
 
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Deferred annotations stay unevaluated, as they may name what only a type checker imports."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.STRING)
+    return inspect.signature(function)
+
+
 def _apply(function: Callable[..., Any], arguments: Sequence[Tensor]) -> Any:
     try:
-        inspect.signature(function).bind(*arguments)
+        _signature(function).bind(*arguments)
     except TypeError as error:
         raise ArgumentError(f"it cannot be called with {len(arguments)} tensors: {error}") from None
     except ValueError:  # it has no signature to check
