@@ -3,8 +3,7 @@
 #include <dlfcn.h>
 
 #include "shim.h"
-
-#define VERSION Py_STRINGIFY(PY_MAJOR_VERSION) "." Py_STRINGIFY(PY_MINOR_VERSION)
+#include "version.h"
 
 #ifdef __aarch64__
 #define MULTIARCH "aarch64-linux-gnu"

@@ -9,6 +9,7 @@
 
 #include "service.h"
 #include "shim.h"
+#include "version.h"
 
 #define PYTHON_FUNCTIONS(X)                                                                       \
     X(Py_IsInitialized) X(PyPreConfig_InitIsolatedConfig) X(Py_PreInitialize)                     \
@@ -104,8 +105,8 @@ static bool prepare(void) {
         return true;
     }
     if (!environment.python[0]) {
-        return REFUSE("no Python %d.%d was found above %.500s or on PATH", PY_MAJOR_VERSION,
-                      PY_MINOR_VERSION, environment.packages);
+        return REFUSE("no Python " VERSION " was found above %.500s or on PATH",
+                      environment.packages);
     }
     if (!in_process) {
         void *library = ge_open_libpython(environment.python);
