@@ -79,6 +79,9 @@ static bool start_interpreter(void) {
     }
     PyStatus status = py.Py_PreInitialize(&early);
     py.PyConfig_InitIsolatedConfig(&config);
+#ifdef Py_GIL_DISABLED
+    config.enable_gil = 1; /* GE's modules need it, and would turn it on with a warning */
+#endif
     if (!py.PyStatus_Exception(status)) {
         status = py.PyConfig_SetBytesString(&config, &config.program_name, environment.python);
     }
