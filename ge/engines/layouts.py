@@ -229,7 +229,7 @@ class Permuted(Layout):
         stored[...] = array.transpose(self.order)
 
     def unpack(self, stored: Array, shape: Ints) -> Array:
-        return stored.transpose(np.argsort(self.order))
+        return stored.transpose(np.argsort(self.order).tolist())
 
 
 class TransposedMatrix(Permuted):
