@@ -23,7 +23,7 @@ VECTOR_BYTES = 16
 SCRATCH_SIZE = 32 << 20  # that the driver gives each stream
 MAX_BLOCKS = 2**31 - 1
 
-HALF, FLOAT, DOUBLE = map(np.dtype, (np.float16, np.float32, np.float64))
+HALF, FLOAT, DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 FLOATS = (HALF, FLOAT, DOUBLE)
 C_TYPES: dict[DType, str] = {
     HALF: "half",

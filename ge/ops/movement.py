@@ -210,4 +210,4 @@ class GatherElements(Op):
         check_range(index, self.dim, x.shape[self.dim])
         grid: list[Array] = list(np.indices(index.shape, sparse=True))
         grid[self.dim] = index
-        return x[tuple(grid)]
+        return np.asarray(x[tuple(grid)])

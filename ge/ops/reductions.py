@@ -46,28 +46,28 @@ class Reduction(Op, abstract=True):
 
 
 class ReduceSumD(Reduction):
-    def reduce(self, x: Array) -> Any:
+    def reduce(self, x: Any) -> Any:
         return x.sum(self.axes, keepdims=self.keep_dims)
 
 
 class ReduceMeanD(Reduction):
-    def reduce(self, x: Array) -> Any:
+    def reduce(self, x: Any) -> Any:
         count = math.prod(x.shape[axis] for axis in self.axes)
         return x.sum(self.axes, keepdims=self.keep_dims) / np.float64(count)
 
 
 class ReduceMaxD(Reduction):
-    def reduce(self, x: Array) -> Any:
+    def reduce(self, x: Any) -> Any:
         return x.max(self.axes, keepdims=self.keep_dims, initial=lowest(x.dtype))
 
 
 class ReduceMinD(Reduction):
-    def reduce(self, x: Array) -> Any:
+    def reduce(self, x: Any) -> Any:
         return x.min(self.axes, keepdims=self.keep_dims, initial=highest(x.dtype))
 
 
 class ReduceProdD(Reduction):
-    def reduce(self, x: Array) -> Any:
+    def reduce(self, x: Any) -> Any:
         return x.prod(self.axes, keepdims=self.keep_dims)
 
     def compute_dims(self, x: Array) -> Array:

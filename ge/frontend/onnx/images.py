@@ -68,7 +68,7 @@ def _by_sizes(x: Term, axes: Ints, sizes: Sequence[Dim], policy: str) -> list[St
 
 def _changing(x: Term, stretches: Sequence[Stretch]) -> list[Stretch]:
     def changes(stretch: Stretch) -> bool:
-        scaled = stretch.scale is not None and stretch.scale.value.const != 1
+        scaled = stretch.scale is not None and bool(stretch.scale.value.const != 1)
         return stretch.length != x.shape[stretch.axis] or scaled or stretch.region is not None
 
     return [*filter(changes, stretches)]
