@@ -411,7 +411,7 @@ def causal(b, x):
     return b(SelectV2(), b.const(np.tri(x.shape[-1], dtype=bool)), x, b.number(-1e4))
 
 
-MANY_SCORES = {"length": 65, "size": 1}
+MANY_SCORES = {"length": 17, "size": 1}
 SELECTS = "SelectV2 FusedSelectiveAttention TransposeD"
 fires("attention", SELECTS, adjusted(kept("s", "s")), adjusted(kept("n", 1, "s", 1)))
 fires("attention", SELECTS, adjusted(expanded_flags), adjusted(with_input(p.add, "s"), kept("s")))
@@ -435,7 +435,7 @@ fires("attention", "FusedAttention TransposeD Reshape", adjusted(lead=("n", 3, 2
 fires(
     "attention",
     "FusedAttention Reshape",
-    adjusted(with_weights(p.add, 256, 1, 65), lead=(256,), **MANY_SCORES),
+    adjusted(with_weights(p.add, 256, 1, 17), lead=(256,), **MANY_SCORES),
 )
 declines(
     "attention",
@@ -446,7 +446,7 @@ declines(
     adjusted(with_input(p.div, "s", 1), kept("s", "s")),
     lambda b: p.attend(b, b.input(2, 3, 4), b.input(2, 4, "one"), b.input(2, "s", 2), b.input("s")),
     adjusted(by_window(16), lead=(256, 1), **MANY_SCORES),
-    adjusted(with_weights(p.add, 256, 1, 65), causal, lead=(1, 256), **MANY_SCORES),
+    adjusted(with_weights(p.add, 256, 1, 17), causal, lead=(1, 256), **MANY_SCORES),
     adjusted(causal, with_weights(p.mul, 256, 1, 1), lead=(1, 256), **MANY_SCORES),
 )
 
