@@ -28,6 +28,7 @@ from ge.passes.rewrite import (
 
 _SAMPLES = 64  # elements that tell most constants apart
 _MAX_HASHED_BYTES = 1 << 16
+_SHORT_ROW = 127  # elements, along which a copy spreads a value sooner than arithmetic does
 _LITERALS = Const, DimValues
 
 rules = Rules()
@@ -86,9 +87,14 @@ def drop_factor_of_one(b: Rewriter, op: Mul | Div, x: Value, y: Value) -> Value 
 @rules.on(Elementwise)
 def skip_broadcast(b: Rewriter, op: Elementwise, *inputs: Value) -> Value | None:
     """Reads an operand before it is expanded to a shape that another has anyway."""
-    plain = [unexpanded(x) for x in inputs]
     shape = b.root.output.shape
+    is_narrow = bool(shape) and provably_le(shape[-1], _SHORT_ROW)
+    plain = [x if is_narrow and _is_column(unexpanded(x)) else unexpanded(x) for x in inputs]
     return b(op, *plain) if plain != [*inputs] and any(x.shape == shape for x in plain) else None
+
+
+def _is_column(x: Value) -> bool:
+    return x.shape[-1:] == (1,) and x.type.size != 1
 
 
 @rules.on(Pow)

@@ -122,6 +122,11 @@ void copy_any_plane(char *to, const char *from, Plane plane, int64_t size) {
     if (vectors && runs && plane.cols > 1 && plane.cols <= TILE_ELEMENTS / 16) {
         current_isa()->copy_rows((const float *)from, plane.from_row_stride, plane.rows, plane.cols,
                                  (float *)to, plane.to_row_stride);
+    } else if (vectors && !plane.from_col_stride && plane.cols > 4 &&
+               plane.to_row_stride == plane.cols) {
+        /* Narrower ones are quicker as the shuffles of a transpose. */
+        current_isa()->spread_rows((const float *)from, plane.from_row_stride, plane.rows,
+                                   plane.cols, (float *)to);
     } else if (vectors && !runs && plane.from_row_stride == 1) {
         current_isa()->transpose((const float *)from, plane.from_col_stride, plane.cols, plane.rows,
                                  (float *)to, plane.to_row_stride);

@@ -407,6 +407,8 @@ typedef struct {
                       int64_t y_stride);
     void (*transpose)(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
                       int64_t y_stride);
+    /* Fills each of the dense rows of y, which are not empty, with one element of x. */
+    void (*spread_rows)(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y);
 } Isa;
 
 typedef struct {

@@ -179,6 +179,14 @@ def test_broadcasting(rng):
         np.testing.assert_array_equal(apply(ElementOp.SUB, [a, b], np.float32), a - b)
 
 
+@pytest.mark.parametrize("width", [2, 3, 8, 9, 17, 100])
+def test_one_value_for_each_short_row_keeps_its_bits(rng, width):
+    """As floats, these integers would be signalling NaNs and a negative zero."""
+    column = np.int32([0x7F800001, -(2**31), -1, *range(200)])[:, None]
+    x = rng.integers(2, size=(len(column), width), dtype=np.int32)
+    np.testing.assert_array_equal(apply(ElementOp.ADD, [x, column], np.int32), x + column)
+
+
 def test_program_without_inputs():
     program = [ElementOp.INDEX, INT64, 0, 0, 0, ElementOp.CONST, INT64, -3, 0, 0]
     assert (run("elementwise", [], (40, 900), program, np.int64) == -3).all()

@@ -77,8 +77,12 @@ def to_rows(b, *shape):
     return b(BroadcastToD(shape=rows(b).shape), b.input(*shape))
 
 
-fires("skip_broadcast", "Div", lambda b: p.div(b, rows(b), to_rows(b, "n", 1)))
-declines("skip_broadcast", lambda b: p.div(b, b.input(6), to_rows(b, "n", 1)))
+fires("skip_broadcast", "Div", lambda b: p.div(b, rows(b), to_rows(b, 6)))
+declines(
+    "skip_broadcast",
+    lambda b: p.div(b, b.input(6), to_rows(b, 6)),
+    lambda b: p.div(b, rows(b), to_rows(b, "n", 1)),
+)
 fires(
     "drop_unchanged_type",
     "",

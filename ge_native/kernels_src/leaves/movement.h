@@ -29,6 +29,18 @@ static void copy_rows(const float *x, int64_t x_stride, int64_t rows, int64_t co
     }
 }
 
+static void spread_rows(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y) {
+    const float *end = y + rows * cols;
+    /* A row's last vector spills into the rows after it, which are written later. */
+    for (int64_t width = round_up(cols, LANES); end - y >= width; x += x_stride, y += cols) {
+        vec value = vec_set(*x);
+        vec_store(y, value);
+        for (int64_t i = LANES; i < cols; i += LANES) vec_store(y + i, value);
+    }
+    for (; y < end; x += x_stride, y += cols)
+        for (int64_t i = 0; i < cols; i += LANES) store_first(y + i, vec_set(*x), cols - i);
+}
+
 /* With a constant short side, the compiler turns these two into shuffles. */
 INLINE void interleave(const float *restrict x, int64_t x_stride, const int rows, int64_t cols,
                        float *restrict y) {

@@ -78,6 +78,7 @@ const Isa ISA_TABLE = {
     .follow_chain = follow_chain,
     .element_step = element_step,
     .copy_rows = copy_rows,
+    .spread_rows = spread_rows,
     .transpose = transpose,
 };
 #endif
