@@ -71,9 +71,8 @@ def plan_attention(
     columns = _HALVES * ceil_div(value_size, parts * _HALVES)
     head_row, value_row = (2 * (16 * ceil_div(n, 16) + 8) for n in (head_size, columns))
     for tile in _KEY_TILES if whole and keys and queries > 1 else ():
-        if (
-            shared := rows * head_row + 2 * tile * (head_row + value_row)
-        ) <= site.card.shared_limit:
+        shared = rows * head_row + 2 * tile * (head_row + value_row)
+        if shared <= site.card.shared_limit:
             grid = Grid(batch * heads * ceil_div(queries, rows), 32 * _WARPS, shared, rows=parts)
             return site.kernel("half_attention", grid, sizes, KEYS=tile, COLUMNS=columns, **common)
 

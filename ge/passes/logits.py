@@ -21,9 +21,7 @@ from ge.ops.products import BatchMatMulV2
 from ge.passes.rewrite import made_only_for, operands, scalar, source, unexpanded
 
 _MAX_STAGES = 10
-_MAX_STORED_SCORES = (
-    1 << 16
-)  # a constant mask that grows beyond this costs more to read than it saves
+_MAX_STORED_SCORES = 1 << 16  # a constant mask that grows beyond this costs more than it saves
 
 
 class Stage(NamedTuple):
