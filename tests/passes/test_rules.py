@@ -8,7 +8,11 @@ from ge.engines.cpu import ENGINE
 from ge.passes import PIPELINE
 from ge.passes.dump import format_graph
 from ge.passes.rewrite import STREAM_LABEL, Rules
-from tests.passes import integer_cases, lowering_cases  # noqa: F401  (they add to the two tables)
+from tests.passes import (  # noqa: F401  (they add to the two tables)
+    attention_cases,
+    integer_cases,
+    lowering_cases,
+)
 from tests.passes.cases import DECLINES, FIRES
 from tests.passes.support import (
     ALL_PASSES,
