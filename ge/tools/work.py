@@ -13,6 +13,7 @@ from ge.model.shapes import Size
 from ge.ops import joined, movement
 from ge.ops.base import registered
 from ge.ops.elementwise import Cast, Elementwise
+from ge.ops.products import FusedAttention
 from ge.ops.recurrent import RecurrentScan
 from ge.ops.reductions import ArgExtreme, Cumulative, FusedLayerNorm, Reduction, Softmax
 from ge.ops.windows import Pool
@@ -78,14 +79,14 @@ def _flops(
             return 8 * written
         case "GatherSum":
             return written * (len(inputs) - 1)
-        case "FusedAttention" | "FusedGroupedAttention" | "FusedSelectiveAttention":
-            scores = math.prod(size(attrs[x]) for x in ("batch", "heads", "q_length", "kv_length"))
-            return 2 * scores * (size(attrs["head_size"]) + size(attrs["value_size"]))
         case "LinearAttentionScan":
             return 2 * math.prod(inputs[1]) * output[-1] * (2 + inputs[0][3])
         case "FusedElementwise":
             return written * sum(bool(step["_args"]) for step in attrs["steps"])
     cls = registered(op.type) or object
+    if issubclass(cls, FusedAttention):
+        scores = math.prod(size(attrs[x]) for x in ("batch", "heads", "q_length", "kv_length"))
+        return 2 * scores * (size(attrs["head_size"]) + size(attrs["value_size"]))
     if issubclass(cls, RecurrentScan):
         return 2 * math.prod(inputs[0]) * output[-1]
     if issubclass(cls, Pool):
