@@ -14,13 +14,12 @@ from ge.ops.base import Dims, Floats, Op, find_op
 from ge.ops.checks import Checks, common_dtype, float_dtype, require_rank
 from ge.ops.reductions import log_softmax, widened
 
+MAX_HEAD_SIZE = 1024  # of an attention that is fused; larger ones have few scores to save
+
 
 def accumulator(x: Array) -> Array:
     """x in a type that NumPy multiplies quickly and accurately."""
     return x.astype(np.float32) if is_float(x.dtype) and x.dtype.itemsize < 4 else x
-
-
-MAX_HEAD_SIZE = 1024  # of an attention that is fused; larger ones have few scores to save
 
 
 class BatchMatMulV2(Op):
