@@ -55,8 +55,7 @@ typedef struct {
 /* c[rows, cols] = epilogue(((a - a_zero) . (b - zeros) + offsets) * scale), with exact sums.
  * b is panels: a row with the int32 sum of each column, then rows with a quad of each. */
 typedef struct {
-    const uint8_t
-        *a; /* dense, at most a LEVELS_BLOCK, and readable to a whole quad after its end */
+    const uint8_t *a; /* dense, at most a LEVELS_BLOCK, and readable to a cache line more */
     const int8_t *b;
     float *c;                  /* holds int32 if there is no scale, and then there is no epilogue */
     int64_t rows, cols, depth; /* the first and last above 0 */
@@ -76,10 +75,20 @@ INLINE int64_t quad_panel_size(int64_t depth) { return quad_panel_rows(depth) * 
 enum { MAX_INTEGER_TILE_ROWS = 8 };
 enum { MAX_INTEGER_ROWS = 192, MAX_INTEGER_DEPTH = 32 * 1024 };
 enum { LEVELS_BLOCK = 256 * 1024 }; /* bytes of a, which stay in L2 while the panels go by */
+
+/* See leaves/short_runs.h. Each size of run has twice the steps of the one before. */
+enum { SHORTEST_RUN = 8, RUN_SIZES = 4, MOST_RUNS = MAX_INTEGER_DEPTH / QUAD / SHORTEST_RUN };
+typedef struct {
+    uint8_t centres[MAX_INTEGER_DEPTH];
+    uint16_t centre_shorts[MOST_RUNS + 1][2 * PANEL]; /* their products so far, before each run */
+    uint16_t energies[MOST_RUNS + 1][2 * PANEL];
+    uint32_t tiles[RUN_SIZES][MAX_INTEGER_ROWS]; /* the most energy in a row of each */
+} RunRoom;
+
 typedef struct {
     union {
         struct {
-            int8_t first[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
+            int8_t first[MAX_INTEGER_DEPTH / QUAD + SHORTEST_RUN][QUAD_ROW];
             int8_t second[MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
         };
         int8_t wide_b[2 * MAX_INTEGER_DEPTH / QUAD][QUAD_ROW];
@@ -87,6 +96,8 @@ typedef struct {
     uint32_t wide_a[2 * (LEVELS_BLOCK / QUAD + MAX_INTEGER_ROWS)];
     int32_t depths[MAX_INTEGER_DEPTH / QUAD]; /* at which each second step meets a */
     uint32_t row_sums[MAX_INTEGER_ROWS];
+    uint8_t peaks[MAX_INTEGER_DEPTH]; /* the largest level in each column of a */
+    RunRoom runs;
 } IntegerRoom;
 
 /* A matrix that is quantised in blocks along its depth, from some panel on. A panel has rows of

@@ -137,6 +137,57 @@ def test_no_pair_of_weights_saturates(rows):
     np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
 
 
+@pytest.mark.parametrize("rows", [3, 13])
+def test_a_pair_is_split_if_any_row_could_saturate_it(rng, rows):
+    """Each step has one pair, which one row brings near the limit, from either side."""
+    steps = 128
+    x, weights = np.zeros((rows, steps, 2, 2), np.int64), np.zeros((steps, 2, 2, 64), np.int64)
+    for step in range(steps):
+        half, first, level = rng.integers(2), rng.integers(120, 128), rng.integers(160, 256)
+        second = min(127, 2**15 // level - first + rng.integers(2))
+        weights[step, half, :, rng.integers(64)] = rng.choice([-1, 1]) * np.array([first, second])
+        x[rng.integers(rows), step, half] = level
+    x, weights = x.reshape(rows, -1), weights.reshape(-1, 64)
+    np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
+
+
+@pytest.mark.parametrize("steps", [8, 16, 32, 64])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_run_ends_before_its_sum_leaves_16_bits(rng, steps, sign):
+    """One row leaves the centres in the very direction of a column, so that the bound is tight.
+
+    Their product is 2^15 in one panel, and just below and above that in the others.
+    """
+    for _ in range(6):
+        rows, runs, distance = rng.integers(34, 41), rng.integers(1, 4), rng.choice([16, 32, 64])
+        size = 2**14 // (steps * distance)
+        signs = np.zeros((runs, steps, 2, 2), np.int64)
+        signs[rng.integers(runs), :, rng.integers(2)] = rng.choice([-1, 1], (steps, 2))
+        x = np.tile(rng.integers(64, 192, signs.size), (rows, 1))
+        x[rng.integers(rows)] += sign * distance * signs.ravel()
+        weights = np.zeros((signs.size, 5, 16), np.int64)
+        for panel, change in enumerate([-3, -1, 0, 1, 4]):
+            weights[:, panel, rng.integers(16)] = min(size + change, 127) * signs.ravel()
+        weights = weights.reshape(-1, 80)
+        np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
+
+
+def test_rows_near_their_centres_lie_among_others(rng):
+    """So the tiles of a strip take runs of every size, or none."""
+    for _ in range(25):
+        rows, depth = rng.choice([12, 13, 16, 29, 50, 195]), rng.choice([32, 33, 61, 147, 290, 530])
+        spreads = rng.choice([0, 2, 8, 20, 100], -(-rows // 9)).repeat(9)[:rows, None]
+        x = np.float32(normal(rng, depth) * 40 + normal(rng, rows, depth) * spreads)
+        zero = rng.integers(256)
+        check(rng, "integer_matmul", x, zero, centered(x, zero), widths=[64, 70, 95])
+
+
+@pytest.mark.large
+def test_runs_at_the_largest_depth_that_a_block_holds_enough_rows_of(rng):
+    x, weights = rng.integers(250, 256, (12, 21845)), rng.integers(-5, 32, (21845, 64))
+    np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
+
+
 @pytest.mark.parametrize(
     ("rows", "depth"), [(8, 5), (13, 50), pytest.param(200, 1365, marks=pytest.mark.large)]
 )

@@ -86,6 +86,12 @@ INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     return (bits)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
 }
 #else
+#define X86(name) _mm256_##name
+typedef __m256i Words;
+#include "avx_bytes.h"
+
+INLINE bool any_negative_short(pairs x) { return _mm256_movemask_epi8((__m256i)x) & 0xAAAAAAAA; }
+
 /* Assembly for the same reason, and so that the products do not pile up in registers. */
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
     bits products;
@@ -103,11 +109,14 @@ INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     return sum;
 }
 
-INLINE bits vec_accumulate_short_quads(bits sum, bits a, bits b) {
-    bits products;
-    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-                     : "+x"(sum), "=&x"(products)
-                     : "x"(a), "x"(b));
+INLINE pairs pair_sums(bits a, bits b) {
+    pairs sums;
+    __asm__ volatile("vpmaddubsw %2, %1, %0" : "=x"(sums) : "x"(a), "x"(b));
+    return sums;
+}
+
+INLINE bits vec_accumulate_shorts(bits sum, pairs x) {
+    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(x));
     return sum;
 }
 

@@ -81,17 +81,25 @@ INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     return (bits)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 #else
+#define X86(name) _mm512_##name
+typedef __m512i Words;
+#include "avx_bytes.h"
+
+INLINE bool any_negative_short(pairs x) { return _mm512_movepi16_mask((__m512i)x); }
+
+INLINE pairs pair_sums(bits a, bits b) {
+    return (pairs)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+}
+
 INLINE bits vec_sum_pairs(bits x) {
     return (bits)_mm512_madd_epi16((__m512i)x, _mm512_set1_epi16(1));
 }
 
 INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
-    return sum + vec_sum_pairs((bits)_mm512_maddubs_epi16((__m512i)a, (__m512i)b));
+    return sum + vec_sum_pairs((bits)pair_sums(a, b));
 }
 
-INLINE bits vec_accumulate_short_quads(bits sum, bits a, bits b) {
-    return (bits)((pairs)sum + (pairs)_mm512_maddubs_epi16((__m512i)a, (__m512i)b));
-}
+INLINE bits vec_accumulate_shorts(bits sum, pairs x) { return (bits)((pairs)sum + x); }
 
 INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     return sum + (bits)_mm512_madd_epi16((__m512i)a, (__m512i)b);

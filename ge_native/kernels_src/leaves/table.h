@@ -4,13 +4,18 @@
 #include "vec.h"
 #include "math.h"
 #include "activation.h"
+#include "integer_tiles.h"
+#if PAIRS_SATURATE
+#include "saturation.h"
+#include "short_runs.h"
+#endif
 #include "integer.h"
 #include "integer_winograd.h"
 #include "blocks.h"
 // clang-format on
 
 const IntegerLeaves INTEGER_TABLE = {
-    .tile_rows = INTEGER_ROWS,
+    .tile_rows = PAIRS_SATURATE ? PAIR_ROWS : INTEGER_ROWS,
     .pair_cost = PAIR_COST,
     .integer_product = integer_product,
     .integer_tile_input = integer_tile_input,

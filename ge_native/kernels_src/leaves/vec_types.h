@@ -18,8 +18,6 @@
  *     vec_accumulate_quads(sum, a, b)   sum + a lane's four products of a's unsigned and b's signed
  *                                       bytes. If PAIRS_SATURATE, each two are summed in 16 bits.
  *                                       a's bytes count from LEVEL_SHIFT
- *     vec_accumulate_short_quads(sum, a, b)   if PAIRS_SATURATE: the same, into two sums of int16
- *     vec_sum_pairs(x)                  if PAIRS_SATURATE: the sum of a lane's two int16
  *     vec_accumulate_pairs(sum, a, b)   sum + a lane's two products of int16
  *     vec_nonzero_bits(x)               bit i is set unless lane i equals 0
  *     vec_min(a, b), vec_max(a, b)      b if either is NaN
@@ -29,6 +27,13 @@
  *     vec_store_half(p, x)              the reverse, rounded to the nearest even
  *     vec_swap(x, distance)             lane i gets lane i ^ distance
  *     transpose_square(x, x_stride, y, y_stride)    SQUARE rows and columns
+ *
+ * If PAIRS_SATURATE, it also supplies those of isa/avx_bytes.h, and:
+ *
+ *     pair_sums(a, b)                   each two of those products of bytes, as a saturated int16
+ *     vec_accumulate_shorts(sum, x)     sum + x, as int16 that wrap
+ *     vec_sum_pairs(x)                  the sum of a lane's two int16
+ *     any_negative_short(x)
  */
 
 /* Loops over constant counts, unrolled so that the arrays they index become registers. */
