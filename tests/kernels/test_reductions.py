@@ -80,7 +80,7 @@ def test_group_moments(rng, channels, groups):
     sizes = [(0, 5), (3, 0), (1, 1), (3, 23), (1, 700)]
     for (images, pixels), offset in itertools.product(sizes, [0, 10_000]):
         x = normal(rng, images, pixels, channels) + offset
-        x[:, :1, ::2] += 300  # the first pixel is what the sums start from
+        x[:, :1, ::2] += 300  # the first pixel is among those that the sums start from
         x[1:2, -1:, -1:] = np.inf
         mean, lost, variance = run("group_moments", [x], [3, images, 1, channels], [groups])
         grouped = x.astype(float).reshape(images, pixels, groups, channels // groups)
@@ -89,6 +89,15 @@ def test_group_moments(rng, channels, groups):
             centred = grouped - grouped.sum((1, 3), keepdims=True) / count
             expected = centred / np.sqrt((centred**2).sum((1, 3), keepdims=True) / count + 1e-5)
             assert_close((x - mean - lost) / np.sqrt(variance + 1e-5), expected.reshape(x.shape))
+
+
+@pytest.mark.parametrize("pixel", [0, 1, 15, 16, 300])
+def test_an_outlier_whose_square_fits_leaves_the_moments_finite(rng, pixel):
+    x = normal(rng, 1, 700, 8)
+    x[0, pixel] = 1.2e19
+    mean, _, variance = run("group_moments", [x], [3, 1, 1, 8], [8])
+    assert_close(mean[0], x.astype(float).mean(1))
+    assert_close(variance[0], x.astype(float).var(1))
 
 
 def best_first(x, largest, nan_wins):
