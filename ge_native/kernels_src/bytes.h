@@ -48,31 +48,7 @@ typedef struct {
     int64_t from_row_stride, from_col_stride, to_row_stride;
 } Plane;
 
-INLINE void copy_columns_of(char *restrict to, const char *restrict from, Plane plane,
-                            const int64_t size) {
-    for (int64_t col = 0; col < plane.cols; col++, to += size, from += plane.from_col_stride * size)
-        for (int64_t row = 0; row < plane.rows; row++)
-            memcpy(to + row * plane.to_row_stride * size, from + row * plane.from_row_stride * size,
-                   size);
-}
-
-static inline void copy_plane(char *to, const char *from, Plane plane, int64_t size) {
-    bool narrow = plane.cols < 8; /* then the loop over rows is the one worth setting up */
-    switch (narrow ? size : 0) {
-    case 1: copy_columns_of(to, from, plane, 1); break;
-    case 2: copy_columns_of(to, from, plane, 2); break;
-    case 4: copy_columns_of(to, from, plane, 4); break;
-    case 8: copy_columns_of(to, from, plane, 8); break;
-    default:
-        for (int64_t row = 0; row < plane.rows; row++)
-            copy_items(to + row * plane.to_row_stride * size,
-                       from + row * plane.from_row_stride * size, plane.from_col_stride, plane.cols,
-                       size);
-    }
-}
-
-/* The same, with vectors where they suit. */
-__attribute__((visibility("hidden"))) void copy_any_plane(char *to, const char *from, Plane plane,
-                                                          int64_t size);
+__attribute__((visibility("hidden"))) void copy_plane(char *to, const char *from, Plane plane,
+                                                      int64_t size);
 
 #endif

@@ -52,7 +52,7 @@ static void join_short_parts(const geLaunchContext *ctx, const ConcatPlan *plan)
             int64_t cols = plan->part_sizes[part] / size;
             Plane plane = {min64(step, rows.end - row), cols, cols, 1, plan->row_size / size};
             if (cols)
-                copy_any_plane(y, (const char *)geArg(ctx, part) + row * cols * size, plane, size);
+                copy_plane(y, (const char *)geArg(ctx, part) + row * cols * size, plane, size);
         }
     }
 }

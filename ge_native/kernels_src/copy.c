@@ -117,7 +117,30 @@ int32_t tile_copy(geTiling *t) {
     return 0;
 }
 
-void copy_any_plane(char *to, const char *from, Plane plane, int64_t size) {
+INLINE void copy_columns_of(char *restrict to, const char *restrict from, Plane plane,
+                            const int64_t size) {
+    for (int64_t col = 0; col < plane.cols; col++, to += size, from += plane.from_col_stride * size)
+        for (int64_t row = 0; row < plane.rows; row++)
+            memcpy(to + row * plane.to_row_stride * size, from + row * plane.from_row_stride * size,
+                   size);
+}
+
+static void copy_plane_by_items(char *to, const char *from, Plane plane, int64_t size) {
+    bool narrow = plane.cols < 8; /* then the loop over rows is the one worth setting up */
+    switch (narrow ? size : 0) {
+    case 1: copy_columns_of(to, from, plane, 1); break;
+    case 2: copy_columns_of(to, from, plane, 2); break;
+    case 4: copy_columns_of(to, from, plane, 4); break;
+    case 8: copy_columns_of(to, from, plane, 8); break;
+    default:
+        for (int64_t row = 0; row < plane.rows; row++)
+            copy_items(to + row * plane.to_row_stride * size,
+                       from + row * plane.from_row_stride * size, plane.from_col_stride, plane.cols,
+                       size);
+    }
+}
+
+void copy_plane(char *to, const char *from, Plane plane, int64_t size) {
     bool vectors = size == sizeof(float), runs = plane.from_col_stride == 1;
     if (vectors && runs && plane.cols > 1 && plane.cols <= TILE_ELEMENTS / 16) {
         current_isa()->copy_rows((const float *)from, plane.from_row_stride, plane.rows, plane.cols,
@@ -131,7 +154,7 @@ void copy_any_plane(char *to, const char *from, Plane plane, int64_t size) {
         current_isa()->transpose((const float *)from, plane.from_col_stride, plane.cols, plane.rows,
                                  (float *)to, plane.to_row_stride);
     } else {
-        copy_plane(to, from, plane, size);
+        copy_plane_by_items(to, from, plane, size);
     }
 }
 
@@ -153,7 +176,7 @@ int32_t run_copy(const geLaunchContext *ctx) {
         Plane plane = {min64(plan->tile_rows, plan->rows.size - row),
                        min64(plan->tile_cols, plan->cols.size - col), plan->rows.x_stride,
                        plan->cols.x_stride, plan->rows.y_stride};
-        copy_any_plane(y + to * size, x + from * size, plane, size);
+        copy_plane(y + to * size, x + from * size, plane, size);
         for (uint32_t axis = 0; axis < plan->rank; axis++) {
             int64_t move = index[axis] + 1 < grid[axis].size ? 1 : -index[axis];
             index[axis] += move;

@@ -27,7 +27,7 @@ static const char *read_strided(const ElementwisePlan *plan, const ElementInput 
             plane.rows = min64(count / dims[last], dims[last - 1] - index[last - 1]);
             plane.from_row_stride = strides[last - 1];
         }
-        copy_any_plane(to, x + offset * size, plane, size);
+        copy_plane(to, x + offset * size, plane, size);
         to += plane.rows * plane.cols * size;
         count -= plane.rows * plane.cols;
         if (!count) return slot;
