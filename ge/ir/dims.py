@@ -2,7 +2,8 @@
 
 An `Expr` is kept in a canonical form, so `==` proves equality. The converse does not hold: two
 expressions that differ may still be equal for every input. Arithmetic that leaves no symbol
-gives a plain int, so static graphs never meet this module's classes.
+gives a plain int, so static graphs never meet this module's classes. Layers repeat, and a
+canonical form is slow to build, so recent results are cached.
 """
 
 from __future__ import annotations
@@ -98,12 +99,10 @@ class Expr:
         raise TypeError(f"the value of {self} is not known at compile time")
 
     def __add__(self, other: Dim) -> Dim:
-        return _sum([*self.terms.items(), *terms_of(other).items()])
+        return _add(self, _as_dim(other), 1)
 
     def __mul__(self, other: Dim) -> Dim:
-        if isinstance(other, Expr):
-            return _expand(_as_factor(self), _as_factor(other))
-        return _sum((atoms, c * operator.index(other)) for atoms, c in self.terms.items())
+        return _multiply(self, _as_dim(other))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -112,10 +111,10 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return _sum([*self.terms.items(), *((m, -c) for m, c in terms_of(other).items())])
+        return _add(self, _as_dim(other), -1)
 
     def __rsub__(self, other: Dim) -> Dim:
-        return -self + other
+        return _add(_as_dim(other), self, -1)
 
     def __floordiv__(self, other: Dim) -> Dim:
         return floor_div(self, other)
@@ -236,6 +235,11 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
+    return _broadcast(a, b)
+
+
+@lru_cache(maxsize=1024)
+def _broadcast(a: Expr, b: Expr) -> Dim:
     left, right = broadcast_parts(a, _MAX_SEARCHED), broadcast_parts(b, _MAX_SEARCHED)
     if right <= left:
         return a
@@ -376,6 +380,27 @@ def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
     return Expr(total) if any(total) else total.get((), 0)
 
 
+def _as_dim(dim: Dim) -> Dim:
+    """NumPy's integers become Python's."""
+    return dim if isinstance(dim, Expr) else operator.index(dim)
+
+
+def _scaled(dim: Dim, factor: int) -> list[tuple[Monomial, int]]:
+    return [(atoms, c * factor) for atoms, c in terms_of(dim).items()]
+
+
+@lru_cache(maxsize=1024)
+def _add(a: Dim, b: Dim, sign: int) -> Dim:
+    return a if b == 0 else _sum([*terms_of(a).items(), *_scaled(b, sign)])
+
+
+@lru_cache(maxsize=1024)
+def _multiply(a: Expr, b: Dim) -> Dim:
+    if isinstance(b, Expr):
+        return _expand(_as_factor(a), _as_factor(b))
+    return a if b == 1 else _sum(_scaled(a, b))
+
+
 def _as_factor(dim: Expr) -> Expr:
     if sum(map(len, dim.terms)) <= _MAX_EXPANDED:
         return dim
@@ -412,6 +437,7 @@ def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
     return quotient
 
 
+@lru_cache(maxsize=1024)
 def _divide_by_constant(a: Expr, divisor: int) -> Dim:
     whole = _sum((m, c // divisor) for m, c in a.terms.items() if not m or c % divisor == 0)
     rest = a - whole * divisor

@@ -5,6 +5,7 @@ import re
 from functools import reduce
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -161,3 +162,30 @@ def test_a_dim_that_many_layers_have_rounded_prints_short():
         dim = broadcast(dim, dim // 2 * 2)
     assert len(str(dim)) < 200
     assert [evaluate(dim, {"a": n}) for n in (2, 64)] == [2, 64]
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The terms of each expression that is built."""
+    seen, init = [], dims.Expr.__init__
+    monkeypatch.setattr(dims.Expr, "__init__", lambda *args: seen.append(args[1]) or init(*args))
+    return seen
+
+
+def test_layers_that_are_alike_share_their_arithmetic(built):
+    def layer():
+        return dims.product([a, 16, (b - 3) // 2 + 1, 7 - b, broadcast(a, b)])
+
+    first = layer()
+    built.clear()
+    assert layer() == first
+    assert not built
+
+
+def test_numpy_integers_leave_no_trace_in_a_dim():
+    size = symbol("beside_numpy")
+    for three in (np.int32(3), np.array(3), 3):
+        assert [*dims.terms_of(size * three + three).values()] == [3, 3]
+        assert all(type(c) is int for c in dims.terms_of(size * three - three).values())
+    with pytest.raises(TypeError):
+        size * 3.0
