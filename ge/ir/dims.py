@@ -53,7 +53,7 @@ class Atom:
         if kind is Kind.SYMBOL:
             self.samples = 0, 1, 2 + self.key[0] % 8, 10 + self.key[1], MAX_SYMBOL - self.key[2]
         else:
-            points = zip(*map(_samples, args), strict=True)
+            points = zip(*(_samples(terms_of(arg)) for arg in args), strict=True)
             self.samples = tuple(_apply(kind, point) for point in points)
 
     def __eq__(self, other: object) -> bool:
@@ -64,6 +64,7 @@ class Atom:
 
 
 Monomial: TypeAlias = tuple[Atom, ...]  # sorted by key; a power repeats its atom
+Terms: TypeAlias = dict[Monomial, int]
 
 
 class Expr:
@@ -71,17 +72,10 @@ class Expr:
 
     __slots__ = ("high", "key", "low", "terms")
 
-    def __init__(self, terms: dict[Monomial, int]) -> None:
+    def __init__(self, terms: Terms) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: [a.key for a in term[0]]))
         self.key = _digest([([a.key for a in atoms], c) for atoms, c in self.terms.items()])
-        self.low = self.high = 0
-        for atoms, coefficient in self.terms.items():
-            low = high = coefficient
-            for atom in atoms:
-                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
-                low, high = min(corners), max(corners)
-            self.low += low
-            self.high += high
+        self.low, self.high = _bounds(terms)
 
     @property
     def atom(self) -> Atom | None:
@@ -140,7 +134,7 @@ def symbol(name: str) -> Expr:
     return _atom(Kind.SYMBOL, (), 0, MAX_SYMBOL, name)
 
 
-def terms_of(dim: Dim) -> dict[Monomial, int]:
+def terms_of(dim: Dim) -> Terms:
     return dim.terms if isinstance(dim, Expr) else {(): operator.index(dim)}
 
 
@@ -277,7 +271,7 @@ def provably_le(a: Dim, b: Dim) -> bool:
         return a <= b
     if bounds(a)[1] <= bounds(b)[0]:
         return True
-    return _provably_natural(b - a, _PROOF_DEPTH)
+    return _provably_le(_as_dim(a), _as_dim(b))
 
 
 def evaluate(dim: Dim, values: Mapping[str, int], memo: dict[Atom, int] | None = None) -> int:
@@ -329,9 +323,21 @@ def _apply(kind: Kind, args: Sequence[int]) -> int:
     return args[0]
 
 
-def _samples(dim: Dim) -> list[int]:
+def _bounds(terms: Terms) -> tuple[int, int]:
+    least = most = 0
+    for atoms, coefficient in terms.items():
+        low = high = coefficient
+        for atom in atoms:
+            corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
+            low, high = min(corners), max(corners)
+        least += low
+        most += high
+    return least, most
+
+
+def _samples(terms: Terms) -> list[int]:
     totals = [0] * _SAMPLE_COUNT
-    for atoms, coefficient in terms_of(dim).items():
+    for atoms, coefficient in terms.items():
         term = [coefficient] * _SAMPLE_COUNT
         for atom in atoms:
             term = list(map(operator.mul, term, atom.samples))
@@ -367,16 +373,20 @@ def _is_capped(dim: Dim, other: Dim) -> bool:
     args = _args(dim, Kind.MIN)
     if other in args and any(isinstance(a, int) and a > 0 for a in args):
         return True
-    if any(map(operator.gt, _samples(dim), _samples(other))):
+    if any(map(operator.gt, _samples(terms_of(dim)), _samples(terms_of(other)))):
         return False
     return provably_le(dim, other) and provably_le(minimum(other, 1), dim)
 
 
-def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
-    total: dict[Monomial, int] = {}
+def _collect(terms: Iterable[tuple[Monomial, int]]) -> Terms:
+    total: Terms = {}
     for atoms, coefficient in terms:
         total[atoms] = total.get(atoms, 0) + coefficient
-    total = {atoms: c for atoms, c in total.items() if c}
+    return {atoms: c for atoms, c in total.items() if c}
+
+
+def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    total = _collect(terms)
     return Expr(total) if any(total) else total.get((), 0)
 
 
@@ -457,24 +467,33 @@ def _divide_by_constant(a: Expr, divisor: int) -> Dim:
     return whole + _atom(Kind.FLOOR_DIV, (rest, divisor), low, high)
 
 
-@lru_cache(maxsize=4096)
-def _provably_natural(dim: Dim, depth: int) -> bool:
-    """Prove dim >= 0 by bounds, or by cases on an atom that appears linearly."""
-    low, high = bounds(dim)
-    if low >= 0 or high < 0 or depth == 0 or isinstance(dim, int):
+@lru_cache(maxsize=1024)
+def _provably_le(a: Dim, b: Dim) -> bool:
+    return _provably_natural([*terms_of(b).items(), *_scaled(a, -1)], _PROOF_DEPTH)
+
+
+def _provably_natural(summands: Iterable[tuple[Monomial, int]], depth: int) -> bool:
+    """Prove that a sum is not negative. Most are decided without the cost of a canonical form."""
+    low, high = _bounds(terms := _collect(summands))
+    if low >= 0 or high < 0 or depth == 0:
         return low >= 0
-    if min(_samples(dim)) < 0:
-        return False
+    return min(_samples(terms)) >= 0 and _natural_by_cases(Expr(terms), depth)
+
+
+@lru_cache(maxsize=4096)
+def _natural_by_cases(dim: Expr, depth: int) -> bool:
+    """Prove dim >= 0 by cases on an atom that appears linearly."""
     linear = [(m, c) for m, c in dim.terms.items() if len(m) == 1 and m[0].kind is not Kind.SYMBOL]
-    for atoms, c in linear if len(linear) <= _PROOF_WIDTH else linear[:1]:
-        atom, rest = atoms[0], dim - _sum([(atoms, c)])
+    for (atom,), c in linear if len(linear) <= _PROOF_WIDTH else linear[:1]:
         if atom.kind in (Kind.MIN, Kind.MAX):
-            cases = (_provably_natural(rest + c * arg, depth - 1) for arg in atom.args)
+            rest = [*dim.terms.items(), ((atom,), -c)]
+            cases = (_provably_natural(rest + _scaled(arg, c), depth - 1) for arg in atom.args)
             if all(cases) if (atom.kind is Kind.MIN) == (c > 0) else any(cases):
                 return True
         elif atom.kind is Kind.FLOOR_DIV and isinstance(k := atom.args[1], int):
+            rest = [*_scaled(dim, k), ((atom,), -c * k), ((), k - 1)]
             worst = atom.args[0] - (k - 1 if c > 0 else 0)  # k times the quotient
-            if _provably_natural(rest * k + c * worst + k - 1, depth - 1):
+            if _provably_natural(rest + _scaled(worst, c), depth - 1):
                 return True
     return False
 

@@ -130,10 +130,10 @@ def test_a_cut_that_may_be_empty_stays_in_a_broadcast():
 def test_a_long_sum_of_cuts_does_not_stall_a_proof():
     ends = [symbol(f"end{index}") for index in range(65)]
     total = sum(dims.maximum(end - begin, 0) for begin, end in pairwise(ends))
-    calls = dims._provably_natural.cache_info().misses
+    calls = dims._natural_by_cases.cache_info().misses
     assert not dims.provably_le(total, ends[-1] - ends[0])
     dims.provably_le(ends[-1] - ends[0], total)
-    assert dims._provably_natural.cache_info().misses - calls < 1000
+    assert dims._natural_by_cases.cache_info().misses - calls < 1000
 
 
 def test_many_dims_broadcast_with_a_few_comparisons_each():
@@ -189,3 +189,12 @@ def test_numpy_integers_leave_no_trace_in_a_dim():
         assert all(type(c) is int for c in dims.terms_of(size * three - three).values())
     with pytest.raises(TypeError):
         size * 3.0
+
+
+def test_a_claim_that_bounds_or_samples_decide_builds_no_expression(built):
+    x, y = symbol("left"), symbol("right")
+    both = x + y
+    built.clear()
+    assert provably_le(x, both)
+    assert not provably_le(both, y)
+    assert not built
