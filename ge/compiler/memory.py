@@ -7,7 +7,7 @@ is born.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from itertools import accumulate
 from typing import NamedTuple
@@ -116,11 +116,22 @@ def _stack(
     """
     starts: list[Size] = [0] * len(lives)
     ends: dict[int, Size] = {}
+    below: dict[int, list[int]] = {}
+
+    def highest_end(indexes: Iterable[int]) -> Size:
+        """A buffer that lies below another of these ends lower, so it needs no instruction."""
+        tops, covered = [], set[int]()
+        for index in sorted(indexes, key=typical_starts.__getitem__, reverse=True):
+            if index not in covered:
+                tops.append(ends[index])
+                covered.update(below[index])
+        return reduce(sizes.maximum, dict.fromkeys(reversed(tops))) if tops else 0
+
     for index in sorted(range(len(lives)), key=typical_starts.__getitem__):
-        if below := dict.fromkeys(ends[other] for other in conflicts[index] if other in ends):
-            starts[index] = reduce(sizes.maximum, below)
+        below[index] = [other for other in conflicts[index] if other in ends]
+        starts[index] = highest_end(below[index])
         ends[index] = sizes.add(starts[index], sizes.of(lives[index].size))
-    return starts, reduce(sizes.maximum, dict.fromkeys(ends.values()))
+    return starts, highest_end(ends.keys() - set[int]().union(*below.values()))
 
 
 def _pool(

@@ -110,6 +110,15 @@ def test_one_plan_is_safe_however_dynamic_sizes_compare():
     compile_and_check(b.finish(y), *(b.feeds(p=p, q=q) for p, q in sizes))
 
 
+def test_buffers_that_are_all_alive_cost_a_few_instructions_each():
+    b = GraphBuilder()
+    x = b.input("n", 32)
+    parts = [b(SoftmaxV2(), b(BatchMatMulV2(), x, b.weights(32, 1 + i))) for i in range(100)]
+    graph = b.finish(b(ConcatD(concat_dim=1), *parts))
+    model = compile_and_check(graph, *(b.feeds(n=n) for n in (1, 300, 0)))
+    assert len(model.shapes.instructions) < 12 * len(parts)
+
+
 def test_a_graph_too_wide_to_compare_in_pairs_still_reuses(monkeypatch):
     monkeypatch.setattr(memory, "_PAIRS", 0)
     monkeypatch.setattr(memory, "_PAIRS_PER_BUFFER", 0)
