@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ge
+from ge.ir.graph import ComputeGraph
 from tests.onnx.support import assert_matches_peer, parse, weights
 from tests.segments.models import segment_count
 
@@ -58,6 +59,43 @@ def mapping(first, second):
 def test_a_sequence_that_can_be_listed_needs_no_host(body):
     assert segment_count(ge.compile(model_of(body))) is None
     assert_matches_peer(model_of(body), *FEEDS)
+
+
+def appending(count):
+    """A sequence `a` of distinct items, and its prefixes `s0`, `s1` and so on."""
+    steps = (f"v{i + 1} = Sin(v{i})  s{i + 1} = SequenceInsert(s{i}, v{i})" for i in range(count))
+    return f"v0 = Neg(x)  s0 = SequenceEmpty()  {' '.join(steps)}  a = Identity(s{count}) "
+
+
+@pytest.mark.parametrize(
+    ("use", "on_host"),
+    [
+        ("s = Identity(a)" + JOIN, False),
+        ("s = SequenceInsert(s66, z)" + JOIN, False),
+        ("d = SequenceInsert(a, z, two)  s = SequenceInsert(d, x)" + JOIN, False),
+        ("s = SequenceErase(a, two)" + JOIN, False),
+        ("y = SequenceLength(a)", False),
+        (
+            """y = If(c) <then_branch = p () => (r) { r = SequenceAt(a, last) },
+                else_branch = q () => (t) { d = SequenceInsert(a, x)  t = SequenceAt(d, two) }>""",
+            False,
+        ),
+        ("y = SequenceAt(a, k)", True),
+        ("d = SequenceInsert(a, z, k)  s = SequenceInsert(d, x)" + JOIN, True),
+        (collecting("item = Neg(z)", "Identity(a)") + JOIN, True),
+    ],
+)
+def test_a_long_sequence_works_as_a_short_one_does(use, on_host):
+    model = model_of(appending(70) + use)
+    assert (segment_count(ge.compile(model)) is not None) == on_host
+    assert_matches_peer(model, *FEEDS)
+
+
+def test_appending_does_not_connect_every_item_again(monkeypatch):
+    edges, add = [], ComputeGraph.add
+    monkeypatch.setattr(ComputeGraph, "add", lambda *args: edges.extend(args[3]) or add(*args))
+    ge.compile(model_of(appending(400) + "y = SequenceAt(a, two)"))
+    assert len(edges) < 10 * 400
 
 
 @pytest.mark.parametrize(

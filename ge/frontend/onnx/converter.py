@@ -19,13 +19,13 @@ from ge import limits
 from ge.errors import ModelError, UnsupportedError
 from ge.frontend.onnx.ratios import Ratios
 from ge.ir.dims import Dim, Expr, symbols_in
-from ge.ir.graph import ComputeGraph, Value
+from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import TensorType
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks
 from ge.ops.compose.terms import Term
-from ge.ops.sequences import SequenceConstruct, is_sequence
+from ge.ops.sequences import SequenceConstruct, SequenceInsert, is_sequence
 from ge.ops.structure import Data, DimValues
 
 OnValues = TypeVar("OnValues", bound=Callable[..., Value | Sequence[Value]])
@@ -171,8 +171,9 @@ class OnnxBuilder(Builder):
 
     def drop_unused_sequences(self, results: Sequence[Value]) -> None:
         """Those whose items were all taken at compile time would still bring in the host."""
-        for node in self.graph.nodes_of(SequenceConstruct):
-            if not (node.output.uses or node.output in results):
+        for node in reversed(self.graph.nodes_of(SequenceConstruct, SequenceInsert)):
+            cannot_fail = isinstance(node.op, SequenceConstruct) or _appends(node)
+            if cannot_fail and not (node.output.uses or node.output in results):
                 self.graph.remove(node)
 
     def adopt(self, value: Value) -> Value:
@@ -223,8 +224,16 @@ class OnnxBuilder(Builder):
 
 def listed_items(sequence: Value) -> list[Value] | None:
     """The items of a sequence, if the compiler knows which they are."""
-    node = sequence.producer
-    return list(node.operands) if isinstance(node.op, SequenceConstruct) else None
+    node, last = sequence.producer, []
+    while _appends(node):
+        before, item = node.operands
+        node = before.producer
+        last.append(item)
+    return [*node.operands, *reversed(last)] if isinstance(node.op, SequenceConstruct) else None
+
+
+def _appends(node: Node) -> bool:
+    return isinstance(node.op, SequenceInsert) and node.inputs[2] is None
 
 
 def require_tensors(values: Sequence[Value | None]) -> None:

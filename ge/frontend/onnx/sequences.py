@@ -26,6 +26,7 @@ from ge.ops.movement import BroadcastToD
 from ge.ops.sequences import VARYING, Items, holding, items_of, joined, place, sequence_type
 
 MAX_LISTED_PARTS = 256  # of a split; the host makes a longer one
+_MAX_RELISTED = 64  # items; a longer sequence grows by a link, as new lists take quadratic time
 
 
 def add(b: OnnxBuilder, op: HostOp, inputs: Sequence[Value | None], type: TensorType) -> Value:
@@ -89,7 +90,9 @@ def at(b: OnnxBuilder, sequence: Value, position: Value) -> Value:
 
 @converts("SequenceInsert")
 def insert(b: OnnxBuilder, sequence: Value, x: Value, position: Value | None = None) -> Value:
-    type, items = joined(sequence.type, holding(x.type)), listed_items(sequence)
+    type, source = joined(sequence.type, holding(x.type)), sequence.producer
+    is_short = isinstance(source.op, ops.SequenceConstruct) and len(source.inputs) < _MAX_RELISTED
+    items = listed_items(sequence) if position or is_short else None
     index = _number(position) if position else len(items or ())
     if items is None or index is None:
         return add(b, ops.SequenceInsert(), [sequence, x, position], type)
