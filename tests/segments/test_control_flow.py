@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import ge
+from ge.frontend.stored import restore_graph
+from ge.ops.control import While
 from tests.onnx.support import assert_matches_peer, parse, weights
 from tests.segments.models import segment_count
 
@@ -219,3 +221,18 @@ def test_an_input_that_a_run_depends_on_is_held_to_its_named_dims(rest, inputs, 
     model.graph.output.add(name="fresh")
     with pytest.raises(ge.ShapeError, match=cause):
         ge.compile(model).run(inputs)
+
+
+@pytest.mark.parametrize("count", [7, 100])
+def test_a_state_that_is_broadcast_from_many_dims_stays_on_the_device(count):
+    names = [f"x{index}" for index in range(count)]
+    model = parse(f"""g ({", ".join(f"float[?] {name}" for name in names)}) => (y)
+            <int64 turns = {{2000}}> {{
+        first = Sum({", ".join(names)})
+        y = Loop(turns, "", first) <body = b (int64 i, bool c, s) => (c, t) {{
+            low = Min(x0, s)  t = Max(low, x{count // 2}) }}> }}""")
+    compiled = ge.compile(model)
+    assert segment_count(compiled) is None
+    assert restore_graph(compiled._open().ge_model).nodes_of(While)
+    feeds = {name: weights(1) for name in names}
+    assert_matches_peer(model, feeds, feeds | {"x0": weights(5)}, feeds | {"x5": weights(3)})

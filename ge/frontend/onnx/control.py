@@ -223,6 +223,8 @@ class Repetition:
             count, _, _, *before = (body.data("", index, type) for index, type in given)
             turn = self.step(body, count, before)
             require_tensors(turn.rows)
+            after = [_in_same_terms(body, *pair) for pair in zip(turn.state, types, strict=True)]
+            turn = turn._replace(state=after)
             wider = [widen(x, y.type) for x, y in zip(types, turn.state, strict=True)]
             if wider == types:
                 break
@@ -245,6 +247,15 @@ class Repetition:
             return None
         turns = Term(b, limit) if going.const else Term(b, limit).where(Term(b, going), 0)
         return run_time.length(b, turns, "the length of its outputs")
+
+
+def _in_same_terms(b: OnnxBuilder, y: Value, before: TensorType) -> Value:
+    """Broadcasts of the same dims are equal, though they may nest them differently."""
+    if is_sequence(before) or is_sequence(y.type) or y.rank != before.rank:
+        return y
+    pairs = zip(before.shape, y.shape, strict=True)
+    parts = dims.broadcast_parts
+    return b.reshape(y, [m if m == n or parts(m) == parts(n) else n for m, n in pairs])
 
 
 def _exceeds(limit: Value, count: int) -> bool:
