@@ -22,6 +22,8 @@ _PROOF_WIDTH = 8  # atoms; trying each of more would take their number to the po
 _SAMPLE_COUNT = 5
 _PRINT_DEPTH = 4
 _PRINT_WIDTH = 160  # characters; an atom that would take more is printed less deep
+_BRIEF_TERMS = 6  # of a sum in a message; a longer one shows half as many
+_BRIEF_PARTS = 3  # of a broadcast in a message; a wider one shows none
 _MAX_EXPANDED = 16  # atoms in a factor that is still multiplied out
 _MAX_BROADCAST = 6  # parts, which are compared in pairs; more are nested
 _MAX_SEARCHED = 64  # nested parts, for one that a broadcast already has
@@ -123,7 +125,12 @@ class Expr:
         return other - floor_div(other, self) * self
 
     def __repr__(self) -> str:
-        return _format(self, _PRINT_DEPTH)
+        """For messages, which would be unreadable with every part of a wide dim."""
+        return _format(self, _PRINT_DEPTH, brief=True)
+
+    def spelled_out(self) -> str:
+        """With all its terms and parts, though not to any depth."""
+        return _format(self, _PRINT_DEPTH, brief=False)
 
 
 Dim: TypeAlias = int | Expr
@@ -499,21 +506,31 @@ def _natural_by_cases(dim: Expr, depth: int) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _format_atom(atom: Atom, depth: int) -> str:
+def _format_atom(atom: Atom, depth: int, brief: bool) -> str:
     if atom.kind is Kind.SYMBOL:
         return atom.name
     if depth == 0:
         return "..."
-    args = ", ".join(_format(arg, depth - 1) for arg in atom.args)
+    if brief and atom.kind is Kind.BROADCAST and _width(atom) > _BRIEF_PARTS:
+        return f"{atom.kind}(...)"
+    args = ", ".join(_format(arg, depth - 1, brief) for arg in atom.args)
     text = f"({args})" if atom.kind is Kind.GROUP else f"{atom.kind}({args})"
-    return text if depth == 1 or len(text) <= _PRINT_WIDTH else _format_atom(atom, depth - 1)
+    return text if depth == 1 or len(text) <= _PRINT_WIDTH else _format_atom(atom, depth - 1, brief)
 
 
-def _format(dim: Dim, depth: int) -> str:
-    text = ""
-    for atoms, c in sorted(terms_of(dim).items(), key=lambda term: not term[0]):
-        factors = sorted(_format_atom(atom, depth) for atom in atoms)
+def _width(atom: Atom) -> int:
+    """How many parts a broadcast has, or at least those of a broadcast within it."""
+    return sum(len(_args(arg, Kind.BROADCAST)) for arg in atom.args)
+
+
+def _format(dim: Dim, depth: int, brief: bool) -> str:
+    text, terms = "", sorted(terms_of(dim).items(), key=lambda term: not term[0])
+    shown = _BRIEF_TERMS // 2 if brief and len(terms) > _BRIEF_TERMS else len(terms)
+    for atoms, c in terms[:shown]:
+        factors = sorted(_format_atom(atom, depth, brief) for atom in atoms)
         if abs(c) != 1 or not atoms:
             factors.insert(0, str(abs(c)))
         text += (" - " if c < 0 else " + ") + "*".join(factors)
+    if shown < len(terms):
+        text += f" + {len(terms) - shown} more terms"
     return text[3:] if text.startswith(" + ") else "-" + text[3:]

@@ -70,7 +70,7 @@ def _lines(graph: ComputeGraph) -> Iterator[str]:
         for subgraph in node.subgraphs:
             yield from (f"    {inner}" for inner in _lines(subgraph))
     for natural in graph.guards:
-        yield f"  require {natural} >= 0"
+        yield f"  require {natural.spelled_out()} >= 0"
     yield "}"
 
 

@@ -33,7 +33,7 @@ class _DynamicDim(str):
 def _shown(item: Any) -> Any:
     match item:
         case Expr():
-            text = _DynamicDim(repr(item))
+            text = _DynamicDim(item.spelled_out())
             text.dim = item
             return text
         case tuple() | list():

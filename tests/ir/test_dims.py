@@ -164,6 +164,17 @@ def test_a_dim_that_many_layers_have_rounded_prints_short():
     assert [evaluate(dim, {"a": n}) for n in (2, 64)] == [2, 64]
 
 
+def test_a_wide_dim_is_brief_unless_it_is_spelled_out():
+    sizes = [symbol(f"size{index}") for index in range(40)]
+    assert re.fullmatch(r"(size\d+ \+ ){3}37 more terms", str(sum(sizes)))
+    assert str(sum(sizes[:6])).count("size") == 6
+    assert sum(sizes).spelled_out().count("size") == 40
+    assert str(reduce(broadcast, sizes[:3])).count("size") == 3
+    for count in (4, 7, 40):
+        assert str([reduce(broadcast, sizes[:count]) + 1, 8]) == "[broadcast(...) + 1, 8]"
+    assert reduce(broadcast, sizes[:7]).spelled_out().count("size") == 7
+
+
 @pytest.fixture
 def built(monkeypatch):
     """The terms of each expression that is built."""
