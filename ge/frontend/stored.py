@@ -19,7 +19,7 @@ from ge.ir.graph import Alias, ComputeGraph, Node
 from ge.ir.types import Array, TensorType
 from ge.model.descs import SOURCE_NAMES, Edge, GraphDesc, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
-from ge.model.shapes import Opcode, Reg, ShapeProgram
+from ge.model.shapes import Opcode, Reg
 from ge.model.source_names import RESHAPE, Move, read_source_names
 from ge.ops.base import Op, find_op
 from ge.ops.builder import Builder
@@ -28,6 +28,7 @@ from ge.ops.custom import LibraryKernel, stored_library_op
 from ge.ops.joined import Joined
 from ge.ops.movement import Reshape, TransposeD
 from ge.passes.rewrite import STREAM_LABEL
+from ge_native.loader.symbols import broadcast_parts
 
 _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
     Opcode.ADD: operator.add,
@@ -175,7 +176,8 @@ class _Restorer:
             elif not (0 <= a < current and 0 <= b < current):
                 raise ModelError(f"the stored size {current} does not follow from earlier ones")
             else:
-                parts = _broadcast_parts(program, current)
+                # As a broadcast it equals the dim that inference finds, and needs no guard.
+                parts = broadcast_parts(program, current)
                 combine = dims.broadcast if parts else _ARITHMETIC[opcode]
                 operands = parts or [a, b]
                 if all(operand in self.dims for operand in operands):
@@ -183,26 +185,3 @@ class _Restorer:
                 else:
                     pending += current, *operands
         return self.dims[index]
-
-
-def _broadcast_parts(program: ShapeProgram, index: int) -> list[int]:
-    """The registers x, y, .. if this one is max(x, y, ..) * min(x, y, .., 1): their broadcast.
-
-    In that form it equals the dim that inference finds, and the two need no guard.
-    """
-    code, parts = program.instructions, []
-    opcode, largest, capped = code[index]
-    if opcode != Opcode.MUL or code[capped].opcode != Opcode.MIN:
-        return []
-    _, least, one = code[capped]
-    while largest != least:
-        high, low = code[largest], code[least]
-        if (high.opcode, low.opcode, high.b) != (Opcode.MAX, Opcode.MIN, low.b):
-            return []
-        if not (0 <= high.a < largest and 0 <= high.b < largest):
-            return []
-        parts.append(high.b)
-        largest, least = high.a, low.a
-    parts.append(largest)
-    dynamic = all(code[part].opcode != Opcode.CONST for part in parts)
-    return parts if len(parts) > 1 and dynamic and code[one][:2] == (Opcode.CONST, 1) else []

@@ -229,8 +229,11 @@ cdef class Binder:
             error[sizeof(error) - 1] = 0
             text = (<bytes>error).decode("utf-8", "replace")
             owner = layout.owners[launch.first_operand]
+            registers = layout.sizes.registers(launch.first_param, launch.param_count)
+            for i in range(count):
+                registers += layout.registers(launch.first_operand + i)
             raise ShapeError(
-                f"its kernel refuses these operands: {text}{layout.sizes.describe()}",
+                f"its kernel refuses these operands: {text}{layout.sizes.describe(registers)}",
                 where=describe_node(owner.name, owner.type),
             )
         for i in range(count):

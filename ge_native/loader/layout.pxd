@@ -68,6 +68,7 @@ cdef class Layout:
     ) except -1
     cpdef Py_ssize_t add_logical(self, owner, uint64_t address, size, uint8_t use) except -1
     cdef Operand *checked(self, size_t index) except NULL
+    cdef list registers(self, size_t index)
     cdef object fault(self, size_t index, str cause)
     cdef int resolve(self, bint zero_copy) except -1
     cdef int measure(self, size_t index) except -1

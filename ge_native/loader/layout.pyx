@@ -115,11 +115,14 @@ cdef class Layout:
             raise IndexError(index)
         return self.operand(index)
 
+    cdef list registers(self, size_t index):
+        """Those in an operand's shape."""
+        return self.sizes.registers(self.operand(index).offset + 1, self.operand(index).rank)
+
     cdef object fault(self, size_t index, str cause):
         owner = self.owners[index]
-        return ModelError(
-            cause + self.sizes.describe(), where=describe_node(owner.name, owner.type)
-        )
+        cause += self.sizes.describe(self.registers(index))
+        return ModelError(cause, where=describe_node(owner.name, owner.type))
 
     cdef int resolve(self, bint zero_copy) except -1:
         """Check every operand for the current symbols, and find the feature map's `needed` size."""
@@ -163,8 +166,9 @@ cdef class Layout:
             empty |= words[axis] == 0
             if mul_overflows(bits, max(words[axis], 1), &bits):
                 owner = self.owners[index]
+                dims = self.sizes.describe(self.registers(index))
                 raise ShapeError(
-                    f"an operand of shape {self.shape(index)} is too large{self.sizes.describe()}",
+                    f"an operand of shape {self.shape(index)} is too large{dims}",
                     where=describe_node(owner.name, owner.type),
                 )
         operand.size = 0 if empty else (bits - 1) // 8 + 1

@@ -20,7 +20,7 @@ cdef class Sizes:
     cdef Py_ssize_t register(self, reg) except -1
     cdef Py_ssize_t add(self, size) except -1
     cdef int evaluate(self) except -1
-    cpdef str describe(self)
+    cdef list registers(self, size_t first, size_t count)
 
     cdef inline int64_t *word(self, size_t index) noexcept:
         return <int64_t *>self.words.items + index

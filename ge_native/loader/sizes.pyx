@@ -9,6 +9,7 @@ from ge_native.loader.vector cimport push
 
 from ge.errors import ModelError, ShapeError
 from ge.model.shapes import Reg
+from ge_native.loader.symbols import listing, symbols_behind
 
 cdef enum Opcode:  # as in ge.model.shapes
     CONST
@@ -94,12 +95,13 @@ cdef class Sizes:
             elif overflows(
                 code[i].opcode, code[code[i].a].result, code[code[i].b].result, &code[i].result
             ):
-                raise ShapeError(f"the model's sizes overflow 64 bits{self.describe()}")
+                dims = self.describe([code[i].a, code[i].b])
+                raise ShapeError(f"the model's sizes overflow 64 bits{dims}")
         for i in range(self.guards.count):
             if code[(<size_t *>self.guards.items)[i]].result < 0:
                 guard = self.program.guards[i]
                 raise ShapeError(
-                    f"{guard.cause}{self.describe()}",
+                    f"{guard.cause}{self.describe([guard.reg.index])}",
                     where=guard.where,
                     remedy="pass inputs whose shapes meet this condition",
                 )
@@ -107,13 +109,25 @@ cdef class Sizes:
             self.word(fixups[i].word)[0] = code[fixups[i].reg].result
         return 0
 
-    cpdef str describe(self):
-        """The current symbols, as the end of an error message."""
+    cdef list registers(self, size_t first, size_t count):
+        """Those that a run of words stand for."""
+        cdef const Fixup *fixups = <Fixup *>self.fixups.items
         cdef size_t i
-        values = []
-        for i in range(self.symbols.count):
-            values.append(f"{self.program.symbols[i]} = {(<int64_t *>self.symbols.items)[i]}")
-        return f" (with {', '.join(values)})" if values else ""
+        return [
+            fixups[i].reg for i in range(self.fixups.count)
+            if first <= fixups[i].word < first + count
+        ]
+
+    def describe(self, registers=None):
+        """The current symbols that decide some registers, or all, as the end of a message."""
+        cdef size_t i
+        symbols = range(self.symbols.count)
+        if registers is not None:
+            symbols = symbols_behind(self.program, registers, lambda index: self.value(Reg(index)))
+        values = {}
+        for i in symbols:
+            values[self.program.symbols[i]] = (<int64_t *>self.symbols.items)[i]
+        return listing(values)
 
     def value(self, reg):
         """The current value of a register."""
