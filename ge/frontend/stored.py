@@ -28,7 +28,6 @@ from ge.ops.custom import LibraryKernel, stored_library_op
 from ge.ops.joined import Joined
 from ge.ops.movement import Reshape, TransposeD
 from ge.passes.rewrite import STREAM_LABEL
-from ge_native.loader.symbols import broadcast_parts
 
 _ARITHMETIC: dict[Opcode, Callable[[Dim, Dim], Dim]] = {
     Opcode.ADD: operator.add,
@@ -177,7 +176,7 @@ class _Restorer:
                 raise ModelError(f"the stored size {current} does not follow from earlier ones")
             else:
                 # As a broadcast it equals the dim that inference finds, and needs no guard.
-                parts = broadcast_parts(program, current)
+                parts = program.broadcast_parts(current)
                 combine = dims.broadcast if parts else _ARITHMETIC[opcode]
                 operands = parts or [a, b]
                 if all(operand in self.dims for operand in operands):

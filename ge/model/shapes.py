@@ -55,3 +55,22 @@ class ShapeProgram:
     symbols: list[str] = field(default_factory=list)
     instructions: list[Instruction] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
+
+    def broadcast_parts(self, index: int) -> list[int]:
+        """The registers x, y, .. if this is their broadcast, max(x, y, ..) * min(x, y, .., 1)."""
+        code, parts = self.instructions, []
+        opcode, largest, capped = code[index]
+        if opcode != Opcode.MUL or code[capped].opcode != Opcode.MIN:
+            return []
+        _, least, one = code[capped]
+        while largest != least:
+            high, low = code[largest], code[least]
+            if (high.opcode, low.opcode, high.b) != (Opcode.MAX, Opcode.MIN, low.b):
+                return []
+            if not (0 <= high.a < largest and 0 <= high.b < largest):
+                return []
+            parts.append(high.b)
+            largest, least = high.a, low.a
+        parts.append(largest)
+        dynamic = all(code[part].opcode != Opcode.CONST for part in parts)
+        return parts if len(parts) > 1 and dynamic and code[one][:2] == (Opcode.CONST, 1) else []

@@ -21,7 +21,7 @@ def symbols_behind(
         if opcode == Opcode.SYMBOL:
             symbols.add(a)
         elif opcode != Opcode.CONST:
-            parts = (p for p in broadcast_parts(program, index) if value_of(p) == value_of(index))
+            parts = (p for p in program.broadcast_parts(index) if value_of(p) == value_of(index))
             operands = {a, b} if (part := min(parts, default=None)) is None else {part}
             pending += operands - seen
             seen |= operands
@@ -38,23 +38,3 @@ def listing(values: Mapping[str, int]) -> str:
         low, high = min(rest), max(rest)
         more = f", and {len(rest)} more " + (f"= {low}" if low == high else f"from {low} to {high}")
     return f" (with {', '.join(f'{x} = {values[x]}' for x in names)}{more})" if names else ""
-
-
-def broadcast_parts(program: ShapeProgram, index: int) -> list[int]:
-    """The registers x, y, .. if this is max(x, y, ..) * min(x, y, .., 1): their broadcast."""
-    code, parts = program.instructions, []
-    opcode, largest, capped = code[index]
-    if opcode != Opcode.MUL or code[capped].opcode != Opcode.MIN:
-        return []
-    _, least, one = code[capped]
-    while largest != least:
-        high, low = code[largest], code[least]
-        if (high.opcode, low.opcode, high.b) != (Opcode.MAX, Opcode.MIN, low.b):
-            return []
-        if not (0 <= high.a < largest and 0 <= high.b < largest):
-            return []
-        parts.append(high.b)
-        largest, least = high.a, low.a
-    parts.append(largest)
-    dynamic = all(code[part].opcode != Opcode.CONST for part in parts)
-    return parts if len(parts) > 1 and dynamic and code[one][:2] == (Opcode.CONST, 1) else []
