@@ -46,15 +46,15 @@ INLINE Spread joined(Spread whole, double count, Spread part, double share) {
 }
 
 /* One pass is enough, since each piece is summed about the mean of those before it. The first is
- * short, and summed about its own: about one pixel, an outlier would count for all the others. */
+ * short, and is read twice to find its own mean. If its centre were one pixel, and that an outlier,
+ * every deviation would be huge. */
 static void spread_of_channels(const MomentsPlan *plan, const float *x, int64_t width,
                                Spread *restrict spreads) {
     float centres[STRIP], sums[STRIP], squares[STRIP];
     int64_t first = min64(PANEL, plan->pixels);
-    Patch patch = {
-        .x = x, .rows = first, .cols = 1, .channels = width, .row_stride = plan->channels};
-    current_isa()->reduce_patch(REDUCE_SUM, &patch, (float)first, centres);
-    for (int64_t i = 0; i < width; i++) spreads[i] = (Spread){centres[i], 0};
+    if (first) current_isa()->sum_deviations(x, plan->channels, first, width, x, sums, squares);
+    for (int64_t i = 0; i < width; i++)
+        spreads[i] = (Spread){first ? x[i] + sums[i] / (float)first : NAN, 0};
     for (int64_t done = 0, count; done < plan->pixels; done += count) {
         count = done ? min64(PIECE, plan->pixels - done) : first;
         for (int64_t i = 0; i < width; i++) centres[i] = (float)spreads[i].mean;

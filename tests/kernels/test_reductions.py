@@ -100,6 +100,14 @@ def test_an_outlier_whose_square_fits_leaves_the_moments_finite(rng, pixel):
     assert_close(variance[0], x.astype(float).var(1))
 
 
+@pytest.mark.parametrize("value", [3.3e26, 1e30, -3e38])
+def test_equal_values_have_no_variance_however_large(value):
+    x = np.full((1, 64, 8), value, np.float32)
+    mean, _, variance = run("group_moments", [x], [3, 1, 1, 8], [1])
+    np.testing.assert_array_equal(mean, x[:, :1])
+    assert not variance.any()
+
+
 def best_first(x, largest, nan_wins):
     """The positions along axis 1."""
     is_nan = x != x
