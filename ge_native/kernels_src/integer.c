@@ -201,8 +201,9 @@ static void multiply_rows(const geLaunchContext *ctx, GridBlock block, Band *ban
     Scratch *scratch = ctx->scratch;
     int64_t most = min64(LEVELS_BLOCK / band->plan->grid.depth, MAX_INTEGER_ROWS);
     const IntegerLeaves *leaves = current_integers();
-    int64_t step =
-        even_step(span_size(block.rows), most - most % leaves->tile_rows, leaves->tile_rows);
+    /* Each step reads all the weights, so few rows are not cut down to whole tiles. */
+    int64_t grain = most < 4 * leaves->tile_rows ? 2 : leaves->tile_rows;
+    int64_t step = even_step(span_size(block.rows), most - most % grain, grain);
     band->levels = scratch->band;
     for (int64_t row = block.rows.begin; row < block.rows.end; row += step) {
         Span rows = step_from(row, step, block.rows.end);

@@ -137,7 +137,7 @@ def test_no_pair_of_weights_saturates(rows):
     np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
 
 
-@pytest.mark.parametrize("rows", [3, 13])
+@pytest.mark.parametrize("rows", [3, 17])
 def test_a_pair_is_split_if_any_row_could_saturate_it(rng, rows):
     """Each step has one pair, which one row brings near the limit, from either side."""
     steps = 128
@@ -159,7 +159,7 @@ def test_a_run_ends_before_its_sum_leaves_16_bits(rng, steps, sign):
     Their product is 2^15 in one panel, and just below and above that in the others.
     """
     for _ in range(6):
-        rows, runs, distance = rng.integers(34, 41), rng.integers(1, 4), rng.choice([16, 32, 64])
+        rows, runs, distance = rng.integers(34, 41), rng.integers(2, 4), rng.choice([16, 32, 64])
         size = 2**14 // (steps * distance)
         signs = np.zeros((runs, steps, 2, 2), np.int64)
         signs[rng.integers(runs), :, rng.integers(2)] = rng.choice([-1, 1], (steps, 2))
@@ -175,7 +175,7 @@ def test_a_run_ends_before_its_sum_leaves_16_bits(rng, steps, sign):
 def test_rows_near_their_centres_lie_among_others(rng):
     """So the tiles of a strip take runs of every size, or none."""
     for _ in range(25):
-        rows, depth = rng.choice([12, 13, 16, 29, 50, 195]), rng.choice([32, 33, 61, 147, 290, 530])
+        rows, depth = rng.choice([16, 19, 21, 29, 50, 195]), rng.choice([64, 65, 93, 147, 290, 530])
         spreads = rng.choice([0, 2, 8, 20, 100], -(-rows // 9)).repeat(9)[:rows, None]
         x = np.float32(normal(rng, depth) * 40 + normal(rng, rows, depth) * spreads)
         zero = rng.integers(256)
@@ -184,7 +184,7 @@ def test_rows_near_their_centres_lie_among_others(rng):
 
 @pytest.mark.large
 def test_runs_at_the_largest_depth_that_a_block_holds_enough_rows_of(rng):
-    x, weights = rng.integers(250, 256, (12, 21845)), rng.integers(-5, 32, (21845, 64))
+    x, weights = rng.integers(250, 256, (16, 16384)), rng.integers(-5, 32, (16384, 64))
     np.testing.assert_array_equal(sums_of(x, weights), x @ weights)
 
 

@@ -10,7 +10,7 @@ enum {
     NIBBLE_STEPS = 8, /* whose sums fit 16 bits */
     MIN_WIDENED_ROWS = 8,
     WIDENED_FROM = 6, /* one large pair in this many steps */
-    ALIKE_PANELS = 8, /* that are not searched after one that took a slower way */
+    ALIKE_PANELS = 8, /* where the first needs a slower way, the rest take it untested */
 };
 
 INLINE bits vec_accumulate_short_quads(bits sum, bits a, bits b) {
@@ -20,8 +20,10 @@ INLINE bits vec_accumulate_short_quads(bits sum, bits a, bits b) {
 static void find_peaks(const IntegerProduct *p, uint8_t *peaks) {
     for (int64_t k = 0; k < p->depth; k += CACHE_LINE) {
         bits most[PANEL_VECS] = {0};
-        for (const uint8_t *a = p->a + k, *end = a + p->rows * p->depth; a < end; a += p->depth)
+        for (int64_t row = 0; row < p->rows; row++) {
+            const uint8_t *a = p->a + row * p->depth + k;
             EACH(v, PANEL_VECS) most[v] = max_bytes(most[v], load_quads(a + v * sizeof(bits)));
+        }
         memcpy(peaks + k, most, CACHE_LINE);
     }
 }

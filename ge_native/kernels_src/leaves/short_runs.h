@@ -1,25 +1,26 @@
 /* Exact products of bytes whose sums stay in 16 bits for a run of steps.
  *
- * Without VNNI, widening each step's sums to 32 bits costs as much as multiplying. Yet levels lie
- * near their column's mean, the centre, and most weights are small. So a run starts from minus the
- * centres' products and adds those of a row, modulo 2^16. What it ends with is the product of the
- * weights with the row's distances from the centres, which is exact if it fits. By Cauchy and
- * Schwarz it does while the two norms multiply to less than 2^15. Each tile takes the longest runs
- * that this allows, or else widens every step.
+ * Without VNNI, widening each step's sums to 32 bits costs as much as multiplying. Yet most weights
+ * are small, and so are the distances of the levels from their column's centre: the mean of some
+ * rows. A run starts from minus the centres' products and adds those of a row, modulo 2^16. So it
+ * ends with the dot product of weights and distances, which is exact if it fits. By Cauchy and
+ * Schwarz, that is certain if the norm of the weights times the norm of the distances is below
+ * 2^15. Each tile takes the longest runs that are safe by this test, or else widens every step.
  *
- * An energy is at least a quarter of such a squared norm, and UINT16_MAX stands for any larger one.
- * A lane has two, as it has two sums: for the first and the last two bytes of its quads. */
+ * An energy is a quarter of the square of either norm, rounded up. UINT16_MAX stands for any larger
+ * one. A lane has two, as it has two sums: for the first and the last two bytes of its quads. */
 
 enum {
     RUN_ROWS = PAIR_ROWS,
-    MAX_ENERGY_PRODUCT = INT16_MAX * INT16_MAX / 16,
+    MAX_ENERGY_PRODUCT = INT16_MAX * INT16_MAX / (4 * 4),
     CENTRE_SAMPLES = 16, /* rows */
-    MIN_RUN_ROWS = 12,
-    MIN_RUN_COLS = 4 * PANEL,
 };
 
+/* Smaller products would not repay measuring their operands. */
+enum { MIN_RUN_ROWS = 16, MIN_RUN_DEPTH = 64, MIN_RUN_COLS = 64 };
+
 INLINE bool suits_runs(const IntegerProduct *p) {
-    return p->rows >= MIN_RUN_ROWS && p->cols >= MIN_RUN_COLS && p->depth >= SHORTEST_RUN * QUAD;
+    return p->rows >= MIN_RUN_ROWS && p->cols >= MIN_RUN_COLS && p->depth >= MIN_RUN_DEPTH;
 }
 
 INLINE pairs load_shorts(const void *p) { return (pairs)load_quads(p); }
