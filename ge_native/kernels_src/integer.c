@@ -15,7 +15,10 @@ enum {
     WINDOWS_PIECE = 32 * 1024, /* floats that are copied before they are narrowed */
     CACHED_BAND = 64 * 1024,   /* bytes */
     COPIED_PIECE = 32,
+    PANEL_COST = 8, /* of preparing one, in rows that are multiplied by it */
+    ROW_COST = 24,  /* likewise, in columns */
 };
+#define IDLE_SHARE 0.2 /* of a block, for which a core waits at the end, on average */
 
 typedef struct {
     IntegerRoom room;
@@ -69,6 +72,34 @@ static int32_t begin_integer_tiling(geTiling *t, uint32_t params) {
     return 0;
 }
 
+/* The time of a grid, as a share of that which the bare product would take one core. */
+static double time_in_parts(const Grid *grid, int64_t row_parts, int64_t col_parts, int64_t cores) {
+    int64_t rows = ceil_div(grid->rows, row_parts);
+    int64_t cols = round_up(ceil_div(grid->cols, col_parts), PANEL);
+    double block = (double)rows / (double)grid->rows * (double)cols / (double)grid->cols;
+    block *= 1 + (double)PANEL_COST / (double)min64(rows, MAX_INTEGER_ROWS) +
+             (double)ROW_COST / (double)cols;
+    return block * ((double)ceil_div(row_parts * col_parts, cores) + IDLE_SHARE);
+}
+
+/* Each block prepares its rows and its panels, so blocks are larger than those of floats. */
+static void enlarge_blocks(geTiling *t, Grid *grid) {
+    int64_t most = t->block_dim, cores = min64(t->cores, most);
+    double best = time_in_parts(grid, grid->row_parts, grid->col_parts, cores);
+    for (int64_t blocks = cores; blocks <= most; blocks *= 2) {
+        for (int64_t row_parts = 1; row_parts <= min64(blocks, grid->rows / ROW_GRAIN);
+             row_parts++) {
+            int64_t col_parts = min64(blocks / row_parts, ceil_div(grid->cols, PANEL));
+            double time = time_in_parts(grid, row_parts, col_parts, cores);
+            if (time >= best) continue;
+            best = time;
+            grid->row_parts = (uint32_t)row_parts;
+            grid->col_parts = (uint32_t)col_parts;
+        }
+    }
+    t->block_dim = grid->row_parts * grid->col_parts;
+}
+
 static int32_t plan_product(geTiling *t, int64_t depth) {
     IntegerPlan *plan = t->flowtable;
     const geOperand *y = output_of(t);
@@ -79,6 +110,7 @@ static int32_t plan_product(geTiling *t, int64_t depth) {
                       (int64_t[]){ceil_div(cols, PANEL), quad_panel_rows(depth), PANEL, QUAD}));
     plan->grid = plan_grid(t, 1, rows, cols, depth / INTEGER_SPEED_UP, true, false);
     plan->grid.depth = depth;
+    if (t->block_dim > 1) enlarge_blocks(t, &plan->grid);
     return 0;
 }
 
