@@ -115,7 +115,7 @@ INLINE pairs pair_sums(bits a, bits b) {
     return sums;
 }
 
-INLINE bits vec_accumulate_shorts(bits sum, pairs x) {
+INLINE pairs vec_accumulate_shorts(pairs sum, pairs x) {
     __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(x));
     return sum;
 }

@@ -99,7 +99,7 @@ INLINE bits vec_accumulate_quads(bits sum, bits a, bits b) {
     return sum + vec_sum_pairs((bits)pair_sums(a, b));
 }
 
-INLINE bits vec_accumulate_shorts(bits sum, pairs x) { return (bits)((pairs)sum + x); }
+INLINE pairs vec_accumulate_shorts(pairs sum, pairs x) { return sum + x; }
 
 INLINE bits vec_accumulate_pairs(bits sum, bits a, bits b) {
     return sum + (bits)_mm512_madd_epi16((__m512i)a, (__m512i)b);

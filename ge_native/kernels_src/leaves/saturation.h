@@ -14,7 +14,7 @@ enum {
 };
 
 INLINE bits vec_accumulate_short_quads(bits sum, bits a, bits b) {
-    return vec_accumulate_shorts(sum, pair_sums(a, b));
+    return (bits)vec_accumulate_shorts((pairs)sum, pair_sums(a, b));
 }
 
 static void find_peaks(const IntegerProduct *p, uint8_t *peaks) {

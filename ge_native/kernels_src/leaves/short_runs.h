@@ -161,7 +161,7 @@ static __attribute__((noinline)) void add_second_steps(const IntegerStrip *strip
     }
 }
 
-INLINE void short_step(bits sums[RUN_ROWS][PANEL_VECS], const int rows, const uint8_t *a,
+INLINE void short_step(pairs sums[RUN_ROWS][PANEL_VECS], const int rows, const uint8_t *a,
                        int64_t a_stride, const int8_t *b) {
     bits right[PANEL_VECS];
     EACH(v, PANEL_VECS) right[v] = load_quads(b + v * sizeof(bits));
@@ -189,10 +189,11 @@ INLINE void tile_in_runs(IntegerStrip *strip, StripRuns *shared, int64_t length,
     if (strip->second_steps) add_second_steps(strip, row, rows, shared->start, so_far = memory);
     for (int64_t begin = 0, end;; begin = end, so_far = memory) {
         end = min64(begin + length, count);
+        pairs shorts[RUN_ROWS][PANEL_VECS];
         EACH(v, PANEL_VECS) {
             pairs start = load_shorts(runs->centre_shorts[begin] + v * 2 * LANES) -
                           load_shorts(runs->centre_shorts[end] + v * 2 * LANES);
-            EACH(r, rows) sums[r][v] = (bits)start;
+            EACH(r, rows) shorts[r][v] = start;
         }
         const int8_t *last = strip->b + min64(end * SHORTEST_RUN, steps) * QUAD_ROW;
         do { /* an odd step at the end is followed by zeros */
@@ -200,12 +201,12 @@ INLINE void tile_in_runs(IntegerStrip *strip, StripRuns *shared, int64_t length,
             OPAQUE(b);
             __builtin_prefetch((const void *)ahead, 0, 2);
             ahead += ahead_step;
-            EACH(k, 2) short_step(sums, rows, a + k * QUAD, stride, b + k * QUAD_ROW);
+            EACH(k, 2) short_step(shorts, rows, a + k * QUAD, stride, b + k * QUAD_ROW);
             a += 2 * QUAD;
         } while ((b += 2 * QUAD_ROW) < last);
         OPAQUE(so_far);
         EACH(r, rows)
-            EACH(v, PANEL_VECS) sums[r][v] = so_far[r][v] + vec_sum_pairs(sums[r][v]);
+            EACH(v, PANEL_VECS) sums[r][v] = so_far[r][v] + vec_sum_pairs((bits)shorts[r][v]);
         if (end == count) break;
         EACH(r, rows)
             EACH(v, PANEL_VECS) memory[r][v] = sums[r][v];
