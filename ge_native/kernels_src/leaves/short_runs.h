@@ -7,7 +7,7 @@
  * Schwarz, that is certain if the norm of the weights times the norm of the distances is below
  * 2^15. Each tile takes the longest runs that are safe by this test, or else widens every step.
  *
- * An energy is a quarter of the square of either norm, rounded up. UINT16_MAX stands for any larger
+ * An energy is at least a quarter of either norm's square. UINT16_MAX stands for any larger
  * one. A lane has two, as it has two sums: for the first and the last two bytes of its quads. */
 
 enum {
