@@ -1,8 +1,6 @@
 /* Products with weights that are quantised in blocks: what all instruction sets' tables share, and
  * the product with bytes. A group of the depth has one scale and one zero point in each column. */
 
-enum { NIBBLES = 0x0F0F0F0F };
-
 /* A panel's scales and zero points, for each group of a pass. */
 INLINE void load_grids(const BlockProduct *p, int64_t col, const int group, GroupGrid *grids) {
     const BlockWeights *w = &p->weights;
@@ -82,7 +80,7 @@ INLINE vec nibble_sums(bits sum) {
 }
 
 INLINE bits nibbles_of(const uint32_t *words, const int high) {
-    return load_quads(words) >> 4 * high & NIBBLES;
+    return load_quads(words) >> 4 * high & LOW_NIBBLES;
 }
 
 /* Reads the weights where they are stored, or from the room once they have been split. */

@@ -26,9 +26,6 @@ INLINE bool suits_runs(const IntegerProduct *p) {
 INLINE pairs load_shorts(const void *p) { return (pairs)load_quads(p); }
 INLINE void store_shorts(void *p, pairs shorts) { store_quads(p, (bits)shorts); }
 INLINE pairs energy_of(bits sizes) { return pair_sums(sizes, halve_bytes(halve_bytes(sizes))); }
-INLINE uint32_t unless_saturated(uint16_t energy) {
-    return energy == UINT16_MAX ? UINT32_MAX : energy;
-}
 
 /* No centre is above its column's peak, so its products saturate no sooner than a row's. */
 static void find_centres(const IntegerProduct *p, uint8_t *centres) {
@@ -91,7 +88,7 @@ INLINE void measure_line(const IntegerProduct *p, int64_t first, int64_t k, RunR
 INLINE uint32_t largest_energy(const uint16_t *energies, const int count) {
     uint16_t most = 0;
     for (int i = 0; i < count; i++) most = energies[i] > most ? energies[i] : most;
-    return unless_saturated(most);
+    return most == UINT16_MAX ? UINT32_MAX : most;
 }
 
 static void measure_rows(const IntegerProduct *p, RunRoom *runs) {
