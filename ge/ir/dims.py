@@ -228,6 +228,10 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return _atom(Kind.MAX, _ordered((a, b)), max(low_a, low_b), max(high_a, high_b))
 
 
+def distance(a: Dim, b: Dim) -> Dim:
+    return maximum(a - b, b - a)
+
+
 def broadcast(a: Dim, b: Dim) -> Dim:
     """The dim that a and b broadcast to, given that they do."""
     if a == b or b == 1:

@@ -25,12 +25,12 @@ class Checks:
     def equal(self, a: Dim, b: Dim, what: str) -> Dim:
         """Require a == b, and return the simpler of the two."""
         if a != b:
-            self.require(-_distance(a, b), f"{what} must be equal, but are {a} and {b}")
+            self.require(-dims.distance(a, b), f"{what} must be equal, but are {a} and {b}")
         return b if isinstance(b, int) else a
 
     def one_of(self, dim: Dim, choices: tuple[Dim, Dim], what: str) -> None:
         if dim not in choices:
-            miss = dims.minimum(*(_distance(dim, choice) for choice in choices))
+            miss = dims.minimum(*(dims.distance(dim, choice) for choice in choices))
             self.require(-miss, f"{what} must be {choices[0]} or {choices[1]}, but is {dim}")
 
     def equal_shapes(self, a: Shape, b: Shape, what: str) -> Shape:
@@ -46,8 +46,8 @@ class Checks:
             merged = []
             for a, b in zip_longest(reversed(result), reversed(shape), fillvalue=1):
                 if a != b and 1 not in (a, b):
-                    miss = dims.minimum(_distance(a, 1), _distance(b, 1))
-                    miss = dims.minimum(miss, _distance(a, b))
+                    miss = dims.minimum(dims.distance(a, 1), dims.distance(b, 1))
+                    miss = dims.minimum(miss, dims.distance(a, b))
                     self.require(-miss, f"{list(result)} and {list(shape)} do not broadcast")
                 merged.append(dims.broadcast(a, b))
             result = tuple(reversed(merged))
@@ -59,10 +59,6 @@ class Checks:
             raise ShapeError(cause)
         if not dims.provably_le(0, natural):
             self.guards.append((natural, cause))
-
-
-def _distance(a: Dim, b: Dim) -> Dim:
-    return dims.maximum(a - b, b - a)
 
 
 def common_dtype(*types: TensorType | None) -> DType:

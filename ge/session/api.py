@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     import onnx
 
     from ge.anf import KernelGraph
+    from ge.compiler.options import CompileOptions
     from ge.frontend.graphs import Graph
+    from ge.frontend.onnx.inputs import ShapeSpec
+    from ge.frontend.onnx.template import Template
     from ge.model.ge_model import GeModel
 
 
@@ -37,7 +40,7 @@ def compile(
 ) -> Model:
     """Compile an ONNX model or a graph, once for all the shapes that its inputs allow.
 
-    An ONNX model in which the values of inputs decide a rank or axes compiles when it runs.
+    An ONNX model in which a run's inputs decide a rank or axes also compiles when it runs.
 
     `threads` caps the cores that one run uses. `input_shapes` replaces the declared shapes of
     the inputs that it names: each dim is a size, the name of a dynamic dim, or None.
@@ -69,23 +72,41 @@ def compile(
         )
     driver = open_driver(device)
 
-    from ge.session.building import build, device_options
+    from ge.session.building import device_options
     from ge.session.pass_options import from_keywords
 
     passes = from_keywords(disabled_passes, dump_graphs)
     halves = {"half_weights": weight_dtype == "float16", "half_precision": precision == "fp16"}
     options = device_options(driver, threads, passes=passes, **halves)
     with collection_paused():
-        try:
-            built = build(source, input_shapes or {}, options)
-        except UnsupportedError as error:
-            from ge.frontend.onnx.importer import UndecidedError
-            from ge.session.lazy_model import LazyModel
+        return _build_model(source, input_shapes or {}, options, driver, threads)
 
-            if not isinstance(error, UndecidedError):
-                raise
-            return LazyModel(error, options, driver, threads)
-        return Model(prepare(built, driver), threads)
+
+def _build_model(
+    source: object,
+    input_shapes: Mapping[str, ShapeSpec],
+    options: CompileOptions,
+    driver: Driver,
+    threads: int | None,
+) -> Model:
+    from ge.session.building import build
+
+    templates: list[Template] = []
+    try:
+        built = build(source, input_shapes, options, templates.append)
+    except UnsupportedError as error:
+        from ge.frontend.onnx.importer import UndecidedError
+        from ge.session.lazy_model import LazyModel
+
+        if not isinstance(error, UndecidedError):
+            raise
+        return LazyModel.undecided(error, options, driver, threads)
+    model = Model(prepare(built, driver), threads)
+    if not templates:
+        return model
+    from ge.session.lazy_model import LazyModel
+
+    return LazyModel(templates[0], options, driver, threads, model)
 
 
 def load(

@@ -31,6 +31,7 @@ from ge.session.progress import Progress
 
 if TYPE_CHECKING:
     from ge.frontend.onnx.inputs import ShapeSpec
+    from ge.frontend.onnx.template import Template
 
 PASSES = "_passes"  # the model attribute that lists those that ran, unless they were the usual ones
 
@@ -52,9 +53,12 @@ def engine_for(options: CompileOptions) -> Engine:
 
 
 def build(
-    source: object, input_shapes: Mapping[str, ShapeSpec], options: CompileOptions
+    source: object,
+    input_shapes: Mapping[str, ShapeSpec],
+    options: CompileOptions,
+    on_guess: Callable[[Template], None] | None = None,
 ) -> GeModel:
-    return compile_from(lambda: _import(source, input_shapes), options)
+    return compile_from(lambda: _import(source, input_shapes, on_guess), options)
 
 
 def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
@@ -74,7 +78,11 @@ def lower_again(model: GeModel, options: CompileOptions) -> GeModel:
         return segments.join(host, parts)
 
 
-def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGraph:
+def _import(
+    source: object,
+    input_shapes: Mapping[str, ShapeSpec],
+    on_guess: Callable[[Template], None] | None,
+) -> ComputeGraph:
     if isinstance(source, str | os.PathLike) and is_graph_file(source):
         source = graphs.Graph.load(source)
     if "ge.anf" in sys.modules:  # or else there is no KernelGraph, and no need to import it
@@ -87,6 +95,7 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
     import onnx
 
     from ge.frontend.onnx import import_model
+    from ge.frontend.onnx.template import Template
 
     if isinstance(source, str | os.PathLike):
         source = as_path(source, "the source")
@@ -97,7 +106,11 @@ def _import(source: object, input_shapes: Mapping[str, ShapeSpec]) -> ComputeGra
             f"the source is of type {type(source).__name__}",
             remedy="pass an .onnx or .air path, an ONNX model or bytes, a Graph or a KernelGraph",
         )
-    return import_model(source, input_shapes)
+    if on_guess is None:
+        return import_model(source, input_shapes)
+    return import_model(
+        source, input_shapes, on_guess=lambda x: on_guess(Template(x, from_file=True))
+    )
 
 
 def _in_segments(graph: ComputeGraph, whole: segments.Compile) -> GeModel:

@@ -140,6 +140,9 @@ class Model:
             raise GeError("the model is closed", status=Status.ACL_ERROR_GE_EXEC_MODEL_ID_INVALID)
         return prepared
 
+    def _for_run(self, inputs: Mapping[str, Any]) -> Model:
+        return self
+
     def _grow(self) -> DavinciModel | SegmentedModel:
         with self._lock:
             if isinstance(prepared := self._open(), PreparedModel):
@@ -151,7 +154,16 @@ class Model:
 
 def parts_of(model: Model) -> tuple[PreparedModel | PreparedSegments, int | None]:
     """What a tool needs for an instance of its own: the shared part, and the cap on cores."""
+    return _checked(model)._open(), model._threads
+
+
+def model_for(model: Model, inputs: Mapping[str, Any]) -> Model:
+    """The compile that would take a run, for a model that has several."""
+    return _checked(model)._for_run(inputs)
+
+
+def _checked(model: object) -> Model:
     if not isinstance(model, Model):
         remedy = "pass the result of ge.compile or ge.load"
         raise ArgumentError(f"expected a ge.Model, but got {type(model).__name__}", remedy=remedy)
-    return model._open(), model._threads
+    return model

@@ -16,7 +16,7 @@ from ge.ir.types import Array
 from ge.model.ge_model import GeModel
 from ge.rt import open_driver
 from ge.session import building
-from ge.session.model import Model, parts_of, prepare
+from ge.session.model import Model, model_for, parts_of, prepare
 from ge.session.pass_options import from_keywords
 from ge.tools.probes import on_host
 from ge.tools.tensors import Found, capture
@@ -80,12 +80,15 @@ def compare(
     The reference is the model's source, which runs unoptimised in NumPy; another Model; saved
     arrays by name; or None, for the model's own stored graph in NumPy.
     """
+    given, model = model, model_for(model, inputs)
     ge_model = parts_of(model)[0].ge_model
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise ArgumentError(f"the tolerance must be a number from 0 up, not {tolerance!r}")
     inputs = on_host(model, inputs)
-    runner = _NumPyRunner(model, inputs, allow_code)
     found = capture(model, inputs)
+    # Where the shapes have chosen the compile, the source must be read for the same ones.
+    shapes = {x.name: x.shape if model is given else np.shape(inputs[x.name]) for x in model.inputs}
+    runner = _NumPyRunner(model, inputs, shapes, allow_code)
     is_source = not isinstance(reference, Model | Mapping | None)
     if is_source:
         wanted = runner.run(reference, 0, found)
@@ -94,7 +97,7 @@ def compare(
     elif reference is None:
         wanted = runner.run_stored(ge_model, found)
     else:
-        wanted = capture(reference, inputs, found)
+        wanted = capture(model_for(reference, inputs), inputs, found)
     if not wanted:
         outputs = ", ".join(quote(info.name) for info in model.outputs)
         raise ArgumentError(f"the reference has none of the model's tensors, such as {outputs}")
@@ -152,9 +155,11 @@ def measure(name: str, found: Array, wanted: Array, tolerance: float | None) -> 
 class _NumPyRunner:
     """Runs graphs on the operators' NumPy references, after only some of the model's passes."""
 
-    def __init__(self, model: Model, inputs: Mapping[str, Any], allow_code: bool) -> None:
+    def __init__(
+        self, model: Model, inputs: Mapping[str, Any], shapes: Mapping[str, Any], allow_code: bool
+    ) -> None:
         self._inputs, self._allow_code, self._driver = inputs, allow_code, open_driver("cpu")
-        self._shapes = {info.name: info.shape for info in model.inputs}
+        self._shapes = shapes
         prepared = parts_of(model)[0]
         self._device = "cuda" if prepared.driver.is_cuda else "cpu"
         engine = building.engine_for(CompileOptions(device=self._device))

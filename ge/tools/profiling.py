@@ -17,7 +17,7 @@ from ge.files import Path, write_atomically
 from ge.loader.host_program import Action, Array, Segments
 from ge.model.descs import OpDesc
 from ge.model.tasks import TaskType
-from ge.session.model import Model
+from ge.session.model import Model, model_for
 from ge.tools.ops import kernel_name, sources_of, task_name
 from ge.tools.probes import Arrays, Probe, ProbedModel, probed
 from ge.tools.text import counted, table
@@ -79,7 +79,7 @@ def profile(model: Model, inputs: Mapping[str, Any], *, runs: int = 10) -> Profi
     if not isinstance(runs, int) or runs < 1:
         raise ArgumentError(f"runs must be a positive integer, not {runs!r}")
     timer, measured = _Timer(), []
-    with probed(model, timer) as run:
+    with probed(model_for(model, inputs), timer) as run:
         for _ in range(_WARM_UP_RUNS + runs):
             timer.spans, timer.overhead, start = [], 0, time.monotonic_ns()
             run(inputs)

@@ -16,7 +16,7 @@ from ge.model.descs import Edge, OpDesc
 from ge.model.ge_model import DATA_TYPES, GeModel
 from ge.model.source_names import RESHAPE, StoredAlias, read_source_names
 from ge.ops import reference_kernel
-from ge.session.model import Model, parts_of
+from ge.session.model import Model, model_for, parts_of
 from ge.tools.ops import all_ops, fusions, kernel_name, op_index, sources_of
 from ge.tools.probes import Arrays, Probe, ProbedModel, on_host, probed, task_lists
 
@@ -36,6 +36,7 @@ def intermediates(
 
     Without `names`, these are all that the run computes and optimisation has kept.
     """
+    model = model_for(model, inputs)
     inputs = on_host(model, inputs)
     if names is None:
         return {name: found.array for name, found in capture(model, inputs).items()}

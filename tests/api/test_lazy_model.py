@@ -1,7 +1,6 @@
 """Models in which the values of inputs decide a rank or axes."""
 
 import gc
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,19 +14,6 @@ from tests.onnx.support import assert_matches_peer, parse, weights
 UNSQUEEZE = "g (float[n] x, int64[2] axes) => (float[?, ?, ?] y) { y = Unsqueeze(x, axes) }"
 X = weights(12)
 PAIRS = [(a, b) for a in range(-3, 3) for b in range(3) if a % 3 != b]
-
-
-@pytest.fixture
-def compiles(monkeypatch):
-    """A weak reference to each model that a run has compiled."""
-    made = []
-
-    def recording(*arguments):
-        made.append(weakref.ref(model := ge.Model(*arguments)))
-        return model
-
-    monkeypatch.setattr(lazy_model, "Model", recording)
-    return made
 
 
 def check(model, axes, x=X):

@@ -48,11 +48,6 @@ def test_a_known_branch_may_have_its_own_shape(n):
     assert_matches_peer(model, draw_feeds(model, {"n": n}), input_shapes={"x": (n, 2)})
 
 
-def test_other_branches_may_not_differ_in_rank():
-    with pytest.raises(ge.UnsupportedError, match="the rank of a result, 1 or 2,"):
-        ge.compile(parse(SQUEEZE))
-
-
 def test_a_branch_that_is_not_taken_puts_no_condition_on_shapes():
     model = parse("""
         g (float[n] x) => (y) <int64[1] two = {2}, int64[1] zero = {0}, int64[2] pair = {1, 2}> {

@@ -76,8 +76,7 @@ def test_only_an_empty_input_would_change_the_rank():
     compiled = ge.compile(model)
     assert segment_count(compiled) is None
     np.testing.assert_array_equal(compiled.run({"x": weights(3, 2)})["y"], weights(3, 2)[0])
-    with pytest.raises(ge.ShapeError, match="decides a rank"):
-        compiled.run({"x": weights(0, 2)})
+    assert compiled.run({"x": weights(0, 2)})["y"].shape == (0, 2)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ge.errors import ModelError, ShapeError, UnsupportedError
 from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import OnnxBuilder, UnknownValueError, converts, require_tensors
+from ge.frontend.onnx.guesses import REMEDY
 from ge.frontend.onnx.optionals import as_optional, either
 from ge.frontend.onnx.scope import Body, convert_branches
 from ge.ir import dims
@@ -30,7 +31,6 @@ from ge.ops.sequences import VARYING, is_optional, is_sequence, joined
 
 MAX_UNROLLED_NODES = 1024
 MAX_NESTED_RETRIES = 8
-_TRIAL_DIMS = (*((n,) for n in range(1, 9)), (1, 7), (7, 1), (2, 64, 5), (dims.MAX_SYMBOL,))
 
 
 def subgraph(b: OnnxBuilder, arguments: list[Value]) -> OnnxBuilder:
@@ -116,24 +116,24 @@ def branch(
         return (then_branch if condition.const else else_branch)(b)
     arguments: list[Value] = []
     widen = _Widening(b, condition)
-    builders = [subgraph(b, arguments) for _ in range(2)]
-    first, second = convert_branches([then_branch, else_branch], builders)
+    one, other = convert_branches([then_branch, else_branch], lambda: subgraph(b, arguments))
     taken = Term(b, condition).cast(BOOL)
-    if isinstance(first, ShapeError):
-        if isinstance(second, ShapeError):
-            raise first
-        return _only_branch(b, else_branch, ~taken, first)
-    if isinstance(second, ShapeError):
-        return _only_branch(b, then_branch, taken, second)
+    if isinstance(one, ShapeError):
+        if isinstance(other, ShapeError):
+            raise one
+        return _only_branch(b, else_branch, ~taken, one)
+    if isinstance(other, ShapeError):
+        return _only_branch(b, then_branch, taken, other)
+    builders = one.builder, other.builder
     pairs = [
         (as_optional(builders[0], x, y.type), as_optional(builders[1], y, x.type))
-        for x, y in zip(first, second, strict=True)
+        for x, y in zip(one.results, other.results, strict=True)
     ]
     first, second = [x for x, _ in pairs], [y for _, y in pairs]
-    differ = any(x.rank != y.rank and not is_sequence(x.type) for x, y in pairs)
-    if differ and (usual := _unless_empty(b, taken)) is not None:
+    gaps = [x.rank - y.rank for x, y in pairs if x.rank != y.rank and not is_sequence(x.type)]
+    if gaps and (guess := _guess_branch(b, taken, for_lower_rank=gaps[0] < 0)) is not None:
         with retrying(b):
-            return (then_branch if usual else else_branch)(b)
+            return (then_branch if guess else else_branch)(b)
     types = [widen(x.type, y.type) for x, y in pairs]
     suited = [*map(_suits_device, builders, (first, second))]
     graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
@@ -144,22 +144,16 @@ def branch(
     return b.call(If(), [condition, *arguments], graphs).outputs
 
 
-def _unless_empty(b: OnnxBuilder, condition: Term) -> bool | None:
-    """The value of a condition on dims that only a dim of 0 seems to change. A guard ensures it.
-
-    PyTorch writes `x[:, :1].squeeze(1)` as an If whose other branch keeps the rank.
-    """
+def _guess_branch(b: OnnxBuilder, condition: Term, for_lower_rank: bool) -> bool | None:
+    """A value for a condition on dims that decides a rank. A guard ensures it."""
     if condition.value.known is None:
         return None
     truth = condition.value.known.item()
-    names = sorted(dims.symbols_in(truth))
-    trials = ({name: row[i % len(row)] for i, name in enumerate(names)} for row in _TRIAL_DIMS)
-    usual, *others = {dims.evaluate(truth, sizes) for sizes in trials}
-    if others:
-        return None
-    b.checks.equal(truth, usual, "the condition, which decides a rank, and its usual value")
-    b.keep_guards(b.checks, "If")
-    return bool(usual)
+    if (guess := b.guesses.holds(truth, for_lower_rank)) is not None:
+        cause = f"its condition decides a rank, and was {str(guess).lower()} in the compile"
+        b.checks.require(truth - 1 if guess else -truth, f"{cause}; {REMEDY}")
+        b.keep_guards(b.checks, "If")
+    return guess
 
 
 def _only_branch(b: OnnxBuilder, body: Body, taken: Term, other: ShapeError) -> list[Value]:

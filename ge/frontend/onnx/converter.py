@@ -17,6 +17,7 @@ import numpy as np
 
 from ge import limits
 from ge.errors import ModelError, UnsupportedError
+from ge.frontend.onnx.guesses import Guesses
 from ge.frontend.onnx.ratios import Ratios
 from ge.ir.dims import Dim, Expr, symbols_in
 from ge.ir.graph import ComputeGraph, Node, Value
@@ -156,6 +157,7 @@ class OnnxBuilder(Builder):
         self.blocked: dict[Value, Blocks] = {}  # the same, where a scale is for a block
         self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
         self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
+        self.guesses: Guesses = outer.guesses if outer else Guesses()
         self.reads: dict[object, tuple[Dim, ...]] = {}  # the symbols of elements, once read
         self.deciders: dict[str, Value] = outer.deciders if outer else {}  # of those symbols
         self._ratios = Ratios(self)
@@ -199,24 +201,28 @@ class OnnxBuilder(Builder):
         names = (name for dim in dims for name in symbols_in(dim))
         return [self.deciders[name] for name in names if name in self.deciders]
 
-    def inputs_behind(self, *values: Value) -> set[str]:
-        """The names of the model's inputs whose elements these values are computed from."""
+    def inputs_behind(self, *values: Value) -> tuple[set[str], set[str]]:
+        """The model's inputs, and the symbols, that the elements of these values come from."""
         names: set[str] = set()
+        symbols: set[str] = set()
         seen, pending = {*values}, [*values]
         outer_values = {inner: outer for outer, inner in self._adopted.items()}
         while pending:
             value = pending.pop()
             if value.producer not in self.graph:
-                names |= self.outer.inputs_behind(value) if self.outer else set()
+                if self.outer:
+                    outer_names, outer_symbols = self.outer.inputs_behind(value)
+                    names, symbols = names | outer_names, symbols | outer_symbols
                 continue
             if isinstance(value.producer.op, Data) and self.outer is None:
                 names.add(value.producer.name)
             sources = [outer_values[value]] if value in outer_values else value.producer.operands
             if isinstance(op := value.producer.op, DimValues):
                 sources = self.read_for(*op.values)
+                symbols.update(*map(symbols_in, op.values))
             pending += set(sources) - seen
             seen.update(sources)
-        return names
+        return names, symbols
 
     def scalar(self, number: Any, like: Value) -> Value:
         return Term(self, like).like(number).value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,11 @@ import onnx
 from ge.errors import ModelError, UnsupportedError, quote
 from ge.frontend.onnx import inputs, nodes, reader
 from ge.frontend.onnx.converter import OnnxBuilder
-from ge.frontend.onnx.functions import LocalFunctions
+from ge.frontend.onnx.guesses import REMEDY, Guesses
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.scope import Reading, Scope
 from ge.ir.graph import ComputeGraph
-from ge.ir.types import Array, TensorType
+from ge.ir.types import Array
 from ge.model.ge_model import IN_SUBGRAPHS
 from ge.ops.control import parameters
 from ge.ops.host import needs_host
@@ -24,10 +24,10 @@ from ge.ops.structure import NetOutput
 
 
 class UndecidedError(UnsupportedError):
-    """Only the values of some inputs are lacking. `ge.compile` then waits for a run."""
+    """Only the values of some inputs or dims are lacking. `ge.compile` then waits for a run."""
 
     deciding_inputs: frozenset[str]
-    input_types: dict[str, TensorType]
+    deciding_dims: frozenset[str]
     reading: Reading
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -38,20 +38,38 @@ def import_model(
     source: Path | bytes | onnx.ModelProto,
     input_shapes: Mapping[str, inputs.ShapeSpec],
     path: Path | None = None,  # where a model in memory came from, for its external data
+    on_guess: Callable[[Reading], None] | None = None,  # if other dims would give another graph
 ) -> ComputeGraph:
     path = source if isinstance(source, Path) else path
-    where = f"file {quote(path)}" if path else "the model"
+    model, guesses = read_model(source, path), Guesses()
+
+    def attempt() -> tuple[Reading, ComputeGraph]:
+        reading = Reading(model, path, guesses)
+        return reading, convert(reading, input_shapes, {})
+
+    try:
+        reading, graph = guesses.until_it_fits(attempt)
+    except RecursionError:
+        cause = "its functions or subgraphs nest too deeply"
+        raise ModelError(cause, where=_describe(path)) from None
+    if guesses.made and on_guess:
+        on_guess(reading)
+    return graph
+
+
+def read_model(source: Path | bytes | onnx.ModelProto, path: Path | None) -> onnx.ModelProto:
+    where = _describe(path)
     if isinstance(source, Path):
-        model = reader.parse_model(reader.read_file(source), where)
-    else:
-        model = reader.parse_model(source, where) if isinstance(source, bytes) else source
+        source = reader.read_file(source)
+    model = reader.parse_model(source, where) if isinstance(source, bytes) else source
     if not model.HasField("graph") or not model.opset_import:
         missing = "opset" if model.HasField("graph") else "graph"
         raise ModelError(f"it has no {missing}: it is truncated, or not an ONNX model", where=where)
-    try:
-        return convert(Reading(model, path, LocalFunctions(model)), input_shapes, {})
-    except RecursionError:
-        raise ModelError("its functions or subgraphs nest too deeply", where=where) from None
+    return model
+
+
+def _describe(path: Path | None) -> str:
+    return f"file {quote(path)}" if path else "the model"
 
 
 def convert(
@@ -63,7 +81,7 @@ def convert(
     scope = Scope(reading, builder, nodes.opset_versions(reading.model.opset_import))
     scope.add_initializers(source)
     infos = {text(i.name): i for i in source.input if text(i.name) not in scope.values}
-    types: dict[str, TensorType] = {}
+    types, builder.guesses = reading.input_types, reading.guesses
     for index, (name, shape) in enumerate(inputs.input_shapes(infos, input_shapes).items()):
         try:
             types[name] = inputs.tensor_type(infos[name], shape)
@@ -73,12 +91,13 @@ def convert(
             scope.values[name] = None
         except ModelError as error:
             raise error.at(f"input {quote(name)}") from None
+    reading.guesses.input_dims |= builder.symbols
     for name, array in constants.items():
         builder.name = name
         scope.values[name] = builder.const(array)
     scope.add_nodes(source.node)
     if reading.refusals:
-        raise _refusal(reading, types, reading.deciding_inputs & types.keys() - constants.keys())
+        raise _refusal(reading, reading.deciding_inputs & types.keys() - constants.keys())
     names = tuple(text(output.name) for output in source.output)
     if not names:
         raise ModelError("the graph has no outputs")
@@ -107,15 +126,18 @@ def convert(
     return builder.graph
 
 
-def _refusal(
-    reading: Reading, types: dict[str, TensorType], deciding: set[str]
-) -> UnsupportedError:
+def _refusal(reading: Reading, deciding: set[str]) -> UnsupportedError:
     """One error that lists every node that cannot be compiled."""
     count = len(reading.refusals)
     title = "1 node is" if count == 1 else f"{count} nodes are"
     cause = "\n  ".join([f"{title} not supported:", *reading.refusals])
-    if not deciding or reading.refusals.keys() - reading.curable:
+    if not (deciding or reading.deciding_dims) or reading.refusals.keys() - reading.curable:
         return UnsupportedError(cause, remedy="ge.register_op can supply a missing op")
-    error = UndecidedError(cause, remedy="make an input that decides a rank or axes constant")
-    error.deciding_inputs, error.input_types, error.reading = frozenset(deciding), types, reading
+    remedy = "make an input that decides a rank or axes constant" if deciding else REMEDY
+    error = UndecidedError(cause, remedy=remedy)
+    error.deciding_inputs, error.deciding_dims = (
+        frozenset(deciding),
+        frozenset(reading.deciding_dims),
+    )
+    error.reading = reading
     return error

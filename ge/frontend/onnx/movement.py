@@ -17,6 +17,7 @@ from ge.frontend.onnx.converter import (
     known_ints,
     static,
 )
+from ge.frontend.onnx.guesses import REMEDY
 from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
 from ge.ir.dims import Dim
@@ -117,13 +118,26 @@ def flatten(b: OnnxBuilder, x: Value, *, axis: int = 1) -> Value:
 @converts("Squeeze")
 def squeeze(b: OnnxBuilder, x: Value, which: Value | None = None, *, axes: IntList = None) -> Value:
     if which is None and not axes:
-        # A dynamic dim that turned out to be 1 would change the rank.
-        for axis, dim in enumerate(x.shape):
-            if isinstance(dim, dims.Expr):
-                distance = dims.maximum(dim - 1, 1 - dim)
-                b.checks.at_least(distance, 1, f"the distance of the unlisted axis {axis} from 1")
-        return b.reshape(x, [dim for dim in x.shape if dim != 1])
+        return b.reshape(x, [dim for axis, dim in enumerate(x.shape) if not _drops(b, dim, axis)])
     return reshaping.squeeze(b, b.checks, x, known_ints(which or axes, "the axes"))
+
+
+def _drops(b: OnnxBuilder, dim: Dim, axis: int) -> bool:
+    """Whether a Squeeze without axes takes a dim as 1. A guard ensures that it is right."""
+    if isinstance(dim, int):
+        return dim == 1
+    gap = dims.distance(dim, 1)
+    if -gap in b.graph.guards:  # an earlier node has required it
+        return True
+    if dims.provably_le(1, gap):
+        return False
+    drops = b.guesses.is_one(dim, axis)
+    cause = f"it lists no axes, and was compiled for axis {axis}, which is {dim}, "
+    b.checks.require(
+        -gap if drops else gap - 1, f"{cause}{'' if drops else 'not '}being 1; {REMEDY}"
+    )
+    b.keep_guards(b.checks, "Squeeze")  # ahead of the guard on the sizes, which says less
+    return drops
 
 
 @converts("Unsqueeze")

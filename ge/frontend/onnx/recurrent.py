@@ -10,6 +10,7 @@ from typing import Any
 
 from ge.errors import ModelError, quote
 from ge.frontend.onnx.converter import OnnxBuilder, composes
+from ge.ops.checks import require_rank
 from ge.ops.compose.terms import Term, concat, stack
 from ge.ops.recurrent import GATE_FUNCTIONS, GRUScan, LSTMScan, RecurrentScan, RNNScan
 
@@ -90,6 +91,7 @@ def recurrent_layer(
     if direction not in _DIRECTIONS:
         raise ModelError(f"the direction {quote(direction)} is not known")
     ways, time_axis = _DIRECTIONS[direction], int(bool(layout))
+    require_rank(x.value.type, 3, "X")
     x, matrices = x.move_axis(time_axis, 0), as_matrices(weights, recurrence)
     (steps, batch, _), (count, width, hidden) = x.shape, recurrence.shape
     b.checks.equal(count, len(ways), "the numbers of weight sets and of directions")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,9 +28,11 @@ from ge.frontend.onnx.converter import (
     custom_converter,
     require_tensors,
 )
+from ge.frontend.onnx.guesses import Guesses
 from ge.frontend.onnx.nodes import SourceNode
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.refusals import REFUSED, reason_for
+from ge.ir.dims import symbols_in
 from ge.ir.graph import Value
 from ge.ir.types import TensorType
 from ge.ops.custom import find_custom
@@ -79,11 +81,16 @@ class Reading:
 
     model: onnx.ModelProto
     path: Path | None
-    functions: functions.LocalFunctions
+    guesses: Guesses
+    input_types: dict[str, TensorType] = field(default_factory=dict)
     refusals: dict[str, None] = field(default_factory=dict)  # an ordered set
     deciding_inputs: set[str] = field(default_factory=set)  # whose values decide a shape
+    deciding_dims: set[str] = field(default_factory=set)  # of inputs, which must be fixed
     curable: set[str] = field(default_factory=set)  # the refusals that those values may lift
     read_at_top: set[Value] = field(default_factory=set)  # outside subgraphs, if only for a shape
+
+    def __post_init__(self) -> None:
+        self.functions = functions.LocalFunctions(self.model)
 
     @cached_property
     def inferred(self) -> dict[str, onnx.ValueInfoProto]:
@@ -120,15 +127,25 @@ class Body:
         return scope.results(text(output.name) for output in self.graph.output)
 
 
+class Branch(NamedTuple):
+    builder: OnnxBuilder
+    results: list[Value]
+
+
 def convert_branches(
-    bodies: Sequence[Body], builders: Sequence[OnnxBuilder]
-) -> list[list[Value] | ShapeError]:
-    """The results of each body, or why it cannot run. One's refusal does not hide the others'."""
-    results: list[list[Value] | ShapeError] = []
-    for body, builder in zip(bodies, builders, strict=True):
+    bodies: Sequence[Body], new_builder: Callable[[], OnnxBuilder]
+) -> list[Branch | ShapeError]:
+    """Each body in a graph of its own, or why it cannot run. One's refusal hides no other's."""
+
+    def convert(body: Body) -> Branch:
+        builder = new_builder()
+        return Branch(builder, body(builder))
+
+    results: list[Branch | ShapeError] = []
+    for body in bodies:
         try:
             with suppress(_Lost):
-                results.append(body(builder))
+                results.append(body.scope.reading.guesses.until_it_fits(partial(convert, body)))
         except ShapeError as error:
             results.append(error)
     if len(results) < len(bodies):
@@ -194,17 +211,28 @@ class Scope:
         return found
 
     def refuse(self, where: str, error: UnsupportedError) -> None:
-        cause, names = error.cause, set()
-        if isinstance(error, UnknownValueError | DynamicDimError):
-            b = self.builder
-            values = b.read_for(error.dim) if isinstance(error, DynamicDimError) else [error.value]
-            names = b.inputs_behind(*values)
-            self.reading.deciding_inputs |= names
-            if names:
-                cause += f", from the values of {', '.join(map(quote, sorted(names)))}"
-        self.reading.refusals[line := f"{where}: {cause}"] = None
+        reading, cause = self.reading, error.cause
+        names, symbols = self._causes(error)
         if names:
-            self.reading.curable.add(line)
+            reading.deciding_inputs |= names
+            cause += f", from the values of {', '.join(map(quote, sorted(names)))}"
+        else:
+            reading.deciding_dims |= symbols
+        reading.refusals[line := f"{where}: {cause}"] = None
+        if names or symbols:
+            reading.curable.add(line)
+
+    def _causes(self, error: UnsupportedError) -> tuple[set[str], set[str]]:
+        """The inputs and the dims of inputs whose values a node has waited for."""
+        b = self.builder
+        if isinstance(error, UnknownValueError):
+            names, symbols = b.inputs_behind(error.value)
+        elif isinstance(error, DynamicDimError):
+            names, symbols = b.inputs_behind(*b.read_for(error.dim))
+            symbols |= symbols_in(error.dim)
+        else:
+            return set(), set()
+        return names, symbols & b.guesses.input_dims
 
     def _owner(self, name: str) -> Scope | None:
         return self if name in self.values else self.outer and self.outer._owner(name)

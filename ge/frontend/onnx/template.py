@@ -1,18 +1,20 @@
-"""A model that cannot be compiled until the values of some of its inputs are known."""
+"""A model that is converted again for what a run tells: the values of inputs, or their dims."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
+from pathlib import Path
 
 import onnx
 
-from ge.errors import GeError
+from ge.errors import FileError, GeError, quote
 from ge.frontend.onnx import inputs
-from ge.frontend.onnx.functions import LocalFunctions
-from ge.frontend.onnx.importer import UndecidedError, convert
+from ge.frontend.onnx.guesses import Guesses
+from ge.frontend.onnx.importer import convert, read_model
 from ge.frontend.onnx.reader import element_type, text
 from ge.frontend.onnx.scope import Reading
+from ge.ir import dims
 from ge.ir.graph import ComputeGraph
 from ge.ir.types import Array, DType
 
@@ -20,27 +22,59 @@ Declared = tuple[str, DType | None, tuple[int | str | None, ...] | None]
 
 
 class Template:
-    """Holds its own copy of the model, so the caller may change or delete theirs."""
+    """Holds its own copy of the model, so the caller may change or delete theirs.
 
-    def __init__(self, refusal: UndecidedError) -> None:
-        reading = refusal.reading
-        self._model = onnx.ModelProto()
-        self._model.CopyFrom(reading.model)
+    With `from_file`, it reads the model's file each time instead. That suits a model which may
+    never be converted again.
+    """
+
+    def __init__(self, reading: Reading, from_file: bool = False) -> None:
         self._path = reading.path and reading.path.absolute()
-        self.inputs = refusal.input_types
-        self.outputs = [
-            _declared(reading.inferred.get(text(info.name), info))
-            for info in self._model.graph.output
-        ]
+        self._stamp = _stamp(self._path) if from_file and self._path else None
+        self._copy = onnx.ModelProto()
+        if self._stamp is None:
+            self._copy.CopyFrom(reading.model)
+        self.inputs = reading.input_types
+        self.guessed = reading.guesses.made
 
-    def fill(self, constants: Mapping[str, Array]) -> ComputeGraph:
-        """The graph for these values. It still has those inputs, and ignores what they hold."""
+    def fill(
+        self, constants: Mapping[str, Array], fixed: Set[str], guesses: Guesses
+    ) -> ComputeGraph:
+        """The graph for these values, and for `guesses.run`, of which it fixes some dims.
+
+        It still has the constant inputs, and ignores what they hold.
+        """
+        sizes = {name: size for name, size in (guesses.run or {}).items() if name in fixed}
+        guesses.made |= {dims.symbol(name): size for name, size in sizes.items()}
         shapes = {
-            name: [dim if isinstance(dim, int) else str(dim) for dim in type.shape]
+            name: [n if isinstance(n, int) else sizes.get(str(n), str(n)) for n in type.shape]
             for name, type in self.inputs.items()
         }
-        reading = Reading(self._model, self._path, LocalFunctions(self._model))
-        return convert(reading, shapes, constants)
+        return convert(Reading(self._model(), self._path, guesses), shapes, constants)
+
+    def _model(self) -> onnx.ModelProto:
+        if self._stamp is None or self._path is None:
+            return self._copy
+        if _stamp(self._path) != self._stamp:
+            raise FileError(
+                f"this run needs another compile, but {quote(self._path)} has changed or is gone",
+                remedy="keep the file while the model is open, or pass its bytes to ge.compile",
+            )
+        return read_model(self._path, self._path)
+
+
+def declared_outputs(reading: Reading) -> list[Declared]:
+    infos = reading.model.graph.output
+    return [_declared(reading.inferred.get(text(info.name), info)) for info in infos]
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Of a file that can be read again."""
+    with suppress(OSError):
+        if path.is_file():
+            status = path.stat()
+            return status.st_size, status.st_mtime_ns
+    return None
 
 
 def _declared(info: onnx.ValueInfoProto) -> Declared:
