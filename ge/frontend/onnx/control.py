@@ -7,15 +7,16 @@ device, and the rest are driven by the host.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ge.errors import ModelError, ShapeError, UnsupportedError
 from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import OnnxBuilder, UnknownValueError, converts, require_tensors
 from ge.frontend.onnx.guesses import REMEDY
+from ge.frontend.onnx.invariants import hoist_products, is_unchanged
 from ge.frontend.onnx.optionals import as_optional, either
 from ge.frontend.onnx.scope import Body, convert_branches
 from ge.ir import dims
@@ -31,6 +32,7 @@ from ge.ops.sequences import VARYING, is_optional, is_sequence, joined
 
 MAX_UNROLLED_NODES = 1024
 MAX_NESTED_RETRIES = 8
+MAX_SIMPLIFIED_DEPTH = 3  # each level at which a loop sheds state doubles the time
 
 
 def subgraph(b: OnnxBuilder, arguments: list[Value]) -> OnnxBuilder:
@@ -217,6 +219,11 @@ class Repetition:
             count, _, _, *before = (body.data("", index, type) for index, type in given)
             turn = self.step(body, count, before)
             require_tensors(turn.rows)
+            pairs = enumerate(zip(turn.state, before, strict=True))
+            fixed = {i: state[i] for i, pair in pairs if is_unchanged(*pair)}
+            if fixed and not again and b.depth < MAX_SIMPLIFIED_DEPTH:
+                with suppress(ShapeError):  # which constants reveal, but no turn may meet
+                    return self._without(fixed, b, limit, done, going, state)
             after = [_in_same_terms(body, *pair) for pair in zip(turn.state, types, strict=True)]
             turn = turn._replace(state=after)
             wider = [widen(x, y.type) for x, y in zip(types, turn.state, strict=True)]
@@ -225,6 +232,7 @@ class Repetition:
             types, again = wider, True
         after = [as_optional(body, *pair) for pair in zip(turn.state, types, strict=True)]
         turn = turn._replace(state=after)
+        hoist_products(b, body, [turn.going, *turn.state, *turn.rows], widen.is_inner)
         if _suits_device(body, turn.state) and not again:
             length = self._length(b, limit, going, turn) if self.stacked else 0
             if length is not None:
@@ -232,6 +240,32 @@ class Repetition:
                 guarded = not starts and _own_guards(b, body.graph)
                 return (_if_it_starts if guarded else _on_device)(b, body, turn, length)
         return _on_host(b, body, turn, types, widen.is_inner)
+
+    def _without(
+        self,
+        fixed: Mapping[int, Value],
+        b: OnnxBuilder,
+        limit: Value | None,
+        done: int,
+        going: Value,
+        state: Sequence[Value],
+    ) -> list[Value]:
+        """The body reads the parts of the state that never change as outer values, or constants."""
+
+        def others(values: Sequence[Value]) -> list[Value]:
+            return [x for index, x in enumerate(values) if index not in fixed]
+
+        def whole(b: OnnxBuilder, others: Sequence[Value]) -> list[Value]:
+            values = list(others)
+            for index, x in fixed.items():
+                values.insert(index, b.adopt(x))
+            return values
+
+        def step(b: OnnxBuilder, count: Value, state: Sequence[Value]) -> Turn:
+            turn = self.step(b, count, whole(b, state))
+            return turn._replace(state=others(turn.state))
+
+        return whole(b, replace(self, step=step)._repeat(b, limit, done, going, others(state)))
 
     def _length(self, b: OnnxBuilder, limit: Value | None, going: Value, turn: Turn) -> Dim | None:
         """The number of turns, if it is known before the first."""

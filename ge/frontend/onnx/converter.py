@@ -196,6 +196,10 @@ class OnnxBuilder(Builder):
             self._adopted[value] = inner
         return self._adopted[value]
 
+    def outer_values(self) -> dict[Value, Value]:
+        """What each adopted value stands for."""
+        return {inner: outer for outer, inner in self._adopted.items()}
+
     def read_for(self, *dims: Dim) -> list[Value]:
         """The tensors whose elements decide these dims."""
         names = (name for dim in dims for name in symbols_in(dim))
@@ -206,7 +210,7 @@ class OnnxBuilder(Builder):
         names: set[str] = set()
         symbols: set[str] = set()
         seen, pending = {*values}, [*values]
-        outer_values = {inner: outer for outer, inner in self._adopted.items()}
+        outer_values = self.outer_values()
         while pending:
             value = pending.pop()
             if value.producer not in self.graph:
