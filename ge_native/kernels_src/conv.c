@@ -9,6 +9,7 @@ int32_t plan_conv(geTiling *t, ConvPlan *plan) {
     const geOperand *w = &t->operands[1];
     const Window *window = &plan->window;
     TRY(plan_window(t, t->params + EPILOGUE_PARAMS, &plan->window));
+    turn_column_into_row(&plan->window);
     TRY(plan_epilogue(t, &plan->epilogue));
     REQUIRE(t, w->rank == 4, "w needs rank 4, got %u", w->rank);
     int64_t groups = w->dims[0], depth;

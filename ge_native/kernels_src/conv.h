@@ -48,6 +48,10 @@ void convolve_bands(const geLaunchContext *ctx, const ConvPlan *plan, const Epil
 /* Likewise for dot products. */
 void plan_narrow(geTiling *t, ConvPlan *plan);
 void convolve_narrow(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
+/* Its parts, for one group. The filters are [outputs, depth]. */
+bool dots_pay(const Window *window);
+void convolve_by_dots(const geLaunchContext *ctx, const Window *window, const float *filters,
+                      const Epilogue *epilogue, int64_t line, Span out_cols);
 /* And for Winograd's method along one axis. */
 void plan_signal(geTiling *t, ConvPlan *plan);
 void convolve_signal(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
@@ -56,10 +60,6 @@ void plan_clipped(geTiling *t, ConvPlan *plan);
 void convolve_clipped(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
 void convolve_depthwise_row(const DepthwiseRow *row);
 #pragma GCC visibility pop
-
-INLINE bool is_identity(const WindowAxis *axis) {
-    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->size == axis->out_size;
-}
 
 /* Each window is one pixel of x, so x itself is the left operand. */
 INLINE bool is_pointwise(const Window *window) {

@@ -12,17 +12,25 @@ enum {
 _Static_assert(MAX_DEPTH *(MAX_NARROW_COLS + PANEL) * sizeof(float) <= GE_SCRATCH_SIZE,
                "the filters and a widened panel share the scratch");
 
+static int64_t dots_cost(const Window *window) {
+    int64_t run_taps = window->w.dilation == 1 ? window->w.taps : 1;
+    int64_t runs = window->h.taps * window->w.taps / run_taps;
+    return window->out_channels *
+           (runs * ceil_div(run_taps * window->channels, NOMINAL_LANES) + SUM_COST);
+}
+
+bool dots_pay(const Window *window) {
+    return 3 * dots_cost(window) < 2 * window->h.taps * window->w.taps * window->channels;
+}
+
 void plan_narrow(geTiling *t, ConvPlan *plan) {
     const Grid *grid = &plan->grid;
     if (grid->count != 1 || grid->cols > MAX_NARROW_COLS || grid->rows < MIN_PIXELS ||
         !grid->depth || grid->depth > MAX_DEPTH)
         return;
-    int64_t run = taps_in_run(plan) * plan->window.channels;
-    int64_t cost = grid->cols * (grid->depth / run * ceil_div(run, NOMINAL_LANES) + SUM_COST);
-    plan->narrow = 3 * cost < 2 * grid->depth;
-    if (plan->narrow)
-        t->block_dim =
-            count_blocks(t, 0.25 * (double)grid->rows * (double)cost, grid->rows / MIN_PIXELS);
+    plan->narrow = dots_pay(&plan->window);
+    double cost = (double)grid->rows * (double)dots_cost(&plan->window);
+    if (plan->narrow) t->block_dim = count_blocks(t, 0.25 * cost, grid->rows / MIN_PIXELS);
 }
 
 /* As [cols, depth], at the start of scratch. */
@@ -35,16 +43,15 @@ static const float *unpack_filters(const geLaunchContext *ctx, const ConvPlan *p
     return filters;
 }
 
-static void convolve_line(const ConvPlan *plan, const float *x, const float *filters, int64_t line,
+static void multiply_line(const Window *window, const float *x, const float *filters, int64_t line,
                           Span out_cols, float *y) {
-    const Window *window = &plan->window;
     const WindowAxis *h = &window->h, *w = &window->w;
     int64_t out_row = line % h->out_size, channels = window->channels;
     Span rows = taps_inside(h, out_row);
     Span alike = steps_within(-w->pad, w->stride, out_cols.end, 0, w->size - reach(w, 1) + 1);
     WindowDots dots = {
-        .cols = plan->grid.cols,
-        .filter_size = plan->grid.depth,
+        .cols = window->out_channels,
+        .filter_size = h->taps * w->taps * channels,
         .pixel_stride = min64(w->stride, w->size) * channels,
         .row_stride = min64(h->dilation, h->size) * w->size * channels,
         .filter_row_size = w->taps * channels,
@@ -77,16 +84,23 @@ static void finish(const Epilogue *epilogue, int64_t pixels, int64_t cols, float
     current_isa()->activate(&epilogue->activation, y, y, 1, pixels * cols, 0);
 }
 
+void convolve_by_dots(const geLaunchContext *ctx, const Window *window, const float *filters,
+                      const Epilogue *epilogue, int64_t line, Span out_cols) {
+    int64_t cols = window->out_channels;
+    int64_t offset = (line * window->w.out_size + out_cols.begin) * cols;
+    float *y = (float *)output_arg(ctx) + offset;
+    multiply_line(window, geArg(ctx, 0), filters, line, out_cols, y);
+    Epilogue here = epilogue_at(epilogue, offset, 0);
+    finish(&here, span_size(out_cols), cols, y);
+}
+
 void convolve_narrow(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue) {
     const float *filters = unpack_filters(ctx, plan);
-    int64_t width = plan->window.w.out_size, cols = plan->grid.cols;
+    int64_t width = plan->window.w.out_size;
     Span pixels = block_share(ctx, plan->grid.rows, 1);
     for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
         Span out_cols = step_from(pixel % width, pixels.end - pixel, width);
-        float *y = (float *)output_arg(ctx) + pixel * cols;
-        convolve_line(plan, geArg(ctx, 0), filters, pixel / width, out_cols, y);
-        Epilogue here = epilogue_at(epilogue, pixel * cols, 0);
-        finish(&here, span_size(out_cols), cols, y);
+        convolve_by_dots(ctx, &plan->window, filters, epilogue, pixel / width, out_cols);
         pixel += span_size(out_cols);
     }
 }

@@ -6,6 +6,7 @@ enum { PAGE_FLOATS = 1024 };
 /* A few channels would leave vectors half empty, so BUNDLE neighbouring pixels count as one. */
 enum { FEW_CHANNELS = 7, BUNDLE = 8, MAX_BUNDLED_TAPS = 4096 };
 enum { MAX_TRANSPOSED = 1 << 19 };
+enum { PART_COLS = 56 }; /* whole runs and whole bundles */
 
 typedef struct {
     float bundled_bias[BUNDLE * FEW_CHANNELS];
@@ -18,16 +19,19 @@ typedef struct {
     Window window;
     EpiloguePlan epilogue;
     int64_t lines; /* output rows of all images, or 0 if y is empty */
-    Span bundled;  /* output columns, whose windows lie wholly inside the image's width */
     bool transposes;
+    bool shares_cols; /* blocks do, where there are too few lines for the cores, as in a signal */
+    bool dots;        /* it has one channel and a stride, so vectors run along the window */
 } DepthwisePlan;
 
-static Span bundled_columns(const Window *window) {
+/* Those among `cols`, counted from its first, whose windows lie wholly inside the width. */
+static Span bundled_columns(const Window *window, Span cols) {
     const WindowAxis *w = &window->w;
     if (window->channels > FEW_CHANNELS || w->stride > 1 ||
         window->h.taps * w->taps > MAX_BUNDLED_TAPS)
         return (Span){0, 0};
-    Span inside = steps_within(-w->pad, 1, w->out_size, 0, w->size - reach(w, 1) + 1);
+    Span inside =
+        steps_within(cols.begin - w->pad, 1, span_size(cols), 0, w->size - reach(w, 1) + 1);
     return (Span){inside.begin, inside.end - span_size(inside) % BUNDLE};
 }
 
@@ -48,11 +52,16 @@ int32_t tile_depthwise_conv2d(geTiling *t) {
     else
         TRY(check_shape(t, "w", w, 3,
                         (int64_t[]){window->h.taps, window->w.taps, window->channels}));
+    turn_column_into_row(&plan->window);
     int64_t outputs = element_count(output_of(t));
     plan->lines = outputs ? window->batch * window->h.out_size : 0;
-    if (outputs) plan->bundled = bundled_columns(window);
     double products = (double)outputs * (double)(window->h.taps * window->w.taps);
-    t->block_dim = count_blocks(t, 2 * products / PRODUCTS_PER_NANOSECOND, plan->lines);
+    plan->dots = outputs && window->channels == 1 && window->w.stride > 1 && dots_pay(window);
+    double nanoseconds = 2 * products / PRODUCTS_PER_NANOSECOND;
+    uint32_t by_lines = count_blocks(t, nanoseconds, plan->lines);
+    uint32_t by_cols = count_blocks(t, nanoseconds, window->w.out_size / PART_COLS);
+    plan->shares_cols = by_cols > by_lines;
+    t->block_dim = plan->shares_cols ? by_cols : by_lines;
     return 0;
 }
 
@@ -124,15 +133,24 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     const WindowAxis *h = &window->h, *w = &window->w;
     const float *x = geArg(ctx, 0), *filter = geArg(ctx, 1);
     Epilogue epilogue = bind_epilogue(ctx, &plan->epilogue, 2);
-    Span lines = block_share(ctx, plan->lines, 1);
+    if (!plan->lines) return 0;
+    Span lines = plan->shares_cols ? (Span){0, plan->lines} : block_share(ctx, plan->lines, 1);
+    Span cols =
+        plan->shares_cols ? block_share(ctx, w->out_size, PART_COLS) : (Span){0, w->out_size};
+    if (plan->dots) {
+        for (int64_t line = lines.begin; line < lines.end; line++)
+            convolve_by_dots(ctx, window, filter, &epilogue, line, cols);
+        return 0;
+    }
+    Span bundled = bundled_columns(window, cols);
     Scratch *scratch = ctx->scratch;
     int64_t size = h->taps * w->taps;
-    if (plan->transposes && plan->lines) {
+    if (plan->transposes) {
         current_isa()->transpose(filter, size, window->channels, size, scratch->transposed,
                                  window->channels);
         filter = scratch->transposed;
     }
-    if (span_size(plan->bundled)) {
+    if (span_size(bundled)) {
         repeat_for_bundle(epilogue.bias, epilogue.bias != NULL, window->channels,
                           scratch->bundled_bias);
         repeat_for_bundle(filter, size, window->channels, scratch->bundled_filter);
@@ -164,9 +182,9 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
                 .pad = w->pad,
                 .epilogue = epilogue_at(&epilogue, offset, 0),
             };
-            if (span_size(plan->bundled))
-                convolve_bundles(&row, plan->bundled,
-                                 scratch->bundled_filter + (row.w - filter) * BUNDLE,
+            row = columns_of(&row, cols);
+            if (span_size(bundled))
+                convolve_bundles(&row, bundled, scratch->bundled_filter + (row.w - filter) * BUNDLE,
                                  scratch->bundled_bias);
             else
                 convolve_depthwise_row(&row);

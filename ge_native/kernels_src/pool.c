@@ -33,8 +33,9 @@ int32_t tile_pool2d(geTiling *t) {
     const Window *window = &plan->window;
     TRY(plan_window(t, t->params + 1, &plan->window));
     plan->mode = t->params[0];
-    plan->pad_bottom = t->params[1 + WINDOW_PARAMS];
-    plan->pad_right = t->params[2 + WINDOW_PARAMS];
+    bool turned = turn_column_into_row(&plan->window);
+    plan->pad_bottom = t->params[1 + WINDOW_PARAMS + turned];
+    plan->pad_right = t->params[2 + WINDOW_PARAMS - turned];
     REQUIRE(t, plan->mode >= POOL_MAX && plan->mode <= POOL_PADDED_MEAN,
             "unknown pooling mode %" PRId64, plan->mode);
     REQUIRE(t,

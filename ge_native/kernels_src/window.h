@@ -25,6 +25,19 @@ typedef struct {
 __attribute__((visibility("hidden"))) int32_t plan_window(geTiling *t, const int64_t *params,
                                                           Window *window);
 
+INLINE bool is_identity(const WindowAxis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->size == axis->out_size;
+}
+
+/* An image of one column is the same bytes as one of one row, and vectors run along rows. */
+INLINE bool turn_column_into_row(Window *window) {
+    WindowAxis column = window->h;
+    if (window->w.size != 1 || !is_identity(&window->w)) return false;
+    window->h = window->w;
+    window->w = column;
+    return true;
+}
+
 /* Where the first tap of an output position falls in the image. */
 INLINE int64_t window_origin(const WindowAxis *axis, int64_t out) {
     return out * axis->stride - axis->pad;

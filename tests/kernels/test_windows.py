@@ -196,6 +196,31 @@ def test_depthwise_conv2d(rng):
         check_conv(rng, "depthwise_conv2d", shape, channels, channels, window)
 
 
+@pytest.mark.parametrize(
+    ("name", "channels", "outputs"),
+    [*(("depthwise_conv2d", n, n) for n in (1, 3, 20)), ("conv2d", 16, 20), ("conv2d", 9, 1)],
+)
+def test_signals_along_either_axis(rng, name, channels, outputs):
+    groups = channels if "depthwise" in name else 1
+    for taps, stride, dilation in (3, 1, 1), (5, 2, 1), (7, 1, 3), (25, 1, 1), (41, 3, 1):
+        length, (before, after) = rng.integers(8000, 9000) // channels, rng.integers(30, size=2)
+        row = (1, taps), (1, stride), (1, dilation), (0, before, 0, after)
+        column = (taps, 1), (stride, 1), (dilation, 1), (before, 0, after, 0)
+        check_conv(rng, name, (1, 1, length, channels), outputs, groups, row, 2e-5)
+        check_conv(rng, name, (2, length // 8, 1, channels), outputs, groups, column, 2e-5)
+
+
+def test_one_channel_with_a_stride(rng):
+    for kernel, dilations in ((5, 5), (1, 1)), ((3, 13), (2, 1)), ((7, 7), (1, 2)):
+        window = (
+            kernel,
+            (rng.integers(1, 4), rng.integers(2, 5)),
+            dilations,
+            rng.integers(9, size=4),
+        )
+        check_conv(rng, "depthwise_conv2d", (2, 19, 45, 1), 1, 1, window)
+
+
 @pytest.mark.parametrize(("channels", "dilation"), [(1024, 1), (256, 4), (68, 256), (1, 1024)])
 def test_depthwise_taps_that_lie_whole_pages_apart(rng, channels, dilation):
     for kernel, stride, pad in [(3, 1, dilation), (2, 2, 0), (3, 3, 2 * dilation + 1)]:
@@ -235,7 +260,7 @@ def test_expanded_depthwise_conv2d_with_random_windows(rng):
         size, window = random_window(rng)
         shape = (rng.choice([0, 1, 1, 2]), *size, rng.choice([0, 3, 8]))
         dtype = rng.choice([np.float32, np.float16])
-        check_expanded(rng, shape, rng.choice([1, 21, 48, 70]), window, dtype)
+        check_expanded(rng, shape, rng.choice([2, 21, 48, 70]), window, dtype)
 
 
 @pytest.mark.parametrize(
@@ -259,19 +284,23 @@ def test_expanded_depthwise_conv2d_layers(rng, shape, channels, kernel, stride, 
 
 @pytest.mark.parametrize("mode", [0, 1, 2])
 def test_pool2d(rng, mode):
-    for _ in range(100):
+    for turn in range(100):
         size, (kernel, strides, dilations, pads) = random_window(rng)
+        if turn % 10 == 0:  # an image of one column
+            size[1] = kernel[1] = strides[1] = 1
+            pads[1::2] = 0
         x = normal(rng, 2, *size, rng.choice([0, 1, 3, 8, 43]))
         x[rng.random(x.shape) < 0.01] = np.nan
         # The extra row and column are what a ceil-mode window has beyond the padding.
-        window = (kernel, strides, dilations, pads + np.array([0, 0, 1, 1]))
+        extra = np.array([0, 0, 1, int(turn % 10 > 0)])
+        window = (kernel, strides, dilations, pads + extra)
         if mode == 0:
             expected = windows(x, *window, -np.inf).max((4, 5))
         else:
             counted = np.pad(
                 np.ones_like(x), [(0, 0), pads[::2], pads[1::2], (0, 0)], constant_values=mode - 1
             )
-            counts = windows(counted, kernel, strides, dilations, (0, 0, 1, 1)).sum((4, 5))
+            counts = windows(counted, kernel, strides, dilations, extra).sum((4, 5))
             expected = windows(x, *window).sum((4, 5)) / counts
         params = [mode, *kernel, *strides, *dilations, *pads]
         assert_close(run("pool2d", [x], expected.shape, params), expected)

@@ -128,10 +128,10 @@ fires("gather_from_weights", "Cast GatherV2D TransposeD FusedMatMul", tied())
 declines("gather_from_weights", tied(count=16), tied(axis=1), tied(last_weight=2))
 
 
-def expanded(channels=16, taps=1, stride=1, dilation=1, inputs=3):
+def expanded(channels=16, taps=1, stride=1, dilation=1, inputs=3, width="s"):
     def case(b):
         first = FusedConv2D(strides=(stride, 1), activation="Relu")
-        wide = b(first, b.input("n", 6, "s", inputs), b.weights(channels, inputs, taps, taps))
+        wide = b(first, b.input("n", 6, width, inputs), b.weights(channels, inputs, taps, taps))
         second = FusedConv2D(groups=channels, dilations=(dilation, 1), pads=(dilation, 20, 1, 1))
         return b(second, wide, b.weights(channels, 1, 3, 3), b.weights(channels))
 
@@ -142,5 +142,5 @@ fires("expand_in_cache", "ExpandedDepthwiseConv2D", expanded())
 declines(
     "expand_in_cache",
     *(expanded(8), expanded(taps=2), expanded(stride=2), expanded(dilation=16)),
-    expanded(inputs=513),
+    *(expanded(inputs=513), expanded(width=1)),
 )

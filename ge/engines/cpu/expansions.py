@@ -32,6 +32,8 @@ def expand_in_cache(
     first = made_only_for(wide, FusedConv2D)
     if not first or residual or weights.const is None or wide.dtype != FLOAT32:
         return None
+    if wide.shape[2] == 1 and wide.shape[1] != 1:  # apart, the kernels run along the column
+        return None
     channels, group_inputs, *size = weights.const.shape
     if group_inputs != 1 or not channels == op.groups >= MIN_CHANNELS or not _fits(op, size):
         return None
