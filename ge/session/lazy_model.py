@@ -84,7 +84,7 @@ class LazyModel(Model):
         self, inputs: Mapping[str, ArrayLike], out: Mapping[str, Array] | None = None
     ) -> dict[str, Array]:
         if self._usual is None:
-            return self._for_run(inputs).run(inputs, out)
+            return self._compiled_for(inputs).run(inputs, out)
         if self._compiles and (model := self._cached(*self._facts(inputs)[1:])):
             return model.run(inputs, out)
         try:  # even against its guesses, which may lie in a branch that this run does not take
@@ -92,7 +92,7 @@ class LazyModel(Model):
         except ShapeError:
             if self._usual_key.covers((), self._facts(inputs)[2]):
                 raise
-        return self._for_run(inputs).run(inputs, out)
+        return self._compiled_for(inputs).run(inputs, out)
 
     def close(self) -> None:
         with self._lock:
@@ -118,10 +118,18 @@ class LazyModel(Model):
         )
 
     def _for_run(self, inputs: Mapping[str, Any]) -> Model:
+        if self._usual is None:
+            return self._compiled_for(inputs)
+        if not self._usual_key.covers((), self._facts(inputs)[2]):
+            try:
+                self._usual.run(inputs)
+            except ShapeError:
+                return self._compiled_for(inputs)
+        return self._usual
+
+    def _compiled_for(self, inputs: Mapping[str, Any]) -> Model:
         while True:  # a constant may bring the compiler to a node that needs one more
             constants, key, sizes = self._facts(inputs)
-            if self._usual and self._usual_key.covers((), sizes):
-                return self._usual
             if model := self._cached(key, sizes) or self._compile(constants, key, sizes):
                 return model
 

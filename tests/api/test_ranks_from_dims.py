@@ -101,13 +101,15 @@ def test_an_if_takes_either_rank(tmp_path):
             model.run({"x": weights(2, 3)})
 
 
-def test_each_branch_finds_the_rank_that_its_nodes_need(tmp_path):
+def test_each_branch_finds_the_rank_that_its_nodes_need(tmp_path, compiles):
     source = parse(TWO_RATES)
     runs = [{"x": weights(2, 2, t), "wide": np.array(t > 511)} for t in (576, 288, 512)]
     assert_matches_peer(source, *runs)
     with saved(source, tmp_path) as model:
         assert [model.run(given)["y"].shape for given in runs] == [(1, 1, 2, 2)] * 3
     with ge.compile(source) as model:
+        ge.profile(model, runs[0], runs=1)
+        assert not compiles
         with pytest.raises(ge.ShapeError, match="X must have rank 3"):
             model.run({"x": weights(2, 2, 2000), "wide": True})
         assert model.run(runs[0])["y"].shape == (1, 1, 2, 2)
