@@ -141,6 +141,8 @@ for start, end, step in [
     case("Slice", X, [start], [end], [1], [step])
 for mode in ("constant", "reflect", "edge", "wrap"):
     case("Pad", IMAGE, [0, 0, 2, 0, 0, 1, 3, 4], mode=mode, empty=False)
+    case("Pad", Input("n", 2, "w"), [0, 0, 2, 0, 1, 3], mode=mode, empty=False)
+    case("Pad", Input("n", "w"), [0, 0, 0, 2], mode=mode, empty=False)
     case("Pad", IMAGE, [-1, 2, 2, -1], None, [2, -1], mode=mode, empty=False)
 case("Pad", COUNTS, [1, 0, 0, 0, 2, 1], ints())
 case("Pad", X, opset=10, pads=[0, 1, 0, 0, 0, 2], value=1.5)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from ge.errors import ShapeError, UnsupportedError
 from ge.ir import dims
-from ge.ir.dims import Dim, Shape
+from ge.ir.dims import Dim, Expr, Shape
 from ge.ir.types import INT64, strides_of
 from ge.ops.checks import normalize_axis
-from ge.ops.compose.terms import Operand, Term, positions, total
+from ge.ops.compose.terms import Operand, Term, concat, positions, total
 from ge.ops.indexing import ScatterRows
 
 
@@ -142,14 +142,23 @@ def pad_from_inside(x: Term, paddings: Sequence[Dim], mode: str) -> Term:
         kept = x.shape[axis] - first - dims.maximum(-after, 0)
         length = x.shape[axis] + before + after
         x.require_at_least(kept, dims.minimum(length, 1), f"what is left of axis {axis} to copy")
-        index = positions(x.b, length) - dims.maximum(before, 0)
-        if mode == "edge":
-            index = index.clip(0, kept - 1)
-        elif mode == "wrap":
-            index = index % kept
+        open_axes = [i for i, dim in enumerate(x.shape) if i and isinstance(dim, Expr)]
+        if open_axes == [axis] and all(isinstance(n, int) and n >= 0 for n in (before, after)):
+            # Each run would take longer to find the indices of a whole signal than to copy it.
+            left, right = positions(x.b, before) - before, positions(x.b, after) + kept
+            left, right = (x.take(_index_inside(end, kept, mode), axis) for end in (left, right))
+            x = concat([left, x, right], axis)
         else:
-            period = dims.maximum(2 * kept - 2, 1)
-            index = index % period
-            index = index.minimum(-index + period)
-        x = x.take(index + first, axis)
+            index = positions(x.b, length) - dims.maximum(before, 0)
+            x = x.take(_index_inside(index, kept, mode) + first, axis)
     return x
+
+
+def _index_inside(index: Term, size: Dim, mode: str) -> Term:
+    if mode == "edge":
+        return index.clip(0, size - 1)
+    if mode == "wrap":
+        return index % size
+    period = dims.maximum(2 * size - 2, 1)
+    index = index % period
+    return index.minimum(-index + period)
