@@ -184,6 +184,7 @@ def test_every_unsupported_node_is_listed_by_its_name():
         ("y = Concat(x, x)", "axis"),
         ("y = Softmax<axis = 5>(x)", "axis 5 is out of range"),
         ("y = ReduceSum<keepdims = 2>(x)", "must be 0 or 1"),
+        ("y = SpaceToDepth<blocksize = 2>(x)", r"ranks .* float32\[2, 3\]"),
         ("y = MatMul(x, x)", "inner dims"),
         ("s = Shape(x) y = Add(x, s)", "one dtype"),
         ("y = Gelu(x)", "opset 18 has no such op type"),

@@ -365,7 +365,11 @@ class Scope:
         try:
             result = function(b, *operands, **attrs)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ModelError(f"its inputs or attributes are malformed ({error})") from error
+            given = ", ".join(str(x.type) if x else "none" for x in operands)
+            raise ModelError(
+                f"its inputs or attributes are malformed ({error})",
+                remedy=f"check the ranks and lengths of its inputs: {given}" if given else "",
+            ) from error
         if b.checks.guards:
             b.keep_guards(b.checks, op_type)
         results = [result] if isinstance(result, Value) else list(result)
