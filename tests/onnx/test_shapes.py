@@ -92,6 +92,18 @@ def test_a_dim_too_large_for_float32_is_refused_at_run_time():
         ge.compile(parse(source)).run({"x": np.empty((2**24 + 1, 0), np.float32)})
 
 
+@pytest.mark.parametrize(
+    ("steps", "k"),
+    [
+        ("t = Div(f, k)  u = Max(t, one)  size = Div(f, u)", 512.0),
+        ("t = Mul(f, k)  r = Constant<value_float = 441.0>()  size = Div(t, r)", 160.0),
+    ],
+)
+def test_floats_that_would_refuse_ordinary_sizes_are_read_in_the_run(steps, k):
+    model = filled(steps, k)
+    assert_matches_peer(model, *({"x": np.zeros(n, np.float32)} for n in (5, 1080, 2**18)))
+
+
 def test_float_range_up_to_a_dim():
     model = parse("""g (float[n] x) => (y) <float start = {0.5}, float step = {2}> {
         n = Size(x)  limit = Cast<to = 1>(n)  y = Range(start, limit, step) }""")

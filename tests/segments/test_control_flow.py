@@ -235,3 +235,26 @@ def test_a_state_that_is_broadcast_from_many_dims_stays_on_the_device(count):
     assert restore_graph(compiled._open().ge_model).nodes_of(While)
     feeds = {name: weights(1) for name in names}
     assert_matches_peer(model, feeds, feeds | {"x0": weights(5)}, feeds | {"x5": weights(3)})
+
+
+@pytest.mark.parametrize("limit", ["count", '""'])
+def test_the_first_turn_may_change_ranks(limit, tmp_path):
+    """As Paddle exports a loop: a counter that becomes a vector, and a scalar placeholder."""
+    model = parse(f"""g (float[n, 2] x) => (j, last, rows)
+        <int64 zero = {{0}}, int64[1] one = {{1}}, float nothing = {{0}}> {{
+        count = Shape<end = 1>(x)  go = Less(zero, count)
+        j, last, rows = Loop({limit}, go, zero, nothing) <
+            body = b (int64 i, bool c, k, s) => (d, next, sum, row) {{
+                next = Add(k, one)  d = Less(next, count)
+                row = Gather(x, i)  sum = Add(s, row) }}> }}""")
+    x = weights(400, 2)
+    with ge.compile(model) as compiled:
+        compiled.save(tmp_path / "model.om")
+        none = compiled.run({"x": x[:0]})
+    assert [y.shape for y in none.values()] == [(), (), (0, 2)]
+    with ge.load(tmp_path / "model.om") as loaded:
+        for n in 1, 2, 400:
+            j, last, rows = loaded.run({"x": x[:n]}).values()
+            assert j.tolist() == [n]
+            np.testing.assert_allclose(last, x[:n].sum(0), rtol=1e-5)
+            np.testing.assert_array_equal(rows, x[:n])

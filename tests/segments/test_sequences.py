@@ -147,3 +147,11 @@ def test_the_host_holds_any_other(body):
 def test_misuse(body, error, message):
     with pytest.raises(error, match=message):
         ge.compile(model_of(body)).run(FEEDS[0])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_unbind_as_pytorch_exports_it(axis):
+    model = model_of(f"""one = Constant<value_int = 1>()
+        s = SplitToSequence<axis = {axis}, keepdims = 0>(x, one)  y = SequenceAt(s, last)""")
+    assert len(ge.compile(model).outputs[0].shape) == 1
+    assert_matches_peer(model, *FEEDS)

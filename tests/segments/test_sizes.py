@@ -165,3 +165,25 @@ def test_unique_takes_all_nans_for_one_value():
     values, first, groups, counts = ge.compile(model).run({"x0": [np.nan, 1, np.nan]}).values()
     np.testing.assert_array_equal(values, [1, np.nan])
     assert (first.tolist(), groups.tolist(), counts.tolist()) == ([1, 0], [1, 0, 1], [1, 2])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "end = Add(list, one)  y = Slice(x, list, end, zero)",
+        "y = Slice(x, list, nine)",
+        "y = Tile(x, list)",
+        "y, order = TopK(x, list)",
+        "pads = Concat<axis = 0>(list, one)  y = Pad(x, pads)",
+    ],
+)
+def test_a_list_of_unknown_length_has_the_one_that_its_node_needs(node, tmp_path):
+    model = parse(f"""g (float[5] x, int64[n] all, int64[1] first) => (y)
+        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] nine = {{9}}> {{
+        list = Slice(all, first, nine)  {node} }}""")
+    feeds = [{"x": weights(5), "all": np.arange(n), "first": np.array([n - 1])} for n in (2, 4)]
+    assert_matches_peer(model, *feeds)
+    with ge.compile(model) as compiled:
+        compiled.save(tmp_path / "model.om")
+        with pytest.raises(ge.ShapeError):
+            compiled.run(feeds[1] | {"first": np.array([1])})

@@ -2,12 +2,13 @@
 
 from ge.frontend.onnx import (
     attention,
+    branches,
     casts,
     contributed,
-    control,
     elementwise,
     images,
     indexing,
+    loops,
     movement,
     networks,
     norms,
@@ -26,13 +27,14 @@ from ge.frontend.onnx.importer import import_model
 
 __all__ = [
     "attention",
+    "branches",
     "casts",
     "contributed",
-    "control",
     "elementwise",
     "images",
     "import_model",
     "indexing",
+    "loops",
     "movement",
     "networks",
     "norms",

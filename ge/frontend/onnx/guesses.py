@@ -64,14 +64,14 @@ class Guesses:
         drops = self.dropping is Dropping.ALWAYS or (self.dropping is Dropping.LEADING and not axis)
         return not self._decide(dims.minimum(dims.distance(dim, 1), 1), not drops)
 
-    def holds(self, truth: Dim, for_lower_rank: bool) -> bool | None:
-        """For the condition of an If whose branches differ in rank. None: there is no telling."""
+    def holds(self, truth: Dim, likely: bool) -> bool | None:
+        """For a condition that decides a rank. None: there is no telling."""
         usual = _usual_value(truth)
         if not self._inputs_decide(truth):
             return usual
         if self.dropping is Dropping.USUAL and usual is not None:
             return self._decide(truth, usual)
-        return self._decide(truth, for_lower_rank != (self.dropping is Dropping.NEVER))
+        return self._decide(truth, likely != (self.dropping is Dropping.NEVER))
 
     def _inputs_decide(self, dim: Dim) -> bool:
         return dims.symbols_in(dim) <= self.input_dims

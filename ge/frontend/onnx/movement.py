@@ -160,7 +160,8 @@ def expand(b: OnnxBuilder, x: Value, shape: Value) -> Value:
 
 @converts("Tile")
 def tile(b: OnnxBuilder, x: Value, repeats: Value) -> Value:
-    return reshaping.tile(b, x, run_time.sizes(b, repeats, "the repeats"), x.shape)
+    counts = run_time.sizes(b, run_time.counted(b, repeats, x.rank), "the repeats")
+    return reshaping.tile(b, x, counts, x.shape)
 
 
 @converts("Concat")
@@ -225,6 +226,9 @@ def slice_(
     ends: IntList = None,
     axes: IntList = None,
 ) -> Value:
+    lists = (x.type.size for x in (which, first, last, strides) if x)
+    if (count := next((n for n in lists if isinstance(n, int)), None)) is not None:
+        first, last, strides = (run_time.counted(b, x, count) for x in (first, last, strides))
     if first and last and strides and strides.const is None:
         listed = known_ints(which or range(static(strides.type.size, "the step count")), "the axes")
         return _slice_by_gathering(b, Term(b, x), listed, first, last, strides)
@@ -261,8 +265,8 @@ def pad(
     pads: IntList = None,
     value: float = 0.0,
 ) -> Value:
-    given = run_time.offsets(b, counts or pads, "the pads")
     axes = known_ints(which or range(x.rank), "the axes")
+    given = run_time.offsets(b, run_time.counted(b, counts or pads, 2 * len(axes)), "the pads")
     if len(given) != 2 * len(axes):
         raise ShapeError(f"it has {len(given)} pads for {len(axes)} axes")
     paddings: list[Dim] = [0] * (2 * x.rank)

@@ -31,6 +31,7 @@ from ge.ops.movement import BroadcastToD, ConcatD, GatherV2D, Reshape, StridedSl
 _EXACT_LIMIT = 2**24  # float32 holds every integer up to here
 _ROUNDED_LIMIT = 2**22  # leaves room for the errors of a quotient and of a sum
 _MAX_DENOMINATOR = 1024
+_LONG_DIM, _MODERATE_DIM = 2**18, 2**12
 
 
 class Trust(Flag):
@@ -149,6 +150,13 @@ def _each(rule: Callable[..., object], *arrays: Array) -> Array:
     return np.asarray(np.frompyfunc(apply, len(arrays), 1)(*arrays), object)
 
 
+def _large_inputs(dim: Dim) -> list[dict[str, int]]:
+    """Sizes that no guard may refuse: one long dim, beside short or moderate ones."""
+    names = dims.symbols_in(dim)
+    pairs = ((name, size) for name in names for size in (1, _MODERATE_DIM))
+    return [dict.fromkeys(names, size) | {name: _LONG_DIM} for name, size in pairs] or [{}]
+
+
 def _is_wide_float(value: Value) -> bool:
     return value.dtype.kind == "f" and value.dtype.itemsize >= 4
 
@@ -211,7 +219,7 @@ class Ratios:
         check = Checks()
         limits = {limit for whole in wholes.flat for limit in whole.limits}
         for top, limit in sorted(limits, key=repr):
-            if isinstance(top, int) and abs(top) > limit:
+            if any(abs(dims.evaluate(top, sizes)) > limit for sizes in _large_inputs(top)):
                 return unknown
             check.at_least(limit - dims.maximum(top, -top), 0, "the room for a size in a float")
         self._builder.keep_guards(check, "Cast")

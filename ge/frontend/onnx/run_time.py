@@ -26,6 +26,7 @@ from ge.ops.elementwise import Elementwise
 from ge.ops.host import HostOp, ReadDim, ReadSignedDim
 
 Item = TypeVar("Item")
+Listed = TypeVar("Listed", bound=Source)
 
 _MAX_DEPTH = 16  # of the nodes that are looked through for known elements
 
@@ -59,13 +60,21 @@ def on_host(b: OnnxBuilder, op: HostOp, *inputs: Term | None) -> list[Term]:
     return [Term(b, value) for value in node.outputs]
 
 
+def counted(b: OnnxBuilder, source: Listed, count: int) -> Listed | Value:
+    """A list whose length only a run can tell, as one of the length that it must have."""
+    value = source.value if isinstance(source, Term) else source
+    if isinstance(value, Value) and not isinstance(value.type.size, int):
+        return b.reshape(value, (count,))
+    return source
+
+
 def sizes(b: OnnxBuilder, source: Source, what: str) -> list[Dim]:
     """Integers that must not be negative."""
     return [_size(b, x) if isinstance(x, Unknown) else x for x in integers(source, what)]
 
 
 def size(b: OnnxBuilder, source: Source, what: str) -> Dim:
-    return _only(sizes(b, source, what), what)
+    return _only(sizes(b, counted(b, source, 1), what), what)
 
 
 def element_size(b: OnnxBuilder, source: Value, index: int) -> Dim:
@@ -86,7 +95,7 @@ def offsets(b: OnnxBuilder, source: Source, what: str, saturate: bool = False) -
 
 def length(b: OnnxBuilder, source: Source, what: str) -> Dim:
     """One integer, or 0 if it is negative."""
-    x = _only(integers(source, what), what)
+    x = _only(integers(counted(b, source, 1), what), what)
     return _parts(b, x, False)[0] if isinstance(x, Unknown) else dims.maximum(x, 0)
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from ge.errors import ModelError, ShapeError
 from ge.frontend.onnx import run_time, sequences
-from ge.frontend.onnx.control import Repetition, Turn, retrying, subgraph
+from ge.frontend.onnx.control import retrying, subgraph
 from ge.frontend.onnx.converter import Ints, OnnxBuilder, converts, listed_items
+from ge.frontend.onnx.loops import Repetition, Turn
 from ge.frontend.onnx.reader import element_type
 from ge.frontend.onnx.scope import Body
 from ge.ir.graph import Value

@@ -134,7 +134,9 @@ def _common_length(split: Value) -> int:
 def split_to_sequence(
     b: OnnxBuilder, x: Value, split: Value | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> Value:
-    axis, keep = normalize_axis(axis, x.rank), bool(split or keepdims)
+    # ONNX ignores keepdims beside a split, but PyTorch writes `unbind` with a scalar split of 1.
+    single = split is None or (not split.rank and split.const == 1)
+    axis, keep = normalize_axis(axis, x.rank), bool(keepdims or not single)
     before, total, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     split = split or b.const(1, INT64)
     if (lengths := _part_lengths(b, total, split)) is None:

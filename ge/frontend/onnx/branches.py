@@ -1,0 +1,74 @@
+"""The converter of If.
+
+A known branch is inlined, so it may have any shapes. Of the others, those with equal shapes run on
+the device, and the rest are driven by the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ge.errors import ShapeError
+from ge.frontend.onnx.control import (
+    Widening,
+    call_on_host,
+    guess_condition,
+    own_guards,
+    retrying,
+    subgraph,
+    suits_device,
+)
+from ge.frontend.onnx.converter import OnnxBuilder, converts
+from ge.frontend.onnx.optionals import as_optional
+from ge.frontend.onnx.scope import Body, convert_branches
+from ge.ir.graph import Value
+from ge.ir.types import BOOL
+from ge.ops.compose.terms import Term
+from ge.ops.control import If
+from ge.ops.host import HostIf, Require
+from ge.ops.sequences import is_sequence
+
+
+@converts("If")
+def branch(
+    b: OnnxBuilder, condition: Value, *, then_branch: Body, else_branch: Body
+) -> Sequence[Value]:
+    condition = b.reshape(condition, ())
+    if condition.const is not None:
+        return (then_branch if condition.const else else_branch)(b)
+    arguments: list[Value] = []
+    widen = Widening(b, condition)
+    one, other = convert_branches([then_branch, else_branch], lambda: subgraph(b, arguments))
+    taken = Term(b, condition).cast(BOOL)
+    if isinstance(one, ShapeError):
+        if isinstance(other, ShapeError):
+            raise one
+        return _only_branch(b, else_branch, ~taken, one)
+    if isinstance(other, ShapeError):
+        return _only_branch(b, then_branch, taken, other)
+    builders = one.builder, other.builder
+    pairs = [
+        (as_optional(builders[0], x, y.type), as_optional(builders[1], y, x.type))
+        for x, y in zip(one.results, other.results, strict=True)
+    ]
+    first, second = [x for x, _ in pairs], [y for _, y in pairs]
+    gaps = [x.rank - y.rank for x, y in pairs if x.rank != y.rank and not is_sequence(x.type)]
+    if gaps and (guess := guess_condition(b, "If", taken, likely=gaps[0] < 0)) is not None:
+        with retrying(b):
+            return (then_branch if guess else else_branch)(b)
+    types = [widen(x.type, y.type) for x, y in pairs]
+    suited = [*map(suits_device, builders, (first, second))]
+    graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
+    one_sided = own_guards(b, graphs[0]) != own_guards(b, graphs[1])
+    if widen.fresh or one_sided or not all(suited):
+        op = HostIf(fresh=tuple(widen.fresh))
+        return call_on_host(b, op, [condition, *arguments], graphs, types)
+    return b.call(If(), [condition, *arguments], graphs).outputs
+
+
+def _only_branch(b: OnnxBuilder, body: Body, taken: Term, other: ShapeError) -> list[Value]:
+    """The shapes rule out the other branch, so a run fails if it would take that."""
+    cause = f"it takes a branch that cannot run: {other.where}: {other.cause}"
+    b.node(Require(cause=cause), [taken.value])
+    with retrying(b):
+        return body(b)
