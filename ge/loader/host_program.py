@@ -7,16 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ge.dtypes import to_numpy
-from ge.errors import DAMAGE, GeError, ModelError, ShapeError, describe_node
+from ge.errors import DAMAGE, ModelError, ShapeError, describe_node
 from ge.model.descs import Edge, GraphDesc, OpDesc, byte_count
 from ge.model.ge_model import GeModel
 from ge.ops import reference_kernel
+from ge_native.loader.steps import SHORTCUTS, run_steps, scalar
 
 Array: TypeAlias = NDArray[Any]
 Segments: TypeAlias = Sequence[Callable[[list[Array]], list[Array]]]
@@ -61,24 +63,17 @@ class Routine(NamedTuple):
         slots: list[Any] = self.slots.copy()
         for slot, index in self.parameters:
             slots[slot] = arguments[index]
-        for step in self.steps:
-            action, reads, writes, frees, where, _ = step
-            try:
-                if admit:
-                    used = set(step.slots_used(slots))
-                    for slot, index in self.parameters:
-                        if slot in used:
-                            admit(index)
-                results = action(segments, [slots[slot] for slot in reads])
-                for slot, array in zip(writes, results, strict=True):
-                    slots[slot] = array
-            except GeError as error:
-                raise (error.at(where) if where else error) from error.__cause__
-            except DAMAGE as error:
-                raise _damaged(error) from error
-            for slot in frees:
-                slots[slot] = None
+        try:
+            run_steps(self.steps, slots, segments, admit and partial(self._admit, admit, slots))
+        except DAMAGE as error:
+            raise _damaged(error) from error
         return [slots[slot] for slot in self.results]
+
+    def _admit(self, admit: Callable[[int], None], slots: list[Any], step: Step) -> None:
+        used = set(step.slots_used(slots))
+        for slot, index in self.parameters:
+            if slot in used:
+                admit(index)
 
 
 def read_host_program(model: GeModel, wrap: Wrap = lambda op, action: action) -> Routine:
@@ -150,11 +145,14 @@ class _Reader:
                 (body,) = bodies
                 return _Loop(body, range(len(body.results)).index(op.attrs["state_count"]))
         reference = reference_kernel(op.type, op.attrs)
-        if op.type == "DimOf":
-            return lambda segments, arrays: reference(arrays)
-        return lambda segments, arrays: reference(
-            [x if x is None else np.asarray(x) for x in arrays]
-        )
+        fetches = op.type != "DimOf"
+
+        def action(segments: Segments, arrays: list[Any]) -> list[Array]:
+            return reference([np.asarray(x) if fetches and x is not None else x for x in arrays])
+
+        if shortcut := SHORTCUTS.get(op.type):
+            return shortcut(action, op.attrs.get("axis" if op.type == "DimOf" else "index", 0))
+        return action
 
 
 def _item(array: Array) -> Any:
@@ -170,14 +168,15 @@ class _Loop:
         turn, limit, end = _item(arrays[0]), _item(arrays[1]), 3 + self.state_count
         columns: list[list[Array]] = [[] for _ in self.body.results[end - 2 :]]
         while turn < limit and _item(arrays[2]):
-            arrays[0] = np.array(turn, np.int64)
+            arrays[0] = scalar(turn)
             results = self.body(segments, arrays)
             arrays[2:end] = results[: end - 2]
-            for column, row in zip(columns, results[end - 2 :], strict=True):
+            for index, column in enumerate(columns, end - 2):
+                row = results[index]
                 if column and row.shape != column[0].shape:
                     cause = f"it cannot stack the shapes {column[0].shape} and {row.shape}"
                     raise ShapeError(cause)
                 column.append(np.asarray(row))  # or a long loop would fill a card
             turn += 1
-        stacked = (np.stack(rows) if rows else arrays[i] for i, rows in enumerate(columns, end))
+        stacked = (np.array(rows) if rows else arrays[i] for i, rows in enumerate(columns, end))
         return [*arrays[3:end], *stacked]

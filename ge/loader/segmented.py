@@ -16,6 +16,7 @@ from ge.loader.ports import Port, Ports
 from ge.loader.prepared import PreparedModel
 from ge.model.ge_model import IN_SUBGRAPHS, GeModel
 from ge.rt import Driver
+from ge_native.loader.steps import by_position
 
 
 class PreparedSegments:
@@ -135,7 +136,8 @@ class SegmentedModel:
                 model._is_segment = True
                 if program is None:
                     model._kept_on_card_from = self._arrays.kept_on_card_from
-                self._segments.append(_by_position(model, segment.ports))
+                names = [port.name for port in segment.ports.inputs]
+                self._segments.append(by_position(model.run, names))
             self._undo = undo.pop_all()
 
     def run(self, inputs: object, out: object = None) -> dict[str, Array]:
@@ -191,8 +193,3 @@ class SegmentedModel:
         for target, array in copies:
             self._arrays.write(target, array)
         return outputs | dict(given)
-
-
-def _by_position(model: DavinciModel, ports: Ports) -> Callable[[list[Array]], list[Array]]:
-    names = [port.name for port in ports.inputs]
-    return lambda arrays: [*model.run(dict(zip(names, arrays, strict=True))).values()]

@@ -155,3 +155,10 @@ def test_unbind_as_pytorch_exports_it(axis):
         s = SplitToSequence<axis = {axis}, keepdims = 0>(x, one)  y = SequenceAt(s, last)""")
     assert len(ge.compile(model).outputs[0].shape) == 1
     assert_matches_peer(model, *FEEDS)
+
+
+@pytest.mark.parametrize("to", [1, 3, 9, 10, 16])
+def test_scalars_keep_their_dtype_in_a_sequence(to):
+    loop = collecting(f"item = Cast<to = {to}>(i)", f"SequenceEmpty<dtype = {to}>()")
+    model = ge.compile(model_of(loop + " t = SequenceAt(s, last)  y = Cast<to = 7>(t)"))
+    assert [model.run(feeds)["y"].item() for feeds in FEEDS] == [0, 1]

@@ -69,7 +69,7 @@ def test_the_trace_has_a_lane_for_each_stream_and_an_arrow_for_each_event(tmp_pa
 def test_segments_and_host_ops(tmp_path):
     profile = ge.profile(ge.compile(everything()), feeds(turns=3), runs=1)
     ops = {op.name: op for op in profile.ops}
-    assert (ops["more"].calls, ops["best"].kernel) == (3, "host")
+    assert (ops["row"].calls, ops["best"].kernel) == (3, "host")
     profile.save_trace(tmp_path / "trace.json")
     assert {"host", "segment 1, stream 0"} <= set(read_trace(tmp_path / "trace.json")[1])
 

@@ -63,6 +63,7 @@ def hoist_products(
             assert isinstance(node.op, Op)
             b.name = node.name
             outer[y] = b(node.op, *(x and outside(x) for x in node.inputs))
+            outer[y].add_name(y.name)
     b.name = name
     for y in products:
         body.graph.replace_uses(y, body.adopt(outer[y]))
