@@ -1,6 +1,6 @@
 """Splits a graph at its host operators, into segments and the host program that calls them.
 
-Host operators run at even times and segments at odd ones. Every node takes the earliest time
+Host operators run at even times and segments at odd ones. A node takes the earliest time
 that its inputs and its symbols allow, which gives the fewest segments.
 """
 
@@ -27,6 +27,7 @@ from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.control import net_output, parameters
 from ge.ops.host import DimOf, HostIf, HostOp, carrier_type
+from ge.ops.movement import TransposeD
 from ge.ops.sequences import element_dtype, is_sequence
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 from ge.passes.dataflow import structure_control_flow
@@ -173,6 +174,11 @@ class _Splitter:
             ready = max((times[before] for before in self._before(node)), default=0)
             on_host = isinstance(node.op, HostOp | NetOutput)
             times[node] = ready + ready % 2 if on_host else ready | 1
+        for node in nodes:  # a transpose that would start a segment may cancel in that of its users
+            if isinstance(node.op, TransposeD) and not node.control_outputs:
+                users = [times[user] for user, _ in node.output.uses if user in times]
+                if users and min(users) % 2 and times[node.operands[0].producer] < times[node]:
+                    times[node] = min(users)
         return times
 
     def _users(self, value: Value) -> list[Node]:

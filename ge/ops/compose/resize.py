@@ -21,6 +21,7 @@ from ge.ops.elementwise import Ceil
 
 RADII = {"linear": 1, "cubic": 2}  # how far a sample reaches on each side
 MAX_RADIUS = 16  # of a widened float32 filter whose taps are gathered one by one
+_USUAL_SIDE = 1024  # of an image whose size is dynamic
 
 
 class Stretch(NamedTuple):
@@ -78,7 +79,8 @@ def resize(x: Term, stretches: Sequence[Stretch], how: Filter) -> Term:
 
 def _turn(stretch: Stretch, size: Dim) -> tuple[bool, int]:
     """Gathers along inner axes move the shortest rows, so they should see the least data."""
-    shrinks = stretch.length != size and dims.provably_le(stretch.length, size)
+    usual = dict.fromkeys(dims.symbols_in(stretch.length - size), _USUAL_SIDE)
+    shrinks = stretch.length != size and dims.evaluate(stretch.length - size, usual) <= 0
     return (False, stretch.axis) if shrinks else (True, -stretch.axis)
 
 
