@@ -1,9 +1,10 @@
 /* recurrent: x[T, B, G * H], w[ceil(G * H / 16), H, 16], state[S, B, H], lengths?[B] (int32),
  *     bias?[1, H] -> y[T + S, B, H]: the hidden state of every step, then the last state.
- * Params: cell, reverse, has_lengths, has_bias. The bias is that of a GRU's candidate.
- * integer_recurrent: x, w, state, lengths?, scale[G * H], w_zeros?[G * H] -> y, with w, scale and
- *     w_zeros as in integer_matmul. Params: cell (an LSTM), reverse, has_lengths, has_w_zeros.
- *     Each sequence's hidden state is rounded to 256 levels of its own before each product. */
+ * Params: cell, reverse, has_lengths, has_bias. The bias is that of a GRU's candidate. Unless they
+ *     are the usual ones, activation, alpha and beta follow for the gates, the candidate and the
+ * cell. integer_recurrent: x, w, state, lengths?, scale[G * H], w_zeros?[G * H] -> y, with w, scale
+ * and w_zeros as in integer_matmul. Params: cell (an LSTM), reverse, has_lengths, has_w_zeros. Each
+ * sequence's hidden state is rounded to 256 levels of its own before each product. */
 #include <stdio.h>
 
 #include "crew.h"
@@ -20,13 +21,14 @@ enum {
     MIN_SHARE = 32 * 1024,   /* that repay passing each step to another core */
 };
 static const int64_t GATES[CELL_COUNT] = {1, 3, 3, 4};
-static const Activation SIGMOID = {ACT_SIGMOID, 0, 0}, TANH = {ACT_TANH, 0, 0};
+enum { LAYER_PARAMS = 4, FUNCTION_PARAMS = 9 };
 
 typedef struct {
     int64_t steps, batch, hidden, width, states;
     int64_t group; /* sequences that scratch holds at once */
     bool has_crew; /* the blocks share each step rather than the batch */
     Cell cell;
+    Activation of_gates, of_candidate, of_cell;
     bool reverse, is_integer;
     uint8_t lengths, bias, scale, w_zeros; /* indices of operands, or 0 */
 } RecurrentPlan;
@@ -69,10 +71,21 @@ static int32_t check_weights(geTiling *t, const RecurrentPlan *plan) {
     return check_shape(t, "w", w, 4, (int64_t[]){panels, quad_panel_rows(hidden), PANEL, QUAD});
 }
 
+static int32_t plan_functions(geTiling *t, RecurrentPlan *plan) {
+    plan->of_gates = (Activation){ACT_SIGMOID, 0, 0};
+    plan->of_candidate = plan->of_cell = (Activation){ACT_TANH, 0, 0};
+    if (t->param_count == LAYER_PARAMS) return 0;
+    TRY(plan_activation(t, t->params + LAYER_PARAMS, &plan->of_gates));
+    TRY(plan_activation(t, t->params + LAYER_PARAMS + 3, &plan->of_candidate));
+    return plan_activation(t, t->params + LAYER_PARAMS + 6, &plan->of_cell);
+}
+
 static int32_t plan_layer(geTiling *t, bool is_integer) {
     uint32_t inputs = 3 + flag_param(t, 2) + is_integer + flag_param(t, 3);
-    TRY(begin_tiling(t, inputs, 4, sizeof(RecurrentPlan)));
+    uint32_t params = LAYER_PARAMS + (t->param_count > LAYER_PARAMS) * FUNCTION_PARAMS;
+    TRY(begin_tiling(t, inputs, params, sizeof(RecurrentPlan)));
     RecurrentPlan *plan = t->flowtable;
+    TRY(plan_functions(t, plan));
     const geOperand *x = &t->operands[0], *state = &t->operands[2], *y = output_of(t);
     REQUIRE(t, t->params[0] >= 0 && t->params[0] < CELL_COUNT, "unknown cell %" PRId64,
             t->params[0]);
@@ -248,13 +261,14 @@ static void open_gates(const Activation *activation, float *restrict gates, cons
     current_isa()->activate(activation, gates, gates, 1, count, count);
 }
 
-static void finish_lstm(int64_t size, float *restrict gates, const float *x, float *restrict cell,
-                        float *restrict hidden) {
-    open_gates(&SIGMOID, gates, x, 3 * size);
-    open_gates(&TANH, gates + 3 * size, x + 3 * size, size);
+static void finish_lstm(const RecurrentPlan *plan, float *restrict gates, const float *x,
+                        float *restrict cell, float *restrict hidden) {
+    int64_t size = plan->hidden;
+    open_gates(&plan->of_gates, gates, x, 3 * size);
+    open_gates(&plan->of_candidate, gates + 3 * size, x + 3 * size, size);
     for (int64_t i = 0; i < size; i++)
         cell[i] = gates[2 * size + i] * cell[i] + gates[i] * gates[3 * size + i];
-    current_isa()->activate(&TANH, cell, hidden, 1, size, size);
+    current_isa()->activate(&plan->of_cell, cell, hidden, 1, size, size);
     for (int64_t i = 0; i < size; i++) hidden[i] *= gates[size + i];
 }
 
@@ -268,7 +282,7 @@ static void start_gru(const Group *group, const float *x) {
     for (int64_t row = 0; row < group->rows; row++) {
         float *gates = group->gates + row * width;
         const float *reset = gates + size, *product = gates + 2 * size;
-        open_gates(&SIGMOID, gates, x + row * width, 2 * size);
+        open_gates(&group->plan->of_gates, gates, x + row * width, 2 * size);
         if (linear) {
             for (int64_t i = 0; i < size; i++)
                 candidates[row * width + i] = reset[i] * (product[i] + (bias ? bias[i] : 0));
@@ -283,9 +297,10 @@ static void start_gru(const Group *group, const float *x) {
         for (int64_t i = 0; i < size; i++) candidates[row * width + i] += bias[i];
 }
 
-static void finish_gru(int64_t size, const float *update, float *restrict candidate, const float *x,
-                       float *restrict hidden) {
-    open_gates(&TANH, candidate, x, size);
+static void finish_gru(const RecurrentPlan *plan, const float *update, float *restrict candidate,
+                       const float *x, float *restrict hidden) {
+    int64_t size = plan->hidden;
+    open_gates(&plan->of_candidate, candidate, x, size);
     for (int64_t i = 0; i < size; i++)
         hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
 }
@@ -308,12 +323,13 @@ static void step(const Group *group, int64_t time, const float *x, const int32_t
             continue;
         }
         if (cell == CELL_LSTM) {
-            finish_lstm(size, gates, x, group->cell + row * size, hidden);
+            finish_lstm(group->plan, gates, x, group->cell + row * size, hidden);
         } else if (cell == CELL_RNN) {
-            open_gates(&TANH, gates, x, size);
+            open_gates(&group->plan->of_candidate, gates, x, size);
             memcpy(hidden, gates, bytes);
         } else {
-            finish_gru(size, gates, group->spare + row * width + 2 * size, x + 2 * size, hidden);
+            finish_gru(group->plan, gates, group->spare + row * width + 2 * size, x + 2 * size,
+                       hidden);
         }
         memcpy(y, hidden, bytes);
     }

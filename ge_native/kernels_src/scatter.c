@@ -1,6 +1,7 @@
 /* Both take int32 or int64 indices, and data of any dtype.
  * gather_elements: x, indices -> y, which differ from x only along the axis. Params: axis.
- * scatter_rows: x, indices[M], updates[M, ...] -> y. Params: add (float32 only). */
+ * scatter_rows: x, indices[M], updates[M, ...] -> y. Params: a Combination. All but the first
+ *     need float32, int32 or int64. */
 #include "bytes.h"
 #include "indices.h"
 
@@ -71,9 +72,14 @@ int32_t run_gather_elements(const geLaunchContext *ctx) {
                       : pick_elements(ctx, *plan, inner, sizeof(float), true);
 }
 
+/* Saved models hold these numbers. */
+typedef enum { REPLACE, ADD, MULTIPLY, TAKE_MIN, TAKE_MAX, COMBINATION_COUNT } Combination;
+
 typedef struct {
     int64_t rows, row_size, updates; /* updates is 0 if rows are empty */
-    bool wide_indices, add;
+    Combination combination;
+    int32_t dtype;
+    bool wide_indices;
 } ScatterPlan;
 
 /* One block, since updates of one row must keep their order. */
@@ -81,22 +87,41 @@ int32_t tile_scatter_rows(geTiling *t) {
     TRY(begin_tiling(t, 3, 1, sizeof(ScatterPlan)));
     ScatterPlan *plan = t->flowtable;
     const geOperand *x = &t->operands[0], *indices = &t->operands[1], *updates = &t->operands[2];
-    TRY(check_flag(t, "add", t->params[0]));
+    REQUIRE(t, t->params[0] >= 0 && t->params[0] < COMBINATION_COUNT,
+            "unknown combination %" PRId64, t->params[0]);
     TRY(check_dtypes(t));
     TRY(check_shape(t, "y", output_of(t), x->rank, x->dims));
     REQUIRE(t, x->rank >= 1 && updates->rank == x->rank, "x and updates need one rank above 0");
     TRY(check_shape(t, "indices", indices, 1, updates->dims));
     TRY(check_shape(t, "a row of updates", &(geOperand){x->dtype, x->rank - 1, updates->dims + 1},
                     x->rank - 1, x->dims + 1));
-    REQUIRE(t, updates->dtype == x->dtype && (!t->params[0] || x->dtype == DT_FLOAT),
+    bool is_number = x->dtype == DT_FLOAT || x->dtype == DT_INT32 || x->dtype == DT_INT64;
+    REQUIRE(t, updates->dtype == x->dtype && (t->params[0] == REPLACE || is_number),
             "updates have dtype %d, which cannot go into x of dtype %d", updates->dtype, x->dtype);
     plan->rows = x->dims[0];
     plan->row_size = dims_product(x, 1, x->rank) * dtype_size(x->dtype);
     plan->updates = plan->row_size ? updates->dims[0] : 0;
     plan->wide_indices = indices->dtype == DT_INT64;
-    plan->add = t->params[0];
+    plan->combination = t->params[0];
+    plan->dtype = x->dtype;
     return 0;
 }
+
+/* Sums and products are of type `Wrapping`. A NaN on either side stays. */
+#define DEFINE_COMBINE(name, Item, Wrapping)                                                       \
+    INLINE void name(Combination combination, Item *y, const Item *x, int64_t n) {                 \
+        if (combination == ADD)                                                                    \
+            for (int64_t i = 0; i < n; i++) y[i] = (Item)((Wrapping)y[i] + (Wrapping)x[i]);        \
+        else if (combination == MULTIPLY)                                                          \
+            for (int64_t i = 0; i < n; i++) y[i] = (Item)((Wrapping)y[i] * (Wrapping)x[i]);        \
+        else if (combination == TAKE_MIN)                                                          \
+            for (int64_t i = 0; i < n; i++) y[i] = (x[i] < y[i]) | (x[i] != x[i]) ? x[i] : y[i];   \
+        else                                                                                       \
+            for (int64_t i = 0; i < n; i++) y[i] = (x[i] > y[i]) | (x[i] != x[i]) ? x[i] : y[i];   \
+    }
+DEFINE_COMBINE(combine_floats, float, float)
+DEFINE_COMBINE(combine_int32, int32_t, uint32_t)
+DEFINE_COMBINE(combine_int64, int64_t, uint64_t)
 
 int32_t run_scatter_rows(const geLaunchContext *ctx) {
     const ScatterPlan *plan = geFlowtable(ctx);
@@ -107,12 +132,15 @@ int32_t run_scatter_rows(const geLaunchContext *ctx) {
     for (int64_t i = 0; i < plan->updates; i++, update += size) {
         int64_t index = index_at(indices, plan->wide_indices, i);
         if (index < 0 || index >= plan->rows) return fail_on_index(ctx, index, 0, plan->rows);
-        if (plan->add) {
-            float *row = (float *)(y + index * size);
-            for (int64_t col = 0; col < size / 4; col++) row[col] += ((const float *)update)[col];
-        } else {
-            copy_bytes(y + index * size, update, size);
-        }
+        void *row = y + index * size;
+        if (plan->combination == REPLACE)
+            copy_bytes(row, update, size);
+        else if (plan->dtype == DT_FLOAT)
+            combine_floats(plan->combination, row, (const void *)update, size / 4);
+        else if (plan->dtype == DT_INT32)
+            combine_int32(plan->combination, row, (const void *)update, size / 4);
+        else
+            combine_int64(plan->combination, row, (const void *)update, size / 8);
     }
     return 0;
 }

@@ -181,6 +181,9 @@ for reduction in ("add", "mul", "max", "min"):
     case("ScatterElements", X, rows, Input("n", "w", 4), axis=1, reduction=reduction)
     rows = ints("w", 1, between=(-3, 3))
     case("ScatterND", Input("h", 2), rows, Input("w", 2), reduction=reduction)
+    for dtype in (np.int32, np.int64):
+        x, updates = (ints(rows, 19, between=(-3, 4), dtype=dtype) for rows in "hw")
+        case("ScatterND", x, rows, updates, reduction=reduction)
 case(
     "TensorScatter", Input("n", 2, "h", 3), Input("n", 2, 2, 3), ints("n", between=(0, 3)), opset=24
 )
@@ -387,6 +390,11 @@ for (op, gates), direction in itertools.product(
     how = {"outputs": 2 + (op == "LSTM"), "hidden_size": 5, "direction": direction, "empty": False}
     case(op, *layer, **how)
     case(op, *layer, *optional, **how)
+    if direction == "bidirectional":
+        names = {"RNN": ["Relu"], "GRU": ["HardSigmoid", "LeakyRelu"]}
+        first = names.get(op, ["HardSigmoid", "Relu", "Sigmoid"])
+        values = {"activation_alpha": [0.3, 0.1] * 2, "activation_beta": [0.4] * 2}
+        case(op, *layer, *optional, activations=first * 2, **values, **how)
     if op == "GRU":
         case(op, *layer, *optional, linear_before_reset=1, **how)
         functions = {"activations": ["HardSigmoid", "LeakyRelu"] * ways}

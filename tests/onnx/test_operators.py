@@ -6,6 +6,7 @@ import pytest
 import ge
 from tests.onnx.cases import CASES, EMPTY, SIZES
 from tests.onnx.support import (
+    Input,
     assert_close,
     assert_matches_peer,
     draw_feeds,
@@ -13,12 +14,14 @@ from tests.onnx.support import (
     one_node,
     parse,
     peer,
+    weights,
 )
 
 # Real models spend their time in these, so no case of them may use AI_CPU.
 HOT = {
     *("Conv", "ConvTranspose", "AveragePool", "Resize", "GridSample", "Pad", "Einsum", "Attention"),
     *("TopK", "ArgMax", "CumSum", "GatherElements", "GatherND", "ReduceSum", "Softplus", "LRN"),
+    *("ScatterND", "ScatterElements", "ReduceMax", "ReduceMin"),
 }
 
 
@@ -37,6 +40,24 @@ def test_operator(case, tmp_path):
     feeds = all_feeds[0]
     with ge.compile(model, input_shapes={name: x.shape for name, x in feeds.items()}) as static:
         assert_close(static.run(feeds), expected(feeds))
+
+
+@pytest.mark.parametrize(
+    "functions", [["HardSigmoid", "Tanh", "Tanh"], ["Sigmoid", "Relu", "Affine"]]
+)
+def test_the_activations_of_keras_layers_have_a_kernel(functions):
+    operands = Input("t", "n", 3), weights(1, 20, 3), weights(1, 20, 5)
+    values = {"activation_alpha": [1.0], "activation_beta": [0.0]}
+    model, _ = one_node("LSTM", operands, hidden_size=5, activations=functions, **values)
+    assert not host_tasks(ge.compile(model))
+    assert_matches_peer(model, draw_feeds(model, {"t": 9, "n": 2}))
+
+
+@pytest.mark.parametrize("reduction", ["min", "max"])
+def test_a_scatter_keeps_a_nan_on_either_side(reduction):
+    x, updates = np.float32([np.nan, 1, 2]), np.float32([5, np.nan, 7])
+    model, _ = one_node("ScatterND", [Input(3), [[0], [1], [1]], updates], reduction=reduction)
+    np.testing.assert_array_equal(ge.compile(model).run({"x0": x})["y0"], [np.nan, np.nan, 2])
 
 
 def test_values_between_quantised_operators_are_never_stored():

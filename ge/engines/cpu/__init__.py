@@ -6,6 +6,7 @@ from ge.engines.cpu import (
     costs,
     elementwise,
     expansions,
+    extremes,
     functions,
     half_networks,
     half_weights,
@@ -22,6 +23,7 @@ _OWN_LOWERING = (
     lowering.computed_weight_rules(weighted.takes_computed_weights)
     + multipliers.rules
     + functions.rules
+    + extremes.rules
 )
 
 ENGINE = Engine(

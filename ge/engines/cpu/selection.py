@@ -9,7 +9,13 @@ from ge.dtypes import DataType, from_numpy
 from ge.engines import layouts
 from ge.engines.base import Choice, Launch, Operand, Reference, View, select_custom
 from ge.engines.cpu import weighted
-from ge.engines.cpu.elementwise import MAX_RANK, Program, is_plain_float, program_of
+from ge.engines.cpu.elementwise import (
+    MAX_RANK,
+    Program,
+    activation_params,
+    is_plain_float,
+    program_of,
+)
 from ge.engines.cpu.tied_weights import feeds_block_product, feeds_product
 from ge.engines.cpu.variables import select_update
 from ge.ir import dims
@@ -17,6 +23,7 @@ from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Node, Operator, Value
 from ge.ir.types import BOOL, FLOAT32, INT32, INT64, strides_of
 from ge.ops import bits, indexing, movement, products, recurrent, reductions, structure, windows
+from ge.ops.activations import Relu
 from ge.ops.base import Op
 from ge.ops.blocks import BlockMatMul
 from ge.ops.checks import axis_span
@@ -27,11 +34,18 @@ from ge.ops.joined import ChannelsLastROIAlign, ExpandedDepthwiseConv2D, GatherS
 from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.sampling import BilinearSample
 from ge.ops.variables import Update
-from ge_native.kernels import ElementOp, Reduction
+from ge_native.kernels import Activation, ElementOp, Reduction
 
 MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
 MAX_HIDDEN_SIZE, MAX_STATE_ROWS = 1 << 16, 1 << 15
 _NUMBERS = (FLOAT32, INT32, INT64)
+_COMBINATIONS = "none", "add", "mul", "min", "max"  # in the order of the scatter kernel's numbers
+_GATE_FUNCTIONS = {
+    "Sigmoid": Activation.SIGMOID,
+    "Tanh": Activation.TANH,
+    "LeakyRelu": Activation.LEAKY_RELU,
+    "HardSigmoid": Activation.HARD_SIGMOID,
+}
 
 
 def select(node: Node) -> Choice:
@@ -174,9 +188,10 @@ def _gather_elements(op: movement.GatherElements, y: Value, x: Value, _: Value) 
 
 @_select.register
 def _scatter(op: indexing.ScatterRows, y: Value, *inputs: Value) -> Choice | None:
-    adds = op.reduction == "add" and y.dtype == FLOAT32
-    launch = Launch("scatter_rows", (adds,), in_place=[0], copies_first=True)
-    return launch if adds or op.reduction == "none" else None
+    if op.reduction not in _COMBINATIONS or not (op.reduction == "none" or y.dtype in _NUMBERS):
+        return None
+    params = (_COMBINATIONS.index(op.reduction),)
+    return Launch("scatter_rows", params, in_place=[0], copies_first=True)
 
 
 @_select.register
@@ -261,14 +276,33 @@ def _pool(op: windows.Pool, y: Value, x: Value) -> Choice | None:
 
 def _cell(op: recurrent.RecurrentScan, extra: Value | None) -> int | None:
     """The recurrent kernel's number for a layer that has the usual gates."""
-    match op, tuple(op.activations):
-        case recurrent.RNNScan(), ("Tanh",) if extra is None:
+    match op:
+        case recurrent.RNNScan() if extra is None:
             return 0
-        case recurrent.GRUScan(linear_before_reset=linear), ("Sigmoid", "Tanh"):
+        case recurrent.GRUScan(linear_before_reset=linear):
             return 2 if linear else 1
-        case recurrent.LSTMScan(input_forget=False), ("Sigmoid", "Tanh", "Tanh") if extra is None:
+        case recurrent.LSTMScan(input_forget=False) if extra is None:
             return 3
     return None
+
+
+def _gate_functions(op: recurrent.RecurrentScan) -> list[float] | None:
+    """The params for those of the gates, the candidate and the cell. The usual ones need none."""
+    if tuple(op.activations) in (("Tanh",), ("Sigmoid", "Tanh"), ("Sigmoid", "Tanh", "Tanh")):
+        return []
+    params: list[float] = []
+    for role in range(3):
+        index = min(role, op.functions - 1)
+        name = op.activations[index]
+        if name == "Relu":
+            params += activation_params(Relu())
+        elif name in _GATE_FUNCTIONS:
+            params += _GATE_FUNCTIONS[name], op.activation_alpha[index], op.activation_beta[index]
+        elif (name, op.activation_alpha[index], op.activation_beta[index]) == ("Affine", 1, 0):
+            params += activation_params(None)
+        else:
+            return None
+    return params
 
 
 @_select.register
@@ -277,14 +311,14 @@ def _recurrent(
 ) -> Choice | None:
     is_integer = isinstance(op, recurrent.IntegerLSTMScan)
     lengths, extra = rest[1], None if is_integer else rest[2]
-    cell, matrix = _cell(op, extra), weights.const
-    if cell is None or op.clip != math.inf or y.dtype != FLOAT32:
+    cell, functions, matrix = _cell(op, extra), _gate_functions(op), weights.const
+    if cell is None or functions is None or op.clip != math.inf or y.dtype != FLOAT32:
         return None
     if matrix is None or not 0 < len(matrix) <= MAX_HIDDEN_SIZE:
         return None
     stored = Operand(weights, layouts.QuadPanels() if is_integer else layouts.MatrixPanels())
     operands = [Operand(x), stored, *(Operand(v) if v else None for v in rest)]
-    params = cell, op.reverse, lengths is not None, rest[-1] is not None
+    params = cell, op.reverse, lengths is not None, rest[-1] is not None, *functions
     return Launch("integer_recurrent" if is_integer else "recurrent", params, operands)
 
 
