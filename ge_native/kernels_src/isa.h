@@ -280,6 +280,36 @@ typedef struct {
     bool decays_by_row;
 } StateUpdate;
 
+enum { MAX_RADIX = 61, MAX_SIGNALS = PANEL / 2 };
+
+typedef struct {
+    double re, im;
+} Complex;
+
+/* Complex signals as [points, width]. Leaves may read and spoil MAX_SIGNALS more of each plane. */
+typedef struct {
+    double *re, *im;
+} Planes;
+
+/* Elements first + i * stride of some signals, which are multiplied on their way to or from a
+ * plane: by the factor, or else by window[first_tap + i * tap_stride] as they are read. */
+typedef struct {
+    void *signals[MAX_SIGNALS]; /* one for each lane: the last is repeated */
+    const void *window;         /* or null */
+    int64_t first, stride, first_tap, tap_stride, count, width;
+    double factor;
+    bool wide; /* signals and window are float64 */
+} Strand;
+
+/* Transforms x[radix, count, run] along its first axis, into y[count, radix, run], and multiplies
+ * y[i, k] by roots[i * k * root_stride]. Those go once around the circle in radix * count steps. */
+typedef struct {
+    Planes x, y;
+    const Complex *roots;
+    int64_t root_stride, count, run;
+    int radix; /* 2, 4 or odd */
+} FourierPass;
+
 typedef struct {
     const float *gamma, *beta; /* either may be null */
     float epsilon;
@@ -407,6 +437,16 @@ typedef struct {
     void (*scale)(float *x, int64_t count, float factor);
     void (*keep_where)(float *x, const uint8_t *kept, int64_t count); /* the others become 0 */
     void (*update_state)(const StateUpdate *update);
+
+    int64_t fourier_lanes; /* the largest width of these five */
+    void (*read_strand)(const Strand *strand, double *plane);
+    void (*write_strand)(const Strand *strand, const double *plane);
+    void (*fourier_pass)(const FourierPass *pass);
+    /* y[i] = x[i] * factors[i] */
+    void (*modulate)(Planes x, const Complex *factors, int64_t count, int64_t width, Planes y);
+    /* Twice bins 0 to `half` of a real signal, from as many of the transform of its pairs of
+     * samples. Between conjugates, it does the reverse. */
+    void (*untangle)(Planes x, const Complex *roots, int64_t half, int64_t width, Planes y);
 
     void (*activate)(const Activation *activation, const float *x, float *y, int64_t rows,
                      int64_t cols, int64_t stride);

@@ -81,6 +81,10 @@ TileFunction tile_block_matmul;
 RunFunction run_block_matmul;
 TileFunction tile_gather_words;
 RunFunction run_gather_words;
+TileFunction tile_dft;
+RunFunction run_dft;
+TileFunction tile_stft;
+RunFunction run_stft;
 
 #pragma GCC visibility pop
 

@@ -46,6 +46,8 @@ const geKernelDef kernel_table[] = {
     KERNEL(gather_words),
     KERNEL(integer_recurrent),
     KERNEL(linear_attention),
+    KERNEL(dft),
+    KERNEL(stft),
 };
 const uint32_t kernel_count = sizeof kernel_table / sizeof *kernel_table;
 

@@ -85,6 +85,8 @@ REQUESTS = {
     ),
     "block_matmul": ([[9, 35], *BLOCKS, [9, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 1]),
     "gather_words": ([[2, 5, 16, 4], [3], [3, 20]], [17, 1]),
+    "dft": ([[3, 9, 5, 1], [3, 7, 5, 2]], [1, 12, 0, 1]),
+    "stft": ([[3, 40, 1], [16], [3, 5, 9, 2]], [1, 5, 16, 1]),
 }
 # Those that reach code which the first request of their kernel does not.
 THIN, SIGNAL = [1, 16, 16, 3], [2, 1, 300, 33]
@@ -108,6 +110,7 @@ OTHER_REQUESTS = {
     "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),
     "block_matmul widened": ([[9, 35], *BLOCKS, [9, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 0]),
     "block_matmul few": ([[2, 35], *BLOCKS, [2, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 0]),
+    "dft real inverse": ([[3, 9, 2], [3, 67, 1]], [1, 67, 1, 1]),
     "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),
     "copy interleaved": ([[33, 2, 3], [33, 3, 2]], [0, 6, 1, 3]),
 }

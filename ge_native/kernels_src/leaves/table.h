@@ -39,6 +39,7 @@ const IntegerLeaves INTEGER_TABLE = {
 #include "ranking.h"
 #include "softmax.h"
 #include "state.h"
+#include "fourier.h"
 #include "movement.h"
 #include "chain.h"
 #include "element.h"
@@ -80,6 +81,12 @@ const Isa ISA_TABLE = {
     .keep_where = keep_where,
     .activate = activate,
     .update_state = update_state,
+    .fourier_lanes = DOUBLE_LANES,
+    .read_strand = read_strand,
+    .write_strand = write_strand,
+    .fourier_pass = fourier_pass,
+    .modulate = modulate,
+    .untangle = untangle,
     .follow_chain = follow_chain,
     .element_step = element_step,
     .copy_rows = copy_rows,
