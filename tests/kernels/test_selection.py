@@ -8,6 +8,7 @@ from ge.compiler.options import CompileOptions
 from ge.engines.cpu import HALF_WEIGHTS_ENGINE
 from ge.frontend.stored import restore_graph
 from ge.ops.activations import ClipByValueD, Relu, Tanh
+from ge.ops.algebra import DFTD
 from ge.ops.products import FusedMatMul
 from ge.ops.windows import FusedConv2D
 from tests.compiler.support import build, compile_and_check, kernels
@@ -35,6 +36,12 @@ def test_joined_convolutions_are_restored_apart():
     model = compile_and_check(graph, b.feeds(n=2, h=9, w=200), b.feeds(n=1, h=1, w=1), cores=2)
     assert kernels(model) == ["expanded_depthwise_conv2d", "conv2d"]
     assert op_counts(restore_graph(model)) == {"FusedConv2D": 3}
+
+
+def test_a_fourier_transform_of_dynamic_shapes_is_native():
+    b, op = GraphBuilder(), DFTD(axis=0, length=5, onesided=True)
+    graph = b.finish(b(op, b.input("n", "h", 2)))
+    assert kernels(compile_and_check(graph, b.feeds(n=3, h=67), b.feeds(n=0, h=1))) == ["dft"]
 
 
 def test_an_expansion_that_may_skip_zeros_stays_apart():

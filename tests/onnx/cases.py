@@ -423,7 +423,12 @@ for interleaved in (0, 1):
     )
 case("DFT", Input("n", "h", 1), onesided=1, empty=False)
 case("DFT", Input("n", "h", 3, 2), 8, opset=17, inverse=1, empty=False)
+case("DFT", Input("n", "h", "w", 1), 5, 1, inverse=1, empty=False)
+case("DFT", Input("n", "h", 2), inverse=1, onesided=1, empty=False)
+case("DFT", Input("n", "h", 2, dtype=np.float64), 16, empty=False)
 case("STFT", Input("n", "h", 1), 2, weights(4), empty=False)
+case("STFT", Input("n", "h", 1), 1, None, 3, onesided=0, empty=False)
+case("STFT", Input("n", 40, 1), 3, Input("w"), empty=False)
 case("MelWeightMatrix", 8, 64, 8000, 20.0, 3800.0)
 for op in ("HannWindow", "HammingWindow", "BlackmanWindow"):
     case(op, 9, periodic=0)

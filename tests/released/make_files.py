@@ -124,6 +124,10 @@ FILLED = """filled (float[n, 2, s, 4] q, float[n, 2, 4, s] k, float[n, 2, s, 3] 
     weights = Softmax(logits)
     y = MatMul(weights, v)
 }"""
+SPECTRA = """spectra (float[n, s, 1] x) => (float[n, f, 9, 2] y, float[n, 6, 9, 2] z) {
+    y = STFT(x, step, window)
+    z = DFT<axis=1>(y, length)
+}"""
 
 
 def first_cases():
@@ -221,6 +225,12 @@ def mask_cases():
     yield FILLED, {"low": np.array(-1e4, np.float32)}, inputs | {"hidden": np.tri(5, dtype=bool)}
 
 
+def fourier_cases():
+    rng = np.random.default_rng(0)
+    constants = {"step": np.array(5), "length": np.array(6), "window": rng.random(16, np.float32)}
+    yield SPECTRA, constants, {"x": rng.standard_normal((2, 38, 1), np.float32)}
+
+
 FOLDERS = {
     "v1": first_cases,
     "v1_integers": integer_cases,
@@ -231,6 +241,7 @@ FOLDERS = {
     "v1_bilinear": bilinear_cases,
     "v1_norms": norm_cases,
     "v1_masks": mask_cases,
+    "v1_fourier": fourier_cases,
 }
 
 

@@ -21,9 +21,10 @@ from ge.engines.cpu.variables import select_update
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Node, Operator, Value
-from ge.ir.types import BOOL, FLOAT32, INT32, INT64, strides_of
+from ge.ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, strides_of
 from ge.ops import bits, indexing, movement, products, recurrent, reductions, structure, windows
 from ge.ops.activations import Relu
+from ge.ops.algebra import DFTD, STFTD
 from ge.ops.base import Op
 from ge.ops.blocks import BlockMatMul
 from ge.ops.checks import axis_span
@@ -46,6 +47,7 @@ _GATE_FUNCTIONS = {
     "LeakyRelu": Activation.LEAKY_RELU,
     "HardSigmoid": Activation.HARD_SIGMOID,
 }
+_SIGNALS = (FLOAT32, FLOAT64)
 
 
 def select(node: Node) -> Choice:
@@ -210,6 +212,18 @@ def _arg_extreme(op: reductions.ArgExtreme, y: Value, x: Value) -> Choice | None
 def _cumsum(op: reductions.CumsumD, y: Value, x: Value) -> Choice | None:
     params = op.axis % x.rank, op.exclusive, op.reverse
     return Launch("cumsum", params) if x.dtype in _NUMBERS else None
+
+
+@_select.register
+def _dft(op: DFTD, y: Value, x: Value) -> Choice | None:
+    params = op.axis % x.rank, op.length, op.inverse, op.onesided
+    return Launch("dft", params) if x.dtype in _SIGNALS else None
+
+
+@_select.register
+def _stft(op: STFTD, y: Value, x: Value, window: Value | None) -> Choice | None:
+    params = window is not None, op.step, op.length, op.onesided
+    return Launch("stft", params) if x.dtype in _SIGNALS else None
 
 
 _REDUCTIONS: dict[type[Op], Reduction] = {

@@ -5,30 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from ge import limits
-from ge.errors import ModelError, ShapeError
+from ge.errors import ModelError
 from ge.frontend.onnx.converter import OnnxBuilder, composes, known_array, known_dim, known_int
 from ge.frontend.onnx.reader import element_type
-from ge.ir.dims import Dim
-from ge.ir.types import FLOAT64
-from ge.ops.algebra import FFT
-from ge.ops.checks import float_dtype, normalize_axis
-from ge.ops.compose.terms import Term, concat, number, positions
+from ge.ir.types import FLOAT32
+from ge.ops.algebra import DFTD, FFT, STFTD
+from ge.ops.checks import normalize_axis, require_rank
+from ge.ops.compose.terms import Term, number
 
 _MEL_WORK_BYTES = 16  # for each band and sample: several float64 arrays of half the length
-
-
-def _transform(x: Term, length: Dim, inverse: bool, onesided: bool) -> Term:
-    """Along the axis before the last, which holds the real part and perhaps the imaginary one."""
-    x.require_at_least(x.shape[-1], 1, "the last dim")
-    x.require_at_least(2 - x.shape[-1], 0, "2 minus the last dim")
-    bins = length // 2 + 1
-    kept = bins if onesided and inverse else length
-    x = x.pad({-2: (0, kept - x.shape[-2]), -1: (0, 2 - x.shape[-1])})
-    if onesided and inverse:  # the other half of the spectrum is the conjugate of this one
-        mirrored = x.slice(-2, length - bins, 0, -1) * number(x.b, [1, -1], x.dtype)
-        return concat([x, mirrored], -2).apply(FFT(inverse=True)).slice(-1, 0, 1)
-    y = x.apply(FFT(inverse=inverse))
-    return y.slice(-2, 0, bins) if onesided else y
 
 
 @composes("DFT")
@@ -44,13 +29,16 @@ def dft(
 ) -> Term:
     if b.opset >= 20:
         axis = known_int(which or [-2], "the axis")
-    if (axis := normalize_axis(axis, x.rank)) == x.rank - 1:
-        raise ShapeError("the last axis holds the parts of complex numbers, not a signal")
+    axis = normalize_axis(axis, x.rank)
     default = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
     count = known_dim(length, "the length") if length else default
-    return _transform(x.move_axis(axis, -2), count, bool(inverse), bool(onesided)).move_axis(
-        -2, axis
-    )
+    op = DFTD(axis=axis, length=count, inverse=bool(inverse), onesided=bool(onesided))
+    if not inverse or onesided or x.dtype != FLOAT32:
+        return x.apply(op)
+    # ONNX's conformance data for this mode hold NumPy's float32 rounding, in bins that are 0.
+    op.infer(b.checks, x.value.type)
+    whole = x.pad({axis: (0, count - x.shape[axis]), -1: (0, 2 - x.shape[-1])})
+    return whole.move_axis(axis, -2).apply(FFT(inverse=True)).move_axis(-2, axis)
 
 
 @composes("STFT")
@@ -63,22 +51,12 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Term:
-    """In float64, where the products with the window are exact.
-
-    Rounded ones may cancel to exactly 0 in a quiet bin, and models divide by it for the phase.
-    """
-    dtype = float_dtype(signal.value.type, window.value.type if window else None)
     signal = signal.unsqueeze(2) if signal.rank == 2 else signal  # as PyTorch exports it
-    step, samples = known_dim(frame_step, "the frame step"), signal.shape[1]
-    default = window.size if window else samples
+    require_rank(signal.value.type, 3, "the signal")
+    default = window.size if window else signal.shape[1]
     length = known_dim(frame_length, "the frame length") if frame_length else default
-    b.checks.at_least(step, 1, "the frame step")
-    b.checks.at_least(samples, length, "the length of the signal")
-    starts = positions(b, (samples - length) // step + 1) * step
-    frames = signal.cast(FLOAT64).take(starts.unsqueeze(1) + positions(b, length), 1)
-    if window is not None:
-        frames = frames * window.reshape(length, 1).cast(FLOAT64)
-    return _transform(frames, length, False, bool(onesided)).cast(dtype)
+    op = STFTD(step=known_dim(frame_step, "the frame step"), length=length, onesided=bool(onesided))
+    return signal.apply(op, window.reshape(length) if window else None)
 
 
 @composes("MelWeightMatrix")
