@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,19 +30,24 @@ if TYPE_CHECKING:
     from ge.loader.segmented import PreparedSegments
 
 MAX_COMPILES = 8
-Sizes = dict[str, int]  # the values of the inputs' dynamic dims
+Sizes = dict[str, int]  # the values of the dynamic dims on which the inputs agree
+Guessed = tuple[tuple[dims.Expr, int], ...]
 
 
 class _Key(NamedTuple):
     """The runs that a compile is for."""
 
-    constants: Hashable
-    guesses: tuple[tuple[dims.Expr, int], ...]
+    facts: Hashable
+    guessed: Guessed
 
-    def covers(self, constants: Hashable, sizes: Sizes) -> bool:
-        return self.constants == constants and all(
-            dims.evaluate(dim, sizes) == value for dim, value in self.guesses
-        )
+
+def _hold(guessed: Guessed, sizes: Sizes) -> bool:
+    """As far as the sizes tell."""
+    for dim, value in guessed:
+        with suppress(KeyError):
+            if dims.evaluate(dim, sizes) != value:
+                return False
+    return True
 
 
 class LazyModel(Model):
@@ -62,7 +68,7 @@ class LazyModel(Model):
         self.outputs = usual.outputs if usual else ()
         self._template: Template | None = template
         self._options, self._driver, self._threads = options, driver, threads
-        self._usual, self._usual_key = usual, _Key((), tuple(template.guessed.items()))
+        self._usual, self._guessed = usual, template.guessed
         self._deciding_inputs: frozenset[str] = frozenset()
         self._deciding_dims: frozenset[str] = frozenset()
         self._reason = ""  # why there is no usual model
@@ -85,12 +91,16 @@ class LazyModel(Model):
     ) -> dict[str, Array]:
         if self._usual is None:
             return self._compiled_for(inputs).run(inputs, out)
-        if self._compiles and (model := self._cached(*self._facts(inputs)[1:])):
+        model = None
+        if self._compiles:
+            with suppress(GeError):  # which the usual model words better
+                model = self._cached(*self._facts(inputs)[1:])
+        if model:
             return model.run(inputs, out)
         try:  # even against its guesses, which may lie in a branch that this run does not take
             return self._usual.run(inputs, out)
         except ShapeError:
-            if self._usual_key.covers((), self._facts(inputs)[2]):
+            if _hold(self._guessed, self._facts(inputs)[2]):
                 raise
         return self._compiled_for(inputs).run(inputs, out)
 
@@ -120,7 +130,7 @@ class LazyModel(Model):
     def _for_run(self, inputs: Mapping[str, Any]) -> Model:
         if self._usual is None:
             return self._compiled_for(inputs)
-        if not self._usual_key.covers((), self._facts(inputs)[2]):
+        if not _hold(self._guessed, self._facts(inputs)[2]):
             try:
                 self._usual.run(inputs)
             except ShapeError:
@@ -134,12 +144,12 @@ class LazyModel(Model):
                 return model
 
     def _facts(self, inputs: object) -> tuple[dict[str, Array], Hashable, Sizes]:
-        """What a compile may depend on: the deciding inputs, the same as a key, and the dims."""
+        """What a compile may depend on: the deciding inputs, a key for them, and the dims."""
         if not isinstance(inputs, Mapping):
             cause = f"inputs must be a mapping from name to array, not {type(inputs).__name__}"
             raise ArgumentError(cause)
         constants, deciding = {}, self._deciding_inputs
-        sizes: Sizes = {}
+        found: set[tuple[str, int]] = set()
         for name, declared in self._open_template().inputs.items():
             if name not in inputs:
                 raise ArgumentError(f"input {quote(name)} is missing")
@@ -148,8 +158,13 @@ class LazyModel(Model):
                 value = constants[name] = _as_array(name, declared, value).copy()
             elif not isinstance(getattr(value, "shape", None), tuple):
                 value = _as_array(name, declared, value)
-            sizes = _sizes(name, declared, value.shape) | sizes
-        return constants, tuple((k, x.shape, x.tobytes()) for k, x in constants.items()), sizes
+            found.update(_sizes(name, declared, value.shape))
+        sizes = dict(found)
+        if len(sizes) < len(found):  # a placeholder for a branch that will not run may differ
+            for symbol, _ in found - sizes.items():
+                sizes.pop(symbol, None)
+        values = tuple((name, x.shape, x.tobytes()) for name, x in constants.items())
+        return constants, (values, frozenset(sizes)), sizes
 
     def _open_template(self) -> Template:
         if (template := self._template) is None:
@@ -163,10 +178,10 @@ class LazyModel(Model):
         self._deciding_inputs |= refusal.deciding_inputs
         self._deciding_dims |= refusal.deciding_dims
 
-    def _cached(self, constants: Hashable, sizes: Sizes) -> Model | None:
+    def _cached(self, facts: Hashable, sizes: Sizes) -> Model | None:
         with self._lock:
             for key in reversed(self._compiles):
-                if key.covers(constants, sizes):
+                if key.facts == facts and _hold(key.guessed, sizes):
                     self._compiles.move_to_end(key)
                     return self._compiles[key]
         return None
@@ -181,12 +196,14 @@ class LazyModel(Model):
             try:
                 built = compile_from(fill, self._options)
             except UndecidedError as refusal:
+                if unknown := sorted(refusal.deciding_dims - sizes.keys()):
+                    raise ShapeError(f"the inputs disagree on the dim {unknown[0]}") from None
                 self._wait_for(refusal)
                 return None
             model = Model(prepare(built, self._driver), self._threads)
             with self._lock:
                 if self._template is not None:
-                    self._compiles[_Key(key, tuple(guesses.made.items()))] = model
+                    self._compiles[_Key(key, tuple(dict.fromkeys(guesses.made)))] = model
                     if len(self._compiles) > MAX_COMPILES:
                         self._compiles.popitem(last=False)  # freed once no run holds it
                     return model
@@ -204,9 +221,9 @@ def _as_array(name: str, type: TensorType, value: object) -> Array:
     return port.convert(value)
 
 
-def _sizes(name: str, type: TensorType, shape: tuple[int, ...]) -> Sizes:
+def _sizes(name: str, type: TensorType, shape: tuple[int, ...]) -> list[tuple[str, int]]:
     pairs = list(zip(type.shape, shape, strict=False))
     if len(shape) != type.rank or any(isinstance(m, int) and m != n for m, n in pairs):
         cause = f"expected shape {type.shape}, but got {tuple(shape)}"
         raise ShapeError(cause, where=f"input {quote(name)}")
-    return {str(dim): int(size) for dim, size in pairs if not isinstance(dim, int)}
+    return [(str(dim), int(size)) for dim, size in pairs if not isinstance(dim, int)]

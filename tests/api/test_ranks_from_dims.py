@@ -115,6 +115,48 @@ def test_each_branch_finds_the_rank_that_its_nodes_need(tmp_path, compiles):
         assert model.run(runs[0])["y"].shape == (1, 1, 2, 2)
 
 
+@pytest.mark.parametrize("other", ["Identity(x)", "Squeeze(x)", "ReduceMax<keepdims = 0>(x, zero)"])
+def test_a_branch_for_a_batch_of_one_leaves_the_rest_to_other_batches(other, tmp_path):
+    source = parse(f"""g (float[n, 3] x, bool single) => (y, z) <int64[1] zero = {{0}}> {{
+        y = If(single) <
+            then_branch = a () => (u) {{ s = Squeeze(x)  u = Transpose<perm = [0]>(s) }},
+            else_branch = b () => (v) {{ v = {other} }}>
+        z = Squeeze(x) }}""")
+    runs = [{"x": weights(n, 3), "single": np.array(n == 1)} for n in (2, 1, 3)]
+    assert_matches_peer(source, *runs)
+    with saved(source, tmp_path) as model:
+        assert model.run(runs[0])["z"].shape == (2, 3)
+
+
+def test_a_placeholder_does_not_choose_the_compile():
+    model = ge.compile(
+        parse("""g (float[n, 3] past, float[n, 3] x, bool cached) => (y, z) {
+        y = If(cached) <then_branch = a () => (u) { u = Concat<axis = 0>(past, x) },
+                        else_branch = b () => (v) { v = Identity(x) }>
+        z = Squeeze(x) }""")
+    )
+    for n in 2, 1, 2:
+        outputs = model.run({"past": weights(1, 3), "x": weights(n, 3), "cached": False})
+        assert outputs["z"].shape == (n, 3)[n == 1 :]
+
+
+def test_inputs_must_agree_on_a_dim_that_is_fixed_by_each_run():
+    source = "g (float[1, n, t] x, float[1, n, n] w) => (y) { y = Conv(x, w) }"
+    with pytest.raises(ge.ShapeError, match="disagree on the dim n"):
+        ge.compile(parse(source)).run({"x": weights(1, 2, 5), "w": weights(1, 2, 3)})
+
+
+def test_changed_external_data_is_not_mixed_in(tmp_path):
+    source = parse("g (float[n, 3] x) => (y) { s = Squeeze(x)  y = Add(s, w) }")
+    source.graph.initializer.append(onnx.numpy_helper.from_array(weights(3), "w"))
+    path = tmp_path / "model.onnx"
+    onnx.save(source, path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    with ge.compile(path) as model:
+        (tmp_path / "w.bin").write_bytes(bytes(16))
+        with pytest.raises(ge.FileError, match=r"w\.bin.* has changed"):
+            model.run({"x": weights(1, 3)})
+
+
 def test_a_model_that_fits_no_side_is_refused_at_once():
     source = "g (float[n, 3] x) => (y) <float[2] two = {1, 2}> { s = Squeeze(x)  y = Add(s, two) }"
     with pytest.raises(ge.ShapeError, match=r"\[n, 3\] and \[2\] do not broadcast"):

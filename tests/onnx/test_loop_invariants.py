@@ -67,6 +67,33 @@ def test_state_that_may_change_stays(update):
     assert_matches_peer(model, *runs(), input_shapes={"k": ("n", 4)})
 
 
+@pytest.mark.parametrize(
+    "update",
+    [
+        "length = Shape(cache)  next = Add(place, length)",
+        """length = Shape(cache)  started = Cast<to = 9>(length)
+        next = If(started) <then_branch = a () => (u) { u = Add(place, one) },
+                            else_branch = b () => (v) { v = Identity(place) }>""",
+    ],
+)
+def test_state_may_change_only_once_other_state_has_grown(update):
+    model = parse(f"""g (int64 turns, float[1] x) => (last, all)
+        <{CONSTANTS}, float[0] none = {{}}> {{
+        last, all = Loop(turns, "", zero, none) <
+            body = b (int64 i, bool c, place, cache) => (bool d, next, longer) {{
+                d = Identity(c)  {update}  longer = Concat<axis = 0>(cache, x) }}> }}""")
+    assert_matches_peer(model, {"turns": np.array(4), "x": weights(1)})
+
+
+@pytest.mark.parametrize("node", ["Conv(x, w)", "Conv(x, w, nothing)", "ConvTranspose(x, w)"])
+def test_a_convolution_of_outer_values(node):
+    model = parse(f"""g (int64 turns, float[1, 1, 5] x) => (y)
+        <{CONSTANTS}, float[1, 1, 1] w = {{2}}> {{
+        y = Loop(turns, "", x) <body = b (int64 i, bool c, s) => (bool d, t) {{
+            d = Identity(c)  k = {node}  t = Add(s, k) }}> }}""")
+    assert_matches_peer(model, *({"turns": np.array(n), "x": weights(1, 1, 5)} for n in (0, 3)))
+
+
 def test_a_product_that_may_not_fit_waits_for_a_turn():
     model = loop(f"{STEP}  {KEPT}")
     assert products(model, "m") == ({}, {True: 2})

@@ -21,7 +21,7 @@ from tests.onnx.support import (
 HOT = {
     *("Conv", "ConvTranspose", "AveragePool", "Resize", "GridSample", "Pad", "Einsum", "Attention"),
     *("TopK", "ArgMax", "CumSum", "GatherElements", "GatherND", "ReduceSum", "Softplus", "LRN"),
-    *("ScatterND", "ScatterElements", "ReduceMax", "ReduceMin"),
+    *("ScatterND", "ScatterElements"),
 }
 
 

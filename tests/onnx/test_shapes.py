@@ -104,6 +104,15 @@ def test_floats_that_would_refuse_ordinary_sizes_are_read_in_the_run(steps, k):
     assert_matches_peer(model, *({"x": np.zeros(n, np.float32)} for n in (5, 1080, 2**18)))
 
 
+def test_such_a_size_is_still_followed_for_a_node_that_needs_it(tmp_path):
+    model = parse("""g (float[1, t, 1] x) => (y) <float k = {100}> {
+        t = Size(x)  f = Cast<to = 1>(t)  more = Mul(f, k)  length = Cast<to = 7>(more)
+        y = DFT(x, length) }""")
+    ge.compile(model).save(tmp_path / "model.om")
+    y = ge.load(tmp_path / "model.om").run({"x": [[[1.0], [2.0], [3.0]]]})["y"]
+    np.testing.assert_allclose(y[0] @ [1, 1j], np.fft.fft([1, 2, 3], 300), 1e-6)
+
+
 def test_float_range_up_to_a_dim():
     model = parse("""g (float[n] x) => (y) <float start = {0.5}, float step = {2}> {
         n = Size(x)  limit = Cast<to = 1>(n)  y = Range(start, limit, step) }""")

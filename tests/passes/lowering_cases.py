@@ -41,12 +41,6 @@ fires(
     lambda b: b(ReduceSumD(axes=(1,)), b.input("n", 3, dtype=I64)),
 )
 declines("sum_integers", lambda b: b(ReduceSumD(axes=(1,)), rows(b)))
-fires(
-    "search_integers",
-    "PadV3D ArgMaxD Reshape GatherElements Reshape",
-    lambda b: b(ReduceMaxD(axes=(0,)), b.input("n", 3, dtype=I64)),
-)
-declines("search_integers", lambda b: b(ReduceMaxD(axes=(1,)), rows(b)))
 fires("pad_by_gathers", "GatherV2D", lambda b: padded(b, "reflect"))
 declines("pad_by_gathers", lambda b: padded(b, "constant"))
 fires("crop_to_indices", "StridedSliceD GatherElements", lambda b: picked(b, 2, 5))

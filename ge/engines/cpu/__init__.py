@@ -6,7 +6,6 @@ from ge.engines.cpu import (
     costs,
     elementwise,
     expansions,
-    extremes,
     functions,
     half_networks,
     half_weights,
@@ -23,7 +22,6 @@ _OWN_LOWERING = (
     lowering.computed_weight_rules(weighted.takes_computed_weights)
     + multipliers.rules
     + functions.rules
-    + extremes.rules
 )
 
 ENGINE = Engine(

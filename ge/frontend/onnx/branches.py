@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ge.errors import ShapeError
+from ge.errors import GeError, ShapeError
 from ge.frontend.onnx.control import (
     Widening,
     call_on_host,
@@ -19,8 +19,9 @@ from ge.frontend.onnx.control import (
     suits_device,
 )
 from ge.frontend.onnx.converter import OnnxBuilder, converts
+from ge.frontend.onnx.guesses import Fit
 from ge.frontend.onnx.optionals import as_optional
-from ge.frontend.onnx.scope import Body, convert_branches
+from ge.frontend.onnx.scope import Body, Branch, convert_branches
 from ge.ir.graph import Value
 from ge.ir.types import BOOL
 from ge.ops.compose.terms import Term
@@ -43,19 +44,23 @@ def branch(
     if isinstance(one, ShapeError):
         if isinstance(other, ShapeError):
             raise one
-        return _only_branch(b, else_branch, ~taken, one)
+        return _only_branch(b, else_branch, other, ~taken, one)
     if isinstance(other, ShapeError):
-        return _only_branch(b, then_branch, taken, other)
-    builders = one.builder, other.builder
+        return _only_branch(b, then_branch, one, taken, other)
+    builders = one.result.builder, other.result.builder
     pairs = [
         (as_optional(builders[0], x, y.type), as_optional(builders[1], y, x.type))
-        for x, y in zip(one.results, other.results, strict=True)
+        for x, y in zip(one.result.results, other.result.results, strict=True)
     ]
     first, second = [x for x, _ in pairs], [y for _, y in pairs]
-    gaps = [x.rank - y.rank for x, y in pairs if x.rank != y.rank and not is_sequence(x.type)]
-    if gaps and (guess := guess_condition(b, "If", taken, likely=gaps[0] < 0)) is not None:
-        with retrying(b):
-            return (then_branch if guess else else_branch)(b)
+    if gaps := [x.rank - y.rank for x, y in pairs if x.rank != y.rank and not is_sequence(x.type)]:
+        # A branch that fits only unusual dims gives way.
+        if one.misfit and not other.misfit:
+            return _only_branch(b, else_branch, other, ~taken, one.misfit)
+        if other.misfit and not one.misfit:
+            return _only_branch(b, then_branch, one, taken, other.misfit)
+        if (guess := guess_condition(b, "If", taken, likely=gaps[0] < 0)) is not None:
+            return _inline(b, then_branch, one) if guess else _inline(b, else_branch, other)
     types = [widen(x.type, y.type) for x, y in pairs]
     suited = [*map(suits_device, builders, (first, second))]
     graphs = [*map(OnnxBuilder.finish_subgraph, builders, (first, second))]
@@ -66,9 +71,15 @@ def branch(
     return b.call(If(), [condition, *arguments], graphs).outputs
 
 
-def _only_branch(b: OnnxBuilder, body: Body, taken: Term, other: ShapeError) -> list[Value]:
+def _only_branch(
+    b: OnnxBuilder, body: Body, fit: Fit[Branch], taken: Term, other: GeError
+) -> list[Value]:
     """The shapes rule out the other branch, so a run fails if it would take that."""
     cause = f"it takes a branch that cannot run: {other.where}: {other.cause}"
     b.node(Require(cause=cause), [taken.value])
-    with retrying(b):
+    return _inline(b, body, fit)
+
+
+def _inline(b: OnnxBuilder, body: Body, fit: Fit[Branch]) -> list[Value]:
+    with retrying(b), b.guesses.using(fit.dropping):
         return body(b)

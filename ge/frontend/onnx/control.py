@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from ge.errors import UnsupportedError
 from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import OnnxBuilder, UnknownValueError
-from ge.frontend.onnx.guesses import REMEDY
 from ge.frontend.onnx.optionals import either
 from ge.ir import dims
 from ge.ir.dims import Dim, Expr
@@ -105,6 +104,6 @@ def guess_condition(b: OnnxBuilder, op_type: str, condition: Term, likely: bool)
     truth = condition.value.known.item()
     if (guess := b.guesses.holds(truth, likely)) is not None:
         cause = f"its condition decides a rank, and was {str(guess).lower()} in the compile"
-        b.checks.require(truth - 1 if guess else -truth, f"{cause}; {REMEDY}")
+        b.checks.require(truth - 1 if guess else -truth, b.guesses.explain(truth, cause))
         b.keep_guards(b.checks, op_type)
     return guess

@@ -141,6 +141,7 @@ class OnnxBuilder(Builder):
         graph: ComputeGraph,
         outer: OnnxBuilder | None = None,
         arguments: list[Value] | None = None,
+        guesses: Guesses | None = None,
     ) -> None:
         super().__init__(graph)
         self.outer = outer
@@ -157,10 +158,10 @@ class OnnxBuilder(Builder):
         self.blocked: dict[Value, Blocks] = {}  # the same, where a scale is for a block
         self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
         self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
-        self.guesses: Guesses = outer.guesses if outer else Guesses()
+        self.guesses: Guesses = outer.guesses if outer else guesses or Guesses()
         self.reads: dict[object, tuple[Dim, ...]] = {}  # the symbols of elements, once read
         self.deciders: dict[str, Value] = outer.deciders if outer else {}  # of those symbols
-        self._ratios = Ratios(self)
+        self._ratios = Ratios(self, self.guesses.caution)
         self._adopted: dict[Value, Value] = {}
 
     def apply(self, op: Op, inputs: Sequence[Value | None]) -> Sequence[Value]:

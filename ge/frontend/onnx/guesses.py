@@ -6,13 +6,14 @@ and `ge.compile`'s model converts the source again for a run on the other side.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from ge.errors import ModelError, ShapeError
+from ge.frontend.onnx.ratios import Caution
 from ge.ir import dims
 from ge.ir.dims import Dim, Expr
 
@@ -31,31 +32,43 @@ class Dropping(Enum):
     NEVER = auto()
 
 
+class Fit(NamedTuple, Generic[Result]):
+    result: Result
+    dropping: Dropping
+    misfit: ShapeError | ModelError | None = None  # why the first guesses would not do
+
+
 @dataclass
 class Guesses:
     run: Mapping[str, int] | None = None  # the values of the inputs' dims
     input_dims: set[str] = field(default_factory=set)
-    made: dict[Expr, int] = field(default_factory=dict)  # what the graph takes these to be
+    made: list[tuple[Expr, int]] = field(default_factory=list)  # also in what was given up
     dropping: Dropping = Dropping.USUAL
+    caution: Caution = field(default_factory=Caution)
 
-    def until_it_fits(self, convert: Callable[[], Result]) -> Result:
+    def until_it_fits(self, convert: Callable[[], Result]) -> Fit[Result]:
         """Convert a graph, and again with other guesses if its nodes do not suit the first."""
-        earlier = dict(self.made)
+        count = len(self.made)
         try:
-            return convert()
-        except (ModelError, ShapeError):
-            if self.made == earlier or self.run is not None or self.dropping is not Dropping.USUAL:
-                raise
-            first = self.made
-            try:
-                for self.dropping in Dropping.LEADING, Dropping.ALWAYS, Dropping.NEVER:
-                    self.made = dict(earlier)
-                    with suppress(ModelError, ShapeError):
-                        return convert()
-            finally:
-                self.dropping = Dropping.USUAL
-            self.made = first
+            return Fit(convert(), self.dropping)
+        except (ModelError, ShapeError) as misfit:
+            if len(self.made) > count and self.run is None and self.dropping is Dropping.USUAL:
+                for dropping in Dropping.LEADING, Dropping.ALWAYS, Dropping.NEVER:
+                    with self.using(dropping), suppress(ModelError, ShapeError):
+                        return Fit(convert(), dropping, misfit)
             raise
+
+    @contextmanager
+    def using(self, dropping: Dropping) -> Iterator[None]:
+        before, self.dropping = self.dropping, dropping
+        try:
+            yield
+        finally:
+            self.dropping = before
+
+    def explain(self, dim: Dim, cause: str) -> str:
+        """For the guard on a guess."""
+        return f"{cause}; {REMEDY}" if self._inputs_decide(dim) else cause
 
     def is_one(self, dim: Expr, axis: int) -> bool:
         """For an axis of a Squeeze that lists none."""
@@ -79,8 +92,12 @@ class Guesses:
     def _decide(self, truth: Dim, guess: bool) -> bool:
         if isinstance(truth, int):
             return bool(truth)
-        value = int(guess) if self.run is None else dims.evaluate(truth, self.run)
-        return bool(self.made.setdefault(truth, value))
+        if self.run is not None:
+            if not dims.symbols_in(truth) <= self.run.keys():
+                return guess
+            guess = bool(dims.evaluate(truth, self.run))
+        self.made.append((truth, int(guess)))
+        return guess
 
 
 def _usual_value(truth: Dim) -> bool | None:

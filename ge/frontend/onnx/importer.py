@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from ge.errors import ModelError, UnsupportedError, quote
+from ge.errors import GeError, ModelError, UnsupportedError, quote
 from ge.frontend.onnx import inputs, nodes, reader
 from ge.frontend.onnx.converter import OnnxBuilder
 from ge.frontend.onnx.guesses import REMEDY, Guesses
+from ge.frontend.onnx.ratios import Caution
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.scope import Reading, Scope
 from ge.ir.graph import ComputeGraph
@@ -41,20 +43,33 @@ def import_model(
     on_guess: Callable[[Reading], None] | None = None,  # if other dims would give another graph
 ) -> ComputeGraph:
     path = source if isinstance(source, Path) else path
-    model, guesses = read_model(source, path), Guesses()
+    model = read_model(source, path)
+    try:
+        reading, graph = _convert_somehow(model, path, input_shapes)
+    except RecursionError:
+        cause = "its functions or subgraphs nest too deeply"
+        raise ModelError(cause, where=_describe(path)) from None
+    if reading.guesses.made and on_guess:
+        on_guess(reading)
+    return graph
 
+
+def _convert_somehow(
+    model: onnx.ModelProto, path: Path | None, input_shapes: Mapping[str, inputs.ShapeSpec]
+) -> tuple[Reading, ComputeGraph]:
     def attempt() -> tuple[Reading, ComputeGraph]:
         reading = Reading(model, path, guesses)
         return reading, convert(reading, input_shapes, {})
 
+    guesses = Guesses()
     try:
-        reading, graph = guesses.until_it_fits(attempt)
-    except RecursionError:
-        cause = "its functions or subgraphs nest too deeply"
-        raise ModelError(cause, where=_describe(path)) from None
-    if guesses.made and on_guess:
-        on_guess(reading)
-    return graph
+        return guesses.until_it_fits(attempt).result
+    except GeError:
+        if guesses.caution.has_mattered:  # perhaps a node needs such a size before the run
+            guesses = Guesses(caution=Caution(is_on=False))
+            with suppress(GeError):
+                return guesses.until_it_fits(attempt).result
+        raise
 
 
 def read_model(source: Path | bytes | onnx.ModelProto, path: Path | None) -> onnx.ModelProto:
@@ -77,11 +92,11 @@ def convert(
 ) -> ComputeGraph:
     """`constants` holds the values of the inputs that decide ranks or axes."""
     source = reading.model.graph
-    builder = OnnxBuilder(ComputeGraph(text(source.name)))
+    builder = OnnxBuilder(ComputeGraph(text(source.name)), guesses=reading.guesses)
     scope = Scope(reading, builder, nodes.opset_versions(reading.model.opset_import))
     scope.add_initializers(source)
     infos = {text(i.name): i for i in source.input if text(i.name) not in scope.values}
-    types, builder.guesses = reading.input_types, reading.guesses
+    types = reading.input_types
     for index, (name, shape) in enumerate(inputs.input_shapes(infos, input_shapes).items()):
         try:
             types[name] = inputs.tensor_type(infos[name], shape)

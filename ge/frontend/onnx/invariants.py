@@ -6,6 +6,7 @@ Exporters from TensorFlow and Paddle pass weights as state, and leave products o
 from __future__ import annotations
 
 from collections.abc import Callable, Container
+from typing import cast
 
 from ge.frontend.onnx.converter import OnnxBuilder
 from ge.ir.dims import Dim, Expr
@@ -73,9 +74,9 @@ def _may_move(node: Node, is_inner: Callable[[Dim], bool]) -> bool:
     """It must not fail a loop of no turns, nor take 16-bit weights out of their network."""
     if not isinstance(node.op, _CANNOT_FAIL) or any(is_half(x.dtype) for x in node.operands):
         return False
-    check = Checks()
-    node.op.infer(check, *(x.type for x in node.operands))
-    lists = (values for values in node.op.attrs.values() if isinstance(values, tuple))
+    op, check = cast(Op, node.op), Checks()
+    op.infer(check, *(x and x.type for x in node.inputs))
+    lists = (values for values in op.attrs.values() if isinstance(values, tuple))
     return not check.guards and not any(
         isinstance(dim, Expr) and is_inner(dim) for values in lists for dim in values
     )

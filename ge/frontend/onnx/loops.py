@@ -38,7 +38,7 @@ from ge.ops.sequences import is_sequence
 
 MAX_UNROLLED_NODES = 1024
 MAX_PEELED_TURNS = 2
-MAX_SIMPLIFIED_DEPTH = 3  # each level at which a loop sheds state doubles the time
+MAX_SIMPLIFIED_DEPTH = 3  # each level at which a loop sheds state or a turn multiplies the time
 
 
 class Turn(NamedTuple):
@@ -83,7 +83,9 @@ class Repetition:
     ) -> list[Value]:
         """Convert the body again with more symbols, until its state fits the types it is given."""
         head = [b.const(done, INT64), limit or b.const(2**63 - 1, INT64), going]
-        types = [x.type for x in state]
+        first, types = state, [x.type for x in state]
+        may_simplify = b.depth < MAX_SIMPLIFIED_DEPTH
+        may_peel = may_simplify and self.peeled < MAX_PEELED_TURNS
         widen, again = Widening(b, limit or going), False
         while True:
             state = [as_optional(b, *pair) for pair in zip(state, types, strict=True)]
@@ -95,12 +97,7 @@ class Repetition:
             count, _, _, *before = (body.data("", index, type) for index, type in given)
             turn = self.step(body, count, before)
             require_tensors(turn.rows)
-            pairs = enumerate(zip(turn.state, before, strict=True))
-            fixed = {i: state[i] for i, pair in pairs if is_unchanged(*pair)}
-            if fixed and not again and b.depth < MAX_SIMPLIFIED_DEPTH:
-                with suppress(ShapeError):  # which constants reveal, but no turn may meet
-                    return self._without(fixed, b, limit, done, going, state)
-            if not again and self.peeled < MAX_PEELED_TURNS and _ranks_differ(state, turn.state):
+            if may_peel and not again and _ranks_differ(state, turn.state):
                 entered = (Term(b, head[0]) < Term(b, head[1])) & Term(b, going)
                 if guess := guess_condition(b, "Loop", entered, likely=True):
                     return self._after_one_turn(b, limit, done, state)
@@ -112,6 +109,12 @@ class Repetition:
             if wider == types:
                 break
             types, again = wider, True
+        # Only now does the body stand for every turn: the first one's shapes may hide a change.
+        pairs = enumerate(zip(turn.state, before, strict=True))
+        fixed = {i: first[i] for i, pair in pairs if is_unchanged(*pair)}
+        if fixed and may_simplify:
+            with suppress(ShapeError):  # which constants reveal, but no turn may meet
+                return self._without(fixed, b, limit, done, going, first)
         after = [as_optional(body, *pair) for pair in zip(turn.state, types, strict=True)]
         turn = turn._replace(state=after)
         hoist_products(b, body, [turn.going, *turn.state, *turn.rows], widen.is_inner)

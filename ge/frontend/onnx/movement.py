@@ -17,7 +17,6 @@ from ge.frontend.onnx.converter import (
     known_ints,
     static,
 )
-from ge.frontend.onnx.guesses import REMEDY
 from ge.frontend.onnx.reader import element_type
 from ge.ir import dims
 from ge.ir.dims import Dim
@@ -132,10 +131,9 @@ def _drops(b: OnnxBuilder, dim: Dim, axis: int) -> bool:
     if dims.provably_le(1, gap):
         return False
     drops = b.guesses.is_one(dim, axis)
-    cause = f"it lists no axes, and was compiled for axis {axis}, which is {dim}, "
-    b.checks.require(
-        -gap if drops else gap - 1, f"{cause}{'' if drops else 'not '}being 1; {REMEDY}"
-    )
+    being = "being" if drops else "not being"
+    cause = f"it lists no axes, and was compiled for axis {axis}, which is {dim}, {being} 1"
+    b.checks.require(-gap if drops else gap - 1, b.guesses.explain(dim, cause))
     b.keep_guards(b.checks, "Squeeze")  # ahead of the guard on the sizes, which says less
     return drops
 

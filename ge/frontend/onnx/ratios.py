@@ -154,7 +154,7 @@ def _large_inputs(dim: Dim) -> list[dict[str, int]]:
     """Sizes that no guard may refuse: one long dim, beside short or moderate ones."""
     names = dims.symbols_in(dim)
     pairs = ((name, size) for name in names for size in (1, _MODERATE_DIM))
-    return [dict.fromkeys(names, size) | {name: _LONG_DIM} for name, size in pairs] or [{}]
+    return [dict.fromkeys(names, size) | {name: _LONG_DIM} for name, size in pairs]
 
 
 def _is_wide_float(value: Value) -> bool:
@@ -167,10 +167,19 @@ def is_small(value: Value) -> bool:
     )
 
 
+@dataclass
+class Caution:
+    """Whether a size is left to the run if following it would refuse large inputs."""
+
+    is_on: bool = True
+    has_mattered: bool = False
+
+
 class Ratios:
     """The float tensors of one graph that follow from dynamic dims, as arrays of `Ratio`."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, caution: Caution) -> None:
+        self._caution = caution
         self._builder = cast(Builder, weakref.proxy(builder))  # which owns this
         self._followed: dict[Value, Array] = {}
 
@@ -219,7 +228,11 @@ class Ratios:
         check = Checks()
         limits = {limit for whole in wholes.flat for limit in whole.limits}
         for top, limit in sorted(limits, key=repr):
-            if any(abs(dims.evaluate(top, sizes)) > limit for sizes in _large_inputs(top)):
+            if isinstance(top, int) and abs(top) > limit:
+                return unknown
+            large = (abs(dims.evaluate(top, sizes)) for sizes in _large_inputs(top))
+            if self._caution.is_on and max(large, default=0) > limit:
+                self._caution.has_mattered = True
                 return unknown
             check.at_least(limit - dims.maximum(top, -top), 0, "the room for a size in a float")
         self._builder.keep_guards(check, "Cast")

@@ -28,7 +28,7 @@ from ge.frontend.onnx.converter import (
     custom_converter,
     require_tensors,
 )
-from ge.frontend.onnx.guesses import Guesses
+from ge.frontend.onnx.guesses import Fit, Guesses
 from ge.frontend.onnx.nodes import SourceNode
 from ge.frontend.onnx.reader import text
 from ge.frontend.onnx.refusals import REFUSED, reason_for
@@ -134,14 +134,14 @@ class Branch(NamedTuple):
 
 def convert_branches(
     bodies: Sequence[Body], new_builder: Callable[[], OnnxBuilder]
-) -> list[Branch | ShapeError]:
+) -> list[Fit[Branch] | ShapeError]:
     """Each body in a graph of its own, or why it cannot run. One's refusal hides no other's."""
 
     def convert(body: Body) -> Branch:
         builder = new_builder()
         return Branch(builder, body(builder))
 
-    results: list[Branch | ShapeError] = []
+    results: list[Fit[Branch] | ShapeError] = []
     for body in bodies:
         try:
             with suppress(_Lost):

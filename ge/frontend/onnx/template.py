@@ -30,12 +30,14 @@ class Template:
 
     def __init__(self, reading: Reading, from_file: bool = False) -> None:
         self._path = reading.path and reading.path.absolute()
-        self._stamp = _stamp(self._path) if from_file and self._path else None
+        self._stamps: dict[Path, tuple[int, int] | None] = {}
+        if from_file and self._path and _stamp(self._path):
+            self._stamps = {path: _stamp(path) for path in _files(reading.model, self._path)}
         self._copy = onnx.ModelProto()
-        if self._stamp is None:
+        if not self._stamps:
             self._copy.CopyFrom(reading.model)
         self.inputs = reading.input_types
-        self.guessed = reading.guesses.made
+        self.guessed = tuple(dict.fromkeys(reading.guesses.made))
 
     def fill(
         self, constants: Mapping[str, Array], fixed: Set[str], guesses: Guesses
@@ -45,7 +47,7 @@ class Template:
         It still has the constant inputs, and ignores what they hold.
         """
         sizes = {name: size for name, size in (guesses.run or {}).items() if name in fixed}
-        guesses.made |= {dims.symbol(name): size for name, size in sizes.items()}
+        guesses.made += ((dims.symbol(name), size) for name, size in sizes.items())
         shapes = {
             name: [n if isinstance(n, int) else sizes.get(str(n), str(n)) for n in type.shape]
             for name, type in self.inputs.items()
@@ -53,13 +55,14 @@ class Template:
         return convert(Reading(self._model(), self._path, guesses), shapes, constants)
 
     def _model(self) -> onnx.ModelProto:
-        if self._stamp is None or self._path is None:
+        if not self._stamps or self._path is None:
             return self._copy
-        if _stamp(self._path) != self._stamp:
-            raise FileError(
-                f"this run needs another compile, but {quote(self._path)} has changed or is gone",
-                remedy="keep the file while the model is open, or pass its bytes to ge.compile",
-            )
+        for path, stamp in self._stamps.items():
+            if _stamp(path) != stamp:
+                raise FileError(
+                    f"this run needs another compile, but {quote(path)} has changed or is gone",
+                    remedy="keep the file while the model is open, or pass its bytes to ge.compile",
+                )
         return read_model(self._path, self._path)
 
 
@@ -68,9 +71,14 @@ def declared_outputs(reading: Reading) -> list[Declared]:
     return [_declared(reading.inferred.get(text(info.name), info)) for info in infos]
 
 
+def _files(model: onnx.ModelProto, path: Path) -> set[Path]:
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    return {path, *(path.parent / text(x.value) for x in entries if x.key == "location")}
+
+
 def _stamp(path: Path) -> tuple[int, int] | None:
     """Of a file that can be read again."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         if path.is_file():
             status = path.stat()
             return status.st_size, status.st_mtime_ns
