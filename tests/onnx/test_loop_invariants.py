@@ -59,7 +59,7 @@ def test_carried_weights_are_constant_and_their_fixed_product_moves_out(kept, on
 
 
 @pytest.mark.parametrize(
-    "update", ["w2 = Transpose(w1)", "w2 = Add(w1, w)", "w2 = Identity(w)", "w2 = Sub(nothing, w1)"]
+    "update", ["w2 = Transpose(w1)", "w2 = Add(w1, w)", "w2 = Identity(w)", "w2 = Add(w1, nothing)"]
 )
 def test_state_that_may_change_stays(update):
     model = loop(f"{STEP}  {update}  k2 = Identity(k1)")

@@ -24,12 +24,13 @@ _CANNOT_FAIL = *_COSTLY, ConcatD, Elementwise, Reshape, StridedSliceD, Transpose
 
 
 def is_unchanged(after: Value, before: Value) -> bool:
-    """Paddle writes an assignment as a sum with 0."""
+    """Paddle writes an assignment as a sum with 0, at a higher rank."""
     if after.type != before.type:
         return False
     while after is not before:
         op, operands = after.producer.op, after.producer.operands
-        if not (isinstance(op, Reshape) or (isinstance(op, Add) and _is_zero(operands[1]))):
+        assigns = isinstance(op, Add) and after.rank > before.rank and _is_zero(operands[1])
+        if not (assigns or isinstance(op, Reshape)):
             return False
         after = operands[0]
     return True
