@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -11,8 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ge.compiler.options import CompileOptions
 from ge.dtypes import from_numpy
-from ge.errors import ArgumentError, GeError, ShapeError, Status, UnsupportedError, quote
-from ge.frontend.onnx.guesses import REMEDY, Guesses
+from ge.errors import (
+    ArgumentError,
+    DeviceError,
+    GeError,
+    ShapeError,
+    Status,
+    UnsupportedError,
+    quote,
+)
+from ge.frontend.onnx.guesses import REMEDY, Bet, Guesses, Outcomes
 from ge.frontend.onnx.importer import UndecidedError
 from ge.frontend.onnx.template import Template, declared_outputs
 from ge.ir import dims
@@ -31,23 +38,25 @@ if TYPE_CHECKING:
 
 MAX_COMPILES = 8
 Sizes = dict[str, int]  # the values of the dynamic dims on which the inputs agree
-Guessed = tuple[tuple[dims.Expr, int], ...]
 
 
-class _Key(NamedTuple):
-    """The runs that a compile is for."""
+class _Compile(NamedTuple):
+    model: Model
+    facts: Hashable  # of the run that it was made for
+    guessed: tuple[tuple[dims.Expr, int], ...]
+    bets: tuple[Bet, ...]
 
-    facts: Hashable
-    guessed: Guessed
+    @classmethod
+    def of(cls, model: Model, facts: Hashable, guesses: Guesses) -> _Compile:
+        return cls(model, facts, (*dict.fromkeys(guesses.made),), (*dict.fromkeys(guesses.bets),))
 
-
-def _hold(guessed: Guessed, sizes: Sizes) -> bool:
-    """As far as the sizes tell."""
-    for dim, value in guessed:
-        with suppress(KeyError):
-            if dims.evaluate(dim, sizes) != value:
-                return False
-    return True
+    def suits(self, sizes: Sizes) -> bool:
+        """As far as the sizes tell."""
+        for dim, value in self.guessed:
+            with suppress(KeyError):
+                if dims.evaluate(dim, sizes) != value:
+                    return False
+        return True
 
 
 class LazyModel(Model):
@@ -68,11 +77,11 @@ class LazyModel(Model):
         self.outputs = usual.outputs if usual else ()
         self._template: Template | None = template
         self._options, self._driver, self._threads = options, driver, threads
-        self._usual, self._guessed = usual, template.guessed
+        self._usual = _Compile.of(usual, None, template.guesses) if usual else None
         self._deciding_inputs: frozenset[str] = frozenset()
         self._deciding_dims: frozenset[str] = frozenset()
         self._reason = ""  # why there is no usual model
-        self._compiles: OrderedDict[_Key, Model] = OrderedDict()
+        self._compiles: list[_Compile] = []  # the latest to be used comes last
         self._lock = threading.Lock()  # never held for long, so that a compile delays no other run
         self._compiling = threading.Lock()
 
@@ -89,35 +98,22 @@ class LazyModel(Model):
     def run(
         self, inputs: Mapping[str, ArrayLike], out: Mapping[str, Array] | None = None
     ) -> dict[str, Array]:
-        if self._usual is None:
-            return self._compiled_for(inputs).run(inputs, out)
-        model = None
-        if self._compiles:
-            with suppress(GeError):  # which the usual model words better
-                model = self._cached(*self._facts(inputs)[1:])
-        if model:
-            return model.run(inputs, out)
-        try:  # even against its guesses, which may lie in a branch that this run does not take
-            return self._usual.run(inputs, out)
-        except ShapeError:
-            if _hold(self._guessed, self._facts(inputs)[2]):
-                raise
-        return self._compiled_for(inputs).run(inputs, out)
+        return self._run(inputs, out)[1]
 
     def close(self) -> None:
         with self._lock:
-            self._template, compiles, self._compiles = None, self._compiles, OrderedDict()
-        for model in filter(None, (self._usual, *compiles.values())):
-            model.close()
+            self._template, compiles, self._compiles = None, self._compiles, []
+        for compiled in filter(None, (self._usual, *compiles)):
+            compiled.model.close()
 
     def __repr__(self) -> str:
         if self._usual:
-            return repr(self._usual)
+            return repr(self._usual.model)
         return f"<ge.Model, compiled for each value of {self._names()}>"
 
     def _open(self) -> PreparedModel | PreparedSegments:
         if self._usual:
-            return self._usual._open()
+            return self._usual.model._open()
         self._open_template()
         raise UnsupportedError(
             f"the model is compiled anew for each value of {self._names()}, so there is no one "
@@ -128,23 +124,56 @@ class LazyModel(Model):
         )
 
     def _for_run(self, inputs: Mapping[str, Any]) -> Model:
-        if self._usual is None:
-            return self._compiled_for(inputs)
-        if not _hold(self._guessed, self._facts(inputs)[2]):
+        return self._run(inputs, None)[0]
+
+    def _run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None
+    ) -> tuple[Model, dict[str, Array]]:
+        outcomes: dict[tuple[str, int | None], bool] = {}
+        compiled = self._first_choice(inputs)
+        while True:
             try:
-                self._usual.run(inputs)
-            except ShapeError:
-                return self._compiled_for(inputs)
+                return compiled.model, compiled.model.run(inputs, out)
+            except (DeviceError, ShapeError) as error:
+                lost = [bet for bet in compiled.bets if bet.is_lost_in(error)]
+                if lost and (site := (lost[0].node, lost[0].axis)) not in outcomes:
+                    outcomes[site] = not lost[0].value
+                elif compiled is not self._usual or self._suits(compiled, inputs):
+                    if any(bet.axis is None for bet in compiled.bets):
+                        # The wrong branch may fail before its condition is known.
+                        with suppress(GeError):
+                            model = self._compiled_for(inputs, None).model
+                            return model, model.run(inputs, out)
+                    raise
+            compiled = self._compiled_for(inputs, outcomes)
+
+    def _suits(self, compiled: _Compile, inputs: Mapping[str, Any]) -> bool:
+        with suppress(ShapeError):  # which the model has worded better
+            return compiled.suits(self._facts(inputs, {})[2])
+        return True
+
+    def _first_choice(self, inputs: Mapping[str, Any]) -> _Compile:
+        """The usual model's guesses may lie in a branch that the run does not take."""
+        if self._usual is None:
+            return self._compiled_for(inputs, {})
+        if self._compiles:
+            with suppress(GeError):  # which the usual model words better
+                return self._cached(*self._facts(inputs, {})[1:]) or self._usual
         return self._usual
 
-    def _compiled_for(self, inputs: Mapping[str, Any]) -> Model:
+    def _compiled_for(self, inputs: Mapping[str, Any], outcomes: Outcomes | None) -> _Compile:
+        """With None for the outcomes, it takes the values of inputs rather than bet on them."""
         while True:  # a constant may bring the compiler to a node that needs one more
-            constants, key, sizes = self._facts(inputs)
-            if model := self._cached(key, sizes) or self._compile(constants, key, sizes):
-                return model
+            constants, facts, sizes = self._facts(inputs, outcomes)
+            if compiled := self._cached(facts, sizes):
+                return compiled
+            if compiled := self._compile(constants, facts, sizes, outcomes):
+                return compiled
 
-    def _facts(self, inputs: object) -> tuple[dict[str, Array], Hashable, Sizes]:
-        """What a compile may depend on: the deciding inputs, a key for them, and the dims."""
+    def _facts(
+        self, inputs: object, outcomes: Outcomes | None
+    ) -> tuple[dict[str, Array], Hashable, Sizes]:
+        """The deciding inputs, a key for all that a compile must match exactly, and the dims."""
         if not isinstance(inputs, Mapping):
             cause = f"inputs must be a mapping from name to array, not {type(inputs).__name__}"
             raise ArgumentError(cause)
@@ -164,7 +193,8 @@ class LazyModel(Model):
             for symbol, _ in found - sizes.items():
                 sizes.pop(symbol, None)
         values = tuple((name, x.shape, x.tobytes()) for name, x in constants.items())
-        return constants, (values, frozenset(sizes)), sizes
+        settled = None if outcomes is None else frozenset(outcomes.items())
+        return constants, (values, frozenset(sizes), settled), sizes
 
     def _open_template(self) -> Template:
         if (template := self._template) is None:
@@ -178,22 +208,30 @@ class LazyModel(Model):
         self._deciding_inputs |= refusal.deciding_inputs
         self._deciding_dims |= refusal.deciding_dims
 
-    def _cached(self, facts: Hashable, sizes: Sizes) -> Model | None:
+    def _cached(self, facts: Hashable, sizes: Sizes) -> _Compile | None:
         with self._lock:
-            for key in reversed(self._compiles):
-                if key.facts == facts and _hold(key.guessed, sizes):
-                    self._compiles.move_to_end(key)
-                    return self._compiles[key]
+            for index, compiled in enumerate(self._compiles):
+                if compiled.facts == facts and compiled.suits(sizes):
+                    self._compiles.append(self._compiles.pop(index))
+                    return compiled
         return None
 
-    def _compile(self, constants: Mapping[str, Array], key: Hashable, sizes: Sizes) -> Model | None:
+    def _compile(
+        self,
+        constants: Mapping[str, Array],
+        facts: Hashable,
+        sizes: Sizes,
+        outcomes: Outcomes | None,
+    ) -> _Compile | None:
         """None if the run must start over: more inputs decide, or the model has been closed."""
         with self._compiling:
-            if model := self._cached(key, sizes):
-                return model
-            guesses = Guesses(sizes)
-            fill = partial(self._open_template().fill, constants, self._deciding_dims, guesses)
+            if compiled := self._cached(facts, sizes):
+                return compiled
+            template = self._open_template()
+            bets = template.guesses.bets_on_values and outcomes is not None
+            guesses = Guesses(sizes, outcomes or {}, bets_on_values=bets)
             try:
+                fill = partial(template.fill, constants, self._deciding_dims, guesses)
                 built = compile_from(fill, self._options)
             except UndecidedError as refusal:
                 if unknown := sorted(refusal.deciding_dims - sizes.keys()):
@@ -203,10 +241,9 @@ class LazyModel(Model):
             model = Model(prepare(built, self._driver), self._threads)
             with self._lock:
                 if self._template is not None:
-                    self._compiles[_Key(key, tuple(dict.fromkeys(guesses.made)))] = model
-                    if len(self._compiles) > MAX_COMPILES:
-                        self._compiles.popitem(last=False)  # freed once no run holds it
-                    return model
+                    self._compiles.append(_Compile.of(model, facts, guesses))
+                    del self._compiles[:-MAX_COMPILES]  # freed once no run holds them
+                    return self._compiles[-1]
             model.close()
             return None
 

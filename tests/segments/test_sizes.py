@@ -187,3 +187,15 @@ def test_a_list_of_unknown_length_has_the_one_that_its_node_needs(node, tmp_path
         compiled.save(tmp_path / "model.om")
         with pytest.raises(ge.ShapeError):
             compiled.run(feeds[1] | {"first": np.array([1])})
+
+
+def test_the_data_may_decide_how_many_axes_a_slice_cuts(tmp_path):
+    model = parse("""g (float[2, 3, 4] x, int32[n] all, int64[1] first) => (y)
+        <int64[1] nine = {9}, int32 two = {2}> {
+        starts = Slice(all, first, nine)  ends = Add(starts, two)  y = Slice(x, starts, ends) }""")
+    feeds = [{"x": X, "all": np.int32([0, 1, 1, 0]), "first": np.array([i])} for i in range(4)]
+    assert_matches_peer(model, *feeds[1:])
+    with ge.compile(model) as compiled:
+        compiled.save(tmp_path / "model.om")
+        with pytest.raises(ge.ShapeError, match="number of starts"):
+            compiled.run(feeds[0])

@@ -59,7 +59,9 @@ def branch(
             return _only_branch(b, else_branch, other, ~taken, one.misfit)
         if other.misfit and not one.misfit:
             return _only_branch(b, then_branch, one, taken, other.misfit)
-        if (guess := guess_condition(b, "If", taken, likely=gaps[0] < 0)) is not None:
+        raises = _stands_in(first), _stands_in(second)
+        usual = raises[1] if raises[0] != raises[1] else None
+        if (guess := guess_condition(b, "If", taken, gaps[0] < 0, usual)) is not None:
             return _inline(b, then_branch, one) if guess else _inline(b, else_branch, other)
     types = [widen(x.type, y.type) for x, y in pairs]
     suited = [*map(suits_device, builders, (first, second))]
@@ -69,6 +71,11 @@ def branch(
         op = HostIf(fresh=tuple(widen.fresh))
         return call_on_host(b, op, [condition, *arguments], graphs, types)
     return b.call(If(), [condition, *arguments], graphs).outputs
+
+
+def _stands_in(results: Sequence[Value]) -> bool:
+    """PyTorch exports a branch that raises as one that gives scalar constants."""
+    return all(x.const is not None and not x.rank for x in results)
 
 
 def _only_branch(

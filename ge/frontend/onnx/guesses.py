@@ -1,7 +1,9 @@
-"""Settles the ranks that depend on dynamic dims, such as that of a Squeeze without axes.
+"""Settles the ranks that depend on a run, such as that of a Squeeze without axes.
 
 A graph has one rank for each tensor. So it takes one side of each such question, under a guard,
-and `ge.compile`'s model converts the source again for a run on the other side.
+and `ge.compile`'s model converts the source again for a run on the other side. Where the inputs'
+dims give the answer, a compile is chosen by them. Where only the data do, it is a bet: the run
+finds out, and starts again on another compile if the bet was lost.
 """
 
 from __future__ import annotations
@@ -12,7 +14,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
-from ge.errors import ModelError, ShapeError
+from ge.errors import GeError, ModelError, ShapeError, quote
 from ge.frontend.onnx.ratios import Caution
 from ge.ir import dims
 from ge.ir.dims import Dim, Expr
@@ -32,6 +34,20 @@ class Dropping(Enum):
     NEVER = auto()
 
 
+class Bet(NamedTuple):
+    node: str
+    axis: int | None  # of a Squeeze
+    value: bool
+    cause: str  # how the error of a run that loses it begins
+
+    def is_lost_in(self, error: GeError) -> bool:
+        is_here = error.where.startswith(f"node {quote(self.node)} ")
+        return is_here and error.cause.startswith(self.cause)
+
+
+Outcomes = Mapping[tuple[str, int | None], bool]  # of bets, by node and axis
+
+
 class Fit(NamedTuple, Generic[Result]):
     result: Result
     dropping: Dropping
@@ -41,18 +57,25 @@ class Fit(NamedTuple, Generic[Result]):
 @dataclass
 class Guesses:
     run: Mapping[str, int] | None = None  # the values of the inputs' dims
+    outcomes: Outcomes = field(default_factory=dict)  # that the run has found so far
     input_dims: set[str] = field(default_factory=set)
     made: list[tuple[Expr, int]] = field(default_factory=list)  # also in what was given up
+    bets: list[Bet] = field(default_factory=list)
+    bets_on_values: bool = True  # and not only on dims that depend on them
     dropping: Dropping = Dropping.USUAL
     caution: Caution = field(default_factory=Caution)
 
+    @property
+    def count(self) -> int:
+        return len(self.made) + len(self.bets)
+
     def until_it_fits(self, convert: Callable[[], Result]) -> Fit[Result]:
         """Convert a graph, and again with other guesses if its nodes do not suit the first."""
-        count = len(self.made)
+        count = self.count
         try:
             return Fit(convert(), self.dropping)
         except (ModelError, ShapeError) as misfit:
-            if len(self.made) > count and self.run is None and self.dropping is Dropping.USUAL:
+            if self.count > count and self.run is None and self.dropping is Dropping.USUAL:
                 for dropping in Dropping.LEADING, Dropping.ALWAYS, Dropping.NEVER:
                     with self.using(dropping), suppress(ModelError, ShapeError):
                         return Fit(convert(), dropping, misfit)
@@ -66,28 +89,40 @@ class Guesses:
         finally:
             self.dropping = before
 
-    def explain(self, dim: Dim, cause: str) -> str:
-        """For the guard on a guess."""
-        return f"{cause}; {REMEDY}" if self._inputs_decide(dim) else cause
+    def is_one(self, node: str, axis: int, dim: Expr) -> tuple[bool, str]:
+        """For an axis of a Squeeze that lists none. Also gives the cause for its guard."""
 
-    def is_one(self, dim: Expr, axis: int) -> bool:
-        """For an axis of a Squeeze that lists none."""
-        if not self._inputs_decide(dim):
-            return False
+        def cause(value: bool) -> str:
+            being = "being" if value else "not being"
+            return f"it lists no axes, and was compiled for axis {axis}, which is {dim}, {being} 1"
+
         drops = self.dropping is Dropping.ALWAYS or (self.dropping is Dropping.LEADING and not axis)
-        return not self._decide(dims.minimum(dims.distance(dim, 1), 1), not drops)
+        if not self.inputs_decide(dim):
+            return self._bet(node, axis, drops, cause)
+        drops = not self._decide(dims.minimum(dims.distance(dim, 1), 1), not drops)
+        return drops, f"{cause(drops)}; {REMEDY}"
 
-    def holds(self, truth: Dim, likely: bool) -> bool | None:
-        """For a condition that decides a rank. None: there is no telling."""
-        usual = _usual_value(truth)
-        if not self._inputs_decide(truth):
-            return usual
-        if self.dropping is Dropping.USUAL and usual is not None:
-            return self._decide(truth, usual)
-        return self._decide(truth, likely != (self.dropping is Dropping.NEVER))
+    def holds(self, node: str, truth: Dim | None, usual: bool, drops: bool) -> tuple[bool, str]:
+        """The same for a condition, whose value `drops` gives the lower rank."""
 
-    def _inputs_decide(self, dim: Dim) -> bool:
+        def cause(value: bool) -> str:
+            return f"its condition decides a rank, and was {str(value).lower()} in the compile"
+
+        guess = {Dropping.USUAL: usual, Dropping.NEVER: not drops}.get(self.dropping, drops)
+        if truth is None or not self.inputs_decide(truth):
+            return self._bet(node, None, guess, cause)
+        guess = self._decide(truth, guess)
+        return guess, f"{cause(guess)}; {REMEDY}"
+
+    def inputs_decide(self, dim: Dim) -> bool:
         return dims.symbols_in(dim) <= self.input_dims
+
+    def _bet(
+        self, node: str, axis: int | None, guess: bool, cause: Callable[[bool], str]
+    ) -> tuple[bool, str]:
+        guess = self.outcomes.get((node, axis), guess)
+        self.bets.append(Bet(node, axis, guess, cause(guess)))
+        return guess, cause(guess)
 
     def _decide(self, truth: Dim, guess: bool) -> bool:
         if isinstance(truth, int):
@@ -100,7 +135,7 @@ class Guesses:
         return guess
 
 
-def _usual_value(truth: Dim) -> bool | None:
+def usual_value(truth: Dim) -> bool | None:
     """The value of a condition that only a dim of 0 seems to change.
 
     PyTorch writes `x[:, :1].squeeze(1)` as an If whose other branch keeps the rank.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,7 @@ def import_model(
     except RecursionError:
         cause = "its functions or subgraphs nest too deeply"
         raise ModelError(cause, where=_describe(path)) from None
-    if reading.guesses.made and on_guess:
+    if reading.guesses.count and on_guess:
         on_guess(reading)
     return graph
 
@@ -64,11 +63,15 @@ def _convert_somehow(
     guesses = Guesses()
     try:
         return guesses.until_it_fits(attempt).result
-    except GeError:
-        if guesses.caution.has_mattered:  # perhaps a node needs such a size before the run
-            guesses = Guesses(caution=Caution(is_on=False))
-            with suppress(GeError):
+    except GeError as error:
+        # A node may need a size before the run, or suit only the ranks that a run's values give.
+        if guesses.caution.has_mattered or guesses.bets:
+            guesses = Guesses(bets_on_values=False, caution=Caution(is_on=False))
+            try:
                 return guesses.until_it_fits(attempt).result
+            except GeError as later:
+                if isinstance(later, UndecidedError) and not isinstance(error, UndecidedError):
+                    raise later from None
         raise
 
 

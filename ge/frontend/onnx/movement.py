@@ -130,10 +130,8 @@ def _drops(b: OnnxBuilder, dim: Dim, axis: int) -> bool:
         return True
     if dims.provably_le(1, gap):
         return False
-    drops = b.guesses.is_one(dim, axis)
-    being = "being" if drops else "not being"
-    cause = f"it lists no axes, and was compiled for axis {axis}, which is {dim}, {being} 1"
-    b.checks.require(-gap if drops else gap - 1, b.guesses.explain(dim, cause))
+    drops, cause = b.guesses.is_one(b.name, axis, dim)
+    b.checks.require(-gap if drops else gap - 1, cause)
     b.keep_guards(b.checks, "Squeeze")  # ahead of the guard on the sizes, which says less
     return drops
 
@@ -227,6 +225,14 @@ def slice_(
     lists = (x.type.size for x in (which, first, last, strides) if x)
     if (count := next((n for n in lists if isinstance(n, int)), None)) is not None:
         first, last, strides = (run_time.counted(b, x, count) for x in (first, last, strides))
+    elif first and last and not (which or strides or b.guesses.inputs_decide(first.type.size)):
+        # The data decide how many axes are cut, so the lists go on to take the others whole.
+        given = first.type.size
+        b.checks.at_least(x.rank - given, 0, "the rank minus the number of starts")
+        first, last = (
+            Term(b, ends).reshape(given).pad({0: (0, x.rank - given)}, fill).value
+            for ends, fill in ((first, 0), (last, dims.MAX_SYMBOL))
+        )
     if first and last and strides and strides.const is None:
         listed = known_ints(which or range(static(strides.type.size, "the step count")), "the axes")
         return _slice_by_gathering(b, Term(b, x), listed, first, last, strides)

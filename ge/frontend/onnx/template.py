@@ -37,7 +37,7 @@ class Template:
         if not self._stamps:
             self._copy.CopyFrom(reading.model)
         self.inputs = reading.input_types
-        self.guessed = tuple(dict.fromkeys(reading.guesses.made))
+        self.guesses = reading.guesses
 
     def fill(
         self, constants: Mapping[str, Array], fixed: Set[str], guesses: Guesses

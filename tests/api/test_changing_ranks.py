@@ -1,4 +1,4 @@
-"""Models in which dynamic dims decide a rank or axes."""
+"""Models in which dynamic dims or the data decide a rank or axes."""
 
 import numpy as np
 import onnx
@@ -227,3 +227,57 @@ def test_bad_inputs_leave_it_usable(warm, inputs, error, message):
         assert model.run({"x": weights(1, 2, 1)})["y"].shape == (2,)
     with pytest.raises(ge.GeError, match="closed"):
         model.run({"x": weights(1, 2, 1)})
+
+
+def masks(*counts):
+    return [{"x": np.float32(np.arange(5) < count)} for count in counts]
+
+
+def test_a_run_starts_over_if_the_data_give_another_rank(compiles, tmp_path):
+    source = parse(f"""g (float[n] x) => (y, z) {{
+        found = NonZero(x)  y = Squeeze(found)  {squeezed("found", "z")} }}""")
+    runs = masks(3, 1, 0, 1, 2)
+    with ge.compile(source) as model:
+        assert [model.run(given)["y"].shape for given in runs] == [(3,), (), (0,), (), (2,)]
+        assert len(compiles) == 2  # one bet after the other
+        assert ge.intermediates(model, runs[1], ["z"])["z"].shape == (1,)
+    assert_matches_peer(source, *runs)
+    with saved(source, tmp_path) as model, pytest.raises(ge.ShapeError, match="not being 1"):
+        model.run(runs[1])
+
+
+def by_sum(usual, other):
+    return parse(f"""g (float[n] x) => (y) <float level = {{2}}, int64[2] pairs = {{-1, 2}}> {{
+        sum = ReduceSum<keepdims = 0>(x)  high = Greater(sum, level)
+        y = If(high) <then_branch = a () => (u) {{ u = {usual} }},
+                      else_branch = b () => (v) {{ v = {other} }}> }}""")
+
+
+def test_a_condition_on_floats_compiles_once_for_each_branch(compiles):
+    source = by_sum("Neg(x)", "Neg(sum)")
+    assert_matches_peer(source, *masks(3, 1, 4, 2, 0))
+    assert len(compiles) == 1
+
+
+def test_the_other_branch_need_not_suit_the_first():
+    assert_matches_peer(by_sum("Reshape(x, pairs)", "Neg(x)"), *masks(1, 2))
+
+
+def test_a_branch_that_raises_is_the_unlikely_one(tmp_path):
+    source = parse("""g (float[n] x) => (y) <int64[1] least = {3}> {
+        n = Shape(x)  short = Less(n, least)
+        y = If(short) <then_branch = a () => (u) { u = Constant<value_float = 0.0>() },
+                       else_branch = b () => (v) { v = Neg(x) }> }""")
+    with saved(source, tmp_path) as model:
+        assert model.run(masks(2)[0])["y"].shape == (5,)
+
+
+def test_turns_that_disagree_on_a_rank_end_in_an_error():
+    source = parse("""g (int64 turns) => (y) <int64 zero = {0}, int64 one = {1}> {
+        y = Loop(turns, "", zero) <body = b (int64 i, bool c, s) => (bool d, t) {
+            d = Identity(c)  all = Range(zero, i, one)  some = Squeeze(all)
+            sum = ReduceSum<keepdims = 0>(some)  t = Add(s, sum) }> }""")
+    with ge.compile(source) as model:
+        with pytest.raises(ge.ShapeError, match="lists no axes"):
+            model.run({"turns": 3})
+        assert model.run({"turns": 1})["y"] == 0
