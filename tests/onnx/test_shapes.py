@@ -113,6 +113,14 @@ def test_such_a_size_is_still_followed_for_a_node_that_needs_it(tmp_path):
     np.testing.assert_allclose(y[0] @ [1, 1j], np.fft.fft([1, 2, 3], 300), 1e-6)
 
 
+def test_such_a_size_is_still_followed_if_it_settles_a_rank(tmp_path):
+    model = parse("""g (float[t] x) => (y) <float k = {100}, float[1] one = {1}> {
+        t = Shape(x)  f = Cast<to = 1>(t)  more = Mul(f, k)  length = Cast<to = 7>(more)
+        single = Div(length, length)  wide = Expand(one, single)  y = Squeeze(wide) }""")
+    ge.compile(model).save(tmp_path / "model.om")
+    assert ge.load(tmp_path / "model.om").run({"x": [1.0, 2.0]})["y"].shape == ()
+
+
 def test_float_range_up_to_a_dim():
     model = parse("""g (float[n] x) => (y) <float start = {0.5}, float step = {2}> {
         n = Size(x)  limit = Cast<to = 1>(n)  y = Range(start, limit, step) }""")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,23 +57,31 @@ def import_model(
 def _convert_somehow(
     model: onnx.ModelProto, path: Path | None, input_shapes: Mapping[str, inputs.ShapeSpec]
 ) -> tuple[Reading, ComputeGraph]:
-    def attempt() -> tuple[Reading, ComputeGraph]:
-        reading = Reading(model, path, guesses)
-        return reading, convert(reading, input_shapes, {})
+    def fit(guesses: Guesses) -> tuple[Reading, ComputeGraph]:
+        def attempt() -> tuple[Reading, ComputeGraph]:
+            reading = Reading(model, path, guesses)
+            return reading, convert(reading, input_shapes, {})
 
-    guesses = Guesses()
-    try:
         return guesses.until_it_fits(attempt).result
+
+    # A node may need a size before the run, or suit only the ranks that a run's values give.
+    usual, plain = Guesses(), Guesses(bets_on_values=False, caution=Caution(is_on=False))
+    try:
+        result = fit(usual)
     except GeError as error:
-        # A node may need a size before the run, or suit only the ranks that a run's values give.
-        if guesses.caution.has_mattered or guesses.bets:
-            guesses = Guesses(bets_on_values=False, caution=Caution(is_on=False))
-            try:
-                return guesses.until_it_fits(attempt).result
-            except GeError as later:
-                if isinstance(later, UndecidedError) and not isinstance(error, UndecidedError):
-                    raise later from None
-        raise
+        if not (usual.caution.has_mattered or usual.bets):
+            raise
+        try:
+            return fit(plain)
+        except GeError as later:
+            waits = isinstance(later, UndecidedError) and not isinstance(error, UndecidedError)
+            raise (later if waits else error) from None
+    if usual.caution.has_mattered and usual.bets:
+        with suppress(GeError):
+            followed = fit(plain)
+            if len(plain.bets) < len(usual.bets):
+                return followed
+    return result
 
 
 def read_model(source: Path | bytes | onnx.ModelProto, path: Path | None) -> onnx.ModelProto:
