@@ -53,6 +53,11 @@ def test_the_activations_of_keras_layers_have_a_kernel(functions):
     assert_matches_peer(model, draw_feeds(model, {"t": 9, "n": 2}))
 
 
+def test_the_indices_of_a_pool_have_kernels():
+    model, _ = one_node("MaxPool", [Input("n", 2, "h", "w")], 2, kernel_shape=[2, 3])
+    assert not host_tasks(ge.compile(model))
+
+
 @pytest.mark.parametrize("reduction", ["min", "max"])
 def test_a_scatter_keeps_a_nan_on_either_side(reduction):
     x, updates = np.float32([np.nan, 1, 2]), np.float32([5, np.nan, 7])

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from ge.ir import dims
 from ge.ir.dims import Dim
-from ge.ir.types import is_float, strides_of
+from ge.ir.types import FLOAT32, is_float, strides_of
 from ge.ops.compose.indexing import scatter_rows
 from ge.ops.compose.terms import Term, concat, positions, total
 from ge.ops.elementwise import IsNan
+from ge.ops.reductions import ArgMaxD
 from ge.ops.windows import AvgPoolV2, Conv2D, MaxPoolV3, Pool
 
 # Beyond these, the products that a transposed convolution saves would not repay joining its parts.
@@ -305,4 +306,7 @@ def max_pool_offsets(x: Term, maxima: Term, slides: Sequence[Slide]) -> Term:
     hit = values.equals(maxima.reshape(*maxima.shape, *[1] * rank))
     if is_float(x.dtype):
         hit = hit | values.apply(IsNan())
-    return offset.where(hit, pixels).min(*range(-rank, 0))
+    places, count = maxima.shape[2:], dims.product(offset.shape[rank:])
+    hits = (hit & (offset < pixels)).cast(FLOAT32).reshape(*maxima.shape, count)
+    starts = (positions(x.b, dims.product(places)) * count).reshape(*places)
+    return offset.reshape(offset.size).take(hits.apply(ArgMaxD(dimension=-1)) + starts, 0)
