@@ -124,6 +124,8 @@ class LazyModel(Model):
         )
 
     def _for_run(self, inputs: Mapping[str, Any]) -> Model:
+        if self._usual and not self._usual.bets and self._suits(self._usual, inputs):
+            return self._usual.model
         return self._run(inputs, None)[0]
 
     def _run(
@@ -148,7 +150,7 @@ class LazyModel(Model):
             compiled = self._compiled_for(inputs, outcomes)
 
     def _suits(self, compiled: _Compile, inputs: Mapping[str, Any]) -> bool:
-        with suppress(ShapeError):  # which the model has worded better
+        with suppress(ArgumentError, ShapeError):  # which the model words better
             return compiled.suits(self._facts(inputs, {})[2])
         return True
 
@@ -228,8 +230,7 @@ class LazyModel(Model):
             if compiled := self._cached(facts, sizes):
                 return compiled
             template = self._open_template()
-            bets = template.guesses.bets_on_values and outcomes is not None
-            guesses = Guesses(sizes, outcomes or {}, bets_on_values=bets)
+            guesses = template.guesses.for_run(sizes, outcomes)
             try:
                 fill = partial(template.fill, constants, self._deciding_dims, guesses)
                 built = compile_from(fill, self._options)

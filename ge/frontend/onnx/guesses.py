@@ -69,6 +69,11 @@ class Guesses:
     def count(self) -> int:
         return len(self.made) + len(self.bets)
 
+    def for_run(self, sizes: Mapping[str, int], outcomes: Outcomes | None) -> Guesses:
+        """Fresh ones of the same boldness. With None for the outcomes, none is on values."""
+        bets, caution = self.bets_on_values and outcomes is not None, Caution(self.caution.is_on)
+        return Guesses(sizes, outcomes or {}, bets_on_values=bets, caution=caution)
+
     def until_it_fits(self, convert: Callable[[], Result]) -> Fit[Result]:
         """Convert a graph, and again with other guesses if its nodes do not suit the first."""
         count = self.count
