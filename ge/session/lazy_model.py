@@ -10,16 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ge.compiler.options import CompileOptions
 from ge.dtypes import from_numpy
-from ge.errors import (
-    ArgumentError,
-    DeviceError,
-    GeError,
-    ShapeError,
-    Status,
-    UnsupportedError,
-    quote,
-)
-from ge.frontend.onnx.guesses import REMEDY, Bet, Guesses, Outcomes
+from ge.errors import ArgumentError, GeError, ShapeError, Status, UnsupportedError, quote
+from ge.frontend.onnx.guesses import REMEDY, Bet, Guesses, Outcomes, Site
 from ge.frontend.onnx.importer import UndecidedError
 from ge.frontend.onnx.template import Template, declared_outputs
 from ge.ir import dims
@@ -49,6 +41,11 @@ class _Compile(NamedTuple):
     @classmethod
     def of(cls, model: Model, facts: Hashable, guesses: Guesses) -> _Compile:
         return cls(model, facts, (*dict.fromkeys(guesses.made),), (*dict.fromkeys(guesses.bets),))
+
+    def lessons(self, error: ShapeError) -> dict[Site, bool]:
+        """The outcomes of a bet that a run has lost, and of those like it."""
+        lost = {(bet.dim, bet.value) for bet in self.bets if bet.is_lost_in(error)}
+        return {bet.site: not bet.value for bet in self.bets if (bet.dim, bet.value) in lost}
 
     def suits(self, sizes: Sizes) -> bool:
         """As far as the sizes tell."""
@@ -131,21 +128,17 @@ class LazyModel(Model):
     def _run(
         self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None
     ) -> tuple[Model, dict[str, Array]]:
-        outcomes: dict[tuple[str, int | None], bool] = {}
+        outcomes: dict[Site, bool] = {}
         compiled = self._first_choice(inputs)
         while True:
             try:
                 return compiled.model, compiled.model.run(inputs, out)
-            except (DeviceError, ShapeError) as error:
-                lost = [bet for bet in compiled.bets if bet.is_lost_in(error)]
-                if lost and (site := (lost[0].node, lost[0].axis)) not in outcomes:
-                    outcomes[site] = not lost[0].value
+            except ShapeError as error:
+                if lessons := compiled.lessons(error):
+                    if not lessons.keys().isdisjoint(outcomes):  # the turns of a loop disagree
+                        raise
+                    outcomes |= lessons
                 elif compiled is not self._usual or self._suits(compiled, inputs):
-                    if any(bet.axis is None for bet in compiled.bets):
-                        # The wrong branch may fail before its condition is known.
-                        with suppress(GeError):
-                            model = self._compiled_for(inputs, None).model
-                            return model, model.run(inputs, out)
                     raise
             compiled = self._compiled_for(inputs, outcomes)
 
@@ -163,8 +156,7 @@ class LazyModel(Model):
                 return self._cached(*self._facts(inputs, {})[1:]) or self._usual
         return self._usual
 
-    def _compiled_for(self, inputs: Mapping[str, Any], outcomes: Outcomes | None) -> _Compile:
-        """With None for the outcomes, it takes the values of inputs rather than bet on them."""
+    def _compiled_for(self, inputs: Mapping[str, Any], outcomes: Outcomes) -> _Compile:
         while True:  # a constant may bring the compiler to a node that needs one more
             constants, facts, sizes = self._facts(inputs, outcomes)
             if compiled := self._cached(facts, sizes):
@@ -173,7 +165,7 @@ class LazyModel(Model):
                 return compiled
 
     def _facts(
-        self, inputs: object, outcomes: Outcomes | None
+        self, inputs: object, outcomes: Outcomes
     ) -> tuple[dict[str, Array], Hashable, Sizes]:
         """The deciding inputs, a key for all that a compile must match exactly, and the dims."""
         if not isinstance(inputs, Mapping):
@@ -195,8 +187,7 @@ class LazyModel(Model):
             for symbol, _ in found - sizes.items():
                 sizes.pop(symbol, None)
         values = tuple((name, x.shape, x.tobytes()) for name, x in constants.items())
-        settled = None if outcomes is None else frozenset(outcomes.items())
-        return constants, (values, frozenset(sizes), settled), sizes
+        return constants, (values, frozenset(sizes), frozenset(outcomes.items())), sizes
 
     def _open_template(self) -> Template:
         if (template := self._template) is None:
@@ -223,7 +214,7 @@ class LazyModel(Model):
         constants: Mapping[str, Array],
         facts: Hashable,
         sizes: Sizes,
-        outcomes: Outcomes | None,
+        outcomes: Outcomes,
     ) -> _Compile | None:
         """None if the run must start over: more inputs decide, or the model has been closed."""
         with self._compiling:

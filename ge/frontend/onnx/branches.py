@@ -19,7 +19,7 @@ from ge.frontend.onnx.control import (
     suits_device,
 )
 from ge.frontend.onnx.converter import OnnxBuilder, converts
-from ge.frontend.onnx.guesses import Fit
+from ge.frontend.onnx.guesses import Fit, usual_value
 from ge.frontend.onnx.optionals import as_optional
 from ge.frontend.onnx.scope import Body, Branch, convert_branches
 from ge.ir.graph import Value
@@ -59,9 +59,9 @@ def branch(
             return _only_branch(b, else_branch, other, ~taken, one.misfit)
         if other.misfit and not one.misfit:
             return _only_branch(b, then_branch, one, taken, other.misfit)
-        raises = _stands_in(first), _stands_in(second)
-        usual = raises[1] if raises[0] != raises[1] else None
-        if (guess := guess_condition(b, "If", taken, gaps[0] < 0, usual)) is not None:
+        drops = gaps[0] < 0
+        if (usual := _usual_side(b, taken.value, drops, one.result, other.result)) is not None:
+            guess = guess_condition(b, "If", taken.value, usual, drops)
             return _inline(b, then_branch, one) if guess else _inline(b, else_branch, other)
     types = [widen(x.type, y.type) for x, y in pairs]
     suited = [*map(suits_device, builders, (first, second))]
@@ -73,9 +73,22 @@ def branch(
     return b.call(If(), [condition, *arguments], graphs).outputs
 
 
-def _stands_in(results: Sequence[Value]) -> bool:
-    """PyTorch exports a branch that raises as one that gives scalar constants."""
-    return all(x.const is not None and not x.rank for x in results)
+def _usual_side(b: OnnxBuilder, condition: Value, drops: bool, *branches: Branch) -> bool | None:
+    """None if neither may be assumed. The value `drops` gives the lower rank."""
+    if condition.known is None:
+        return None
+    if (usual := usual_value(truth := condition.known.item())) is not None:
+        return usual
+    if not (by_inputs := b.guesses.inputs_decide(truth)):
+        # A branch may start before the data have told, so it must not be one that could run long.
+        loops = any(node.subgraphs for x in branches for node in x.builder.graph.nodes())
+        if loops or b.inputs_behind(condition)[0]:
+            return None
+    # PyTorch exports a branch that raises as one that gives scalar constants.
+    raises = [all(y.const is not None and not y.rank for y in x.results) for x in branches]
+    if raises[0] != raises[1]:
+        return raises[1]
+    return drops == by_inputs  # a squeezed dim is meant to be 1, but a count seldom is
 
 
 def _only_branch(

@@ -8,17 +8,13 @@ from contextlib import contextmanager
 from ge.errors import UnsupportedError
 from ge.frontend.onnx import run_time
 from ge.frontend.onnx.converter import OnnxBuilder, UnknownValueError
-from ge.frontend.onnx.guesses import usual_value
 from ge.frontend.onnx.optionals import either
-from ge.frontend.onnx.ratios import is_small
 from ge.ir import dims
 from ge.ir.dims import Dim, Expr
 from ge.ir.graph import ComputeGraph, Value
 from ge.ir.types import TensorType
 from ge.ops.checks import common_dtype
-from ge.ops.compose.terms import Term
-from ge.ops.control import parameters
-from ge.ops.host import HostOp, Require, needs_host
+from ge.ops.host import HostOp, needs_host
 from ge.ops.sequences import VARYING, is_optional, is_sequence, joined
 
 MAX_NESTED_RETRIES = 8
@@ -99,39 +95,17 @@ def call_on_host(
 
 
 def guess_condition(
-    b: OnnxBuilder, op_type: str, condition: Term, drops: bool, usual: bool | None = None
-) -> bool | None:
-    """A value for a condition that decides a rank, or None if none is likely. A run checks it.
+    b: OnnxBuilder, op_type: str, condition: Value, usual: bool, drops: bool
+) -> bool:
+    """A value for a condition on dims that decides a rank. A guard ensures it.
 
-    The value `drops` gives the lower rank. `usual` is one that the caller has reason to expect.
+    The value `drops` gives the lower rank.
     """
-    value = condition.value
-    if value.const is not None:
-        return bool(value.const)
-    truth = None if value.known is None else value.known.item()
-    if truth is not None and (by_trials := usual_value(truth)) is not None:
-        usual = by_trials
-    elif truth is not None and b.guesses.inputs_decide(truth):
-        usual = drops if usual is None else usual  # as whoever squeezes a dim expects
-    elif not b.guesses.bets_on_values or _is_set_by_flags(b, value):
-        return None
-    elif usual is None:
-        if b.in_loop or b.copies > 1:  # a bet must hold in every turn
-            return None
-        usual = not drops
+    assert condition.known is not None
+    if condition.const is not None:
+        return bool(condition.const)
+    truth = condition.known.item()
     guess, cause = b.guesses.holds(b.name, truth, usual, drops)
-    if truth is None:
-        b.node(Require(cause=cause), [(condition if guess else ~condition).value])
-    else:
-        b.checks.require(truth - 1 if guess else -truth, cause)
-        b.keep_guards(b.checks, op_type)
+    b.checks.require(truth - 1 if guess else -truth, cause)
+    b.keep_guards(b.checks, op_type)
     return guess
-
-
-def _is_set_by_flags(b: OnnxBuilder, condition: Value) -> bool:
-    """Small integer inputs take few values, so a compile for each of them is better than a bet."""
-    names, top = b.inputs_behind(condition)[0], b
-    while top.outer:
-        top = top.outer
-    inputs = (x for x in parameters(top.graph).values() if x.producer.name in names)
-    return bool(names) and all(x.dtype.kind in "biu" and is_small(x) for x in inputs)

@@ -153,7 +153,6 @@ class OnnxBuilder(Builder):
         self.wanted: list[bool] = []  # for each output of the node, whether it has a name
         self.checks = Checks()  # conditions of the node that none of its operators states
         self.copies: int = outer.copies if outer else 1  # that unrolled loops make of the node
-        self.in_loop: bool = bool(outer and outer.in_loop)  # one that is not unrolled
         self.levels: dict[Value, Levels] = {}  # of the tensors that this graph has quantised
         self.dequantized: dict[Value, Quantized] = {}  # what these tensors were made from
         self.blocked: dict[Value, Blocks] = {}  # the same, where a scale is for a block

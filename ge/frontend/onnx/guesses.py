@@ -2,8 +2,8 @@
 
 A graph has one rank for each tensor. So it takes one side of each such question, under a guard,
 and `ge.compile`'s model converts the source again for a run on the other side. Where the inputs'
-dims give the answer, a compile is chosen by them. Where only the data do, it is a bet: the run
-finds out, and starts again on another compile if the bet was lost.
+dims give the answer, a compile is chosen by them. Where a dim depends on the data, it is a
+bet: the run finds out, and starts again on another compile if the bet was lost.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
-from ge.errors import GeError, ModelError, ShapeError, quote
+from ge.errors import ModelError, ShapeError, quote
 from ge.frontend.onnx.ratios import Caution
 from ge.ir import dims
 from ge.ir.dims import Dim, Expr
@@ -34,18 +34,19 @@ class Dropping(Enum):
     NEVER = auto()
 
 
+Site = tuple[str, int | None]  # a node's name, and the axis for a Squeeze
+Outcomes = Mapping[Site, bool]
+
+
 class Bet(NamedTuple):
-    node: str
-    axis: int | None  # of a Squeeze
+    site: Site
+    dim: Dim  # which it is about
     value: bool
     cause: str  # how the error of a run that loses it begins
 
-    def is_lost_in(self, error: GeError) -> bool:
-        is_here = error.where.startswith(f"node {quote(self.node)} ")
+    def is_lost_in(self, error: ShapeError) -> bool:
+        is_here = error.where.startswith(f"node {quote(self.site[0])} ")
         return is_here and error.cause.startswith(self.cause)
-
-
-Outcomes = Mapping[tuple[str, int | None], bool]  # of bets, by node and axis
 
 
 class Fit(NamedTuple, Generic[Result]):
@@ -61,7 +62,6 @@ class Guesses:
     input_dims: set[str] = field(default_factory=set)
     made: list[tuple[Expr, int]] = field(default_factory=list)  # also in what was given up
     bets: list[Bet] = field(default_factory=list)
-    bets_on_values: bool = True  # and not only on dims that depend on them
     dropping: Dropping = Dropping.USUAL
     caution: Caution = field(default_factory=Caution)
 
@@ -69,10 +69,10 @@ class Guesses:
     def count(self) -> int:
         return len(self.made) + len(self.bets)
 
-    def for_run(self, sizes: Mapping[str, int], outcomes: Outcomes | None) -> Guesses:
-        """Fresh ones of the same boldness. With None for the outcomes, none is on values."""
-        bets, caution = self.bets_on_values and outcomes is not None, Caution(self.caution.is_on)
-        return Guesses(sizes, outcomes or {}, bets_on_values=bets, caution=caution)
+    def for_run(self, sizes: Mapping[str, int], outcomes: Outcomes) -> Guesses:
+        """Fresh ones, which bet as these have ended up doing unless the run knows better."""
+        placed = {bet.site: bet.value for bet in self.bets}
+        return Guesses(sizes, {**placed, **outcomes}, caution=Caution(self.caution.is_on))
 
     def until_it_fits(self, convert: Callable[[], Result]) -> Fit[Result]:
         """Convert a graph, and again with other guesses if its nodes do not suit the first."""
@@ -103,19 +103,19 @@ class Guesses:
 
         drops = self.dropping is Dropping.ALWAYS or (self.dropping is Dropping.LEADING and not axis)
         if not self.inputs_decide(dim):
-            return self._bet(node, axis, drops, cause)
+            return self._bet((node, axis), dim, drops, cause)
         drops = not self._decide(dims.minimum(dims.distance(dim, 1), 1), not drops)
         return drops, f"{cause(drops)}; {REMEDY}"
 
-    def holds(self, node: str, truth: Dim | None, usual: bool, drops: bool) -> tuple[bool, str]:
+    def holds(self, node: str, truth: Dim, usual: bool, drops: bool) -> tuple[bool, str]:
         """The same for a condition, whose value `drops` gives the lower rank."""
 
         def cause(value: bool) -> str:
             return f"its condition decides a rank, and was {str(value).lower()} in the compile"
 
         guess = {Dropping.USUAL: usual, Dropping.NEVER: not drops}.get(self.dropping, drops)
-        if truth is None or not self.inputs_decide(truth):
-            return self._bet(node, None, guess, cause)
+        if not self.inputs_decide(truth):
+            return self._bet((node, None), truth, guess, cause)
         guess = self._decide(truth, guess)
         return guess, f"{cause(guess)}; {REMEDY}"
 
@@ -123,10 +123,10 @@ class Guesses:
         return dims.symbols_in(dim) <= self.input_dims
 
     def _bet(
-        self, node: str, axis: int | None, guess: bool, cause: Callable[[bool], str]
+        self, site: Site, dim: Dim, guess: bool, cause: Callable[[bool], str]
     ) -> tuple[bool, str]:
-        guess = self.outcomes.get((node, axis), guess)
-        self.bets.append(Bet(node, axis, guess, cause(guess)))
+        guess = self.outcomes.get(site, guess)
+        self.bets.append(Bet(site, dim, guess, cause(guess)))
         return guess, cause(guess)
 
     def _decide(self, truth: Dim, guess: bool) -> bool:

@@ -64,22 +64,19 @@ def _convert_somehow(
 
         return guesses.until_it_fits(attempt).result
 
-    # A node may need a size before the run, or suit only the ranks that a run's values give.
-    usual, plain = Guesses(), Guesses(bets_on_values=False, caution=Caution(is_on=False))
+    # Sizes that were left to the run may be needed sooner, or may settle a rank.
+    cautious, bold = Guesses(), Guesses(caution=Caution(is_on=False))
     try:
-        result = fit(usual)
-    except GeError as error:
-        if not (usual.caution.has_mattered or usual.bets):
-            raise
-        try:
-            return fit(plain)
-        except GeError as later:
-            waits = isinstance(later, UndecidedError) and not isinstance(error, UndecidedError)
-            raise (later if waits else error) from None
-    if usual.caution.has_mattered and usual.bets:
+        result = fit(cautious)
+    except GeError:
+        if cautious.caution.has_mattered:
+            with suppress(GeError):
+                return fit(bold)
+        raise
+    if cautious.caution.has_mattered and cautious.bets:
         with suppress(GeError):
-            followed = fit(plain)
-            if len(plain.bets) < len(usual.bets):
+            followed = fit(bold)
+            if len(bold.bets) < len(cautious.bets):
                 return followed
     return result
 

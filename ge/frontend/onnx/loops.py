@@ -93,16 +93,15 @@ class Repetition:
             arguments = [*head, *state, *[going] * self.stacked]
             with retrying(b) if again else nullcontext():
                 body = subgraph(b, arguments)
-            body.in_loop = True
             given = enumerate([*(x.type for x in head), *types])
             count, _, _, *before = (body.data("", index, type) for index, type in given)
             turn = self.step(body, count, before)
             require_tensors(turn.rows)
             if may_peel and not again and _ranks_differ(state, turn.state):
-                entered = (Term(b, head[0]) < Term(b, head[1])) & Term(b, going)
-                if guess := guess_condition(b, "Loop", entered, drops=True, usual=True):
-                    return self._after_one_turn(b, limit, done, state)
-                if guess is not None:
+                entered = ((Term(b, head[0]) < Term(b, head[1])) & Term(b, going)).value
+                if entered.known is not None and b.guesses.inputs_decide(entered.known.item()):
+                    if guess_condition(b, "Loop", entered, usual=True, drops=True):
+                        return self._after_one_turn(b, limit, done, state)
                     return [*state, *(_no_rows(b, row, widen.is_inner) for row in turn.rows)]
             after = [_in_same_terms(body, *pair) for pair in zip(turn.state, types, strict=True)]
             turn = turn._replace(state=after)

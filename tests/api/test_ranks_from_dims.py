@@ -1,4 +1,4 @@
-"""Models in which dynamic dims or the data decide a rank or axes."""
+"""Models in which dynamic dims decide a rank or axes."""
 
 import numpy as np
 import onnx
@@ -246,21 +246,22 @@ def test_a_run_starts_over_if_the_data_give_another_rank(compiles, tmp_path):
         model.run(runs[1])
 
 
-def by_sum(usual, other):
-    return parse(f"""g (float[n] x) => (y) <float level = {{2}}, int64[2] pairs = {{-1, 2}}> {{
-        sum = ReduceSum<keepdims = 0>(x)  high = Greater(sum, level)
-        y = If(high) <then_branch = a () => (u) {{ u = {usual} }},
-                      else_branch = b () => (v) {{ v = {other} }}> }}""")
+def test_squeezes_of_one_count_change_sides_together():
+    source = parse("""g (float[n] x) => (y) <int64[1] zero = {0}> {
+        found = NonZero(x)  a = Squeeze(found)  b = Squeeze(found)
+        u = Unsqueeze(a, zero)  v = Unsqueeze(b, zero)  y = Concat<axis = 0>(u, v) }""")
+    assert_matches_peer(source, *masks(3, 1))
 
 
-def test_a_condition_on_floats_compiles_once_for_each_branch(compiles):
-    source = by_sum("Neg(x)", "Neg(sum)")
-    assert_matches_peer(source, *masks(3, 1, 4, 2, 0))
-    assert len(compiles) == 1
-
-
-def test_the_other_branch_need_not_suit_the_first():
-    assert_matches_peer(by_sum("Reshape(x, pairs)", "Neg(x)"), *masks(1, 2))
+def test_a_branch_that_the_values_rule_out_never_starts():
+    source = parse("""g (float[n] x) => (y)
+        <float none = {0}, float most = {9}, int64[1] zero = {0}> {
+        sum = ReduceSum<keepdims = 0>(x)  grows = Greater(sum, none)
+        y = If(grows) <then_branch = a () => (u) {
+            all = Loop("", grows, x) <body = c (int64 i, bool go, s) => (bool on, t) {
+                t = Add(s, x)  total = ReduceSum<keepdims = 0>(t)  on = Less(total, most) }>
+            u = Unsqueeze(all, zero) }, else_branch = b () => (v) { v = Neg(x) }> }""")
+    assert_matches_peer(source, *masks(0, 2))
 
 
 def test_a_branch_that_raises_is_the_unlikely_one(tmp_path):
