@@ -7,6 +7,7 @@ cdef Simulator sim
 
 cdef void lock() noexcept nogil
 cdef void unlock() noexcept nogil
+cdef uint64_t setting(int option) noexcept nogil
 
 cdef void *pointer_for(uint64_t address) noexcept nogil
 

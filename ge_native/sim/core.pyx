@@ -118,6 +118,11 @@ cdef Core *new_core(Core *outer) noexcept nogil:
     return core
 
 
+cdef uint64_t setting(int option) noexcept nogil:
+    """It may change at any time, and workers read it without the lock."""
+    return load64(&sim.options[option])
+
+
 cdef Core *enter_core() noexcept nogil:
     """Get this thread ready to run kernels, in the float mode that all cores share."""
     cdef Thread *thread = this_thread()
@@ -129,7 +134,7 @@ cdef Core *enter_core() noexcept nogil:
         out_of_memory()
         return NULL
     thread.core = core
-    core.limit = sim.options[state.GE_OPTION_CORES]
+    core.limit = setting(state.GE_OPTION_CORES)
     core.float_mode = float_mode()
     if core.float_mode:
         set_float_mode(0)
@@ -231,10 +236,10 @@ cdef Object *create(Kind kind, int device, uint64_t context) noexcept nogil:
     """A zeroed object. Its handle packs generation, id and kind, so a stale one finds nothing."""
     cdef Slab *slab = &slabs[<int>kind]
     cdef uint64_t *live = &sim.devices[device].live[<int>kind]
-    if slab.limit_option >= 0 and live[0] >= sim.options[slab.limit_option]:
+    if slab.limit_option >= 0 and live[0] >= setting(slab.limit_option):
         fail(
             slab.exhausted, "device %d has no %s left: its limit is %lu",
-            state.device_number(device), slab.noun, sim.options[slab.limit_option]
+            state.device_number(device), slab.noun, setting(slab.limit_option)
         )
         return NULL
     cdef Object *made = take_slot(slab)
@@ -316,7 +321,7 @@ cdef Context *current_context() noexcept nogil:
 
 
 cdef rtError_t check_device(long device) noexcept nogil:
-    cdef long count = sim.options[state.GE_OPTION_DEVICE_COUNT]
+    cdef long count = setting(state.GE_OPTION_DEVICE_COUNT)
     if 0 <= device < count:
         return 0
     return fail(codes.INVALID_DEVICEID, "there is no device %ld; the count is %ld", device, count)

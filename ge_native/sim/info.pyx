@@ -5,7 +5,8 @@ from libc.string cimport memcpy, memset, strcpy, strlen
 
 from ge_native.driver cimport geTaskFailure
 from ge_native.sim cimport codes, state
-from ge_native.sim.core cimport check_device, fail, lock, missing, sim, this_thread, unlock
+from ge_native.sim.core cimport check_device, fail, lock, missing, setting, sim, this_thread, unlock
+from ge_native.sim.port cimport store64
 
 cdef extern from "ge/extensions.h":
     enum:
@@ -63,11 +64,11 @@ cdef rtError_t fill_record(void *record, uint64_t size, void *value, uint64_t fu
 
 
 cdef api rtError_t rtGetDeviceCount(int32_t *count) noexcept nogil:
-    return answer(count, sim.options[state.GE_OPTION_DEVICE_COUNT], 4)
+    return answer(count, setting(state.GE_OPTION_DEVICE_COUNT), 4)
 
 
 cdef api rtError_t rtGetAiCoreCount(uint32_t *count) noexcept nogil:
-    return answer(count, sim.options[state.GE_OPTION_CORES], 4)
+    return answer(count, setting(state.GE_OPTION_CORES), 4)
 
 
 cdef api rtError_t rtGetRuntimeVersion(uint32_t *version) noexcept nogil:
@@ -90,7 +91,7 @@ cdef api rtError_t rtSetTSDevice(uint32_t scheduler) noexcept nogil:
 cdef api rtError_t rtGetDeviceInfo(
     uint32_t device, int32_t module, int32_t info, int64_t *value
 ) noexcept nogil:
-    cdef int cores = sim.options[state.GE_OPTION_CORES]
+    cdef int cores = setting(state.GE_OPTION_CORES)
     return check_device(device) or device_info(module, info, cores, value)
 
 
@@ -181,7 +182,7 @@ cdef api rtError_t geSetOption(uint32_t option, uint64_t value) noexcept nogil:
     if not least <= value <= most:
         return fail(codes.PARAM_INVALID, "%lu is not from %lu to %lu", value, least, most)
     lock()
-    sim.options[option] = value
+    store64(&sim.options[option], value)
     unlock()
     return 0
 
@@ -189,7 +190,7 @@ cdef api rtError_t geSetOption(uint32_t option, uint64_t value) noexcept nogil:
 cdef api rtError_t geGetOption(uint32_t option, uint64_t *value) noexcept nogil:
     if option >= state.OPTION_COUNT:
         return fail(codes.PARAM_INVALID, "there is no option %u", option)
-    return answer(value, sim.options[option], 8)
+    return answer(value, setting(option), 8)
 
 
 cdef uint64_t count_live(state.Kind kind) noexcept nogil:

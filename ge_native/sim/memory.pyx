@@ -9,7 +9,8 @@ from posix.mman cimport MS_ASYNC, msync
 from ge_native.driver cimport GE_HOST_WRITABLE
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
-    current_context, fail, find, last_code, lock, missing, out_of_memory, sim, this_thread, unlock,
+    current_context, fail, find, last_code, lock, missing, out_of_memory, setting, sim, this_thread,
+    unlock,
 )
 from ge_native.sim.port cimport add
 from ge_native.sim.space cimport (
@@ -72,7 +73,7 @@ cdef rtError_t move_bytes(void *target, const void *source, uint64_t size) noexc
 
 
 cdef uint64_t available(int device) noexcept nogil:
-    cdef uint64_t limit = sim.options[state.GE_OPTION_MAX_MEMORY]
+    cdef uint64_t limit = setting(state.GE_OPTION_MAX_MEMORY)
     return limit - min(limit, sim.devices[device].bytes)
 
 
@@ -355,7 +356,7 @@ cdef api rtError_t rtMemGetInfoEx(uint32_t pool, size_t *spare, size_t *total) n
         code = sim.cards.memory_info(context.base.device, spare, total)
     elif context:
         spare[0] = available(context.base.device)
-        total[0] = sim.options[state.GE_OPTION_MAX_MEMORY]
+        total[0] = setting(state.GE_OPTION_MAX_MEMORY)
     unlock()
     return code
 

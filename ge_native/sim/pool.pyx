@@ -14,7 +14,7 @@ it harmless for a worker to learn late that it was dismissed.
 from libc.string cimport memset
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap
 
-from ge_native.sim.core cimport enter_core, lock, sim, unlock
+from ge_native.sim.core cimport enter_core, lock, setting, unlock
 from ge_native.sim.port cimport (
     MICROSECOND, add, fence, load, load64, now, pause, pthread_atfork, sched_yield, sleep_on,
     start_thread, store, store64, swap64_if, swap_if, usleep, wake,
@@ -205,7 +205,7 @@ cdef bint start_worker(uint32_t index) noexcept nogil:
 
 cdef void fill_seats(Team *team, uint32_t size) noexcept nogil:
     """Cores that other callers already keep busy are not on offer."""
-    cdef uint32_t cores = sim.options[GE_OPTION_CORES]
+    cdef uint32_t cores = setting(GE_OPTION_CORES)
     cdef Seat *seat
     cdef uint32_t index
     for index in range(cores - 1):

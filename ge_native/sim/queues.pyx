@@ -11,7 +11,7 @@ from libc.stdlib cimport free, malloc
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
     blame, enter_core, explain, fail, find, leave_core, lock, next_live, noun, out_of_memory,
-    report, sim, this_thread, unlock,
+    report, setting, sim, this_thread, unlock,
 )
 from ge_native.sim.hooks cimport announce_failure
 from ge_native.sim.memory cimport free_discarded
@@ -116,12 +116,12 @@ cdef void make_ready(Stream *stream) noexcept nogil:
     stream.state = state.READY
     append(&ready, stream)
     ready_count += 1
-    if sim.options[state.GE_OPTION_ORDER_SEED]:
+    if setting(state.GE_OPTION_ORDER_SEED):
         return
     if idle_dispatchers:
         add(&bell, 1)
         wake(&bell, False)
-    cdef uint64_t most = max(sim.options[state.GE_OPTION_CORES], <uint64_t>DISPATCHER_ALLOWANCE)
+    cdef uint64_t most = max(setting(state.GE_OPTION_CORES), <uint64_t>DISPATCHER_ALLOWANCE)
     if ready_count > idle_dispatchers and dispatchers < most:
         add_dispatcher()
 
@@ -323,7 +323,7 @@ cdef void *dispatch(void *_argument) noexcept nogil:
     lock()
     while True:
         idle_dispatchers -= 1
-        while ready.first and not sim.options[state.GE_OPTION_ORDER_SEED]:
+        while ready.first and not setting(state.GE_OPTION_ORDER_SEED):
             run_stream(ready.first, UINT64_MAX)
         idle_dispatchers += 1
         rung = bell
@@ -342,7 +342,7 @@ cdef bint nudge() noexcept nogil:
         last_review = now()
         if review_blocked():
             return True
-    cdef uint64_t seed = sim.options[state.GE_OPTION_ORDER_SEED]
+    cdef uint64_t seed = setting(state.GE_OPTION_ORDER_SEED)
     cdef Stream *chosen = ready.first
     cdef Stream *stream = chosen
     if not chosen:
@@ -400,14 +400,14 @@ cdef rtError_t drain(uint64_t handle, uint64_t position) noexcept nogil:
         return 0
     cdef state.Thread *thread = this_thread()
     cdef uint64_t last_sign_of_life = now()
-    cdef uint64_t grace = sim.options[state.GE_OPTION_DEADLOCK_MS] * MILLISECOND
+    cdef uint64_t grace = setting(state.GE_OPTION_DEADLOCK_MS) * MILLISECOND
     cdef Stream *stream
     if thread.core:
         return fail(codes.TS_ERROR, "a kernel or a failure hook cannot wait for a stream")
     queues.stalled_callbacks += thread.in_callback
     while not has_reached(handle, position):
         stream = <Stream *>find(handle, state.STREAM)
-        if stream.state == state.READY and not sim.options[state.GE_OPTION_ORDER_SEED]:
+        if stream.state == state.READY and not setting(state.GE_OPTION_ORDER_SEED):
             run_stream(stream, position)
             last_sign_of_life = now()
         elif nudge():

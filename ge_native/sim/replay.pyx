@@ -14,7 +14,7 @@ from libc.string cimport memset
 from ge_native.driver cimport geTaskFailure
 from ge_native.sim cimport codes, state
 from ge_native.sim.branches cimport decide
-from ge_native.sim.core cimport blame, lock, next_live, sim, this_thread, unlock
+from ge_native.sim.core cimport blame, lock, next_live, setting, sim, this_thread, unlock
 from ge_native.sim.dumps cimport write_dumps
 from ge_native.sim.memory cimport BY_HOST, CAPTURE
 from ge_native.sim.pool cimport Patience, disband, form_team, lend_a_hand, recruit, wait_a_little
@@ -304,7 +304,7 @@ cdef void run_until_still(Model *model, Core *core) noexcept nogil:
 
 cdef uint64_t patience_for_stall(Model *model) noexcept nogil:
     """How long to wait for the world outside. It cannot help if the events are the model's own."""
-    cdef uint64_t limit = sim.options[state.GE_OPTION_DEADLOCK_MS] * MILLISECOND
+    cdef uint64_t limit = setting(state.GE_OPTION_DEADLOCK_MS) * MILLISECOND
     cdef bint hopeless = True
     cdef Stream *stream = model.blocked.first
     cdef Task *task
@@ -414,7 +414,7 @@ cdef void begin_run(Model *model, Core *core) noexcept nogil:
     cdef uint32_t index = 0
     if model.cores:
         core.limit = min(core.limit, model.cores)
-    model.seed = sim.options[state.GE_OPTION_ORDER_SEED]
+    model.seed = setting(state.GE_OPTION_ORDER_SEED)
     model.team = NULL
     model.active = 0
     model.ready.first = model.blocked.first = NULL

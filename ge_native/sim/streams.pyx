@@ -6,7 +6,7 @@ from libc.stdlib cimport free, realloc
 from ge_native.sim cimport codes, state
 from ge_native.sim.core cimport (
     create_here, current_context, destroy, fail, find, last_code, lock, missing, noun,
-    out_of_memory, require, sim, this_thread, unlock,
+    out_of_memory, require, setting, sim, this_thread, unlock,
 )
 from ge_native.sim.memory cimport BY_HOST, CAPTURE, READ
 from ge_native.sim.queues cimport drain, enqueue, nudge, synchronize
@@ -80,7 +80,7 @@ cdef rtError_t admit(Stream *stream, const Task *task) noexcept nogil:
             noun(subject.kind), state.device_number(subject.device), id,
             state.device_number(stream.base.device)
         )
-    if held >= sim.options[state.GE_OPTION_MAX_TASKS]:
+    if held >= setting(state.GE_OPTION_MAX_TASKS):
         return fail(codes.STREAM_TASK_FULL, "stream %u is full: it holds %lu tasks", id, held)
     cdef int use = CAPTURE if stream.model else READ
     return check_task(task, use if state.on_card(&stream.base) else use | BY_HOST)
@@ -201,8 +201,8 @@ cdef api rtError_t rtGetMaxStreamAndTask(
         return missing("a result")
     if stream_type > RT_HUGE_STREAM:
         return fail(codes.PARAM_INVALID, "there is no stream type %u", stream_type)
-    streams[0] = sim.options[state.GE_OPTION_MAX_STREAMS]
-    tasks[0] = sim.options[state.GE_OPTION_MAX_TASKS]
+    streams[0] = setting(state.GE_OPTION_MAX_STREAMS)
+    tasks[0] = setting(state.GE_OPTION_MAX_TASKS)
     return 0
 
 
