@@ -37,7 +37,7 @@ class FFT(Op):
         parts = np.ascontiguousarray(accumulator(x))
         signal = parts.view(np.result_type(parts, np.complex64))[..., 0]
         y = np.fft.ifft(signal) if self.inverse else np.fft.fft(signal)
-        return np.stack([y.real, y.imag], -1).astype(x.dtype)
+        return _as_parts(y, x)
 
 
 def _as_numbers(x: Array) -> Array:

@@ -261,7 +261,7 @@ class IsNan(Elementwise):
 
 class Equal(Comparison):
     formula = np.equal
-    dim_formula = staticmethod(lambda a, b: 1 - _is_positive(dims.maximum(a - b, b - a)))
+    dim_formula = staticmethod(lambda a, b: 1 - _is_positive(dims.distance(a, b)))
 
 
 class Less(Comparison):

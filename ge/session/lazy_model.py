@@ -199,7 +199,7 @@ class LazyModel(Model):
 
     def _wait_for(self, refusal: UndecidedError) -> None:
         self._deciding_inputs |= refusal.deciding_inputs
-        self._deciding_dims |= refusal.deciding_dims
+        self._deciding_dims |= refusal.reading.deciding_dims
 
     def _cached(self, facts: Hashable, sizes: Sizes) -> _Compile | None:
         with self._lock:
@@ -226,7 +226,7 @@ class LazyModel(Model):
                 fill = partial(template.fill, constants, self._deciding_dims, guesses)
                 built = compile_from(fill, self._options)
             except UndecidedError as refusal:
-                if unknown := sorted(refusal.deciding_dims - sizes.keys()):
+                if unknown := sorted(refusal.reading.deciding_dims - sizes.keys()):
                     raise ShapeError(f"the inputs disagree on the dim {unknown[0]}") from None
                 self._wait_for(refusal)
                 return None

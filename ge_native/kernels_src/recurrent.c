@@ -1,10 +1,12 @@
 /* recurrent: x[T, B, G * H], w[ceil(G * H / 16), H, 16], state[S, B, H], lengths?[B] (int32),
  *     bias?[1, H] -> y[T + S, B, H]: the hidden state of every step, then the last state.
- * Params: cell, reverse, has_lengths, has_bias. The bias is that of a GRU's candidate. Unless they
- *     are the usual ones, activation, alpha and beta follow for the gates, the candidate and the
- * cell. integer_recurrent: x, w, state, lengths?, scale[G * H], w_zeros?[G * H] -> y, with w, scale
- * and w_zeros as in integer_matmul. Params: cell (an LSTM), reverse, has_lengths, has_w_zeros. Each
- * sequence's hidden state is rounded to 256 levels of its own before each product. */
+ * Params: cell, reverse, has_lengths, has_bias. The bias is that of a GRU's candidate.
+ * integer_recurrent: x, w, state, lengths?, scale[G * H], w_zeros?[G * H] -> y, with w, scale and
+ *     w_zeros as in integer_matmul. Params: cell (an LSTM), reverse, has_lengths, has_w_zeros.
+ *     Each sequence's hidden state is rounded to 256 levels of its own before each product.
+ *
+ * For other functions than the usual ones, nine params follow: activation, alpha and beta for the
+ * gates, the candidate and the cell. */
 #include <stdio.h>
 
 #include "crew.h"

@@ -28,7 +28,7 @@ _TRIAL_DIMS = (*((n,) for n in range(1, 9)), (1, 7), (7, 1), (2, 64, 5), (dims.M
 class Dropping(Enum):
     """Where a rank drops if no run is at hand."""
 
-    USUAL = auto()  # in an If, unless its condition seems never to ask for that
+    USUAL = auto()  # in no Squeeze, and where the converter of an If or a Loop expects it
     LEADING = auto()  # in every If, and at the first axis of a Squeeze
     ALWAYS = auto()
     NEVER = auto()

@@ -29,7 +29,6 @@ class UndecidedError(UnsupportedError):
     """Only the values of some inputs or dims are lacking. `ge.compile` then waits for a run."""
 
     deciding_inputs: frozenset[str]
-    deciding_dims: frozenset[str]
     reading: Reading
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -159,9 +158,5 @@ def _refusal(reading: Reading, deciding: set[str]) -> UnsupportedError:
         return UnsupportedError(cause, remedy="ge.register_op can supply a missing op")
     remedy = "make an input that decides a rank or axes constant" if deciding else REMEDY
     error = UndecidedError(cause, remedy=remedy)
-    error.deciding_inputs, error.deciding_dims = (
-        frozenset(deciding),
-        frozenset(reading.deciding_dims),
-    )
-    error.reading = reading
+    error.deciding_inputs, error.reading = frozenset(deciding), reading
     return error
