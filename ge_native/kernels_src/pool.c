@@ -15,7 +15,7 @@ typedef struct {
     bool separable; /* the rows of each window are pooled first, into scratch */
 } PoolPlan;
 
-enum { FEW_CHANNELS = 4 };
+enum { FEW_CHANNELS = 4, SHORT_STEP = 8 /* floats between windows */, DENSE_PIECE = 1024 };
 
 /* Compares the vectors that are moved for each output. Whole rows fill their vectors. */
 static bool separating_pays(const Window *window) {
@@ -81,6 +81,24 @@ static Rows merge_rows(const Window *window, Reduction op, Rows rows, Span out_c
     return (Rows){merged, 1, 0};
 }
 
+/* Windows that are a few floats apart fill vectors only together with those between them. */
+static void reduce_densely(Reduction op, const Patch *patch, float divisor, float *y) {
+    float dense[DENSE_PIECE];
+    int64_t channels = patch->channels, step = patch->patch_stride;
+    for (int64_t first = 0, count; first <= patch->more; first += count, y += count * channels) {
+        count = min64(DENSE_PIECE / step, patch->more + 1 - first);
+        Patch piece = *patch;
+        piece.x += first * step;
+        piece.channels += (count - 1) * step;
+        piece.more = 0;
+        current_isa()->reduce_patch(op, &piece, divisor, dense);
+        if (channels > 1)
+            current_isa()->copy_rows(dense, step, count, channels, y, channels);
+        else
+            for (int64_t i = 0; i < count; i++) y[i] = dense[i * step];
+    }
+}
+
 static void pool_line(const geLaunchContext *ctx, const PoolPlan *plan, int64_t line, Span out_cols,
                       float *y) {
     const Window *window = &plan->window;
@@ -117,7 +135,10 @@ static void pool_line(const geLaunchContext *ctx, const PoolPlan *plan, int64_t 
         if (plan->mode == POOL_PADDED_MEAN)
             count =
                 padded_taps(h, out_row, plan->pad_bottom) * padded_taps(w, col, plan->pad_right);
-        current_isa()->reduce_patch(op, &patch, (float)count, y);
+        if (patch.more && patch.rows && patch.patch_stride <= SHORT_STEP)
+            reduce_densely(op, &patch, (float)count, y);
+        else
+            current_isa()->reduce_patch(op, &patch, (float)count, y);
     }
 }
 
