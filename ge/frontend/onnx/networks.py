@@ -28,6 +28,7 @@ from ge.ops.compose.einsum import einsum
 from ge.ops.compose.indexing import scatter_rows
 from ge.ops.compose.sampling import convolve_deformed
 from ge.ops.compose.terms import Term, positions, total
+from ge.ops.compose.transposed import convolve_transposed
 from ge.ops.compose.windows import Slide
 from ge.ops.products import BatchMatMulV2
 
@@ -170,7 +171,7 @@ def conv_transpose(
             slide = _centered(slide, dims.maximum(spanned - wanted, 0), auto_pad)
             slide = slide._replace(after=spanned - wanted - slide.before)
         slides[axis] = slide._replace(after=slide.after - extra)
-    return windows.convolve_transposed(x, weights, bias, slides, group)
+    return convolve_transposed(x, weights, bias, slides, group)
 
 
 @composes("DeformConv")

@@ -9,13 +9,10 @@ from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.types import FLOAT32, is_float, strides_of
 from ge.ops.compose.indexing import scatter_rows
-from ge.ops.compose.terms import Term, concat, positions, total
+from ge.ops.compose.terms import Term, positions, total
 from ge.ops.elementwise import IsNan
 from ge.ops.reductions import ArgMaxD
 from ge.ops.windows import AvgPoolV2, Conv2D, MaxPoolV3, Pool
-
-# Beyond these, the products that a transposed convolution saves would not repay joining its parts.
-MIN_SPLIT_INPUTS, MAX_SPLIT_TAPS = 32, 3
 
 
 class Slide(NamedTuple):
@@ -89,93 +86,6 @@ def _convolve_planes(
 
     y = total(map(tap, range(outer.size)))
     return y.reshape(batch, places, *y.shape[1:])
-
-
-def convolve_transposed(
-    x: Term, weights: Term, bias: Term | None, slides: Sequence[Slide], groups: int = 1
-) -> Term:
-    """The weights are [inputs, outputs / groups, *window]. Pads crop, and negative ones extend.
-
-    Each phase of the stride is an ordinary convolution of x, so one convolution computes all the
-    phases as channels, and no product with an inserted zero is spent.
-    """
-    rank, share = len(slides), weights.shape[1]
-    filters = _filters_by_phase(weights, slides, groups)
-    strides = [slide.stride for slide in slides]
-    if groups == 1 and dims.provably_le(MIN_SPLIT_INPUTS, weights.shape[0]):
-        full = _full_slides(filters.shape[2:])
-        y = _convolve_phases(x, filters.reshape(*strides, share, *filters.shape[1:]), slides, full)
-    else:
-        y = convolve(x, filters, None, _full_slides(filters.shape[2:]), groups).move_axis(1, -1)
-    batch, *places = y.shape[: 1 + rank]
-    if groups > 1:  # apart, so that a volume's shuffle stays within the copy kernel's rank
-        y = y.reshape(batch, *places, groups, dims.product(strides), share).move_axis(-3, -2)
-    interleaved = (axis for i in range(1, 1 + rank) for axis in (i, rank + i))
-    y = y.reshape(batch, *places, *strides, groups * share).transpose(0, *interleaved, 1 + 2 * rank)
-    y = y.reshape(batch, *(n * s for n, s in zip(places, strides, strict=True)), groups * share)
-    margins = {}
-    for axis, (length, slide) in enumerate(zip(x.shape[2:], slides, strict=True), 1):
-        spanned = (length - 1) * slide.stride + slide.reach
-        margins[axis] = -slide.before, spanned - slide.after - y.shape[axis]
-    y = y.pad(margins)
-    if bias is not None:
-        y = y + bias.reshape(groups * share)
-    return y.move_axis(-1, 1)
-
-
-def _full_slides(window: Sequence[Dim]) -> list[Slide]:
-    return [Slide(size, 1, 1, size - 1, size - 1) for size in dims.concrete(tuple(window))]
-
-
-def _convolve_phases(
-    x: Term, filters: Term, slides: Sequence[Slide], full: list[Slide], axis: int = 0
-) -> Term:
-    """[N, *places, *phases, outputs], from filters [*phases, outputs, inputs, *taps].
-
-    Where the stride does not divide the window, the later phases have a tap less, and so they get
-    a convolution of their own.
-    """
-    rank = len(slides)
-    if axis == rank:
-        outputs = filters.shape[: rank + 1]
-        flat = filters.reshape(dims.product(outputs), *filters.shape[rank + 1 :])
-        y = convolve(x, flat, None, full).move_axis(1, -1)
-        return y.reshape(*y.shape[:-1], *outputs)
-    taps, stride = full[axis].size, slides[axis].stride
-    longer = slides[axis].reach % stride
-    if not longer or not 1 < taps <= MAX_SPLIT_TAPS or rank > 3:
-        return _convolve_phases(x, filters, slides, full, axis + 1)
-    short = filters.slice(axis, longer, stride).slice(rank + 2 + axis, 1, taps)
-    shorter = [*full[:axis], Slide(taps - 1, 1, 1, taps - 2, taps - 1), *full[axis + 1 :]]
-    parts = [
-        _convolve_phases(x, filters.slice(axis, 0, longer), slides, full, axis + 1),
-        _convolve_phases(x, short, slides, shorter, axis + 1),
-    ]
-    return concat(parts, 1 + rank + axis)
-
-
-def _filters_by_phase(weights: Term, slides: Sequence[Slide], groups: int) -> Term:
-    """[groups * phases * outputs / groups, inputs / groups, *taps]"""
-    inputs, share = weights.shape[:2]
-    rank = len(slides)
-    weights.require_at_least(groups, 1, "the number of groups")
-    split: list[Dim] = []
-    for axis, slide in enumerate(slides, 2):
-        if slide.dilation > 1:
-            spread = weights.unsqueeze(axis + 1).pad({axis + 1: (0, slide.dilation - 1)})
-            shape = weights.shape
-            weights = spread.reshape(*shape[:axis], slide.size * slide.dilation, *shape[axis + 1 :])
-        taps = dims.ceil_div(slide.reach, slide.stride)
-        weights = weights.pad({axis: (0, taps * slide.stride - weights.shape[axis])})
-        split += taps, slide.stride
-    tap_axes, phase_axes = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
-    weights = weights.reshape(groups, inputs // groups, share, *split)
-    weights = weights.transpose(0, *phase_axes, 2, 1, *tap_axes)
-    outputs = groups * dims.product(split[1::2]) * share
-    weights = weights.reshape(outputs, inputs // groups, *split[::2])
-    for axis in range(2, 2 + rank):
-        weights = weights.flip(axis)
-    return weights
 
 
 def convolve_patches(

@@ -18,7 +18,8 @@ from ge.ops import windows as ir
 from ge.ops.base import Dims, Ints
 from ge.ops.checks import common_dtype, float_dtype, require_rank
 from ge.ops.compose.terms import Term
-from ge.ops.compose.windows import Slide, convolve_transposed, sum_pool
+from ge.ops.compose.transposed import convolve_transposed
+from ge.ops.compose.windows import Slide, sum_pool
 from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceSumD, Reduction
 
 _ONES = (1, 1, 1, 1)
