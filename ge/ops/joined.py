@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ge.errors import ShapeError
-from ge.ir.dims import Shape
+from ge.ir.dims import Shape, ceil_div
 from ge.ir.graph import Value
 from ge.ir.types import Array, TensorType
 from ge.ops.base import Dims, Floats, Ints, Op
@@ -21,6 +21,8 @@ from ge.ops.regions import ROIAlign
 from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D
 
 Item = TypeVar("Item")
+
+_PANEL = 16
 
 
 class Joined(Op, abstract=True):
@@ -79,6 +81,46 @@ class ExpandedDepthwiseConv2D(Joined):
     def split(self, b: Builder, *inputs: Value | None) -> Value:
         first, second = self.parts
         return b.node(second, [b.node(first, inputs[:3]).output, *inputs[3:]]).output
+
+
+class PackedConv2D(Joined):
+    """A convolution by weights that the graph itself has put in the layout FILTER_PANELS_16."""
+
+    inputs = "x panels bias? residual?"
+    filter_shape: Ints  # OIHW
+    activation: str
+    activation_args: Floats
+    strides: Ints
+    dilations: Ints
+    pads: Dims
+    groups: int
+
+    @property
+    def plain(self) -> FusedConv2D:
+        return FusedConv2D.from_stored(self.attrs)
+
+    def infer(
+        self, check: Checks, x: TensorType, panels: TensorType, *addends: TensorType | None
+    ) -> TensorType:
+        y = self.plain.infer(check, x, panels.with_shape(self.filter_shape), *addends)
+        outputs, inputs, height, width = self.filter_shape
+        count = ceil_div(outputs // self.groups, _PANEL)
+        wanted = self.groups, count, height * width * inputs, _PANEL
+        check.equal_shapes(panels.shape, wanted, "the shapes of panels and filter")
+        return y
+
+    def compute(self, x: Array, panels: Array, *addends: Array | None) -> Array:
+        outputs, inputs, *size = self.filter_shape
+        rows = panels.transpose(0, 1, 3, 2).reshape(self.groups, -1, *size, inputs)
+        filters = rows[:, : outputs // self.groups].reshape(outputs, *size, inputs)
+        return self.plain.compute(x, filters.transpose(TO_NCHW), *addends)
+
+    def split(self, b: Builder, x: Value, panels: Value, *addends: Value | None) -> Value:
+        outputs, inputs, *size = self.filter_shape
+        groups, count, depth, _ = panels.shape
+        rows = Term(b, panels).transpose(0, 1, 3, 2).reshape(groups, count * _PANEL, depth)
+        filters = rows.slice(1, 0, outputs // groups).reshape(outputs, *size, inputs)
+        return b.node(self.plain, [x, filters.transpose(*TO_NCHW).value, *addends]).output
 
 
 def _pairs(taps: Sequence[Item]) -> list[tuple[Item, Item]]:

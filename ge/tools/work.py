@@ -72,6 +72,8 @@ def _flops(
             return 2 * written * inputs[0][-2 if attrs["adj_x1"] else -1]
         case "FusedConv2D" | "Conv2D":
             return 2 * written * math.prod(inputs[1][1:])
+        case "PackedConv2D":
+            return 2 * written * inputs[1][2]
         case "ExpandedDepthwiseConv2D":
             taps = math.prod([shape for shape in inputs if len(shape) == 4][2][2:])
             return 2 * (math.prod(inputs[0]) * output[-1] + written * taps)

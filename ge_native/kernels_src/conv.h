@@ -52,6 +52,7 @@ void convolve_narrow(const geLaunchContext *ctx, const ConvPlan *plan, const Epi
 bool dots_pay(const Window *window);
 void convolve_by_dots(const geLaunchContext *ctx, const Window *window, const float *filters,
                       const Epilogue *epilogue, int64_t line, Span out_cols);
+void finish_pixels(const Epilogue *epilogue, int64_t pixels, int64_t cols, float *y);
 /* And for Winograd's method along one axis. */
 void plan_signal(geTiling *t, ConvPlan *plan);
 void convolve_signal(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);

@@ -76,7 +76,7 @@ static void multiply_line(const Window *window, const float *x, const float *fil
     }
 }
 
-static void finish(const Epilogue *epilogue, int64_t pixels, int64_t cols, float *y) {
+void finish_pixels(const Epilogue *epilogue, int64_t pixels, int64_t cols, float *y) {
     for (int64_t col = 0; epilogue->bias && col < cols; col++)
         for (int64_t pixel = 0; pixel < pixels; pixel++)
             y[pixel * cols + col] += epilogue->bias[col];
@@ -91,7 +91,7 @@ void convolve_by_dots(const geLaunchContext *ctx, const Window *window, const fl
     float *y = (float *)output_arg(ctx) + offset;
     multiply_line(window, geArg(ctx, 0), filters, line, out_cols, y);
     Epilogue here = epilogue_at(epilogue, offset, 0);
-    finish(&here, span_size(out_cols), cols, y);
+    finish_pixels(&here, span_size(out_cols), cols, y);
 }
 
 void convolve_narrow(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue) {

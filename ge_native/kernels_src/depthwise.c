@@ -1,17 +1,22 @@
-/* depthwise_conv2d: x[N, H, W, C], w[KH, KW, C], bias?[C], residual? -> y[N, OH, OW, C].
- * Params as for conv2d. A w that a run computes may be [C, 1, KH, KW], of up to 2^19 elements. */
+/* depthwise_conv2d: x[N, H, W, C], w[KH, KW, C], bias?[O], residual? -> y[N, OH, OW, O].
+ * Params as for conv2d.
+ *
+ * w may also be [O, 1, KH, KW], of up to 2^19 elements. Only then may O be a multiple of C. Each of
+ * a channel's filters then makes a plane of C channels in scratch, and the planes interleave. */
 #include "conv.h"
 
 enum { PAGE_FLOATS = 1024 };
 /* A few channels would leave vectors half empty, so BUNDLE neighbouring pixels count as one. */
 enum { FEW_CHANNELS = 7, BUNDLE = 8, MAX_BUNDLED_TAPS = 4096 };
 enum { MAX_TRANSPOSED = 1 << 19 };
-enum { PART_COLS = 56 }; /* whole runs and whole bundles */
+enum { RUN_COLS = 7, PART_COLS = RUN_COLS * BUNDLE };
+enum { MAX_MULTIPLIER = 15, MAX_MULTIPLIED = 1 << 14 /* outputs */, CACHED_PLANES = 4096 };
 
 typedef struct {
     float bundled_bias[BUNDLE * FEW_CHANNELS];
     _Alignas(CACHE_LINE) float bundled_filter[MAX_BUNDLED_TAPS * BUNDLE * FEW_CHANNELS];
-    float transposed[MAX_TRANSPOSED];
+    float transposed[MAX_TRANSPOSED], transposed_bias[MAX_MULTIPLIED];
+    float planes[RUN_COLS * MAX_MULTIPLIED];
 } Scratch;
 _Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough");
 
@@ -19,21 +24,12 @@ typedef struct {
     Window window;
     EpiloguePlan epilogue;
     int64_t lines; /* output rows of all images, or 0 if y is empty */
+    int64_t multiplier;
     bool transposes;
     bool shares_cols; /* blocks do, where there are too few lines for the cores, as in a signal */
     bool dots;        /* it has one channel and a stride, so vectors run along the window */
+    bool bundles;
 } DepthwisePlan;
-
-/* Those among `cols`, counted from its first, whose windows lie wholly inside the width. */
-static Span bundled_columns(const Window *window, Span cols) {
-    const WindowAxis *w = &window->w;
-    if (window->channels > FEW_CHANNELS || w->stride > 1 ||
-        window->h.taps * w->taps > MAX_BUNDLED_TAPS)
-        return (Span){0, 0};
-    Span inside =
-        steps_within(cols.begin - w->pad, 1, span_size(cols), 0, w->size - reach(w, 1) + 1);
-    return (Span){inside.begin, inside.end - span_size(inside) % BUNDLE};
-}
 
 int32_t tile_depthwise_conv2d(geTiling *t) {
     TRY(begin_float_tiling(t, 2 + epilogue_inputs(t), CONV_PARAMS, sizeof(DepthwisePlan)));
@@ -41,22 +37,29 @@ int32_t tile_depthwise_conv2d(geTiling *t) {
     const Window *window = &plan->window;
     TRY(plan_window(t, t->params + EPILOGUE_PARAMS, &plan->window));
     TRY(plan_epilogue(t, &plan->epilogue));
-    REQUIRE(t, window->channels == window->out_channels,
-            "x has %" PRId64 " channels, but y has %" PRId64, window->channels,
-            window->out_channels);
     const geOperand *w = &t->operands[1];
     plan->transposes = w->rank == 4 && element_count(w) <= MAX_TRANSPOSED;
+    plan->multiplier =
+        plan->transposes && window->channels && window->out_channels <= MAX_MULTIPLIED
+            ? clamp64(window->out_channels / window->channels, 1, MAX_MULTIPLIER)
+            : 1;
+    REQUIRE(t, plan->multiplier * window->channels == window->out_channels,
+            "x has %" PRId64 " channels, but y has %" PRId64, window->channels,
+            window->out_channels);
     if (plan->transposes)
         TRY(check_shape(t, "w", w, 4,
-                        (int64_t[]){window->channels, 1, window->h.taps, window->w.taps}));
+                        (int64_t[]){window->out_channels, 1, window->h.taps, window->w.taps}));
     else
         TRY(check_shape(t, "w", w, 3,
                         (int64_t[]){window->h.taps, window->w.taps, window->channels}));
     turn_column_into_row(&plan->window);
     int64_t outputs = element_count(output_of(t));
     plan->lines = outputs ? window->batch * window->h.out_size : 0;
-    double products = (double)outputs * (double)(window->h.taps * window->w.taps);
-    plan->dots = outputs && window->channels == 1 && window->w.stride > 1 && dots_pay(window);
+    int64_t taps = window->h.taps * window->w.taps;
+    double products = (double)outputs * (double)taps;
+    plan->dots = outputs && window->out_channels == 1 && window->w.stride > 1 && dots_pay(window);
+    plan->bundles = window->channels <= FEW_CHANNELS && plan->multiplier == 1 &&
+                    window->w.stride == 1 && taps <= MAX_BUNDLED_TAPS;
     double nanoseconds = 2 * products / PRODUCTS_PER_NANOSECOND;
     uint32_t by_lines = count_blocks(t, nanoseconds, plan->lines);
     uint32_t by_cols = count_blocks(t, nanoseconds, window->w.out_size / PART_COLS);
@@ -111,9 +114,11 @@ static DepthwiseRow columns_of(const DepthwiseRow *row, Span cols) {
     return part;
 }
 
-/* The filter and the bias are those of a bundle. */
-static void convolve_bundles(const DepthwiseRow *row, Span cols, const float *filter,
-                             const float *bias) {
+/* Only windows that lie wholly inside the width form bundles. */
+static void convolve_bundles(const DepthwiseRow *row, const float *filter, const float *bias) {
+    int64_t starts = row->width - (row->filter_width - 1) * row->dilation;
+    Span cols = steps_within(-row->pad, 1, row->out_width, 0, starts);
+    cols.end -= span_size(cols) % BUNDLE;
     DepthwiseRow left = columns_of(row, (Span){0, cols.begin}), bundles = columns_of(row, cols),
                  right = columns_of(row, (Span){cols.end, row->out_width});
     bundles.w = filter;
@@ -125,6 +130,31 @@ static void convolve_bundles(const DepthwiseRow *row, Span cols, const float *fi
     convolve_depthwise_row(&left);
     current_isa()->depthwise_row(&bundles);
     convolve_depthwise_row(&right);
+}
+
+/* The row's filter is that of the first plane, and its bias is [planes, C]. */
+static void convolve_planes(const DepthwisePlan *plan, const DepthwiseRow *row, float *planes) {
+    int64_t channels = row->channels, filter_size = plan->window.h.taps * row->filter_width;
+    int64_t step = RUN_COLS * max64(1, CACHED_PLANES / (RUN_COLS * row->y_stride));
+    for (int64_t col = 0; col < row->out_width; col += step) {
+        DepthwiseRow part = columns_of(row, step_from(col, step, row->out_width)), one = part;
+        int64_t size = part.out_width * channels;
+        one.y_stride = channels;
+        for (int64_t plane = 0; plane < plan->multiplier; plane++) {
+            one.w = part.w + plane * filter_size * channels;
+            one.y = planes + plane * size;
+            one.epilogue = (Epilogue){offset_or_null(row->epilogue.bias, plane * channels)};
+            convolve_depthwise_row(&one);
+        }
+        current_isa()->transpose(planes, size, plan->multiplier, size, part.y, plan->multiplier);
+        part.epilogue.bias = NULL;
+        finish_pixels(&part.epilogue, part.out_width, part.y_stride, part.y);
+    }
+}
+
+static const float *transposed(const float *x, int64_t rows, int64_t cols, float *y) {
+    current_isa()->transpose(x, cols, rows, cols, y, rows);
+    return y;
 }
 
 int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
@@ -142,15 +172,13 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
             convolve_by_dots(ctx, window, filter, &epilogue, line, cols);
         return 0;
     }
-    Span bundled = bundled_columns(window, cols);
     Scratch *scratch = ctx->scratch;
-    int64_t size = h->taps * w->taps;
-    if (plan->transposes) {
-        current_isa()->transpose(filter, size, window->channels, size, scratch->transposed,
-                                 window->channels);
-        filter = scratch->transposed;
-    }
-    if (span_size(bundled)) {
+    int64_t size = plan->multiplier * h->taps * w->taps;
+    if (plan->transposes) filter = transposed(filter, window->channels, size, scratch->transposed);
+    if (plan->multiplier > 1 && epilogue.bias)
+        epilogue.bias =
+            transposed(epilogue.bias, window->channels, plan->multiplier, scratch->transposed_bias);
+    if (plan->bundles) {
         repeat_for_bundle(epilogue.bias, epilogue.bias != NULL, window->channels,
                           scratch->bundled_bias);
         repeat_for_bundle(filter, size, window->channels, scratch->bundled_filter);
@@ -160,7 +188,7 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     for (int64_t phase = 0; phase < step; phase++)
         for (int64_t line = lines.begin + phase; line < lines.end; line += step) {
             int64_t image = line / h->out_size, out_row = line % h->out_size;
-            int64_t offset = line * w->out_size * window->channels;
+            int64_t offset = line * w->out_size * window->out_channels;
             Span taps = taps_inside(h, out_row);
             int64_t top =
                 span_size(taps) ? window_origin(h, out_row) + taps.begin * h->dilation : 0;
@@ -172,7 +200,7 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
                 .row_stride = min64(h->dilation, h->size) * w->size * window->channels,
                 .x_stride = window->channels,
                 .w_stride = window->channels,
-                .y_stride = window->channels,
+                .y_stride = window->out_channels,
                 .width = w->size,
                 .out_width = w->out_size,
                 .channels = window->channels,
@@ -183,8 +211,10 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
                 .epilogue = epilogue_at(&epilogue, offset, 0),
             };
             row = columns_of(&row, cols);
-            if (span_size(bundled))
-                convolve_bundles(&row, bundled, scratch->bundled_filter + (row.w - filter) * BUNDLE,
+            if (plan->multiplier > 1)
+                convolve_planes(plan, &row, scratch->planes);
+            else if (plan->bundles)
+                convolve_bundles(&row, scratch->bundled_filter + (row.w - filter) * BUNDLE,
                                  scratch->bundled_bias);
             else
                 convolve_depthwise_row(&row);

@@ -105,6 +105,10 @@ OTHER_REQUESTS = {
         [*EPILOGUE, 1, 1, *WINDOW, 1],
     ),
     "depthwise_conv2d bundled": ([THIN, [3, 1, 3, 3], [3], THIN, THIN], EPILOGUE + WINDOW),
+    "depthwise_conv2d multiplied": (
+        [[1, 16, 16, 3], [15, 1, 3, 3], [15], [1, 16, 16, 15], [1, 16, 16, 15]],
+        EPILOGUE + WINDOW,
+    ),
     "recurrent functions": ([[6, 2, 9], [1, 9, 16], [1, 2, 9], [7, 2, 9]], [0] * 4 + [1, 0, 0] * 3),
     "recurrent crew": ([[3, 2, 532], [34, 133, 16], [2, 2, 133], [5, 2, 133]], [3, 1, 0, 0]),
     "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),

@@ -40,8 +40,8 @@ def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5,
     sums = np.concatenate([np.tensordot(a, b, [(3, 4, 5), (1, 2, 3)]) for a, b in parts], 3)
     extras, params, expected = random_epilogue(rng, sums)
     weights = [w[:, 0].transpose(1, 2, 0) if "depthwise" in name else pack_filter(w, groups)]
-    if "depthwise" in name and rng.integers(2):
-        weights = [w]  # as a run computes them
+    if "depthwise" in name and (out_channels > groups or rng.integers(2)):
+        weights = [w]
     if "grouped" in name:
         weights = [pack_diagonals(w)]
     params += [*kernel, *strides, *dilations, *pads[:2]]
@@ -188,6 +188,22 @@ def test_a_nan_in_a_signal_stays_near_its_place(rng):
     assert {*range(197, 204), *range(396, 400)} < spoilt <= {*range(193, 208), *range(392, 400)}
 
 
+@pytest.mark.parametrize("multiplier", [2, 3, 4, 6, 8, 15])
+def test_depthwise_conv2d_with_several_filters_for_a_channel(rng, multiplier):
+    for _ in range(20):
+        size, window = random_window(rng)
+        channels = rng.choice([1, 3, 16, 21, 80])
+        shape = (rng.choice([0, 1, 1, 2, 2]), *size, channels)
+        check_conv(rng, "depthwise_conv2d", shape, channels * multiplier, channels, window)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("shape", "multiplier"), [((1, 2, 9, 8192), 2), ((1, 900, 1, 17), 5)])
+def test_multiplied_channels_at_the_limits(rng, shape, multiplier):
+    window = (2, 1), (1, 1), (1, 1), (1, 0, 0, 0)
+    check_conv(rng, "depthwise_conv2d", shape, shape[3] * multiplier, shape[3], window)
+
+
 def test_depthwise_conv2d(rng):
     for _ in range(150):
         size, window = random_window(rng)
@@ -289,7 +305,10 @@ def test_pool2d(rng, mode):
         if turn % 10 == 0:  # an image of one column
             size[1] = kernel[1] = strides[1] = 1
             pads[1::2] = 0
-        x = normal(rng, 2, *size, rng.choice([0, 1, 3, 8, 43]))
+        channels = rng.choice([0, 1, 3, 8, 43])
+        if turn % 10 == 1:  # long rows of few channels
+            size[1], channels = size[1] + 1100, rng.choice([1, 1, 2, 4])
+        x = normal(rng, 2, *size, channels)
         x[rng.random(x.shape) < 0.01] = np.nan
         # The extra row and column are what a ceil-mode window has beyond the padding.
         extra = np.array([0, 0, 1, int(turn % 10 > 0)])

@@ -23,8 +23,8 @@ def picked(b, *shape):
     return b(GatherElements(dim=0), b.input(4, 6), b.input(*shape, dtype=I64))
 
 
-def convolved(b, weights):
-    return b(FusedConv2D(), b.input("n", 4, 5, 3), weights(2, 3, 2, 2))
+def convolved(b, weights, outputs=2):
+    return b(FusedConv2D(), b.input("n", 4, 5, 3), weights(outputs, 3, 2, 2))
 
 
 fires("reduce_in_runs", "ReduceMeanD ReduceMeanD", lambda b: b(ReduceMeanD(axes=(0, 2)), cube(b)))
@@ -48,7 +48,7 @@ declines("crop_to_indices", lambda b: picked(b, 2, 6))
 fires(
     "convolve_by_computed_weights",
     "GatherV2D " * 2 + "TransposeD " * 4 + "Reshape " * 5 + "BatchMatMulV2",
-    lambda b: convolved(b, b.input),
+    lambda b: convolved(b, b.input, outputs="s"),
 )
 declines(
     "convolve_by_computed_weights",
@@ -100,16 +100,43 @@ fires("align_channels_last", "TransposeD ChannelsLastROIAlign TransposeD", align
 declines("align_channels_last", aligned("max"))
 
 
-def multiplied(multiplier, group_inputs=1):
+def multiplied(multiplier, group_inputs=1, groups=3, **attrs):
     def case(b):
-        weights = b.weights(3 * multiplier, group_inputs, 2, 3)
-        return b(FusedConv2D(groups=3), b.input("n", 4, 5, 3 * group_inputs), weights)
+        weights = b.weights(groups * multiplier, group_inputs, 2, 3)
+        x = b.input("n", 4, 5, groups * group_inputs)
+        return b(FusedConv2D(groups=groups, **attrs), x, weights)
 
     return case
 
 
 fires("repeat_channels", "Reshape BroadcastToD Reshape FusedConv2D", multiplied(2))
-declines("repeat_channels", multiplied(1), multiplied(8), multiplied(2, group_inputs=2))
+declines(
+    "repeat_channels",
+    multiplied(1),
+    multiplied(16),
+    multiplied(8, strides=(2, 1)),
+    multiplied(2, group_inputs=2),
+    multiplied(2, groups=16),
+)
+fires(
+    "stack_group_inputs",
+    "Reshape TransposeD Reshape FusedConv2D",
+    multiplied(1, group_inputs=3, strides=(2, 1), pads=(1, 2, 0, 1)),
+    multiplied(4, group_inputs=2, groups=16, dilations=(1, 2)),
+)
+declines(
+    "stack_group_inputs",
+    multiplied(2, group_inputs=2, groups=16),
+    multiplied(2, group_inputs=3),
+    multiplied(1, group_inputs=17),
+    multiplied(1, group_inputs=3, dilations=(2, 1)),
+)
+fires(
+    "pack_computed_weights",
+    "Reshape PadV3D Reshape TransposeD Reshape PackedConv2D",
+    lambda b: convolved(b, b.input),
+)
+declines("pack_computed_weights", lambda b: convolved(b, b.weights))
 
 
 def tied(count=512, axis=0, last_weight=1):

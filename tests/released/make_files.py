@@ -128,6 +128,12 @@ SPECTRA = """spectra (float[n, s, 1] x) => (float[n, f, 9, 2] y, float[n, 6, 9, 
     y = STFT(x, step, window)
     z = DFT<axis=1>(y, length)
 }"""
+PACKED = """packed (float[n, 32, h, w] x, float[17, 32, 3, 3] dense, float[36, 16, 1, 2] halves)
+        => (float[n, 17, h, w] y, float[n, 36, h, v] z, float[n, 96, a, b] wide) {
+    y = Conv<pads=[1, 1, 1, 1]>(x, dense)
+    z = Conv<group=2>(x, halves)
+    wide = Conv<group=32, strides=[2, 2]>(x, filters, bias)
+}"""
 
 
 def first_cases():
@@ -231,6 +237,19 @@ def fourier_cases():
     yield SPECTRA, constants, {"x": rng.standard_normal((2, 38, 1), np.float32)}
 
 
+def packed_cases():
+    rng = np.random.default_rng(0)
+    shapes = {"x": (1, 32, 5, 6), "dense": (17, 32, 3, 3), "halves": (36, 16, 1, 2)}
+    constants = {"filters": (96, 1, 2, 3), "bias": 96}
+    yield (
+        PACKED,
+        *(
+            {k: rng.standard_normal(s, np.float32) for k, s in each.items()}
+            for each in (constants, shapes)
+        ),
+    )
+
+
 FOLDERS = {
     "v1": first_cases,
     "v1_integers": integer_cases,
@@ -242,6 +261,7 @@ FOLDERS = {
     "v1_norms": norm_cases,
     "v1_masks": mask_cases,
     "v1_fourier": fourier_cases,
+    "v1_packed": packed_cases,
 }
 
 

@@ -15,7 +15,7 @@ FILES = (
     *("v1/vision", "v1/text", "v1/control"),
     *("v1_integers/integers", "v1_sampling/sampling", "v1_filters/filters", "v1_blocks/decoder"),
     *("v1_states/lstm", "v1_states/state", "v1_bilinear/warp", "v1_norms/norms", "v1_masks/filled"),
-    "v1_fourier/spectra",
+    *("v1_fourier/spectra", "v1_packed/packed"),
 )
 
 

@@ -3,13 +3,13 @@
 from ge.engines import lowering
 from ge.engines.base import Engine
 from ge.engines.cpu import (
+    convolutions,
     costs,
     elementwise,
     expansions,
     functions,
     half_networks,
     half_weights,
-    multipliers,
     norms,
     sampling,
     tied_weights,
@@ -19,8 +19,8 @@ from ge.passes import LAYOUT_RULES, Pass, cleanup, variables
 from ge_native import kernels
 
 _OWN_LOWERING = (
-    lowering.computed_weight_rules(weighted.takes_computed_weights)
-    + multipliers.rules
+    convolutions.rules
+    + lowering.computed_weight_rules(weighted.takes_computed_weights)
     + functions.rules
 )
 

@@ -7,7 +7,7 @@ from ge.ir.dims import Dim, product
 from ge.ir.graph import Node
 from ge.ops.blocks import BlockMatMul
 from ge.ops.integers import IntegerMatMul
-from ge.ops.joined import ExpandedDepthwiseConv2D
+from ge.ops.joined import ExpandedDepthwiseConv2D, PackedConv2D
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul
 from ge.ops.windows import FusedConv2D
 
@@ -31,6 +31,8 @@ def cost(node: Node) -> float | None:
         depth = inputs[0].shape[-2 if op.adj_x1 else -1]
     elif isinstance(op, FusedConv2D):
         depth = product(inputs[1].shape[1:])
+    elif isinstance(op, PackedConv2D):
+        depth = inputs[1].shape[2]
     elif isinstance(op, ExpandedDepthwiseConv2D):
         depth = inputs[0].shape[-1] * product(op.strides)
     elif isinstance(op, FusedAttention):

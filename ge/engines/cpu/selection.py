@@ -31,7 +31,13 @@ from ge.ops.checks import axis_span
 from ge.ops.custom import CustomOp
 from ge.ops.elementwise import Elementwise, FusedElementwise
 from ge.ops.integers import IntegerMatMul
-from ge.ops.joined import ChannelsLastROIAlign, ExpandedDepthwiseConv2D, GatherSum, GroupMoments
+from ge.ops.joined import (
+    ChannelsLastROIAlign,
+    ExpandedDepthwiseConv2D,
+    GatherSum,
+    GroupMoments,
+    PackedConv2D,
+)
 from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.sampling import BilinearSample
 from ge.ops.variables import Update
@@ -64,6 +70,7 @@ _select.register(CustomOp, select_custom)
 _select.register(Update, select_update)
 _select.register(products.FusedMatMul, weighted.select_matmul)
 _select.register(windows.FusedConv2D, weighted.select_conv)
+_select.register(PackedConv2D, weighted.select_packed_conv)
 _select.register(IntegerMatMul, weighted.select_integer_product)
 _select.register(BlockMatMul, weighted.select_block_product)
 _select.register(ExpandedDepthwiseConv2D, weighted.select_expanded_conv)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ge.engines import layouts
@@ -9,16 +11,19 @@ from ge.engines.base import Choice, Launch, Operand
 from ge.engines.cpu.elementwise import activation_params, is_plain_float
 from ge.engines.cpu.sparsity import may_skip_zeros
 from ge.ir import dims
-from ge.ir.dims import Dim
+from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, Array
+from ge.ops.base import Ints
 from ge.ops.blocks import BlockMatMul
 from ge.ops.integers import IntegerConv2D, IntegerMatMul
-from ge.ops.joined import ExpandedDepthwiseConv2D
+from ge.ops.joined import ExpandedDepthwiseConv2D, PackedConv2D
 from ge.ops.products import FusedMatMul, WithEpilogue
 from ge.ops.windows import FusedConv2D
 
-MAX_COMPUTED_WEIGHTS = 1 << 19  # of a depthwise convolution
+# Limits of the depthwise kernel, for weights that were not stored for it.
+MAX_PLAIN_WEIGHTS, MAX_MULTIPLIER, MAX_MULTIPLIED = 1 << 19, 15, 1 << 14
+MIN_MULTIPLIED_GROUPS = 16  # that fill its vectors
 SMALL_GROUPS, MAX_GROUPED_CHANNELS, MAX_GROUPED_TAPS = (2, 4, 8), 1 << 16, 1024
 MAX_FILTER_SUM = 1 << 18  # of the sizes of integer weights, for Winograd
 
@@ -57,35 +62,68 @@ def select_matmul(op: FusedMatMul, y: Value, *inputs: Value | None) -> Choice | 
     return _product("matmul_packed", op, inputs, [layouts.MatrixPanels()])
 
 
+def filter_shape(weights: Value) -> Ints | None:
+    """That of float32 weights, unless it is dynamic or empty."""
+    shape = tuple(dim for dim in weights.shape if isinstance(dim, int) and dim)
+    return shape if len(shape) == 4 and weights.dtype == FLOAT32 else None
+
+
+def is_depthwise(groups: int, shape: Ints) -> bool:
+    """Whether the depthwise kernel takes such weights as they lie."""
+    outputs, inputs = shape[:2]
+    if inputs != 1 or math.prod(shape) > MAX_PLAIN_WEIGHTS:
+        return False
+    return outputs == groups or (
+        groups >= MIN_MULTIPLIED_GROUPS and outputs <= min(MAX_MULTIPLIER * groups, MAX_MULTIPLIED)
+    )
+
+
 def takes_computed_weights(op: FusedConv2D, weights: Value) -> bool:
-    depthwise = weights.shape[:2] == (op.groups, 1) and weights.dtype == FLOAT32
-    return depthwise and isinstance(size := weights.type.size, int) and size <= MAX_COMPUTED_WEIGHTS
+    shape = filter_shape(weights)
+    return shape is not None and is_depthwise(op.groups, shape)
+
+
+def _window(op: FusedConv2D, shape: Shape) -> tuple[Dim, ...]:
+    return *shape[2:], *op.strides, *op.dilations, op.pads[0], op.pads[2]
+
+
+def _suits_winograd(op: FusedConv2D, shape: Ints, y: Value) -> bool:
+    dense_3x3 = (*shape[2:], *op.strides, op.groups) == (3, 3, 1, 1, 1)
+    tiny = dims.provably_le(dims.product(y.shape[:3]), WINOGRAD_MIN_PIXELS - 1)
+    return dense_3x3 and min(shape[:2]) >= WINOGRAD_MIN_CHANNELS and not tiny
+
+
+def has_diagonals(groups: int, shape: Ints) -> bool:
+    outputs, inputs, height, width = shape
+    fits = outputs <= MAX_GROUPED_CHANNELS and height * width <= MAX_GROUPED_TAPS
+    return groups > 1 and inputs in SMALL_GROUPS and outputs == groups * inputs and fits
 
 
 def select_conv(op: FusedConv2D, y: Value, *inputs: Value | None) -> Choice | None:
     weights = inputs[1]
     assert weights is not None
-    size = op.window(weights.shape).size
-    params = (*size, *op.strides, *op.dilations, op.pads[0], op.pads[2])
-    if weights.const is None:
-        fits = takes_computed_weights(op, weights)
-        return Launch("depthwise_conv2d", (*_epilogue(op, inputs), *params)) if fits else None
-    outputs, group_inputs = weights.const.shape[:2]
-    if group_inputs == 1 and outputs == op.groups:
+    params = _window(op, weights.shape)
+    if weights.const is not None and weights.shape[:2] == (op.groups, 1):
         return _product("depthwise_conv2d", op, inputs, [layouts.DepthwiseFilter()], params)
-    small_groups = group_inputs in SMALL_GROUPS and outputs == op.groups * group_inputs
-    fits = outputs <= MAX_GROUPED_CHANNELS and size[0] * size[1] <= MAX_GROUPED_TAPS
-    if op.groups > 1 and small_groups and fits:
+    if takes_computed_weights(op, weights):
+        return Launch("depthwise_conv2d", (*_epilogue(op, inputs), *params))
+    if weights.const is None:
+        return None
+    shape = weights.const.shape
+    if has_diagonals(op.groups, shape):
         return _product("grouped_conv2d", op, inputs, [layouts.FilterDiagonals()], params)
-    panels = layouts.FilterPanels(op.groups)
-    dense_3x3 = (*size, *op.strides, op.groups) == (3, 3, 1, 1, 1)
-    tiny = dims.provably_le(dims.product(y.shape[:3]), WINOGRAD_MIN_PIXELS - 1)
-    if dense_3x3 and min(outputs, group_inputs) >= WINOGRAD_MIN_CHANNELS and not tiny:
-        stored: list[layouts.Layout] = [panels]
-        if outputs * group_inputs <= WINOGRAD_MAX_STORED:
-            stored.append(layouts.WinogradFilter())
-        return _product("conv2d_winograd", op, inputs, stored, params)
-    return _product("conv2d", op, inputs, [panels], params)
+    stored: list[layouts.Layout] = [layouts.FilterPanels(op.groups)]
+    if not _suits_winograd(op, shape, y):
+        return _product("conv2d", op, inputs, stored, params)
+    if shape[0] * shape[1] <= WINOGRAD_MAX_STORED:
+        stored.append(layouts.WinogradFilter())
+    return _product("conv2d_winograd", op, inputs, stored, params)
+
+
+def select_packed_conv(op: PackedConv2D, y: Value, *inputs: Value | None) -> Choice | None:
+    conv, shape = op.plain, op.filter_shape
+    kernel = "conv2d_winograd" if _suits_winograd(conv, shape, y) else "conv2d"
+    return Launch(kernel, (*_epilogue(conv, inputs), *_window(conv, shape)))
 
 
 def _are_small(filters: Array, zeros: Value | None) -> bool:
