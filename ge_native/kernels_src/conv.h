@@ -59,7 +59,6 @@ void convolve_signal(const geLaunchContext *ctx, const ConvPlan *plan, const Epi
 /* And for leaving out the taps that lie in the padding. */
 void plan_clipped(geTiling *t, ConvPlan *plan);
 void convolve_clipped(const geLaunchContext *ctx, const ConvPlan *plan, const Epilogue *epilogue);
-void convolve_depthwise_row(const DepthwiseRow *row);
 #pragma GCC visibility pop
 
 /* Each window is one pixel of x, so x itself is the left operand. */

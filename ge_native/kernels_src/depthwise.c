@@ -3,20 +3,26 @@
  *
  * w may also be [O, 1, KH, KW], of up to 2^19 elements. Only then may O be a multiple of C. Each of
  * a channel's filters then makes a plane of C channels in scratch, and the planes interleave. */
-#include "conv.h"
+#include "depthwise.h"
 
-enum { PAGE_FLOATS = 1024 };
 /* A few channels would leave vectors half empty, so BUNDLE neighbouring pixels count as one. */
 enum { FEW_CHANNELS = 7, BUNDLE = 8, MAX_BUNDLED_TAPS = 4096 };
 enum { MAX_TRANSPOSED = 1 << 19 };
-enum { RUN_COLS = 7, PART_COLS = RUN_COLS * BUNDLE };
+enum { PART_COLS = DEPTHWISE_RUN * BUNDLE };
 enum { MAX_MULTIPLIER = 15, MAX_MULTIPLIED = 1 << 14 /* outputs */, CACHED_PLANES = 4096 };
 
 typedef struct {
-    float bundled_bias[BUNDLE * FEW_CHANNELS];
-    _Alignas(CACHE_LINE) float bundled_filter[MAX_BUNDLED_TAPS * BUNDLE * FEW_CHANNELS];
-    float transposed[MAX_TRANSPOSED], transposed_bias[MAX_MULTIPLIED];
-    float planes[RUN_COLS * MAX_MULTIPLIED];
+    _Alignas(CACHE_LINE) float transposed[MAX_TRANSPOSED];
+    union {
+        struct {
+            float bundled_filter[MAX_BUNDLED_TAPS * BUNDLE * FEW_CHANNELS];
+            float bundled_bias[BUNDLE * FEW_CHANNELS];
+        };
+        struct {
+            float planes[DEPTHWISE_RUN * MAX_MULTIPLIED], transposed_bias[MAX_MULTIPLIED];
+        };
+        float slices[SLICES_ROOM];
+    };
 } Scratch;
 _Static_assert(sizeof(Scratch) <= GE_SCRATCH_SIZE, "the scratch is large enough");
 
@@ -29,6 +35,7 @@ typedef struct {
     bool shares_cols; /* blocks do, where there are too few lines for the cores, as in a signal */
     bool dots;        /* it has one channel and a stride, so vectors run along the window */
     bool bundles;
+    SlicesPlan slices;
 } DepthwisePlan;
 
 int32_t tile_depthwise_conv2d(geTiling *t) {
@@ -60,6 +67,7 @@ int32_t tile_depthwise_conv2d(geTiling *t) {
     plan->dots = outputs && window->out_channels == 1 && window->w.stride > 1 && dots_pay(window);
     plan->bundles = window->channels <= FEW_CHANNELS && plan->multiplier == 1 &&
                     window->w.stride == 1 && taps <= MAX_BUNDLED_TAPS;
+    if (outputs && plan->multiplier == 1) plan->slices = plan_slices(window);
     double nanoseconds = 2 * products / PRODUCTS_PER_NANOSECOND;
     uint32_t by_lines = count_blocks(t, nanoseconds, plan->lines);
     uint32_t by_cols = count_blocks(t, nanoseconds, window->w.out_size / PART_COLS);
@@ -135,7 +143,7 @@ static void convolve_bundles(const DepthwiseRow *row, const float *filter, const
 /* The row's filter is that of the first plane, and its bias is [planes, C]. */
 static void convolve_planes(const DepthwisePlan *plan, const DepthwiseRow *row, float *planes) {
     int64_t channels = row->channels, filter_size = plan->window.h.taps * row->filter_width;
-    int64_t step = RUN_COLS * max64(1, CACHED_PLANES / (RUN_COLS * row->y_stride));
+    int64_t step = DEPTHWISE_RUN * max64(1, CACHED_PLANES / (DEPTHWISE_RUN * row->y_stride));
     for (int64_t col = 0; col < row->out_width; col += step) {
         DepthwiseRow part = columns_of(row, step_from(col, step, row->out_width)), one = part;
         int64_t size = part.out_width * channels;
@@ -175,6 +183,11 @@ int32_t run_depthwise_conv2d(const geLaunchContext *ctx) {
     Scratch *scratch = ctx->scratch;
     int64_t size = plan->multiplier * h->taps * w->taps;
     if (plan->transposes) filter = transposed(filter, window->channels, size, scratch->transposed);
+    if (plan->slices.band_lines) {
+        Slicing job = {plan->slices, filter, &epilogue, scratch->slices};
+        convolve_slices(ctx, window, &job, lines, cols);
+        return 0;
+    }
     if (plan->multiplier > 1 && epilogue.bias)
         epilogue.bias =
             transposed(epilogue.bias, window->channels, plan->multiplier, scratch->transposed_bias);

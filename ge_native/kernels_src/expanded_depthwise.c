@@ -5,7 +5,7 @@
  *
  * The depthwise convolution of the pointwise convolution of x by e. That wider image exists only as
  * a few rows in scratch: for each slice of the channels, a ring that new rows overwrite. */
-#include "conv.h"
+#include "depthwise.h"
 
 enum {
     EXPANSION_PARAMS = 4,
@@ -109,12 +109,6 @@ typedef struct {
     Span channels;
     float *ring;
 } Slice;
-
-/* The part of the image that some neighbouring outputs see. */
-static Span seen_by(const WindowAxis *axis, Span outputs) {
-    int64_t first = window_origin(axis, outputs.begin), begin = clamp64(first, 0, axis->size);
-    return (Span){begin, clamp64(first + reach(axis, span_size(outputs)), begin, axis->size)};
-}
 
 static float *ring_row(const Slice *slice, int64_t row) {
     return slice->ring + row % slice->plan->ring_rows * span_size(slice->cols) * SLICE;

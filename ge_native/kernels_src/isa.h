@@ -198,6 +198,8 @@ typedef struct {
     Epilogue epilogue;
 } OutputTile;
 
+enum { DEPTHWISE_RUN = 7 }; /* pixels whose sums stay in registers */
+
 /* One output row of a depthwise convolution. */
 typedef struct {
     const float *x, *w; /* the first image row and filter row that meet */

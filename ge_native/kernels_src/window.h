@@ -53,6 +53,12 @@ INLINE int64_t outputs_within(const WindowAxis *axis, int64_t length) {
     return (length - reach(axis, 1)) / axis->stride + 1;
 }
 
+/* The part of the image that some neighbouring outputs see. */
+INLINE Span seen_by(const WindowAxis *axis, Span outputs) {
+    int64_t first = window_origin(axis, outputs.begin), begin = clamp64(first, 0, axis->size);
+    return (Span){begin, clamp64(first + reach(axis, span_size(outputs)), begin, axis->size)};
+}
+
 /* The taps of an output position that fall inside the image. */
 INLINE Span taps_inside(const WindowAxis *axis, int64_t out) {
     return steps_within(window_origin(axis, out), axis->dilation, axis->taps, 0, axis->size);

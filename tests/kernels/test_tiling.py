@@ -90,6 +90,7 @@ REQUESTS = {
 }
 # Those that reach code which the first request of their kernel does not.
 THIN, SIGNAL = [1, 16, 16, 3], [2, 1, 300, 33]
+WIDE = [1, 4, 5, 512]
 OTHER_REQUESTS = {
     "conv2d narrow": ([IMAGE, [1, 1, 153, 16], [3], THIN, THIN], EPILOGUE + WINDOW),
     "conv2d clipped": (
@@ -109,6 +110,7 @@ OTHER_REQUESTS = {
         [[1, 16, 16, 3], [15, 1, 3, 3], [15], [1, 16, 16, 15], [1, 16, 16, 15]],
         EPILOGUE + WINDOW,
     ),
+    "depthwise_conv2d sliced": ([WIDE, [3, 3, 512], [512], WIDE, WIDE], EPILOGUE + WINDOW),
     "recurrent functions": ([[6, 2, 9], [1, 9, 16], [1, 2, 9], [7, 2, 9]], [0] * 4 + [1, 0, 0] * 3),
     "recurrent crew": ([[3, 2, 532], [34, 133, 16], [2, 2, 133], [5, 2, 133]], [3, 1, 0, 0]),
     "pool2d separable": ([IMAGE, IMAGE], [2, 7, 7, *WINDOW[2:], 1, 1]),

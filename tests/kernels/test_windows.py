@@ -204,6 +204,32 @@ def test_multiplied_channels_at_the_limits(rng, shape, multiplier):
     check_conv(rng, "depthwise_conv2d", shape, shape[3] * multiplier, shape[3], window)
 
 
+@pytest.mark.parametrize("taps", [4, 8, 13, 14, 31])
+def test_depthwise_conv2d_with_wide_filters(rng, taps):
+    for _ in range(12):
+        pads = rng.integers([3, taps + 9, 3, taps + 9])
+        shape = 1, 3, max(taps - pads[1] - pads[3], 0) + rng.integers(50), rng.choice([3, 8, 21])
+        window = (2, taps), (1, 1), (1, rng.choice([1, 1, 2]) if shape[2] > 2 * taps else 1), pads
+        check_conv(rng, "depthwise_conv2d", shape, shape[3], shape[3], window)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride", "pads"),
+    [
+        ((2, 40, 9, 128), (7, 7), 1, (3, 3, 3, 3)),
+        ((1, 9, 130, 256), (5, 5), 2, (7, 0, 9, 6)),
+        ((1, 1, 1100, 512), (1, 9), 1, (0, 8, 0, 0)),
+        ((2, 70, 1, 1024), (7, 1), 1, (3, 0, 3, 0)),
+        ((1, 5, 6, 40), (25, 25), 1, (12, 12, 12, 12)),
+        ((1, 0, 4, 512), (3, 3), 1, (2, 1, 2, 1)),
+    ],
+)
+def test_depthwise_conv2d_in_slices(rng, shape, kernel, stride, pads):
+    window = kernel, (stride, stride), (1, 1), pads
+    check_conv(rng, "depthwise_conv2d", shape, shape[3], shape[3], window)
+
+
 def test_depthwise_conv2d(rng):
     for _ in range(150):
         size, window = random_window(rng)

@@ -1,6 +1,6 @@
 /* Depthwise convolution: a run of neighbouring output pixels, a vector of channels at a time. */
 
-enum { RUN = 7, MAX_UNROLLED_TAPS = 7, PIXEL_VECS = 8 };
+enum { RUN = DEPTHWISE_RUN, MAX_UNROLLED_TAPS = 7, PIXEL_VECS = 8 };
 
 typedef struct {
     int64_t first, count; /* output columns */
@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     int taps, stride; /* 0 for a filter that has no code of its own */
     bool regular;     /* the run is whole, and at most half a window overhangs either end */
+    bool repeats;     /* the filter is wider, and goes `taps` at a time */
 } Filter;
 
 /* One filter row of a known width and stride. Each pixel is loaded once for all its taps. */
@@ -34,8 +35,8 @@ INLINE void add_known_taps(vec sums[RUN], const float *x, const float *w, const 
 }
 
 INLINE void add_any_taps(vec sums[RUN], const float *x, const float *w, const DepthwiseRow *row,
-                         int64_t left, int64_t lanes) {
-    for (int64_t tap = 0; tap < row->filter_width; tap++) {
+                         int64_t left, int64_t first_tap, int64_t lanes) {
+    for (int64_t tap = first_tap; tap < row->filter_width; tap++) {
         vec weight = load_first(w + tap * row->w_stride, lanes);
         int64_t col = left + tap * row->dilation;
         if (col >= 0 && col + (RUN - 1) * row->stride < row->width) {
@@ -53,6 +54,21 @@ INLINE void add_any_taps(vec sums[RUN], const float *x, const float *w, const De
     }
 }
 
+INLINE void add_repeated_taps(vec sums[RUN], const float *x, const float *w,
+                              const DepthwiseRow *row, int64_t left, const Filter filter) {
+    const int reach = (RUN - 1) * filter.stride + filter.taps;
+    int64_t tap = 0;
+    for (; tap + filter.taps <= row->filter_width; tap += filter.taps) {
+        Span inside = {-left - tap, row->width - left - tap};
+        const float *pixels = x + (left + tap) * row->x_stride, *taps = w + tap * row->w_stride;
+        if (inside.begin <= 0 && inside.end >= reach)
+            add_known_taps(sums, pixels, taps, row, (Span){0, reach}, filter);
+        else if (inside.begin < reach && inside.end > 0)
+            add_known_taps(sums, pixels, taps, row, inside, filter);
+    }
+    add_any_taps(sums, x, w, row, left, tap, LANES);
+}
+
 INLINE void convolve_run(const DepthwiseRow *row, Run run, int64_t channel, int64_t lanes,
                          const Filter filter) {
     const Epilogue *epilogue = &row->epilogue;
@@ -61,10 +77,12 @@ INLINE void convolve_run(const DepthwiseRow *row, Run run, int64_t channel, int6
     EACH(i, RUN) sums[i] = bias;
     const float *x = row->x + channel, *w = row->w + channel;
     for (int64_t rows = row->filter_rows; rows; rows--) {
-        if (filter.taps)
+        if (filter.repeats)
+            add_repeated_taps(sums, x, w, row, run.left, filter);
+        else if (filter.taps)
             add_known_taps(sums, x + run.left * row->x_stride, w, row, run.inside, filter);
         else
-            add_any_taps(sums, x, w, row, run.left, lanes);
+            add_any_taps(sums, x, w, row, run.left, 0, lanes);
         x += row->row_stride;
         if (x >= row->ring.end) x -= row->ring.size;
         w += row->filter_width * row->w_stride;
@@ -90,7 +108,8 @@ static __attribute__((noinline)) void convolve_last_lanes(const DepthwiseRow *ro
     convolve_run(row, run, row->channels - lanes, lanes, (Filter){0});
 }
 
-INLINE void convolve_row(const DepthwiseRow *row, const int taps, const int stride) {
+INLINE void convolve_row(const DepthwiseRow *row, const int taps, const int stride,
+                         const bool repeats) {
     const DepthwiseRow local = *row; /* which the stores cannot alias */
     const int reach = (RUN - 1) * stride + taps;
     int64_t channels = row->channels, count = min64(RUN, row->out_width);
@@ -98,12 +117,13 @@ INLINE void convolve_row(const DepthwiseRow *row, const int taps, const int stri
         int64_t first = min64(next, row->out_width - count); /* the last run overlaps */
         int64_t left = first * row->stride - row->pad;
         Run run = {first, count, left, {-left, row->width - left}};
-        if (taps && count == RUN && max64(run.inside.begin, reach - run.inside.end) <= taps / 2) {
+        if (taps && !repeats && count == RUN &&
+            max64(run.inside.begin, reach - run.inside.end) <= taps / 2) {
             for (int64_t channel = 0; channel + LANES <= channels; channel += LANES)
                 convolve_run(&local, run, channel, LANES, (Filter){taps, stride, true});
         } else {
             for (int64_t channel = 0; channel + LANES <= channels; channel += LANES)
-                convolve_run(&local, run, channel, LANES, (Filter){taps, stride, false});
+                convolve_run(&local, run, channel, LANES, (Filter){taps, stride, false, repeats});
         }
         if (channels % LANES) convolve_last_lanes(row, run);
     }
@@ -161,15 +181,21 @@ static void depthwise_pixels(const DepthwiseRow *shared) {
 static void depthwise_row(const DepthwiseRow *row) {
     int64_t taps = row->dilation == 1 ? row->filter_width : 0, stride = row->stride;
     if (taps == 3 && stride == 1)
-        convolve_row(row, 3, 1);
+        convolve_row(row, 3, 1, false);
     else if (taps == 3 && stride == 2)
-        convolve_row(row, 3, 2);
+        convolve_row(row, 3, 2, false);
     else if (taps == 5 && stride == 1)
-        convolve_row(row, 5, 1);
+        convolve_row(row, 5, 1, false);
     else if (taps == 5 && stride == 2)
-        convolve_row(row, 5, 2);
+        convolve_row(row, 5, 2, false);
     else if (taps == 7 && stride == 1)
-        convolve_row(row, 7, 1);
+        convolve_row(row, 7, 1, false);
+    else if (taps == 7 && stride == 2)
+        convolve_row(row, 7, 2, false);
+    else if (taps > 7 && stride == 1)
+        convolve_row(row, 7, 1, true);
+    else if (taps == 4 && stride == 1)
+        convolve_row(row, 4, 1, false);
     else
-        convolve_row(row, 0, 0);
+        convolve_row(row, 0, 0, false);
 }
