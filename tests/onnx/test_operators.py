@@ -53,6 +53,20 @@ def test_the_activations_of_keras_layers_have_a_kernel(functions):
     assert_matches_peer(model, draw_feeds(model, {"t": 9, "n": 2}))
 
 
+@pytest.mark.parametrize("op_type", ["GatherND", "ScatterND"])
+def test_the_length_of_index_tuples_may_be_dynamic(op_type):
+    operands = [Input(3, 4, 2), Input(1, "k", dtype=np.int64), Input(1, 2)]
+    model, _ = one_node(op_type, operands[: 2 + (op_type == "ScatterND")])
+    feeds = draw_feeds(model, {"k": 2}) | {"x1": np.int64([[2, -1]])}
+    assert_close(ge.compile(model).run(feeds), peer(model)(feeds))
+
+
+def test_index_tuples_must_suit_the_updates():
+    model, _ = one_node("ScatterND", [Input(3, 4, 2), Input(1, "k", dtype=np.int64), Input(1, 2)])
+    with pytest.raises(ge.ShapeError, match="the length of an index tuple"):
+        ge.compile(model).run(draw_feeds(model, {"k": 3}))
+
+
 def test_the_indices_of_a_pool_have_kernels():
     model, _ = one_node("MaxPool", [Input("n", 2, "h", "w")], 2, kernel_shape=[2, 3])
     assert not host_tasks(ge.compile(model))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ge.errors import ModelError, ShapeError, quote
 from ge.frontend.onnx import run_time
-from ge.frontend.onnx.converter import OnnxBuilder, composes, converts
+from ge.frontend.onnx.converter import OnnxBuilder, composes, converts, static
 from ge.frontend.onnx.reader import element_type
 from ge.ir.graph import Value
 from ge.ir.types import INT64
@@ -28,6 +28,8 @@ def gather_elements(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) 
 
 @composes("GatherND")
 def gather_nd(b: OnnxBuilder, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
+    if indices.rank:
+        static(indices.shape[-1], "the length of an index tuple")
     return indexing.gather_nd(x, indices, batch_dims)
 
 

@@ -40,20 +40,26 @@ def _row_numbers(shape: Shape, given: dict[int, Term], grid: Shape) -> Term:
     return rows
 
 
-def _components(indices: Term, first_axis: int, rank: int) -> dict[int, Term]:
-    """The index tuples along the last axis, by the axis of the data that each entry is for."""
+def _components(indices: Term, first_axis: int, rank: int, length: int | None) -> dict[int, Term]:
+    """The index tuples along the last axis, by the axis of the data that each entry is for.
+
+    `length` is what that axis must have, if it is dynamic.
+    """
     if not indices.rank:
         raise ShapeError("the indices must not be a scalar")
     count = indices.shape[-1]
     if not isinstance(count, int):
-        raise UnsupportedError(f"the length of an index tuple is the dynamic dim {count}")
+        if length is None:
+            raise UnsupportedError(f"the length of an index tuple is the dynamic dim {count}")
+        indices.require_equal(count, length, "the length of an index tuple and the axes it picks")
+        count = length
     if first_axis + count > rank:
         raise ShapeError(f"index tuples of length {count} do not fit data of rank {rank}")
     return {first_axis + i: indices.at(-1, i) for i in range(count)}
 
 
 def gather_nd(x: Term, indices: Term, batch_dims: int = 0) -> Term:
-    given = _components(indices, batch_dims, x.rank)
+    given = _components(indices, batch_dims, x.rank, None)
     if not given or not 0 <= batch_dims < indices.rank:
         raise ShapeError(
             f"indices {list(indices.shape)} with {batch_dims} batch dims select nothing"
@@ -89,7 +95,8 @@ def _require_shape(updates: Term, shape: Shape) -> None:
 
 
 def scatter_nd(x: Term, indices: Term, updates: Term, reduction: str = "none") -> Term:
-    given, grid = _components(indices, 0, x.rank), indices.shape[:-1]
+    grid = indices.shape[:-1]
+    given = _components(indices, 0, x.rank, max(x.rank + len(grid) - updates.rank, 0))
     lead, row = x.shape[: len(given)], x.shape[len(given) :]
     _require_shape(updates, (*grid, *row))
     rows = _row_numbers(lead, given, grid) if given else indices.like(0).broadcast(*grid)
