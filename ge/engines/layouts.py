@@ -204,16 +204,17 @@ class FilterDiagonals(Layout):
 
 @dataclass(frozen=True)
 class WinogradFilter(Layout):
-    """[O, I, 3, 3] transformed for F(4x4, 3x3), as [36, ceil(O / 16), I, 16]."""
+    """[O, I, 3, 3] in G groups, for F(4x4, 3x3), as [36, G * ceil(O / G / 16), I, 16]."""
 
     name = "WINOGRAD_4X4_3X3"
     derived = True
+    groups: int = 1
 
     def stored_shape(self, shape: Ints) -> Ints:
-        return 36, _panel_count(shape[0]), shape[1], PANEL
+        return 36, self.groups * _panel_count(shape[0] // self.groups), shape[1], PANEL
 
     def pack(self, array: Array, stored: Array) -> None:
-        stored[...] = winograd_filter(array)
+        np.concatenate([*map(winograd_filter, np.split(array, self.groups))], 1, out=stored)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,5 @@
-/* conv2d_winograd: x, w, u?[36, ceil(O / 16), C, 16], bias?, residual? -> y. Params as for conv2d,
- * with a 3x3 kernel, one group and strides of 1. w is float32.
+/* conv2d_winograd: x, w, u?[36, G * ceil(O / G / 16), C / G, 16], bias?, residual? -> y.
+ * Params as for conv2d, with a 3x3 kernel and strides of 1. w is float32.
  *
  * F(4x4, 3x3). A batch of tiles is transformed into scratch, multiplied by u at each of the 36
  * points, and transformed back. Shapes that gain nothing take the direct path with w.
@@ -8,7 +8,7 @@
 #include "conv.h"
 
 enum {
-    MAX_CHANNELS = 2048, /* so that a useful batch of tiles fits in scratch */
+    MAX_CHANNELS = 2048, /* of a group, so that a useful batch of tiles fits in scratch */
     MAX_BATCH = 60,
     MIN_BATCH = 12,
     V_CACHED = 48 * 1024,     /* floats of transformed input that stay in L2 */
@@ -29,7 +29,8 @@ typedef struct {
     bool has_u;
     int64_t tiles; /* 0 selects the direct path */
     int64_t tile_rows, tile_cols, batch;
-    uint32_t tile_parts, channel_parts;
+    int64_t inputs;                     /* channels of a group */
+    uint32_t tile_parts, channel_parts; /* the latter are of the groups, if there are several */
 } WinogradPlan;
 
 /* Compares costs in multiplications. Reading a filter value from memory costs about as much as
@@ -37,7 +38,7 @@ typedef struct {
  * Transforming a filter value costs as much as 8 more tiles in each batch. */
 static bool winograd_pays(const WinogradPlan *plan, int64_t tiles) {
     const ConvPlan *conv = &plan->conv;
-    double in = (double)conv->window.channels, out = (double)round_up(conv->grid.cols, PANEL);
+    double in = (double)plan->inputs, out = (double)round_up(conv->grid.cols, PANEL);
     double direct = 9 * (double)max64(conv->grid.rows, 12) * in * out;
     if (conv->clipped.share) direct *= conv->clipped.share;
     double products =
@@ -47,13 +48,13 @@ static bool winograd_pays(const WinogradPlan *plan, int64_t tiles) {
 }
 
 static void plan_blocks(geTiling *t, WinogradPlan *plan) {
-    int64_t in = round_up(plan->conv.window.channels, PANEL), out = plan->conv.grid.cols;
-    int64_t tile_size = WINOGRAD_POINTS * in;
-    bool large_filters = !plan->has_u || tile_size * out > U_CACHED;
+    int64_t in = round_up(plan->inputs, PANEL), out = plan->conv.grid.cols;
+    int64_t tile_size = WINOGRAD_POINTS * in, groups = plan->conv.grid.count;
+    bool large_filters = !plan->has_u || groups * tile_size * out > U_CACHED;
     plan->batch = large_filters ? MAX_BATCH : V_CACHED / tile_size / ROW_GRAIN * ROW_GRAIN;
     plan->batch = min64(clamp64(plan->batch, MIN_BATCH, MAX_BATCH), V_LIMIT / tile_size);
 
-    double products = (double)plan->tiles * (double)tile_size * (double)out;
+    double products = (double)plan->tiles * (double)tile_size * (double)(groups * out);
     int64_t wanted = count_blocks(t, products / PRODUCTS_PER_NANOSECOND, MAX_ELEMENTS);
     /* Blocks that share tiles each transform them, so channels are split only to fill the cores. */
     int64_t cores = clamp64(t->cores, 1, wanted);
@@ -61,7 +62,8 @@ static void plan_blocks(geTiling *t, WinogradPlan *plan) {
     int64_t tile_parts = clamp64(plan->tiles / fewest_tiles, 1, wanted);
     if (tile_parts > cores) tile_parts -= tile_parts % cores;
     plan->tile_parts = tile_parts;
-    plan->channel_parts = min64(ceil_div(cores, tile_parts), ceil_div(out, CHANNEL_STEP));
+    plan->channel_parts =
+        min64(ceil_div(cores, tile_parts), groups > 1 ? groups : ceil_div(out, CHANNEL_STEP));
     t->block_dim = plan->tile_parts * plan->channel_parts;
 }
 
@@ -80,18 +82,18 @@ int32_t tile_conv2d_winograd(geTiling *t) {
     TRY(plan_conv(t, &plan->conv));
     REQUIRE(t, h->taps == 3 && w->taps == 3, "the kernel must be 3x3");
     REQUIRE(t, h->stride == 1 && w->stride == 1, "the strides must be 1");
-    REQUIRE(t, t->operands[1].dims[0] == 1, "there must be one group");
-    int64_t panels = ceil_div(window->out_channels, PANEL);
+    int64_t groups = t->operands[1].dims[0], panels = groups * t->operands[1].dims[1];
+    plan->inputs = window->channels / groups;
     REQUIRE(t, !plan->conv.weights.half, "w must be float32");
     plan->has_u = has_u;
     if (has_u)
         TRY(check_shape(t, "u", &t->operands[2], 4,
-                        (int64_t[]){WINOGRAD_POINTS, panels, window->channels, PANEL}));
+                        (int64_t[]){WINOGRAD_POINTS, panels, plan->inputs, PANEL}));
 
     plan->tile_rows = count_tiles(h);
     plan->tile_cols = count_tiles(w);
     int64_t tiles = window->batch * plan->tile_rows * plan->tile_cols;
-    if (plan->conv.grid.count && window->channels <= MAX_CHANNELS && winograd_pays(plan, tiles)) {
+    if (plan->conv.grid.count && plan->inputs <= MAX_CHANNELS && winograd_pays(plan, tiles)) {
         plan->tiles = tiles;
         plan_blocks(t, plan);
     }
@@ -115,8 +117,9 @@ static Corner corner_of(const WinogradPlan *plan, int64_t tile) {
                     first_output(&window->w, tile % plan->tile_cols)};
 }
 
-static void transform_input(const Window *window, const float *x, const float *zeros, Corner corner,
-                            float *v, int64_t stride) {
+static void transform_input(const WinogradPlan *plan, const float *x, const float *zeros,
+                            Corner corner, float *v, int64_t stride) {
+    const Window *window = &plan->conv.window;
     const float *pixels[WINOGRAD_POINTS];
     for (int i = 0; i < WINOGRAD_IN; i++) {
         int64_t row = corner.row - window->h.pad + i * window->h.dilation;
@@ -127,7 +130,7 @@ static void transform_input(const Window *window, const float *x, const float *z
                 inside ? x + pixel_offset(window, corner.image, row, col) : zeros;
         }
     }
-    current_isa()->winograd_input(pixels, window->channels, v, stride);
+    current_isa()->winograd_input(pixels, plan->inputs, v, stride);
 }
 
 static void transform_output(const Window *window, const float *m, int64_t stride, Corner corner,
@@ -159,10 +162,10 @@ static void multiply_at(const Batch *batch, Product *product, int point, int64_t
     current_isa()->product(product);
 }
 
-static void multiply_by_stored(const Batch *batch, const float *u, int64_t out_channels,
+static void multiply_by_stored(const Batch *batch, const float *u, int64_t all_cols,
                                int64_t channel, int64_t next_channel) {
     Product product = batch->product;
-    int64_t depth = product.depth, u_stride = round_up(out_channels, PANEL) * depth;
+    int64_t depth = product.depth, u_stride = all_cols * depth;
     product.panel_stride = depth * PANEL;
     for (int point = 0; point < WINOGRAD_POINTS; point++) {
         product.b = u + point * u_stride + channel * depth;
@@ -199,11 +202,14 @@ static void multiply_by_taps(const Batch *batch, const float *w, int64_t channel
     }
 }
 
+/* The channels are outputs of the group. */
 static void convolve_tiles(const geLaunchContext *ctx, const WinogradPlan *plan, Span tiles,
-                           Span channels, const Epilogue *epilogue) {
-    const Window *window = &plan->conv.window;
+                           int64_t group, Span channels, const Epilogue *epilogue) {
+    const Grid *grid = &plan->conv.grid;
+    const float *x = (const float *)geArg(ctx, 0) + group * plan->inputs;
+    int64_t group_cols = round_up(grid->cols, PANEL), first_col = group * group_cols;
     float *zeros = ctx->scratch, *m = zeros + MAX_CHANNELS, *u = m + M_SIZE, *v = u + U_SIZE;
-    int64_t count = span_size(tiles), depth = window->channels, v_row = round_up(depth, PANEL);
+    int64_t count = span_size(tiles), depth = plan->inputs, v_row = round_up(depth, PANEL);
     Batch batch = {
         .product = {.a = v,
                     .c = m,
@@ -221,19 +227,23 @@ static void convolve_tiles(const geLaunchContext *ctx, const WinogradPlan *plan,
     memset(zeros, 0, depth * sizeof *zeros);
     for (int64_t i = 0; i < count; i++) {
         corners[i] = corner_of(plan, tiles.begin + i);
-        transform_input(window, geArg(ctx, 0), zeros, corners[i], v + i * v_row, batch.v_stride);
+        transform_input(plan, x, zeros, corners[i], v + i * v_row, batch.v_stride);
     }
     for (int64_t channel = channels.begin; channel < channels.end; channel += CHANNEL_STEP) {
         Span step = step_from(channel, CHANNEL_STEP, channels.end);
-        int64_t next = step.end < channels.end ? step.end : channels.begin;
+        int64_t next = step.end < channels.end
+                           ? first_col + step.end
+                           : (first_col + group_cols) % (grid->count * group_cols) + channels.begin;
         batch.product.cols = round_up(span_size(step), PANEL);
         if (plan->has_u)
-            multiply_by_stored(&batch, geArg(ctx, 2), window->out_channels, channel, next);
+            multiply_by_stored(&batch, geArg(ctx, 2), grid->count * group_cols, first_col + channel,
+                               next);
         else
-            multiply_by_taps(&batch, geArg(ctx, 1), channel, next, u);
+            multiply_by_taps(&batch, geArg(ctx, 1), first_col + channel, next, u);
+        Span written = {group * grid->cols + step.begin, group * grid->cols + step.end};
         for (int64_t i = 0; i < count; i++)
-            transform_output(window, m + i * CHANNEL_STEP, batch.m_stride, corners[i], step,
-                             epilogue, output_arg(ctx));
+            transform_output(&plan->conv.window, m + i * CHANNEL_STEP, batch.m_stride, corners[i],
+                             written, epilogue, output_arg(ctx));
     }
 }
 
@@ -245,10 +255,15 @@ int32_t run_conv2d_winograd(const geLaunchContext *ctx) {
         return 0;
     }
     Span tiles = share(plan->tiles, 1, plan->tile_parts, ctx->block_idx / plan->channel_parts);
-    Span channels = share(plan->conv.window.out_channels, CHANNEL_STEP, plan->channel_parts,
-                          ctx->block_idx % plan->channel_parts);
+    uint32_t part = ctx->block_idx % plan->channel_parts;
+    Span groups = {0, plan->conv.grid.count}, channels = {0, plan->conv.grid.cols};
+    if (groups.end > 1)
+        groups = share(groups.end, 1, plan->channel_parts, part);
+    else
+        channels = share(channels.end, CHANNEL_STEP, plan->channel_parts, part);
     int64_t step = min64(even_step(span_size(tiles), plan->batch, ROW_GRAIN), plan->batch);
     for (int64_t tile = tiles.begin; tile < tiles.end; tile += step)
-        convolve_tiles(ctx, plan, (Span){tile, min64(tile + step, tiles.end)}, channels, &epilogue);
+        for (int64_t group = groups.begin; group < groups.end; group++)
+            convolve_tiles(ctx, plan, step_from(tile, step, tiles.end), group, channels, &epilogue);
     return 0;
 }

@@ -45,7 +45,10 @@ def check_conv(rng, name, x_shape, out_channels, groups, window, tolerance=1e-5,
     if "grouped" in name:
         weights = [pack_diagonals(w)]
     params += [*kernel, *strides, *dilations, *pads[:2]]
-    for stored in [[], [kernels.winograd_filter(w)]] if "winograd" in name else [[]]:
+    variants = [[]]
+    if "winograd" in name:
+        variants.append([np.concatenate([*map(kernels.winograd_filter, np.split(w, groups))], 1)])
+    for stored in variants:
         y = run(name, [x, *weights, *stored, *extras], expected.shape, params)
         assert_close(y, expected, tolerance)
 
@@ -94,6 +97,15 @@ def test_conv2d_layers(rng, shape, outputs, groups, kernel, stride, pad):
 )
 def test_conv2d_winograd(rng, shape, outputs, pads):
     check_conv(rng, "conv2d_winograd", shape, outputs, 1, ((3, 3), (1, 1), (1, 1), pads), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("image", "groups", "inputs", "outputs"),
+    [((2, 17, 22), 3, 24, 24), ((1, 36, 36), 2, 17, 41), ((1, 12, 12), 5, 32, 16)],
+)
+def test_conv2d_winograd_in_groups(rng, image, groups, inputs, outputs):
+    shape, window = (*image, groups * inputs), ((3, 3), (1, 1), (1, 1), (1, 2, 1, 0))
+    check_conv(rng, "conv2d_winograd", shape, groups * outputs, groups, window, 1e-4)
 
 
 @pytest.mark.parametrize("dilations", [(2, 2), (1, 3), (5, 2), (12, 12)])

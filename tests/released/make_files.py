@@ -129,10 +129,12 @@ SPECTRA = """spectra (float[n, s, 1] x) => (float[n, f, 9, 2] y, float[n, 6, 9, 
     z = DFT<axis=1>(y, length)
 }"""
 PACKED = """packed (float[n, 32, h, w] x, float[17, 32, 3, 3] dense, float[36, 16, 1, 2] halves)
-        => (float[n, 17, h, w] y, float[n, 36, h, v] z, float[n, 96, a, b] wide) {
+        => (float[n, 17, h, w] y, float[n, 36, h, v] z, float[n, 96, a, b] wide,
+            float[n, 34, h, w] paired) {
     y = Conv<pads=[1, 1, 1, 1]>(x, dense)
     z = Conv<group=2>(x, halves)
     wide = Conv<group=32, strides=[2, 2]>(x, filters, bias)
+    paired = Conv<group=2, pads=[1, 1, 1, 1]>(x, pairs)
 }"""
 
 
@@ -239,8 +241,8 @@ def fourier_cases():
 
 def packed_cases():
     rng = np.random.default_rng(0)
-    shapes = {"x": (1, 32, 5, 6), "dense": (17, 32, 3, 3), "halves": (36, 16, 1, 2)}
-    constants = {"filters": (96, 1, 2, 3), "bias": 96}
+    shapes = {"x": (1, 32, 8, 8), "dense": (17, 32, 3, 3), "halves": (36, 16, 1, 2)}
+    constants = {"filters": (96, 1, 2, 3), "bias": 96, "pairs": (34, 16, 3, 3)}
     yield (
         PACKED,
         *(

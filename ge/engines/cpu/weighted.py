@@ -88,9 +88,9 @@ def _window(op: FusedConv2D, shape: Shape) -> tuple[Dim, ...]:
 
 
 def _suits_winograd(op: FusedConv2D, shape: Ints, y: Value) -> bool:
-    dense_3x3 = (*shape[2:], *op.strides, op.groups) == (3, 3, 1, 1, 1)
+    narrow = min(shape[0] // op.groups, shape[1]) < WINOGRAD_MIN_CHANNELS
     tiny = dims.provably_le(dims.product(y.shape[:3]), WINOGRAD_MIN_PIXELS - 1)
-    return dense_3x3 and min(shape[:2]) >= WINOGRAD_MIN_CHANNELS and not tiny
+    return (*shape[2:], *op.strides) == (3, 3, 1, 1) and not (narrow or tiny)
 
 
 def has_diagonals(groups: int, shape: Ints) -> bool:
@@ -116,7 +116,7 @@ def select_conv(op: FusedConv2D, y: Value, *inputs: Value | None) -> Choice | No
     if not _suits_winograd(op, shape, y):
         return _product("conv2d", op, inputs, stored, params)
     if shape[0] * shape[1] <= WINOGRAD_MAX_STORED:
-        stored.append(layouts.WinogradFilter())
+        stored.append(layouts.WinogradFilter(op.groups))
     return _product("conv2d_winograd", op, inputs, stored, params)
 
 
