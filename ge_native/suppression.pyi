@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 def suppress(
     boxes: NDArray[Any],
     scores: NDArray[Any],
-    candidates: NDArray[Any],
+    eligible: NDArray[np.bool_],
     most: int,
     threshold: float,
     centered: bool = False,

@@ -4,7 +4,7 @@
 import numpy as np
 
 from cython cimport floating
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 cdef enum:
@@ -112,36 +112,61 @@ cdef Py_ssize_t keep_best(
     return count
 
 
+cdef Py_ssize_t list_true(const uint8_t *flags, Py_ssize_t size, int64_t *places) noexcept nogil:
+    """Most are false, so it passes over eight at a time."""
+    cdef Py_ssize_t count = 0, first = 0, i
+    cdef uint64_t word = 0
+    while first < size:
+        if first + 8 <= size:
+            memcpy(&word, flags + first, sizeof(word))
+        if word or first + 8 > size:
+            for i in range(first, min(first + 8, size)):
+                places[count] = i
+                count += flags[i] != 0
+        first += 8
+    return count
+
+
 def suppress(
-    const floating[:, ::1] boxes not None,
-    const floating[::1] scores not None,
-    candidates,
+    const floating[:, :, ::1] boxes not None,
+    const floating[:, :, ::1] scores not None,
+    eligible,
     Py_ssize_t most,
     double threshold,
     bint centered=False,
 ):
-    """Up to `most` of the candidates, best first. Of equal scores, the earlier one goes first.
+    """Rows of batch, class and box: up to `most` eligible boxes for each class, best first.
 
-    A row of boxes is two opposite corners, or if `centered` the centre and then the size.
+    Of equal scores, the earlier one goes first. A box is two opposite corners, or if `centered` the
+    centre and then the size.
     """
-    if boxes.shape[0] != scores.shape[0] or boxes.shape[1] != GIVEN:
+    cdef Py_ssize_t batches = scores.shape[0], classes = scores.shape[1], size = scores.shape[2]
+    eligible = np.ascontiguousarray(eligible, bool)
+    if (boxes.shape[0], boxes.shape[1], boxes.shape[2]) != (batches, size, GIVEN):
         raise ValueError("the boxes do not fit the scores")
-    cdef const int64_t[::1] among = np.ascontiguousarray(candidates, np.int64)
-    cdef Py_ssize_t size = among.shape[0], i
-    for i in range(size):
-        if not 0 <= among[i] < scores.shape[0]:
-            raise ValueError(f"there is no box {among[i]}")
+    if eligible.shape != (batches, classes, size):
+        raise ValueError("the flags do not fit the scores")
     most = max(min(most, size), 0)
-    result = np.empty(most, np.int64)
-    if not most:
+    result = np.empty((min(np.count_nonzero(eligible), batches * classes * most), 3), np.int64)
+    if not len(result):
         return result
-    cdef int64_t[::1] kept = result
+    cdef const uint8_t[:, :, ::1] flags = eligible.view(np.uint8)
+    cdef int64_t[:, ::1] rows = result
+    cdef int64_t[::1] among = np.empty(size, np.int64), kept = np.empty(most, np.int64)
     cdef floating[::1] blocks = np.empty((most + BLOCK) * FIELDS, "f" if floating is float else "d")
-    cdef floating bound = <floating>threshold
     cdef unsigned char[::1] room = np.empty(2 * size * sizeof(Entry), np.uint8)
+    cdef Py_ssize_t total = 0, batch, label, count, i
     with nogil:
-        size = keep_best(
-            &boxes[0, 0], centered, &scores[0], &among[0], size, <Entry *>&room[0], &blocks[0],
-            bound, &kept[0], most,
-        )
-    return result[:size]
+        for batch in range(batches):
+            for label in range(classes):
+                count = list_true(&flags[batch, label, 0], size, &among[0])
+                if count:
+                    count = keep_best(
+                        &boxes[batch, 0, 0], centered, &scores[batch, label, 0], &among[0], count,
+                        <Entry *>&room[0], &blocks[0], <floating>threshold, &kept[0],
+                        min(most, rows.shape[0] - total),
+                    )
+                for i in range(count):
+                    rows[total, 0], rows[total, 1], rows[total, 2] = batch, label, kept[i]
+                    total += 1
+    return result[:total].copy()

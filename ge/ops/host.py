@@ -190,16 +190,8 @@ class NonMaxSuppressionV6(HostOp):
             raise ShapeError("each limit must be one number")
         eligible = np.ones(scores.shape, bool) if least is None else scores > least.reshape(())
         boxes, scores = (np.ascontiguousarray(accumulator(x)) for x in (boxes, scores))
-        pairs = np.argwhere(eligible.any(axis=2))
         limits = self.most_kept(most), overlap.item(), self.center_point_box
-        kept = [
-            suppress(
-                boxes[batch], scores[batch, label], eligible[batch, label].nonzero()[0], *limits
-            )
-            for batch, label in pairs.tolist()
-        ]
-        found = np.concatenate([np.empty(0, INT64), *kept])
-        return np.column_stack([pairs.repeat([*map(len, kept)], axis=0), found])
+        return suppress(boxes, scores, eligible, *limits)
 
 
 class HostIf(HostOp):

@@ -231,6 +231,14 @@ void multiply_plain(const Product *p, bool transpose_a, bool transpose_b, float 
     bool b_is_vector = p->cols == 1 && p->c_stride == 1 && (transpose_b || p->b_stride == 1);
     if (dots_fit && b_is_vector) {
         isa->dots(p->a, p->a_stride, p->rows, p->depth, p->b, p->c);
+    } else if (transpose_a && b_is_vector) { /* as its transpose, which is one row */
+        Product turned = *p;
+        turned.a = p->b;
+        turned.b = p->a;
+        turned.b_stride = p->a_stride;
+        turned.rows = 1;
+        turned.cols = p->rows;
+        multiply_plain(&turned, false, false, scratch);
     } else if (dots_fit && transpose_b && p->rows <= DOT_ROWS) {
         for (int64_t row = 0; row < p->rows; row++)
             isa->dots(p->b, p->b_stride, p->cols, p->depth, p->a + row * p->a_stride,

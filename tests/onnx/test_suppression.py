@@ -72,8 +72,8 @@ def test_a_limit_of_a_dynamic_size_is_checked_in_its_run():
 
 
 def test_the_native_loop_checks_its_arguments():
-    boxes, scores = np.zeros((3, 4)), np.zeros(3)
-    with pytest.raises(ValueError, match="there is no box 3"):
-        suppress(boxes, scores, [0, 3], 1, 0.5)
+    boxes, scores = np.zeros((1, 3, 4)), np.zeros((1, 2, 3))
+    with pytest.raises(ValueError, match="the flags do not fit the scores"):
+        suppress(boxes, scores, scores[0] == 0, 1, 0.5)
     with pytest.raises(ValueError, match="the boxes do not fit the scores"):
-        suppress(boxes, scores[:2], [0], 1, 0.5)
+        suppress(boxes[:, :2], scores, scores == 0, 1, 0.5)
