@@ -67,6 +67,27 @@ def test_index_tuples_must_suit_the_updates():
         ge.compile(model).run(draw_feeds(model, {"k": 3}))
 
 
+@pytest.mark.parametrize("reduction", ["none", "add", "max"])
+@pytest.mark.parametrize(
+    ("index", "updates", "axis"),
+    [
+        ("m, 1, 1", "m, 4, w", 0),
+        ("m, 1", "3, m, w", 1),
+        ("m, 1, 1", "m, 2, w", 0),
+        ("w", "2, 4, w", 0),
+    ],
+)
+def test_a_scatter_whose_indices_are_spread_over_rows(index, updates, axis, reduction):
+    model = parse(f"""g (float[5, 4, w] x, int64[{index}] i, float[{updates}] u) => (y) {{
+        shape = Shape(u)
+        spread = Expand(i, shape)
+        y = ScatterElements<axis={axis}, reduction="{reduction}">(x, spread, u)
+    }}""")
+    for sizes in {"m": 7, "w": 3}, {"m": 1, "w": 1}:
+        feeds = draw_feeds(model, sizes)
+        assert_matches_peer(model, feeds | {"i": feeds["i"] % 8 - 4})
+
+
 def test_the_indices_of_a_pool_have_kernels():
     model, _ = one_node("MaxPool", [Input("n", 2, "h", "w")], 2, kernel_shape=[2, 3])
     assert not host_tasks(ge.compile(model))

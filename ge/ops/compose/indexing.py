@@ -11,6 +11,7 @@ from ge.ir.types import INT64, strides_of
 from ge.ops.checks import normalize_axis
 from ge.ops.compose.terms import Operand, Term, concat, positions, total
 from ge.ops.indexing import ScatterRows
+from ge.ops.movement import BroadcastToD
 
 
 def _row_numbers(shape: Shape, given: dict[int, Term], grid: Shape) -> Term:
@@ -71,14 +72,18 @@ def gather_nd(x: Term, indices: Term, batch_dims: int = 0) -> Term:
     return x.reshape(dims.product(lead), *row).take(rows, 0)
 
 
-def _element_numbers(x: Term, indices: Term, axis: int) -> Term:
-    axis = normalize_axis(axis, x.rank)
-    if x.rank != indices.rank:
-        raise ShapeError(f"data and indices must have one rank, not {x.rank} and {indices.rank}")
-    for other in range(x.rank):
-        if other != axis:
-            x.require_at_least(x.shape[other], indices.shape[other], f"axis {other} of the data")
-    return _row_numbers(x.shape, {axis: indices}, indices.shape)
+def _row_indices(x: Term, indices: Term, axis: int) -> Term:
+    """Without the last axes, if they spread each index over a whole row, as graph networks do."""
+    spread, rank = indices.value.producer, indices.rank
+    if not isinstance(spread.op, BroadcastToD):
+        return indices
+    given = Term(x.b, spread.operands[0])
+    shape = (1,) * (rank - given.rank) + given.shape
+    while rank > axis + 1 and (shape[rank - 1], indices.shape[rank - 1]) == (1, x.shape[rank - 1]):
+        rank -= 1
+    return (
+        given.reshape(*shape[:rank]).broadcast(*indices.shape[:rank]) if rank < x.rank else indices
+    )
 
 
 def scatter_rows(x: Term, rows: Term, updates: Term, reduction: str = "none") -> Term:
@@ -120,8 +125,17 @@ def scatter_elements(
     x: Term, indices: Term, updates: Term, axis: int, reduction: str = "none"
 ) -> Term:
     _require_shape(updates, indices.shape)
-    rows = _element_numbers(x, indices, axis)
-    return scatter_rows(x.reshape(x.size), rows, updates, reduction).reshape(*x.shape)
+    axis = normalize_axis(axis, x.rank)
+    if x.rank != indices.rank:
+        raise ShapeError(f"data and indices must have one rank, not {x.rank} and {indices.rank}")
+    for other in range(x.rank):
+        if other != axis:
+            x.require_at_least(x.shape[other], indices.shape[other], f"axis {other} of the data")
+    indices = _row_indices(x, indices, axis)
+    lead, row = x.shape[: indices.rank], x.shape[indices.rank :]
+    rows = _row_numbers(lead, {axis: indices}, indices.shape)
+    y = scatter_rows(x.reshape(dims.product(lead), *row), rows, updates, reduction)
+    return y.reshape(*x.shape)
 
 
 def one_hot(indices: Term, depth: Dim, on: Term, off: Operand, axis: int = -1) -> Term:
