@@ -11,10 +11,9 @@ from ge.ir.types import BOOL, FLOAT32, INT32, INT64
 from ge.ops import elementwise as ew
 from ge.ops.activations import Softplus
 from ge.ops.checks import normalize_axes
-from ge.ops.compose.indexing import pad_from_inside
 from ge.ops.compose.terms import Term
 from ge.ops.compose.windows import Slide, convolve_patches
-from ge.ops.movement import GatherElements, PadV3D
+from ge.ops.movement import GatherElements
 from ge.ops.reductions import CumsumD, ReduceMaxD, ReduceMeanD, ReduceMinD, ReduceSumD, Reduction
 from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D, MaxPoolV3
 from ge.passes.rewrite import Rewriter, Rules
@@ -55,13 +54,6 @@ def sum_integers(b: Rewriter, op: ReduceSumD, x: Value) -> Value | None:
         size = x.shape[axis]
         y = y.pad({axis: (1, 0)}).apply(CumsumD(axis=axis)).slice(axis, size, size + 1)
     return y.reshape(*b.root.output.shape).value
-
-
-@rules.on(PadV3D)
-def pad_by_gathers(b: Rewriter, op: PadV3D, x: Value, fill: Value) -> Value | None:
-    if op.mode == "constant":
-        return None
-    return pad_from_inside(Term(b, x), op.paddings, op.mode).value
 
 
 @rules.on(GatherElements)

@@ -143,9 +143,14 @@ class PadV3D(Op):
         if len(self.paddings) != 2 * x.rank:
             raise ShapeError(f"it has {len(self.paddings)} pads for {x}")
         check.equal(value.size, 1, "the size of the fill value and 1")
-        spans = zip(x.shape, self.paddings[::2], self.paddings[1::2], strict=True)
-        shape = tuple(dim + before + after for dim, before, after in spans)
-        return TensorType(common_dtype(x, value), _natural_shape(check, shape))
+        spans = list(zip(x.shape, self.paddings[::2], self.paddings[1::2], strict=True))
+        shape = _natural_shape(check, tuple(dim + before + after for dim, before, after in spans))
+        for axis, (dim, before, after) in enumerate(spans):
+            if self.mode != "constant" and (before, after) != (0, 0):
+                kept = dim + dims.minimum(before, 0) + dims.minimum(after, 0)
+                least = dims.minimum(shape[axis], 1)
+                check.at_least(kept, least, f"what is left of axis {axis} to copy")
+        return TensorType(common_dtype(x, value), shape)
 
     def compute(self, x: Array, value: Array) -> Array:
         if x.ndim == 0:

@@ -14,7 +14,7 @@ from ge.frontend.onnx import import_model
 from ge.frontend.stored import restore_graph
 from ge.ops.activations import Relu
 from ge.ops.elementwise import Mul, Sin
-from ge.ops.movement import ConcatD, StridedSliceD
+from ge.ops.movement import ConcatD, PadV3D, StridedSliceD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.recurrent import LSTMScan
 from ge.ops.reductions import ReduceMeanD
@@ -55,6 +55,14 @@ def test_queries_keys_and_values_are_one_product(shape):
     graph = optimise(b, encoder(b, *shape), passes=PASSES)
     (attention,) = nodes_of(graph, "FusedAttention")
     assert len(set(attention.operands[:3])) == 1
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+@pytest.mark.parametrize("paddings", [(0, 0, 2, 1), (1, 0, -1, 9)])
+def test_padding_from_inside_becomes_gathers(mode, paddings):
+    b = GraphBuilder()
+    y = b(PadV3D(paddings=paddings, mode=mode), b.input(3, "s"), b.number(0))
+    assert not nodes_of(optimise(b, y, passes=PASSES), "PadV3D")
 
 
 def test_a_projection_with_another_use_stays():

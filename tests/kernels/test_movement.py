@@ -79,6 +79,20 @@ def test_pad(rng, dtype):
         np.testing.assert_array_equal(y, expected)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("number", "mode"), [(1, "edge"), (2, "reflect"), (3, "wrap")])
+def test_pad_from_inside(rng, dtype, number, mode):
+    for _ in range(30):
+        x = random_array(rng, dtype)
+        pads = rng.choice([0, 0, 0, 0, 1, 2, 11, -1, -2], (x.ndim, 2))
+        pads[x.shape + np.minimum(pads, 0).sum(1) < 1] = 0
+        crops = zip(x.shape, np.maximum(-pads, 0), strict=True)
+        kept = x[tuple(slice(first, dim - last) for dim, (first, last) in crops)]
+        expected = np.pad(kept, np.maximum(pads, 0), mode)
+        y = run("pad", [x, np.array(5, dtype)], expected.shape, [*pads[:, 0], number], dtype)
+        np.testing.assert_array_equal(y, expected)
+
+
 @pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("index_shape", [(), (0,), (3, 5)])
 def test_gather(rng, index_dtype, index_shape):

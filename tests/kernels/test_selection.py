@@ -6,9 +6,11 @@ import pytest
 from ge.compiler import compile_graph
 from ge.compiler.options import CompileOptions
 from ge.engines.cpu import HALF_WEIGHTS_ENGINE
+from ge.errors import ShapeError
 from ge.frontend.stored import restore_graph
 from ge.ops.activations import ClipByValueD, Relu, Tanh
 from ge.ops.algebra import DFTD
+from ge.ops.movement import PadV3D
 from ge.ops.products import FusedMatMul
 from ge.ops.windows import FusedConv2D
 from tests.compiler.support import build, compile_and_check, kernels
@@ -42,6 +44,15 @@ def test_a_fourier_transform_of_dynamic_shapes_is_native():
     b, op = GraphBuilder(), DFTD(axis=0, length=5, onesided=True)
     graph = b.finish(b(op, b.input("n", "h", 2)))
     assert kernels(compile_and_check(graph, b.feeds(n=3, h=67), b.feeds(n=0, h=1))) == ["dft"]
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_padding_from_inside_is_one_kernel(mode):
+    b, op = GraphBuilder(), PadV3D(paddings=(0, 0, 4, -1, 1, 2), mode=mode)
+    graph = b.finish(b(op, b.input("n", "h", 3), b.number(0)))
+    assert kernels(compile_and_check(graph, b.feeds(n=2, h=9), b.feeds(n=0, h=2))) == ["pad"]
+    with pytest.raises(ShapeError, match="what is left of axis 1 to copy"):
+        run_compiled(graph, b.feeds(n=2, h=1))
 
 
 def test_an_expansion_that_may_skip_zeros_stays_apart():

@@ -117,6 +117,7 @@ OTHER_REQUESTS = {
     "block_matmul widened": ([[9, 35], *BLOCKS, [9, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 0]),
     "block_matmul few": ([[2, 35], *BLOCKS, [2, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 0]),
     "dft real inverse": ([[3, 9, 2], [3, 67, 1]], [1, 67, 1, 1]),
+    "pad reflecting": ([[2, 3, 4], [], [2, 9, 5]], [0, 5, -1, 2]),
     "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),
     "copy interleaved": ([[33, 2, 3], [33, 3, 2]], [0, 6, 1, 3]),
 }

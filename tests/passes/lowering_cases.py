@@ -7,16 +7,12 @@ import numpy as np
 from ge.dtypes import DataType
 from ge.ops import elementwise as ew
 from ge.ops.activations import Softplus
-from ge.ops.movement import GatherElements, GatherV2D, PadV3D
+from ge.ops.movement import GatherElements, GatherV2D
 from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceSumD
 from ge.ops.regions import ROIAlign
 from ge.ops.windows import FusedConv2D
 from tests.passes import patterns as p
 from tests.passes.cases import F64, I64, cube, declines, fires, rows
-
-
-def padded(b, mode):
-    return b(PadV3D(paddings=(0, 0, 2, 1), mode=mode), rows(b), b.number(0))
 
 
 def picked(b, *shape):
@@ -41,8 +37,6 @@ fires(
     lambda b: b(ReduceSumD(axes=(1,)), b.input("n", 3, dtype=I64)),
 )
 declines("sum_integers", lambda b: b(ReduceSumD(axes=(1,)), rows(b)))
-fires("pad_by_gathers", "GatherV2D", lambda b: padded(b, "reflect"))
-declines("pad_by_gathers", lambda b: padded(b, "constant"))
 fires("crop_to_indices", "StridedSliceD GatherElements", lambda b: picked(b, 2, 5))
 declines("crop_to_indices", lambda b: picked(b, 2, 6))
 fires(

@@ -47,6 +47,7 @@ MAX_CONCAT_INPUTS = MAX_STORED_INTS = 256
 MAX_HIDDEN_SIZE, MAX_STATE_ROWS = 1 << 16, 1 << 15
 _NUMBERS = (FLOAT32, INT32, INT64)
 _COMBINATIONS = "none", "add", "mul", "min", "max"  # in the order of the scatter kernel's numbers
+_PAD_MODES = "constant", "edge", "reflect", "wrap"  # likewise for the pad kernel
 _GATE_FUNCTIONS = {
     "Sigmoid": Activation.SIGMOID,
     "Tanh": Activation.TANH,
@@ -158,7 +159,8 @@ def _concat(op: movement.ConcatD, y: Value, *parts: Value) -> Choice | None:
 
 @_select.register
 def _pad(op: movement.PadV3D, y: Value, x: Value, fill: Value) -> Choice | None:
-    return Launch("pad", op.paddings[::2]) if op.mode == "constant" and y.rank <= MAX_RANK else None
+    mode = () if op.mode == "constant" else (_PAD_MODES.index(op.mode),)
+    return Launch("pad", (*op.paddings[::2], *mode)) if y.rank <= MAX_RANK else None
 
 
 @_select.register

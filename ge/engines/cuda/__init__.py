@@ -3,11 +3,11 @@
 from ge import cuda
 from ge.engines import blocks, chains, integers, lowering, projections, sampling
 from ge.engines.base import Engine
-from ge.engines.cuda import channels, precision, selection, widening
+from ge.engines.cuda import channels, precision, restatements, selection, widening
 from ge.passes import Pass, cleanup, variables
 
 _DEQUANTIZE = integers.rules + blocks.rules
-_OWN_LOWERING = _DEQUANTIZE + sampling.rules + widening.rules
+_OWN_LOWERING = _DEQUANTIZE + sampling.rules + widening.rules + restatements.rules
 _RESTATE = _OWN_LOWERING + lowering.rules + lowering.computed_weight_rules()
 _LOWER = Pass("lower_to_kernels", cleanup.moves + _RESTATE)
 _MERGE = Pass("merge_projections", projections.rules)

@@ -162,7 +162,6 @@ def pad_from_inside(x: Term, paddings: Sequence[Dim], mode: str) -> Term:
         first = dims.maximum(-before, 0)
         kept = x.shape[axis] - first - dims.maximum(-after, 0)
         length = x.shape[axis] + before + after
-        x.require_at_least(kept, dims.minimum(length, 1), f"what is left of axis {axis} to copy")
         open_axes = [i for i, dim in enumerate(x.shape) if i and isinstance(dim, Expr)]
         if open_axes == [axis] and all(isinstance(n, int) and n >= 0 for n in (before, after)):
             # Each run would take longer to find the indices of a whole signal than to copy it.
