@@ -153,6 +153,10 @@ void copy_plane(char *to, const char *from, Plane plane, int64_t size) {
     } else if (vectors && !runs && plane.from_row_stride == 1) {
         current_isa()->transpose((const float *)from, plane.from_col_stride, plane.cols, plane.rows,
                                  (float *)to, plane.to_row_stride);
+    } else if (size <= 8 && !runs && plane.from_row_stride == 1 &&
+               plane.rows * plane.cols >= MIN_PLANE && (plane.from_col_stride || plane.cols <= 4)) {
+        current_isa()->transpose_items(from, plane.from_col_stride, plane.cols, plane.rows, to,
+                                       plane.to_row_stride, size);
     } else {
         copy_plane_by_items(to, from, plane, size);
     }

@@ -460,6 +460,9 @@ typedef struct {
                       int64_t y_stride);
     void (*transpose)(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y,
                       int64_t y_stride);
+    /* The same for elements of 1, 2, 4 or 8 bytes. It may read what lies between the rows of x. */
+    void (*transpose_items)(const void *x, int64_t x_stride, int64_t rows, int64_t cols, void *y,
+                            int64_t y_stride, int64_t size);
     /* Fills each of the dense rows of y, which are not empty, with one element of x. */
     void (*spread_rows)(const float *x, int64_t x_stride, int64_t rows, int64_t cols, float *y);
 } Isa;

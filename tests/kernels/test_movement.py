@@ -29,12 +29,24 @@ def test_copy(rng, dtype):
         np.testing.assert_array_equal(y, view)
 
 
-@pytest.mark.parametrize("channels", [2, 3, 4, 5, 8, 67])
-def test_copy_between_image_layouts(rng, channels):
-    for rows, cols in [(channels, 2500), *((pixels, channels) for pixels in (2500, 7, 16, 17))]:
-        x = random_array(rng, np.int32, (2, rows, cols))
-        y = run("copy", [x], (2, cols, rows), [0, rows * cols, 1, cols], np.int32)
-        np.testing.assert_array_equal(y, x.mT)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("channels", [2, 3, 4, 5, 7, 8, 15, 16, 67])
+def test_copy_between_image_layouts(rng, dtype, channels):
+    for pixels in 2500, 7, 16, 17, 19, 20, 65:
+        for rows, cols in (channels, pixels), (pixels, channels):
+            x = random_array(rng, dtype, (2, rows, cols))
+            y = run("copy", [x], (2, cols, rows), [0, rows * cols, 1, cols], dtype)
+            np.testing.assert_array_equal(y, x.mT)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("channels", [1, 3, 4, 5, 15])
+def test_copy_of_some_channels_to_planes(rng, dtype, channels):
+    x = random_array(rng, dtype, (300, channels + 1))
+    for view in x[:, 1:].T, x[::-1, 1:].T:
+        places = [view.ctypes.data - x.ctypes.data, *view.strides]
+        y = run("copy", [x], view.shape, [place // x.itemsize for place in places], dtype)
+        np.testing.assert_array_equal(y, view)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.int64])

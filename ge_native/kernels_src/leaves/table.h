@@ -92,5 +92,6 @@ const Isa ISA_TABLE = {
     .copy_rows = copy_rows,
     .spread_rows = spread_rows,
     .transpose = transpose,
+    .transpose_items = transpose_items,
 };
 #endif
