@@ -55,21 +55,33 @@ INLINE int32_t pick_elements(const geLaunchContext *ctx, const ElementsPlan plan
                         return fail_on_index(ctx, index, plan.axis, length);
                     index += length;
                 }
-                copy_bytes(y + at * size, x + (index * inner + col) * size, size);
+                memcpy(y + at * size, x + (index * inner + col) * size, size);
             }
         }
     }
     return 0;
 }
 
+INLINE int32_t pick_items(const geLaunchContext *ctx, const ElementsPlan *plan,
+                          const int64_t size) {
+    int64_t inner = plan->split.inner;
+    if (plan->wide_indices)
+        return inner == 1 ? pick_elements(ctx, *plan, 1, size, true)
+                          : pick_elements(ctx, *plan, inner, size, true);
+    return inner == 1 ? pick_elements(ctx, *plan, 1, size, false)
+                      : pick_elements(ctx, *plan, inner, size, false);
+}
+
 int32_t run_gather_elements(const geLaunchContext *ctx) {
     const ElementsPlan *plan = geFlowtable(ctx);
-    int64_t inner = plan->split.inner;
     if (!plan->rows) return 0;
-    if (plan->item_size != sizeof(float) || !plan->wide_indices)
-        return pick_elements(ctx, *plan, inner, plan->item_size, plan->wide_indices);
-    return inner == 1 ? pick_elements(ctx, *plan, 1, sizeof(float), true)
-                      : pick_elements(ctx, *plan, inner, sizeof(float), true);
+    switch (plan->item_size) {
+    case 1: return pick_items(ctx, plan, 1);
+    case 2: return pick_items(ctx, plan, 2);
+    case 4: return pick_items(ctx, plan, 4);
+    case 8: return pick_items(ctx, plan, 8);
+    default: return pick_items(ctx, plan, 16);
+    }
 }
 
 /* Saved models hold these numbers. */

@@ -117,6 +117,16 @@ def test_gather(rng, index_dtype, index_shape):
             np.testing.assert_array_equal(y, expected)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("inner", [1, 3])
+def test_gather_elements(rng, dtype, index_dtype, inner):
+    x = random_array(rng, dtype, (9, 7, inner))
+    indices = rng.integers(-7, 7, (9, 300, inner), index_dtype)
+    y = run("gather_elements", [x, indices], indices.shape, [1], dtype)
+    np.testing.assert_array_equal(y, np.take_along_axis(x, indices, 1))
+
+
 @pytest.mark.parametrize("inner", [1, 2, 3, 4, 5])
 def test_gather_by_many_indices(rng, inner):
     x, indices = normal(rng, 11, 50, inner), rng.integers(-50, 50, 2500)
