@@ -164,4 +164,4 @@ def global_lp_pool(b: OnnxBuilder, x: Term, *, p: int = 2) -> Term:
 @composes("LpNormalization")
 def lp_normalization(b: OnnxBuilder, x: Term, *, axis: int = -1, p: int = 2) -> Term:
     norm = lp_norm(x, p, lambda y: y.sum(axis, keep=True))
-    return norm.like(0).where(norm.equals(0), x.widened() / norm).cast(x.dtype)
+    return (x.widened() / norm.like(np.inf).where(norm.equals(0), norm)).cast(x.dtype)
