@@ -25,6 +25,7 @@ class Reduction(IntEnum):
     MEAN = 1
     MAX = 2
     MIN = 3
+    PROD = 4
 
 class ElementOp(IntEnum):
     INPUT = 0

@@ -10,11 +10,18 @@ from ge.ir.graph import Value
 from ge.ir.types import BOOL, FLOAT32, INT32, INT64
 from ge.ops import elementwise as ew
 from ge.ops.activations import Softplus
-from ge.ops.checks import normalize_axes
+from ge.ops.checks import axis_span, normalize_axes
 from ge.ops.compose.terms import Term
 from ge.ops.compose.windows import Slide, convolve_patches
 from ge.ops.movement import GatherElements
-from ge.ops.reductions import CumsumD, ReduceMaxD, ReduceMeanD, ReduceMinD, ReduceSumD, Reduction
+from ge.ops.reductions import (
+    ReduceMaxD,
+    ReduceMeanD,
+    ReduceMinD,
+    ReduceProdD,
+    ReduceSumD,
+    Reduction,
+)
 from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D, MaxPoolV3
 from ge.passes.rewrite import Rewriter, Rules
 
@@ -26,9 +33,20 @@ def reduce_in_runs(b: Rewriter, op: Reduction, x: Value) -> Value | None:
     """The kernel takes one run of adjacent axes. The last goes first, so no axis moves."""
     axes = normalize_axes(op.axes, x.rank)
     gaps = [i for i in range(1, len(axes)) if axes[i] != axes[i - 1] + 1]
-    if x.dtype != FLOAT32 or not gaps:
+    is_exact = x.dtype in (INT32, INT64) and not isinstance(op, ReduceMeanD)
+    if not gaps or not (x.dtype == FLOAT32 or is_exact):
         return None
     return b(op.replace(axes=axes[: gaps[-1]]), b(op.replace(axes=axes[gaps[-1] :]), x))
+
+
+@rules.on(ReduceProdD)
+def multiply_in_one_run(b: Rewriter, op: ReduceProdD, x: Value) -> Value | None:
+    """A product might overflow between runs, so its axes move together instead."""
+    axes = normalize_axes(op.axes, x.rank)
+    if not axes or axis_span(axes, x.rank) or x.dtype not in (FLOAT32, INT32, INT64):
+        return None
+    moved = Term(b, x).transpose(*axes, *(axis for axis in range(x.rank) if axis not in axes))
+    return moved.reduce(ReduceProdD, range(len(axes))).reshape(*b.root.output.shape).value
 
 
 @rules.on(ReduceMaxD, ReduceMinD)
@@ -42,18 +60,6 @@ def pool_bytes(b: Rewriter, op: MaxPoolV3, x: Value) -> Value | None:
         return None
     maxima = Term(b, x).cast(FLOAT32).apply(op)
     return maxima.maximum(np.iinfo(x.dtype).min).cast(x.dtype).value  # a window may be all padding
-
-
-@rules.on(ReduceSumD)
-def sum_integers(b: Rewriter, op: ReduceSumD, x: Value) -> Value | None:
-    """As the end of a running sum, after a 0 that serves an empty axis."""
-    if x.dtype not in (INT32, INT64):
-        return None
-    y = Term(b, x)
-    for axis in reversed(normalize_axes(op.axes, x.rank)):
-        size = x.shape[axis]
-        y = y.pad({axis: (1, 0)}).apply(CumsumD(axis=axis)).slice(axis, size, size + 1)
-    return y.reshape(*b.root.output.shape).value
 
 
 @rules.on(GatherElements)

@@ -19,7 +19,14 @@ typedef enum {
     ACT_COUNT
 } ActivationKind;
 
-typedef enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_MAX, REDUCE_MIN, REDUCE_COUNT } Reduction;
+typedef enum {
+    REDUCE_SUM,
+    REDUCE_MEAN,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_PROD,
+    REDUCE_COUNT
+} Reduction;
 
 typedef enum {
     OP_INPUT,

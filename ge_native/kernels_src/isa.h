@@ -265,6 +265,14 @@ typedef struct {
     int64_t more, patch_stride;
 } Patch;
 
+/* Some columns of x[lines, length, stride], to be reduced to the same ones of y[lines, stride]. */
+enum { MAX_FOLD_COLS = 1024 };
+typedef struct {
+    const void *x;
+    void *y;
+    int64_t lines, length, stride, cols;
+} Fold;
+
 /* The state of a softmax whose row arrives in pieces. */
 typedef struct {
     float max, sum;
@@ -413,6 +421,8 @@ typedef struct {
     /* A mean is a sum here: sums are divided by `divisor`. */
     void (*reduce_patch)(Reduction op, const Patch *patch, float divisor, float *y);
     void (*reduce_rows)(Reduction op, const float *x, int64_t rows, int64_t length, float *y);
+    /* Products of float32, which those two lack, and all but means of int32 and int64. */
+    void (*fold)(Reduction op, int32_t dtype, const Fold *fold);
     /* y[i] = sums[i] += x[i] */
     void (*add_to_sums)(const float *x, int64_t count, double *sums, float *y);
     /* Over the rows, the sums of x[i] - centres[i] and of its squares. */

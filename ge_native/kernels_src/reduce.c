@@ -1,5 +1,6 @@
 /* reduce: x -> y, over one run of axes. Params: op, first_axis, end_axis.
- * Only the element count of y matters. */
+ * Only the element count of y matters. Both are float32, or else int32 or int64, which wrap and
+ * have no mean. Floats are multiplied in float64. */
 #include "tiling.h"
 
 enum {
@@ -10,22 +11,34 @@ enum {
 
 typedef struct {
     AxisSplit split;
-    int64_t strips;
+    int64_t strip, strips;
     Reduction op;
+    int32_t dtype;
 } ReducePlan;
 
+static bool is_fold(const ReducePlan *plan) {
+    return plan->dtype != DT_FLOAT || plan->op == REDUCE_PROD;
+}
+
 int32_t tile_reduce(geTiling *t) {
-    TRY(begin_float_tiling(t, 1, 3, sizeof(ReducePlan)));
+    TRY(begin_tiling(t, 1, 3, sizeof(ReducePlan)));
     ReducePlan *plan = t->flowtable;
     const geOperand *x = &t->operands[0], *y = output_of(t);
     REQUIRE(t, t->params[0] >= 0 && t->params[0] < REDUCE_COUNT, "unknown reduction %" PRId64,
             t->params[0]);
+    bool is_integer = x->dtype == DT_INT32 || x->dtype == DT_INT64;
+    REQUIRE(t, x->dtype == DT_FLOAT || (is_integer && t->params[0] != REDUCE_MEAN),
+            "reduction %" PRId64 " does not take dtype %d", t->params[0], x->dtype);
+    REQUIRE(t, x->dtype == y->dtype, "x has dtype %d, but y has dtype %d", x->dtype, y->dtype);
     TRY(split_axes(t, x, t->params[1], t->params[2], &plan->split));
     int64_t results = plan->split.outer * plan->split.inner;
     REQUIRE(t, element_count(y) == results, "y has %" PRId64 " elements, expected %" PRId64,
             element_count(y), results);
     plan->op = t->params[0];
-    plan->strips = ceil_div(plan->split.inner, STRIP);
+    plan->dtype = x->dtype;
+    if (plan->split.length == 1) plan->split = (AxisSplit){1, 1, results};
+    plan->strip = is_fold(plan) ? MAX_FOLD_COLS : STRIP;
+    plan->strips = ceil_div(plan->split.inner, plan->strip);
     t->block_dim =
         count_blocks(t, 0.1 * (double)element_count(x), plan->split.outer * plan->strips);
     return 0;
@@ -59,12 +72,31 @@ static void reduce_short_rows(Reduction op, const float *x, int64_t rows, int64_
     }
 }
 
+static void fold_units(const ReducePlan *plan, const char *x, Span units, char *y) {
+    int64_t length = plan->split.length, inner = plan->split.inner, size = dtype_size(plan->dtype);
+    int64_t lines = plan->strips == 1 ? span_size(units) : 1;
+    for (int64_t unit = units.begin; unit < units.end; unit += lines) {
+        int64_t outer = unit / plan->strips, col = unit % plan->strips * plan->strip;
+        Fold fold = {.x = x + (outer * length * inner + col) * size,
+                     .y = y + (outer * inner + col) * size,
+                     .lines = lines,
+                     .length = length,
+                     .stride = inner,
+                     .cols = min64(plan->strip, inner - col)};
+        current_isa()->fold(plan->op, plan->dtype, &fold);
+    }
+}
+
 int32_t run_reduce(const geLaunchContext *ctx) {
     const ReducePlan *plan = geFlowtable(ctx);
     const float *x = geArg(ctx, 0);
     float *y = geArg(ctx, 1);
     int64_t length = plan->split.length, inner = plan->split.inner;
     Span units = block_share(ctx, plan->split.outer * plan->strips, 1);
+    if (is_fold(plan)) {
+        fold_units(plan, geArg(ctx, 0), units, geArg(ctx, 1));
+        return 0;
+    }
     if (inner == 1) {
         x += units.begin * length;
         if (length <= SHORT_ROW)
@@ -73,13 +105,16 @@ int32_t run_reduce(const geLaunchContext *ctx) {
             current_isa()->reduce_rows(plan->op, x, span_size(units), length, y + units.begin);
         return 0;
     }
-    for (int64_t unit = units.begin; unit < units.end; unit++) {
+    int64_t lines = plan->strips == 1 && length <= MAX_CHAIN ? span_size(units) : 1;
+    for (int64_t unit = units.begin; unit < units.end; unit += lines) {
         int64_t outer = unit / plan->strips, col = unit % plan->strips * STRIP;
         Patch patch = {.x = x + outer * length * inner + col,
                        .rows = 1,
                        .cols = length,
                        .channels = min64(STRIP, inner - col),
-                       .col_stride = inner};
+                       .col_stride = inner,
+                       .more = lines - 1,
+                       .patch_stride = length * inner};
         reduce_columns(plan->op, patch, plan->op == REDUCE_MEAN ? (float)length : 1,
                        y + outer * inner + col);
     }

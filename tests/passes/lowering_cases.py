@@ -8,7 +8,7 @@ from ge.dtypes import DataType
 from ge.ops import elementwise as ew
 from ge.ops.activations import Softplus
 from ge.ops.movement import GatherElements, GatherV2D
-from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceSumD
+from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceProdD, ReduceSumD
 from ge.ops.regions import ROIAlign
 from ge.ops.windows import FusedConv2D
 from tests.passes import patterns as p
@@ -24,19 +24,28 @@ def convolved(b, weights, outputs=2):
 
 
 fires("reduce_in_runs", "ReduceMeanD ReduceMeanD", lambda b: b(ReduceMeanD(axes=(0, 2)), cube(b)))
-declines("reduce_in_runs", lambda b: b(ReduceMeanD(axes=(1, 2)), cube(b)))
+fires(
+    "reduce_in_runs",
+    "ReduceSumD ReduceSumD",
+    lambda b: b(ReduceSumD(axes=(0, 2)), b.input("n", 3, 4, dtype=I64)),
+)
+declines(
+    "reduce_in_runs",
+    lambda b: b(ReduceMeanD(axes=(1, 2)), cube(b)),
+    lambda b: b(ReduceMeanD(axes=(0, 2)), b.input(2, 3, 4, dtype=I64)),
+)
+fires(
+    "multiply_in_one_run",
+    "TransposeD ReduceProdD",
+    lambda b: b(ReduceProdD(axes=(0, 2)), cube(b)),
+)
+declines("multiply_in_one_run", lambda b: b(ReduceProdD(axes=(1, 2)), cube(b)))
 fires(
     "reduce_flags",
     "Cast ReduceMaxD Less",
     lambda b: b(ReduceMaxD(axes=(1,)), b.input("n", 3, dtype=bool)),
 )
 declines("reduce_flags", lambda b: b(ReduceMaxD(axes=(1,)), rows(b)))
-fires(
-    "sum_integers",
-    "PadV3D CumsumD StridedSliceD Reshape",
-    lambda b: b(ReduceSumD(axes=(1,)), b.input("n", 3, dtype=I64)),
-)
-declines("sum_integers", lambda b: b(ReduceSumD(axes=(1,)), rows(b)))
 fires("crop_to_indices", "StridedSliceD GatherElements", lambda b: picked(b, 2, 5))
 declines("crop_to_indices", lambda b: picked(b, 2, 6))
 fires(

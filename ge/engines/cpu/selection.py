@@ -240,12 +240,15 @@ _REDUCTIONS: dict[type[Op], Reduction] = {
     reductions.ReduceMeanD: Reduction.MEAN,
     reductions.ReduceMaxD: Reduction.MAX,
     reductions.ReduceMinD: Reduction.MIN,
+    reductions.ReduceProdD: Reduction.PROD,
 }
 
 
 @_select.register
 def _reduce(op: reductions.Reduction, y: Value, x: Value) -> Choice | None:
-    if type(op) in _REDUCTIONS and is_plain_float(x) and (span := axis_span(op.axes, x.rank)):
+    is_integer = x.dtype in (INT32, INT64) and not isinstance(op, reductions.ReduceMeanD)
+    fits = type(op) in _REDUCTIONS and (is_integer or is_plain_float(x))
+    if fits and (span := axis_span(op.axes, x.rank)):
         return Launch("reduce", (_REDUCTIONS[type(op)], *span))
     return None
 

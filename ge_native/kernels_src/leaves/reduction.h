@@ -52,7 +52,8 @@ static void reduce_patch(Reduction op, const Patch *patch, float divisor, float 
     }
 }
 
-INLINE float reduce_run(const Reduction op, const float *x, int64_t length) {
+/* The lanes of the result are still to be combined. */
+INLINE vec reduce_to_lanes(const Reduction op, const float *x, int64_t length) {
     vec total = vec_set(identity_of(op));
     int64_t i = 0;
     if (length >= 4 * LANES) {
@@ -64,7 +65,34 @@ INLINE float reduce_run(const Reduction op, const float *x, int64_t length) {
     for (; i < length; i += LANES)
         total = combine(op, total,
                         keep_first(load_first(x + i, length - i), length - i, identity_of(op)));
-    return combine_lanes(op, total)[0];
+    return total;
+}
+
+INLINE float reduce_run(const Reduction op, const float *x, int64_t length) {
+    return combine_lanes(op, reduce_to_lanes(op, x, length))[0];
+}
+
+/* Lane i gets what combine_lanes makes of totals[i], which are lost. */
+INLINE vec combine_each(const Reduction op, vec totals[LANES]) {
+    EACH_HALVING(distance) {
+        mask upper = (lane_numbers() & distance) != 0;
+        EACH(i, LANES / 2) {
+            if (i >= distance) continue;
+            vec a = totals[i], b = totals[i + distance];
+            totals[i] = combine(op, vec_select(upper, vec_swap(b, distance), a),
+                                vec_select(upper, b, vec_swap(a, distance)));
+        }
+    }
+    return totals[0];
+}
+
+/* Up to LANES rows, each into a lane. */
+INLINE vec reduce_runs(const Reduction op, const float *x, int64_t rows, int64_t length) {
+    vec totals[LANES];
+    EACH(i, LANES) totals[i] = vec_zero();
+    for (int64_t row = 0; row < min64(rows, LANES); row++)
+        totals[row] = reduce_to_lanes(op, x + row * length, length);
+    return combine_each(op, totals);
 }
 
 INLINE double sum_row(const float *x, int64_t length) {
@@ -75,6 +103,12 @@ INLINE double sum_row(const float *x, int64_t length) {
 }
 
 static void reduce_rows(Reduction op, const float *x, int64_t rows, int64_t length, float *y) {
+    for (; rows >= LANES && length <= SUM_PIECE; rows -= LANES, x += LANES * length, y += LANES) {
+        vec totals = op == REDUCE_MAX   ? reduce_runs(REDUCE_MAX, x, LANES, length)
+                     : op == REDUCE_MIN ? reduce_runs(REDUCE_MIN, x, LANES, length)
+                                        : reduce_runs(REDUCE_SUM, x, LANES, length);
+        vec_store(y, op == REDUCE_MEAN ? totals / (float)length : totals);
+    }
     for (int64_t row = 0; row < rows; row++, x += length) {
         switch (op) {
         case REDUCE_MAX: y[row] = reduce_run(REDUCE_MAX, x, length); break;

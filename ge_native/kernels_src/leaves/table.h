@@ -36,6 +36,7 @@ const IntegerLeaves INTEGER_TABLE = {
 #include "signal.h"
 #include "depthwise.h"
 #include "reduction.h"
+#include "folds.h"
 #include "ranking.h"
 #include "softmax.h"
 #include "state.h"
@@ -68,6 +69,7 @@ const Isa ISA_TABLE = {
     .depthwise_pixels = depthwise_pixels,
     .reduce_patch = reduce_patch,
     .reduce_rows = reduce_rows,
+    .fold = fold,
     .add_to_sums = add_to_sums,
     .sum_deviations = sum_deviations,
     .layer_norm = layer_norm,

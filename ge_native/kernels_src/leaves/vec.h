@@ -12,13 +12,16 @@ INLINE void store_first(float *p, vec x, int64_t count) {
         vec_store_part(p, x, count);
 }
 
-INLINE vec keep_first(vec x, int64_t count, float filler) {
-    static const int32_t lane_numbers[PANEL] = {0, 1, 2,  3,  4,  5,  6,  7,
-                                                8, 9, 10, 11, 12, 13, 14, 15};
-    if (count >= LANES) return x;
+INLINE mask lane_numbers(void) {
+    static const int32_t numbers[PANEL] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     mask lanes;
-    memcpy(&lanes, lane_numbers, sizeof lanes);
-    return vec_select(lanes < (int32_t)count, x, vec_set(filler));
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
+}
+
+INLINE vec keep_first(vec x, int64_t count, float filler) {
+    if (count >= LANES) return x;
+    return vec_select(lane_numbers() < (int32_t)count, x, vec_set(filler));
 }
 
 INLINE vec vec_zero(void) { return vec_set(0); }
