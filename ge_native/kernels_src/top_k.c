@@ -2,6 +2,11 @@
  * Params: axis, k, largest, nan_wins. y may drop the axis if k is 1. Ties keep their order. */
 #include "tiling.h"
 
+enum {
+    SHORT_ROW = 32, /* up to this length, rows are transposed into columns */
+    STRIP = 96,     /* so many at a time */
+};
+
 typedef struct {
     AxisSplit split; /* outer is 0 if y is empty */
     int64_t k;
@@ -109,9 +114,24 @@ INLINE void rank_line(const Line *line, const bool packed) {
     }
 }
 
+static void find_in_short_rows(const float *x, int64_t rows, int64_t length, bool largest,
+                               int64_t *y) {
+    float columns[SHORT_ROW * STRIP];
+    for (int64_t row = 0; row < rows; row += STRIP) {
+        int64_t count = min64(STRIP, rows - row);
+        current_isa()->transpose(x + row * length, length, count, length, columns, STRIP);
+        current_isa()->extremes_of_columns(columns, length, STRIP, count, largest, y + row);
+    }
+}
+
 /* The single best float of each line, for many lines at a time. */
 static void find_extremes(const TopKPlan *plan, const float *x, Span lines, int64_t *y) {
     int64_t length = plan->split.length, inner = plan->split.inner;
+    if (inner == 1 && length <= SHORT_ROW) {
+        find_in_short_rows(x + lines.begin * length, span_size(lines), length, plan->largest,
+                           y + lines.begin);
+        return;
+    }
     if (inner == 1) {
         current_isa()->extremes_of_rows(x + lines.begin * length, span_size(lines), length,
                                         plan->largest, y + lines.begin);

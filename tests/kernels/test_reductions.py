@@ -12,6 +12,8 @@ SPLITS = [
     *itertools.product([0, 1, 11], [0, 1, 7, 16, 45, 2500], [0, 1, 21]),
     (3, 200, 300),
     (300, 130, 1),
+    *itertools.product([37], [1, 2, 19, 100], [2, 3, 4, 8]),
+    *itertools.product([37], [5, 21, 512, 513, 1024], [1]),
 ]
 
 
@@ -37,19 +39,50 @@ def test_softmax(rng, log):
 
 
 @pytest.mark.parametrize("inner", [1, 2])
-def test_log_softmax_is_accurate_near_zero(inner):
-    x = np.array([[0] * inner, [-18] * inner, [-18] * inner], np.float32)
+@pytest.mark.parametrize("length", [3, 21, 600])
+def test_log_softmax_is_accurate_near_zero(inner, length):
+    x = np.full((length, inner), -100, np.float32)
+    x[0], x[-2:] = 0, -18
     y = run("softmax", [x], x.shape, [0, 1, 1])
     np.testing.assert_allclose(y[0], -np.log1p(2 * np.exp(-18)), rtol=1e-6)
 
 
-@pytest.mark.parametrize("op", Reduction)
+@pytest.mark.parametrize("op", [Reduction.SUM, Reduction.MEAN, Reduction.MAX, Reduction.MIN])
 def test_reduce(rng, op):
     for shape in SPLITS:
         x = spoil(rng, normal(rng, *shape) + 1)
         total = x.sum(1, dtype=float)
         results = [total, total / shape[1], x.max(1, initial=-np.inf), x.min(1, initial=np.inf)]
         assert_close(run("reduce", [x], total.shape, [op, 1, 2]), results[op])
+
+
+def test_product_of_floats(rng):
+    for shape in *SPLITS, (2, 9, 2100):
+        x = spoil(rng, 1 + normal(rng, *shape) / 20)
+        y = run("reduce", [x], (shape[0], shape[2]), [Reduction.PROD, 1, 2])
+        np.testing.assert_allclose(y, x.prod(1, dtype=float), rtol=2**-23)
+
+
+def test_a_product_may_leave_the_range_of_float32_on_the_way():
+    x = np.float32([2.0**100, 2.0**100, 2.0**-100, 2.0**-100, 3])
+    assert run("reduce", [x], (), [Reduction.PROD, 0, 1]) == 3
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_reduce_integers(rng, dtype):
+    """Sums and products wrap. The factors are odd, or a long product would be 0."""
+    limits = np.iinfo(dtype)
+    for shape in *SPLITS, (2, 9, 2100):
+        x = rng.integers(limits.min, limits.max, shape, dtype) | 1
+        results = {
+            Reduction.SUM: x.sum(1, dtype),
+            Reduction.PROD: x.prod(1, dtype),
+            Reduction.MAX: x.max(1, initial=limits.min),
+            Reduction.MIN: x.min(1, initial=limits.max),
+        }
+        for op, wanted in results.items():
+            y = run("reduce", [x], wanted.shape, [op, 1, 2], dtype)
+            np.testing.assert_array_equal(y, wanted)
 
 
 @pytest.mark.parametrize("inner", [1, 2])
@@ -126,6 +159,15 @@ def test_top_k(rng, dtype):
         expected = best_first(x, *flags)[:, :k]
         y = run("top_k", [x.astype(dtype)], expected.shape, [1, k, *flags], np.int64)
         np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("length", [1, 2, 5, 21, 32, 33, 64, 65, 150, 513])
+def test_extremes_of_many_rows(rng, length):
+    x = spoil(rng, rng.integers(-length, 1, (203, length)).astype(np.float32))
+    x[:3] = [[-np.inf], [np.inf], [np.nan]]
+    for largest, wanted in enumerate([x.argmin(1), x.argmax(1)]):
+        y = run("top_k", [x], wanted.shape, [1, 1, largest, 1], np.int64)
+        np.testing.assert_array_equal(y, wanted)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int64])

@@ -118,6 +118,9 @@ OTHER_REQUESTS = {
     "block_matmul few": ([[2, 35], *BLOCKS, [2, 49]], [1, 0, *EPILOGUE[2:], 4, 16, 1, 0]),
     "dft real inverse": ([[3, 9, 2], [3, 67, 1]], [1, 67, 1, 1]),
     "pad reflecting": ([[2, 3, 4], [], [2, 9, 5]], [0, 5, -1, 2]),
+    "reduce integers": ([[3, 33, 2], [6]], [2, 1, 2]),
+    "reduce product": ([[3, 70], [3]], [4, 1, 2]),
+    "softmax narrow": ([[3, 33, 2], [3, 33, 2]], [1, 2, 1]),
     "concat short": ([[33, 2], [33, 5], [33, 7]], [1]),
     "copy interleaved": ([[33, 2, 3], [33, 3, 2]], [0, 6, 1, 3]),
 }
@@ -125,6 +128,7 @@ INTEGER_OPERANDS = {
     *(("gather", 1), ("store_ints", 0), ("gather_elements", 1)),
     *(("top_k", 1), ("scatter_rows", 1), ("gather_panels", 1)),
     *(("gather_sum", 1), ("gather_sum", 3), ("roi_align", 2), ("gather_words", 1)),
+    *(("reduce integers", 0), ("reduce integers", 1)),
 }
 ODD_NUMBERS = [0, 0, 1, 1, 2, 3, 5, 16, 33, 2**31 - 1, 2**31, 2**32, 2**52, 2**62, 2**63 - 1]
 
@@ -217,6 +221,19 @@ def test_flowtable_size_does_not_depend_on_dims(name):
 def test_a_refusal_names_its_cause():
     with pytest.raises(ValueError, match=r"w has shape \[1, 4, 16\], expected \[2, 5, 16\]"):
         kernels.tile("matmul_packed", [(0, (7, 5)), (0, (1, 4, 16))], [(0, (7, 17))], [0] * 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "y", "params", "cause"),
+    [
+        ("reduce", [(9, (3,))], (9, ()), [1, 0, 1], "reduction 1 does not take dtype 9"),
+        ("pad", [(0, (3,)), (0, ())], (0, (5,)), [1, 4], "unknown mode 4"),
+        ("pad", [(0, (3,)), (0, ())], (0, (5,)), [-3, 1], "nothing is left of axis 0"),
+    ],
+)
+def test_a_request_without_a_meaning_is_refused(name, inputs, y, params, cause):
+    with pytest.raises(ValueError, match=cause):
+        kernels.tile(name, inputs, [y], params)
 
 
 def test_the_extent_of_a_slice_ends_with_its_last_element():

@@ -14,19 +14,31 @@ static int64_t count_within(const float *x, int64_t length, float bound, bool la
     return i;
 }
 
+INLINE uint64_t hits_among(vec values, float best) {
+    return vec_nonzero_bits((vec)((values == best) | (values != values)));
+}
+
+/* It looks at 64 elements between branches, so that those of a short row are predictable. */
+INLINE int64_t find_first(const float *x, int64_t length, float best) {
+    for (int64_t first = 0; first < length; first += 64) {
+        int64_t count = min64(64, length - first), i = 0;
+        uint64_t hits = 0;
+        for (; i + LANES <= count; i += LANES)
+            hits |= hits_among(vec_load(x + first + i), best) << i;
+        if (i < count) hits |= hits_among(vec_load_part(x + first + i, count - i), best) << i;
+        if (hits) return min64(first + __builtin_ctzll(hits), length - 1);
+    }
+    return 0; /* another thread of the caller's has written x meanwhile */
+}
+
 static void extremes_of_rows(const float *x, int64_t rows, int64_t length, bool largest,
                              int64_t *y) {
-    for (int64_t row = 0; row < rows; row++, x += length) {
-        float best =
-            largest ? reduce_run(REDUCE_MAX, x, length) : reduce_run(REDUCE_MIN, x, length);
-        y[row] = 0; /* in case another thread of the caller's writes x meanwhile */
-        for (int64_t i = 0; i < length; i += LANES) {
-            vec values = load_first(x + i, length - i);
-            uint32_t hits = vec_nonzero_bits((vec)((values == best) | (values != values)));
-            if (!hits) continue;
-            y[row] = min64(i + __builtin_ctz(hits), length - 1);
-            break;
-        }
+    int64_t group = length <= SUM_PIECE / 2 ? LANES : 1; /* which stays in cache */
+    for (int64_t row = 0; row < rows;) {
+        int64_t count = min64(group, rows - row);
+        vec best = largest ? reduce_runs(REDUCE_MAX, x, count, length)
+                           : reduce_runs(REDUCE_MIN, x, count, length);
+        for (int i = 0; i < count; i++, x += length) y[row++] = find_first(x, length, best[i]);
     }
 }
 

@@ -72,24 +72,73 @@ static void keep_where(float *restrict x, const uint8_t *restrict kept, int64_t 
     }
 }
 
+/* log(1 + x). The second term is what rounding took from the sum. */
+INLINE vec log_above_one(vec x) {
+    vec sum = 1 + x;
+    return vec_log(sum) + (x - (sum - 1)) / sum;
+}
+
 /* The maxima, whose weight is 1, are counted apart from the rest: a sum close to 1 would round
  * away all that its logarithm depends on. */
-static void log_softmax_row(const float *x, int64_t length, float *y) {
-    vec max = row_max(x, length);
+typedef struct {
+    vec maxima, rest;
+} Weights;
+
+INLINE void add_weights(Weights *weights, vec difference) {
+    weights->maxima += zero_unless(difference == 0, vec_set(1));
+    weights->rest += zero_unless(difference != 0, softmax_weight(difference));
+}
+
+INLINE Weights weigh(const float *x, int64_t length, float max) {
+    Weights weights = {0};
+    int64_t i = 0;
+    for (; i + LANES <= length; i += LANES) add_weights(&weights, vec_load(x + i) - max);
+    if (i < length)
+        add_weights(&weights,
+                    keep_first(vec_load_part(x + i, length - i) - max, length - i, -INFINITY));
+    return weights;
+}
+
+INLINE void subtract_both(const float *x, int64_t length, float max, float log_sum, float *y) {
+    int64_t i = 0;
+    for (; i + LANES <= length; i += LANES) vec_store(y + i, vec_load(x + i) - max - log_sum);
+    if (i < length)
+        vec_store_part(y + i, vec_load_part(x + i, length - i) - max - log_sum, length - i);
+}
+
+static void log_softmax_long_row(const float *x, int64_t length, float *y) {
+    float max = row_max(x, length)[0];
     double maxima = 0, rest = 0;
-    for (int64_t i = 0; i < length;) {
-        vec ones = vec_zero(), others = vec_zero();
-        for (int64_t end = min64(i + SUM_PIECE, length); i < end; i += LANES) {
-            vec difference = keep_first(load_first(x + i, end - i) - max, end - i, -INFINITY);
-            ones += zero_unless(difference == 0, vec_set(1));
-            others += zero_unless(difference != 0, softmax_weight(difference));
-        }
-        maxima += sum_lanes(ones)[0];
-        rest += sum_lanes(others)[0];
+    for (int64_t i = 0; i < length; i += SUM_PIECE) {
+        Weights weights = weigh(x + i, min64(SUM_PIECE, length - i), max);
+        maxima += sum_lanes(weights.maxima)[0];
+        rest += sum_lanes(weights.rest)[0];
     }
-    float log_sum = log1pf((float)(maxima - 1 + rest));
-    for (int64_t i = 0; i < length; i += LANES)
-        store_first(y + i, load_first(x + i, length - i) - max - log_sum, length - i);
+    subtract_both(x, length, max, log1pf((float)(maxima - 1 + rest)), y);
+}
+
+/* Up to LANES rows, whose totals share a vector. */
+static void log_softmax_group(const float *x, int64_t rows, int64_t length, float *y) {
+    vec max = reduce_runs(REDUCE_MAX, x, rows, length), maxima[LANES], rest[LANES];
+    EACH(r, LANES) maxima[r] = rest[r] = vec_zero();
+    for (int64_t r = 0; r < rows; r++) {
+        Weights weights = weigh(x + r * length, length, max[r]);
+        maxima[r] = weights.maxima;
+        rest[r] = weights.rest;
+    }
+    vec log_sum =
+        log_above_one(combine_each(REDUCE_SUM, maxima) - 1 + combine_each(REDUCE_SUM, rest));
+    for (int64_t r = 0; r < rows; r++)
+        subtract_both(x + r * length, length, max[r], log_sum[r], y + r * length);
+}
+
+static void log_softmax_rows(const float *x, int64_t rows, int64_t length, float *y) {
+    if (length > SUM_PIECE / 2) {
+        for (; rows; rows--, x += length, y += length) log_softmax_long_row(x, length, y);
+        return;
+    }
+    for (int64_t r = 0; r < rows; r += LANES)
+        log_softmax_group(x + r * length, min64(LANES, rows - r), length, y + r * length);
 }
 
 /* Rows of `vecs` vectors, the last of which has `lanes` elements, in whole groups. */
@@ -123,7 +172,7 @@ INLINE void softmax_short_rows(const float *x, int64_t rows, const int vecs, int
 
 static void softmax_rows(const float *x, int64_t rows, int64_t length, bool log, float *y) {
     if (log) {
-        for (int64_t r = 0; r < rows; r++) log_softmax_row(x + r * length, length, y + r * length);
+        log_softmax_rows(x, rows, length, y);
         return;
     }
     int64_t done = length <= 2 * LANES ? rows - rows % SOFTMAX_GROUP : 0;
@@ -146,33 +195,52 @@ static void softmax_rows(const float *x, int64_t rows, int64_t length, bool log,
     }
 }
 
-INLINE void softmax_lanes(const float *x, int64_t length, int64_t stride, int64_t lanes, bool log,
-                          float *y) {
+INLINE vec load_scores(const float *x, int64_t count, const bool padded) {
+    return padded ? keep_first(load_first(x, count), count, -INFINITY) : load_first(x, count);
+}
+
+/* A vector every `stride` elements, up to `end`. It has `lanes` columns, or if it is `packed`,
+ * as many rows of them as fill it. */
+INLINE void softmax_lanes(const float *x, int64_t end, int64_t stride, int64_t lanes,
+                          const bool packed, bool log, float *y) {
     vec max = vec_set(-INFINITY), rest = vec_zero(), lost = vec_zero();
     mask maxima = {0};
-    for (int64_t i = 0; i < length; i++) max = vec_max(load_first(x + i * stride, lanes), max);
-    for (int64_t i = 0; i < length; i++) {
-        vec difference = load_first(x + i * stride, lanes) - max;
+    for (int64_t i = 0; i < end; i += stride)
+        max = vec_max(load_scores(x + i, packed ? end - i : lanes, packed), max);
+    EACH_HALVING(distance)
+        if (packed && distance >= lanes) max = vec_max(max, vec_swap(max, distance));
+    for (int64_t i = 0; i < end; i += stride) {
+        int64_t count = packed ? end - i : lanes;
+        vec difference = load_scores(x + i, count, packed) - max;
         vec weight = softmax_weight(difference);
         vec term = zero_unless(difference != 0, weight) - lost, next = rest + term;
         lost = (next - rest) - term; /* compensated summation */
         rest = next;
         maxima -= difference == 0; /* true is -1 */
-        store_first(y + i * stride, log ? difference : weight, lanes);
+        store_first(y + i, log ? difference : weight, count);
     }
-    vec excess = __builtin_convertvector(maxima - 1, vec) + rest, sum = 1 + excess;
-    /* The second term is what rounding took from the sum. */
-    vec norm = log ? vec_log(sum) + (excess - (sum - 1)) / sum : 1 / sum;
-    for (int64_t i = 0; i < length; i++) {
-        vec value = load_first(y + i * stride, lanes);
-        store_first(y + i * stride, log ? value - norm : value * norm, lanes);
+    EACH_HALVING(distance) {
+        if (!packed || distance < lanes) continue;
+        rest += vec_swap(rest, distance);
+        maxima += (mask)vec_swap((vec)maxima, distance);
+    }
+    vec excess = __builtin_convertvector(maxima - 1, vec) + rest;
+    vec norm = log ? log_above_one(excess) : 1 / (1 + excess);
+    for (int64_t i = 0; i < end; i += stride) {
+        int64_t count = packed ? end - i : lanes;
+        vec value = load_first(y + i, count);
+        store_first(y + i, log ? value - norm : value * norm, count);
     }
 }
 
 static void softmax_columns(const float *x, int64_t length, int64_t stride, int64_t cols, bool log,
                             float *y) {
+    if (cols == stride && cols < LANES && !(cols & (cols - 1)) && length >= LANES) {
+        softmax_lanes(x, length * cols, LANES, cols, true, log, y);
+        return;
+    }
     for (int64_t col = 0; col < cols; col += LANES)
-        softmax_lanes(x + col, length, stride, cols - col, log, y + col);
+        softmax_lanes(x + col, length * stride, stride, cols - col, false, log, y + col);
 }
 
 INLINE vec adjust_lanes(float *scores, int64_t i, int64_t lanes, float scale, const float *added) {
