@@ -103,6 +103,10 @@ class ElementOp(IntEnum):
     ATAN = 33
     ASIN = 34
     ACOS = 35
+    MOD = 36
+    SHIFT_LEFT = 37
+    SHIFT_RIGHT = 38
+    SIGN = 39
 
 
 cdef const geKernelDef *lookup(str name) except NULL:

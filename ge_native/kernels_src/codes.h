@@ -2,7 +2,8 @@
 #ifndef GE_KERNELS_CODES_H
 #define GE_KERNELS_CODES_H
 
-enum { DT_FLOAT, DT_FLOAT16, DT_INT8, DT_INT32, DT_UINT8, DT_INT64 = 9, DT_DOUBLE = 11, DT_BOOL };
+enum { DT_FLOAT, DT_FLOAT16, DT_INT8, DT_INT32, DT_UINT8, DT_INT16 = 6, DT_UINT16 };
+enum { DT_INT64 = 9, DT_DOUBLE = 11, DT_BOOL };
 
 typedef enum {
     ACT_NONE,
@@ -65,6 +66,10 @@ typedef enum {
     OP_ATAN,
     OP_ASIN,
     OP_ACOS,
+    OP_MOD, /* with the sign of a */
+    OP_SHIFT_LEFT,
+    OP_SHIFT_RIGHT,
+    OP_SIGN,
     OP_COUNT
 } ElementOp;
 

@@ -108,7 +108,7 @@ static void run_chunk(const geLaunchContext *ctx, const ElementwisePlan *plan, i
             }
             if (step->goes_on) continue;
             chain.y = result;
-            isa->follow_chain(&chain, count);
+            (plan->has_halves ? isa->follow_half_chain : isa->follow_chain)(&chain, count);
             chain.count = 0;
             continue;
         }
@@ -152,7 +152,7 @@ int32_t run_elementwise(const geLaunchContext *ctx) {
     int64_t start = span.begin < plan->stretch ? 0 : span.begin - span.begin % plan->stretch;
     for (; start < span.end; start += plan->stretch) {
         Span part = {max64(start, span.begin), min64(start + plan->stretch, span.end)};
-        fill_invariants(ctx, plan, start, min64(CHUNK, span_size(part)));
+        fill_invariants(ctx, plan, start, min64(plan->chunk, span_size(part)));
         run_stretch(ctx, plan, part);
     }
     return 0;

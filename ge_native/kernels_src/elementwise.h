@@ -7,7 +7,7 @@
 enum {
     MAX_INPUTS = 8,
     MAX_INSTRUCTIONS = 32,
-    CHUNK = 512, /* elements that go through the program together, if it needs its slots */
+    CHUNK = 512, /* floats that go through the program together, if it needs its slots */
 };
 
 /* How an input's elements follow y's. */
@@ -34,6 +34,8 @@ typedef struct {
     union {
         int64_t int64;
         int32_t int32;
+        int16_t int16;
+        int8_t int8;
         float float32;
         bool boolean;
     } constant;
@@ -44,6 +46,7 @@ typedef struct {
     int64_t stretch; /* of y, such as one image, within which no periodic input changes */
     uint32_t rank, length;
     bool by_rows; /* chunks end with the rows of y, so that strided inputs are read in place */
+    bool has_halves;
     int64_t dims[MAX_RANK]; /* of y, merged as far as the inputs allow */
     ElementInput inputs[MAX_INPUTS];
     Instruction program[];

@@ -14,52 +14,81 @@ enum { INSTRUCTION_PARAMS = 5 };
 enum {
     FLOATS = 1 << DT_FLOAT,
     BOOLS = 1 << DT_BOOL,
-    NUMBERS = FLOATS | 1 << DT_INT32 | 1 << DT_INT64,
+    WORDS = 1 << DT_INT32 | 1 << DT_INT64,
+    INTEGERS = WORDS | 1 << DT_INT8 | 1 << DT_UINT8 | 1 << DT_INT16 | 1 << DT_UINT16,
+    BITS = INTEGERS | BOOLS,
+    NUMBERS = FLOATS | INTEGERS,
     VALUES = NUMBERS | BOOLS,
-    STORED = VALUES | 1 << DT_INT8 | 1 << DT_UINT8 | 1 << DT_FLOAT16,
+    STORED = VALUES | 1 << DT_FLOAT16,
 };
 
 typedef struct {
     uint8_t arity;
     uint16_t results;  /* the dtypes that it gives */
     uint16_t operands; /* those that it takes, or 0 for that of the result */
-    uint8_t cost;      /* for each element, in 1/16 ns */
+    uint8_t cost;      /* for each float, in 1/16 ns */
 } Signature;
 
 static const Signature signatures[OP_COUNT] = {
-    [OP_INPUT] = {0, STORED, 0, 2},        [OP_CONST] = {0, VALUES, 0, 0},
-    [OP_INDEX] = {0, 1 << DT_INT64, 0, 2}, [OP_CAST] = {1, STORED, STORED, 2},
-    [OP_ADD] = {2, NUMBERS, 0, 1},         [OP_SUB] = {2, NUMBERS, 0, 1},
-    [OP_MUL] = {2, NUMBERS, 0, 1},         [OP_DIV] = {2, NUMBERS, 0, 3},
-    [OP_POW] = {2, FLOATS, 0, 32},         [OP_MIN] = {2, NUMBERS, 0, 1},
-    [OP_MAX] = {2, NUMBERS, 0, 1},         [OP_NEG] = {1, NUMBERS, 0, 1},
-    [OP_ABS] = {1, NUMBERS, 0, 1},         [OP_SQRT] = {1, FLOATS, 0, 3},
-    [OP_RECIPROCAL] = {1, FLOATS, 0, 3},   [OP_EXP] = {1, FLOATS, 0, 6},
-    [OP_LOG] = {1, FLOATS, 0, 8},          [OP_ERF] = {1, FLOATS, 0, 10},
-    [OP_SIN] = {1, FLOATS, 0, 12},         [OP_COS] = {1, FLOATS, 0, 12},
-    [OP_FLOOR] = {1, FLOATS, 0, 1},        [OP_CEIL] = {1, FLOATS, 0, 1},
-    [OP_ROUND] = {1, FLOATS, 0, 1},        [OP_EQUAL] = {2, BOOLS, VALUES, 1},
-    [OP_LESS] = {2, BOOLS, NUMBERS, 1},    [OP_LESS_EQUAL] = {2, BOOLS, NUMBERS, 1},
-    [OP_AND] = {2, BOOLS, 0, 1},           [OP_OR] = {2, BOOLS, 0, 1},
-    [OP_XOR] = {2, BOOLS, 0, 1},           [OP_NOT] = {1, BOOLS, 0, 1},
-    [OP_IS_NAN] = {1, BOOLS, FLOATS, 1},   [OP_SELECT] = {3, VALUES, 0, 2},
-    [OP_ACTIVATION] = {1, FLOATS, 0, 6},   [OP_ATAN] = {1, FLOATS, 0, 8},
-    [OP_ASIN] = {1, FLOATS, 0, 8},         [OP_ACOS] = {1, FLOATS, 0, 8},
+    [OP_INPUT] = {0, STORED, 0, 2},
+    [OP_CONST] = {0, VALUES, 0, 0},
+    [OP_INDEX] = {0, 1 << DT_INT64, 0, 2},
+    [OP_CAST] = {1, STORED, STORED, 2},
+    [OP_ADD] = {2, NUMBERS, 0, 1},
+    [OP_SUB] = {2, NUMBERS, 0, 1},
+    [OP_MUL] = {2, NUMBERS, 0, 1},
+    [OP_DIV] = {2, NUMBERS, 0, 3},
+    [OP_POW] = {2, FLOATS, 0, 32},
+    [OP_MIN] = {2, NUMBERS, 0, 1},
+    [OP_MAX] = {2, NUMBERS, 0, 1},
+    [OP_NEG] = {1, NUMBERS, 0, 1},
+    [OP_ABS] = {1, NUMBERS, 0, 1},
+    [OP_SQRT] = {1, FLOATS, 0, 3},
+    [OP_RECIPROCAL] = {1, FLOATS, 0, 3},
+    [OP_EXP] = {1, FLOATS, 0, 6},
+    [OP_LOG] = {1, FLOATS, 0, 8},
+    [OP_ERF] = {1, FLOATS, 0, 10},
+    [OP_SIN] = {1, FLOATS, 0, 12},
+    [OP_COS] = {1, FLOATS, 0, 12},
+    [OP_FLOOR] = {1, FLOATS, 0, 1},
+    [OP_CEIL] = {1, FLOATS, 0, 1},
+    [OP_ROUND] = {1, FLOATS, 0, 1},
+    [OP_EQUAL] = {2, BOOLS, VALUES, 1},
+    [OP_LESS] = {2, BOOLS, NUMBERS, 1},
+    [OP_LESS_EQUAL] = {2, BOOLS, NUMBERS, 1},
+    [OP_AND] = {2, BITS, 0, 1},
+    [OP_OR] = {2, BITS, 0, 1},
+    [OP_XOR] = {2, BITS, 0, 1},
+    [OP_NOT] = {1, BITS, 0, 1},
+    [OP_IS_NAN] = {1, BOOLS, FLOATS, 1},
+    [OP_SELECT] = {3, VALUES, 0, 2},
+    [OP_ACTIVATION] = {1, FLOATS, 0, 6},
+    [OP_ATAN] = {1, FLOATS, 0, 8},
+    [OP_ASIN] = {1, FLOATS, 0, 8},
+    [OP_ACOS] = {1, FLOATS, 0, 8},
+    [OP_SHIFT_LEFT] = {2, WORDS, 0, 2},
+    [OP_SHIFT_RIGHT] = {2, WORDS, 0, 2},
+    [OP_MOD] = {2, FLOATS, 0, 12},
+    [OP_SIGN] = {1, NUMBERS, 0, 1},
 };
 
 static bool is_among(int64_t dtype, unsigned set) {
     return dtype >= 0 && dtype <= DT_BOOL && (set >> dtype & 1);
 }
 
-/* float16 meets only float32, and only that becomes int8 or uint8. */
+/* float16 meets only itself and float32. */
 static bool can_cast(int32_t from, int32_t to) {
-    if (from == DT_FLOAT16) return to == DT_FLOAT;
-    return from == DT_FLOAT || is_among(to, VALUES);
+    if (from == to || (from != DT_FLOAT16 && to != DT_FLOAT16)) return true;
+    return from == DT_FLOAT || to == DT_FLOAT;
 }
 
 static void set_constant(Instruction *step, int64_t value) {
     switch (step->dtype) {
     case DT_FLOAT: step->constant.float32 = float_param(value); break;
+    case DT_INT8:
+    case DT_UINT8: step->constant.int8 = (int8_t)value; break;
+    case DT_INT16:
+    case DT_UINT16: step->constant.int16 = (int16_t)value; break;
     case DT_INT32: step->constant.int32 = (int32_t)value; break;
     case DT_INT64: step->constant.int64 = value; break;
     default: step->constant.boolean = value != 0;
@@ -161,11 +190,18 @@ static bool find_period(ElementwisePlan *plan, ElementInput *input, uint32_t fir
     return true;
 }
 
+/* A program without elements as wide as a float takes more of them, to fill as many bytes. */
+static int64_t longest_chunk(const ElementwisePlan *plan) {
+    int64_t widest = 1;
+    for (uint32_t i = 0; i < plan->length; i++) widest = max64(widest, plan->program[i].item_size);
+    return max64(CHUNK, CHUNK * (int64_t)sizeof(float) / widest);
+}
+
 static Access choose_access(ElementwisePlan *plan, ElementInput *input, int64_t count) {
     if (count == plan->count) return ACCESS_DENSE;
     for (uint32_t first = 0; first < plan->rank; first++)
         if (find_period(plan, input, first)) return ACCESS_PERIODIC;
-    plan->by_rows = plan->dims[plan->rank - 1] >= CHUNK / 4;
+    plan->by_rows = plan->dims[plan->rank - 1] >= longest_chunk(plan) / 4;
     return ACCESS_STRIDED;
 }
 
@@ -180,12 +216,16 @@ static bool repeats(const ElementwisePlan *plan, const Instruction *step) {
     return input->access == ACCESS_PERIODIC && input->period == 1;
 }
 
-static LinkKind link_of(const Instruction *step) {
+static LinkKind link_of(const Instruction *step, int32_t operand_dtype) {
     static const uint8_t kinds[OP_COUNT] = {
         [OP_ADD] = LINK_ADD,   [OP_SUB] = LINK_SUB,     [OP_MUL] = LINK_MUL, [OP_DIV] = LINK_DIV,
         [OP_MIN] = LINK_MIN,   [OP_MAX] = LINK_MAX,     [OP_NEG] = LINK_NEG, [OP_ABS] = LINK_ABS,
         [OP_SQRT] = LINK_SQRT, [OP_ROUND] = LINK_ROUND,
     };
+    if (step->op == OP_CAST && step->dtype != operand_dtype) {
+        if (step->dtype == DT_FLOAT16) return LINK_NARROW;
+        if (operand_dtype == DT_FLOAT16) return LINK_WIDEN;
+    }
     if (step->op != OP_ACTIVATION) return step->dtype == DT_FLOAT ? kinds[step->op] : LINK_NONE;
     return step->c == ACT_CLIP         ? LINK_CLIP
            : step->c == ACT_ROUND_CLIP ? LINK_ROUND_CLIP
@@ -212,7 +252,7 @@ static void link_steps(ElementwisePlan *plan) {
         Instruction *step = &program[i];
         if (step->op == OP_INPUT || step->op == OP_CONST) continue;
         bool is_open = before < i && program[before].link && readers[before] == 1;
-        step->link = link_of(step);
+        step->link = link_of(step, program[step->a].dtype);
         if ((is_open && step->b == before) || repeats(plan, &program[step->a])) turn_link(step);
         if (is_open && step->link && step->a == before) program[before].goes_on = true;
         step->b_repeats = signatures[step->op].arity == 2 && repeats(plan, &program[step->b]);
@@ -224,7 +264,8 @@ static void link_steps(ElementwisePlan *plan) {
 }
 
 /* A result takes the slot of one that nothing reads any more, so that a long program stays in L1.
- * Inputs and constants keep theirs from chunk to chunk. */
+ * Inputs and constants keep theirs from chunk to chunk. So does float16, since a chain that widened
+ * it in place would overwrite what it has yet to read. */
 static void assign_slots(ElementwisePlan *plan) {
     Instruction *program = plan->program;
     uint32_t last_read[MAX_INSTRUCTIONS], free_after[MAX_INSTRUCTIONS]; /* the latter by slot */
@@ -235,7 +276,7 @@ static void assign_slots(ElementwisePlan *plan) {
     }
     for (uint32_t i = 0, used = 0; i < plan->length; i++) {
         Instruction *step = &program[i];
-        bool lasts = step->op == OP_INPUT || step->op == OP_CONST;
+        bool lasts = step->op == OP_INPUT || step->op == OP_CONST || step->dtype == DT_FLOAT16;
         uint32_t slot = lasts ? used : 0;
         while (slot < used && free_after[slot] >= i) slot++;
         used += slot == used;
@@ -269,6 +310,7 @@ int32_t tile_elementwise(geTiling *t) {
     for (uint32_t index = 0; index < length; index++) {
         TRY(plan_instruction(t, plan->program, index));
         cost += signatures[plan->program[index].op].cost;
+        plan->has_halves |= plan->program[index].dtype == DT_FLOAT16;
     }
     const Instruction *last = &plan->program[length - 1];
     REQUIRE(t, last->dtype == y->dtype, "the program gives dtype %d, but y has dtype %d",
@@ -287,7 +329,8 @@ int32_t tile_elementwise(geTiling *t) {
     link_steps(plan);
     assign_slots(plan);
     for (uint32_t i = 0; i < length; i++)
-        if (fills_slot(plan, &plan->program[i])) plan->chunk = CHUNK;
-    t->block_dim = count_blocks(t, (double)(plan->count * cost) / 16, ceil_div(plan->count, CHUNK));
+        if (fills_slot(plan, &plan->program[i])) plan->chunk = longest_chunk(plan);
+    double nanoseconds = (double)(plan->count * cost) / 16 * CHUNK / longest_chunk(plan);
+    t->block_dim = count_blocks(t, nanoseconds, ceil_div(plan->count, CHUNK));
     return 0;
 }

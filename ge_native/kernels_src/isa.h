@@ -343,6 +343,8 @@ typedef enum {
     LINK_ROUND,
     LINK_CLIP,
     LINK_ROUND_CLIP,
+    LINK_WIDEN,  /* from float16: the first link, or the one after a LINK_NARROW */
+    LINK_NARROW, /* to float16 */
 } LinkKind;
 
 typedef struct {
@@ -354,8 +356,8 @@ typedef struct {
 
 /* y may be the same array as x or as another operand. */
 typedef struct {
-    const float *x;
-    float *y;
+    const void *x;
+    void *y;
     const ChainLink *links;
     int64_t count;
 } Chain;
@@ -463,6 +465,8 @@ typedef struct {
     void (*activate)(const Activation *activation, const float *x, float *y, int64_t rows,
                      int64_t cols, int64_t stride);
     void (*follow_chain)(const Chain *chain, int64_t count);
+    /* The same for one that may widen and narrow. */
+    void (*follow_half_chain)(const Chain *chain, int64_t count);
     void (*element_step)(const ElementStep *step, int64_t count);
 
     /* These two move any 4-byte elements. x has rows x cols of them. */

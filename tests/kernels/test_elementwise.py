@@ -9,12 +9,13 @@ from tests.kernels.harness import activate, erf, launch, normal, run
 
 pytestmark = pytest.mark.usefixtures("isa")
 
-FLOAT, INT64 = DataType.FLOAT, DataType.INT64
+FLOAT, HALF, INT64 = DataType.FLOAT, DataType.FLOAT16, DataType.INT64
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-42, 0.5, 1.5, 2.5, -0.5, 88.7, 3e38, -3e38]
 SWEEP = np.concatenate(
     [SPECIAL, np.linspace(-110, 110, 4001), np.linspace(-7, 7, 20001), np.logspace(-37, 38, 2001)]
 ).astype(np.float32)
-NUMBERS = [np.float32, np.int32, np.int64]
+INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.int64]
+NUMBERS = [np.float32, *INTEGERS]
 
 
 def apply(op, inputs, dtype):
@@ -84,6 +85,11 @@ def test_activations(kind):
         (ElementOp.OR, np.logical_or, [np.bool_]),
         (ElementOp.XOR, np.logical_xor, [np.bool_]),
         (ElementOp.NOT, np.logical_not, [np.bool_]),
+        (ElementOp.AND, np.bitwise_and, INTEGERS),
+        (ElementOp.OR, np.bitwise_or, INTEGERS),
+        (ElementOp.XOR, np.bitwise_xor, INTEGERS),
+        (ElementOp.NOT, np.invert, INTEGERS),
+        (ElementOp.SIGN, np.sign, NUMBERS),
         (ElementOp.IS_NAN, np.isnan, [np.float32]),
     ],
 )
@@ -135,11 +141,37 @@ def test_integer_division_truncates_and_never_traps(dtype):
     assert apply(ElementOp.DIV, [a, b], dtype).tolist() == [3, -3, -3, 0, lowest, -9]
 
 
+@pytest.mark.parametrize("dtype", INTEGERS[:4])
+def test_narrow_integer_division_is_exact(rng, dtype):
+    a = np.append(samples(dtype), rng.integers(1 << 16, size=999).astype(dtype))
+    b = a[:40, None]
+    quotients = np.where(b == 0, 0, a / b).astype(int)
+    np.testing.assert_array_equal(apply(ElementOp.DIV, [a, b], dtype), quotients.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_shifts_by_any_count(dtype):
+    a, counts = samples(dtype)[:, None], np.append(samples(dtype), np.arange(70, dtype=dtype))
+    np.testing.assert_array_equal(apply(ElementOp.SHIFT_LEFT, [a, counts], dtype), a << counts)
+    np.testing.assert_array_equal(apply(ElementOp.SHIFT_RIGHT, [a, counts], dtype), a >> counts)
+
+
+def test_the_remainder_of_floats_is_exact(rng):
+    divisors = normal(rng, 2000)
+    multiples = divisors * np.float32(np.rint(np.logspace(0, 8.4, 2000)))
+    for a, b in [(multiples, divisors), (SWEEP[::9], samples(np.float32)[:, None])]:
+        y, expected = apply(ElementOp.MOD, [a, b], np.float32), np.fmod(a, b)
+        np.testing.assert_array_equal(y, expected)
+        assert (np.signbit(y) == np.signbit(expected))[~np.isnan(y)].all()
+
+
 @pytest.mark.parametrize("target", [*NUMBERS, np.bool_])
 def test_cast_and_select(rng, target):
     floats = np.array([0, -0.9, 2.7, -2.7, 1e9], np.float32)
-    for x in [floats, *map(samples, [np.int32, np.int64, np.int8, np.uint8, np.bool_])]:
-        np.testing.assert_array_equal(apply(ElementOp.CAST, [x], target), x.astype(target))
+    for x in [floats, *map(samples, [*INTEGERS, np.bool_])]:
+        wraps = x is floats and target in INTEGERS
+        expected = (x.astype(int) if wraps else x).astype(target)
+        np.testing.assert_array_equal(apply(ElementOp.CAST, [x], target), expected)
     inputs = [
         rng.random((9, 70)) < 0.5,
         rng.integers(3, size=70).astype(target),
@@ -159,6 +191,33 @@ def test_casts_between_float32_and_float16_are_exact():
     y, numbers = apply(ElementOp.CAST, [x], np.float16), ~np.isnan(x)
     np.testing.assert_array_equal(np.isnan(y), ~numbers)
     assert y[numbers].tobytes() == x[numbers].astype(np.float16).tobytes()
+
+
+@pytest.mark.parametrize("count", [5, 77, 1300])
+def test_a_chain_rounds_through_float16(rng, count):
+    """The first product is read twice, and so is stored. The second stays in registers."""
+    x = (normal(rng, count) * 20).astype(np.float16)
+    steps = [("INPUT", HALF, 0, 0), ("CAST", FLOAT, 0, 0), ("MUL", FLOAT, 1, 1)]
+    steps += [("CAST", HALF, 2, 0), ("CAST", FLOAT, 3, 0), ("CAST", FLOAT, 3, 0)]
+    steps += [("MUL", FLOAT, 5, 1), ("CAST", HALF, 6, 0), ("CAST", FLOAT, 7, 0)]
+    steps += [("FLOOR", FLOAT, 8, 0), ("SUB", FLOAT, 9, 4), ("CAST", HALF, 10, 0)]
+    program = [n for name, *rest in steps for n in (ElementOp[name], *rest, 0)]
+    y = run("elementwise", [x], x.shape, program, np.float16)
+    np.testing.assert_array_equal(y, np.floor(x * x * x) - x * x)
+
+
+def test_float16_is_copied_bit_for_bit():
+    bits = np.arange(0x7BF0, 0x7C31, dtype=np.uint16)
+    y = apply(ElementOp.CAST, [bits.view(np.float16)], np.float16)
+    np.testing.assert_array_equal(y.view(np.uint16), bits)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+@pytest.mark.parametrize("row", [3, 255, 511, 512, 2049])
+def test_narrow_integers_broadcast_over_long_chunks(rng, dtype, row):
+    x = rng.integers(999, size=(2, 6000 // row, row)).astype(dtype)
+    for other in x[0, 0], x[:, :1], x[..., :1], x[:1, :1, :1]:
+        np.testing.assert_array_equal(apply(ElementOp.SUB, [x, other.copy()], dtype), x - other)
 
 
 def test_a_cast_to_uint8_truncates_and_wraps():

@@ -26,11 +26,45 @@ INLINE void combine_with(const ElementOp op, const bool is_second, const ChainLi
 #undef COMBINE
 }
 
+INLINE vec load_first_half(const uint16_t *p, int64_t count) {
+    if (count >= LANES) return vec_load_half(p);
+    uint16_t rest[LANES] = {0};
+    memcpy(rest, p, count * sizeof *p);
+    return vec_load_half(rest);
+}
+
+INLINE void store_first_half(uint16_t *p, vec x, int64_t count) {
+    uint16_t rest[LANES];
+    vec_store_half(count >= LANES ? p : rest, x);
+    if (count < LANES) memcpy(p, rest, count * sizeof *p);
+}
+
+INLINE vec round_to_half(vec x) {
+    uint16_t halves[LANES];
+    vec_store_half(halves, x);
+    return vec_load_half(halves);
+}
+
 /* Each link is a turn of the loop, so no product is contracted with a sum. */
-INLINE void follow_links(const Chain *chain, int64_t at, const int vecs, int64_t lanes) {
+INLINE void follow_links(const Chain *chain, const bool halves, int64_t at, const int vecs,
+                         int64_t lanes) {
+    const ChainLink *link = chain->links, *end = link + chain->count;
     vec x[CHAIN_VECS];
-    EACH(v, vecs) x[v] = load_first(chain->x + at + v * LANES, lanes);
-    for (const ChainLink *link = chain->links; link < chain->links + chain->count; link++) {
+    if (halves && link->kind == LINK_WIDEN) {
+        EACH(v, vecs) x[v] = load_first_half((const uint16_t *)chain->x + at + v * LANES, lanes);
+        link++;
+    } else {
+        EACH(v, vecs) x[v] = load_first((const float *)chain->x + at + v * LANES, lanes);
+    }
+    for (; link < end; link++) {
+        if (halves && link->kind == LINK_NARROW) {
+            if (++link == end) {
+                EACH(v, vecs) store_first_half((uint16_t *)chain->y + at + v * LANES, x[v], lanes);
+                return;
+            }
+            EACH(v, vecs) x[v] = round_to_half(x[v]); /* for the LINK_WIDEN too */
+            continue;
+        }
         switch (link->kind) {
         case LINK_ADD: combine_with(OP_ADD, false, link, x, vecs, at, lanes); break;
         case LINK_SUB: combine_with(OP_SUB, false, link, x, vecs, at, lanes); break;
@@ -61,13 +95,16 @@ INLINE void follow_links(const Chain *chain, int64_t at, const int vecs, int64_t
         default: __builtin_unreachable();
         }
     }
-    EACH(v, vecs) store_first(chain->y + at + v * LANES, x[v], lanes);
+    EACH(v, vecs) store_first((float *)chain->y + at + v * LANES, x[v], lanes);
 }
 
-static void follow_chain(const Chain *given, int64_t count) {
+INLINE void follow_as(const Chain *given, const bool halves, int64_t count) {
     const Chain chain = *given;
     int64_t i = 0;
     for (; i + CHAIN_VECS * LANES <= count; i += CHAIN_VECS * LANES)
-        follow_links(&chain, i, CHAIN_VECS, LANES);
-    for (; i < count; i += LANES) follow_links(&chain, i, 1, count - i);
+        follow_links(&chain, halves, i, CHAIN_VECS, LANES);
+    for (; i < count; i += LANES) follow_links(&chain, halves, i, 1, count - i);
 }
+
+static void follow_chain(const Chain *chain, int64_t count) { follow_as(chain, false, count); }
+static void follow_half_chain(const Chain *chain, int64_t count) { follow_as(chain, true, count); }

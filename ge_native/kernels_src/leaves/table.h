@@ -90,6 +90,7 @@ const Isa ISA_TABLE = {
     .modulate = modulate,
     .untangle = untangle,
     .follow_chain = follow_chain,
+    .follow_half_chain = follow_half_chain,
     .element_step = element_step,
     .copy_rows = copy_rows,
     .spread_rows = spread_rows,
