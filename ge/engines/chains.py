@@ -9,7 +9,7 @@ import numpy as np
 
 from ge.ir.dims import concrete
 from ge.ir.graph import Node, Value
-from ge.ir.types import BOOL, FLOAT32, INT32, INT64, TensorType
+from ge.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, NARROW_INTEGERS, TensorType
 from ge.ops.base import Op
 from ge.ops.elementwise import Elementwise, FusedElementwise, Step, as_chain
 from ge.ops.structure import Const
@@ -17,7 +17,7 @@ from ge.passes.rewrite import Rewriter, Rules, is_free, on_one_stream
 
 _FUSIBLE = Elementwise, FusedElementwise
 _REMEMBERED = 1024  # chains: layers repeat, and then share their operators
-_SCALARS = (FLOAT32, INT32, INT64, BOOL)  # the constants that a chain can hold
+_SCALARS = (FLOAT32, FLOAT16, INT32, INT64, BOOL, *NARROW_INTEGERS)  # that a chain can hold
 
 
 def fusion_rules(

@@ -13,10 +13,12 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 BOOL = np.dtype(np.bool_)
+FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
+NARROW_INTEGERS: tuple[DType, ...] = tuple(map(np.dtype, ("int8", "uint8", "int16", "uint16")))
 
 
 class TensorType(NamedTuple):
