@@ -107,14 +107,6 @@ def integer_remainder(b: Rewriter, op: ew.Mod | ew.FloorMod, *inputs: Value) -> 
     return rest.value
 
 
-@rules.on(ew.Sign)
-def sign(b: Rewriter, op: ew.Sign, value: Value) -> Value | None:
-    x = Term(b, value)
-    if x.dtype not in (FLOAT32, INT32, INT64):
-        return None
-    return x.like(1).where(x > 0, x.like(-1).where(x < 0, x)).value
-
-
 def log1p(x: Term) -> Term:
     """The factor undoes the rounding of 1 + x, which would otherwise swamp a small x."""
     total = x + 1

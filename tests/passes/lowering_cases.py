@@ -64,8 +64,6 @@ fires(
     lambda b: b(ew.Mod(), b.input(6, dtype=I64), b.const(-3, I64)),
 )
 declines("integer_remainder", lambda b: b(ew.Mod(), rows(b), b.number(0.5)))
-fires("sign", "FusedElementwise", lambda b: b(ew.Sign(), rows(b)))
-declines("sign", lambda b: b(ew.Sign(), b.input(6, dtype=np.int8)))
 fires("float_function", "FusedElementwise", lambda b: b(Softplus(), rows(b)))
 declines("float_function", lambda b: b(Softplus(), b.input(6, dtype=F64)))
 fires("rare_function", "FusedElementwise", lambda b: b(ew.Sinh(), rows(b)))
