@@ -8,6 +8,7 @@ from onnx.reference import ReferenceEvaluator
 import ge
 from ge.compiler import compile_graph
 from ge.cuda import plan
+from ge.engines import cpu
 from ge.engines.cuda import ENGINE, HALF_ENGINE
 from ge.errors import ModelError
 from ge.frontend.onnx import import_model
@@ -204,5 +205,17 @@ def test_a_float16_model_stays_on_the_card(case):
     graph = b.finish(b(op, *(x if x is None else b.input(*x.shape, dtype=x.dtype) for x in arrays)))
     feeds = b.feeds()
     wanted, model = interpret(graph, feeds), compile_graph(graph, ENGINE)
+    assert not host_tasks(model)
+    assert_same(interpret(restore_graph(model), feeds), wanted, 2e-3)
+
+
+def test_float16_that_was_lowered_for_the_cpu_stays_on_the_card():
+    b = GraphBuilder()
+    x = b.input(4, 8, dtype=np.float16)
+    scaled = b(Mul(), b(Mul(), x, x), b.const(np.float16(0.1)))
+    graph = b.finish(b(Relu(), b(ReduceMeanD(axes=(1,)), scaled)))
+    feeds = b.feeds()
+    wanted, saved = interpret(graph, feeds), compile_graph(graph, cpu.ENGINE)
+    model = compile_graph(restore_graph(saved), ENGINE)
     assert not host_tasks(model)
     assert_same(interpret(restore_graph(model), feeds), wanted, 2e-3)

@@ -289,7 +289,7 @@ declines(
     lambda b: b(MaxPoolV3(ksize=(1, 2, 2, 1), strides=(1, 1, 1, 1), data_format="NHWC"), image(b)),
 )
 fires("expand_batch_norm", CONV, lambda b: p.batch_norm(b, p.conv(b, image(b))))
-declines("expand_batch_norm", lambda b: p.batch_norm(b, b.input(2, 3, dtype=F16)))
+declines("expand_batch_norm", lambda b: p.batch_norm(b, b.input(2, 3, dtype=F64)))
 
 
 def back(b, y):

@@ -6,13 +6,14 @@ import numpy as np
 
 from ge.dtypes import DataType
 from ge.ops import elementwise as ew
-from ge.ops.activations import Softplus
+from ge.ops.activations import ClipByValueD, Gelu, Softplus
 from ge.ops.movement import GatherElements, GatherV2D
+from ge.ops.products import BatchMatMulV2
 from ge.ops.reductions import ReduceMaxD, ReduceMeanD, ReduceProdD, ReduceSumD
 from ge.ops.regions import ROIAlign
 from ge.ops.windows import FusedConv2D
 from tests.passes import patterns as p
-from tests.passes.cases import F64, I64, cube, declines, fires, rows
+from tests.passes.cases import F16, F64, I64, cube, declines, fires, rows
 
 
 def picked(b, *shape):
@@ -68,6 +69,34 @@ fires("float_function", "FusedElementwise", lambda b: b(Softplus(), rows(b)))
 declines("float_function", lambda b: b(Softplus(), b.input(6, dtype=F64)))
 fires("rare_function", "FusedElementwise", lambda b: b(ew.Sinh(), rows(b)))
 declines("rare_function", lambda b: b(ew.Sinh(), b.input(6, dtype=F64)))
+
+
+def halves(b):
+    return b.input(6, 6, dtype=F16)
+
+
+fires("widen", "Cast ReduceMaxD Cast", lambda b: b(ReduceMaxD(axes=(1,)), halves(b)))
+fires(
+    "widen",
+    "FusedElementwise",
+    lambda b: b(ew.Sinh(), halves(b)),
+    lambda b: p.batch_norm(b, halves(b)),
+)
+declines("widen", lambda b: b(ReduceMaxD(axes=(1,)), rows(b)))
+fires(
+    "widen_computed_weights",
+    "Cast Cast BatchMatMulV2 Cast",
+    lambda b: b(BatchMatMulV2(), halves(b), halves(b)),
+)
+declines("widen_computed_weights", lambda b: b(BatchMatMulV2(), b.input(6, 6), b.input(6, 6)))
+fires("gelu_with_tail", "FusedElementwise", lambda b: b(Gelu(), halves(b)))
+declines("gelu_with_tail", lambda b: b(Gelu(), rows(b)))
+fires("drop_sign_of_zero", "FusedElementwise", lambda b: b(ew.Sign(), halves(b)))
+declines(
+    "drop_sign_of_zero",
+    lambda b: b(ew.Sign(), rows(b)),
+    lambda b: b(ClipByValueD(clip_value_min=-1.0, clip_value_max=1.0), halves(b)),
+)
 
 
 def interpolated(taps=2, weights=(5, 1), from_the_end=False, one_source=True):

@@ -14,6 +14,7 @@ from ge.engines.cpu import (
     sampling,
     tied_weights,
     weighted,
+    widening,
 )
 from ge.passes import LAYOUT_RULES, Pass, cleanup, variables
 from ge_native import kernels
@@ -22,6 +23,7 @@ _OWN_LOWERING = (
     convolutions.rules
     + lowering.computed_weight_rules(weighted.takes_computed_weights)
     + functions.rules
+    + widening.rules
 )
 
 ENGINE = Engine(

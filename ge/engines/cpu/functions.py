@@ -67,7 +67,7 @@ def _atanh(x: Term) -> Term:
     return (log1p(x) - log1p(-x)) * 0.5
 
 
-_FORMULAS: dict[type[Op], Callable[[Term], Term]] = {
+FORMULAS: dict[type[Op], Callable[[Term], Term]] = {
     ew.Expm1: _expm1,
     ew.Sinh: _sinh,
     ew.Cosh: _cosh,
@@ -77,6 +77,6 @@ _FORMULAS: dict[type[Op], Callable[[Term], Term]] = {
 }
 
 
-@rules.on(*_FORMULAS)
+@rules.on(*FORMULAS)
 def rare_function(b: Rewriter, op: Op, x: Value) -> Value | None:
-    return _FORMULAS[type(op)](Term(b, x)).value if x.dtype == FLOAT32 else None
+    return FORMULAS[type(op)](Term(b, x)).value if x.dtype == FLOAT32 else None
