@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ge.errors import IF_SAVED_LATER, ModelError, quote
-from ge.ir.types import FLOAT32, Array
+from ge.ir.types import FLOAT16, FLOAT32, Array
 from ge_native.kernels import winograd_filter
 
 PANEL = 16  # output channels that a microkernel reads together
@@ -102,7 +102,7 @@ class HalfMatrixPanels(MatrixPanels):
     """The same panels of a float32 matrix, rounded to float16."""
 
     name = "PANELS_16_FLOAT16"
-    dtype = np.dtype(np.float16)
+    dtype = FLOAT16
 
     def unpack(self, stored: Array, shape: Ints) -> Array:
         return super().unpack(stored, shape).astype(FLOAT32)
@@ -113,7 +113,7 @@ class HalfFilterPanels(FilterPanels):
     """The same panels of a float32 filter, rounded to float16."""
 
     name = "FILTER_PANELS_16_FLOAT16"
-    dtype = np.dtype(np.float16)
+    dtype = FLOAT16
 
     def unpack(self, stored: Array, shape: Ints) -> Array:
         return super().unpack(stored, shape).astype(FLOAT32)

@@ -62,6 +62,12 @@ INLINE int32_t pick_elements(const geLaunchContext *ctx, const ElementsPlan plan
     return 0;
 }
 
+/* A function of its own, so that the commonest case has all the registers. */
+static __attribute__((noinline)) int32_t pick_floats(const geLaunchContext *ctx,
+                                                     const ElementsPlan *plan) {
+    return pick_elements(ctx, *plan, plan->split.inner, sizeof(float), true);
+}
+
 INLINE int32_t pick_items(const geLaunchContext *ctx, const ElementsPlan *plan,
                           const int64_t size) {
     int64_t inner = plan->split.inner;
@@ -75,6 +81,8 @@ INLINE int32_t pick_items(const geLaunchContext *ctx, const ElementsPlan *plan,
 int32_t run_gather_elements(const geLaunchContext *ctx) {
     const ElementsPlan *plan = geFlowtable(ctx);
     if (!plan->rows) return 0;
+    if (plan->item_size == 4 && plan->wide_indices && plan->split.inner > 1)
+        return pick_floats(ctx, plan);
     switch (plan->item_size) {
     case 1: return pick_items(ctx, plan, 1);
     case 2: return pick_items(ctx, plan, 2);

@@ -7,13 +7,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ge.ir.graph import ComputeGraph, Value
-from ge.ir.types import FLOAT32, DType, TensorType, is_float
+from ge.ir.types import FLOAT16, FLOAT32, DType, TensorType, is_float
 from ge.ops.builder import Builder
 from ge.ops.compose.terms import Term
 from ge.ops.control import Dataflow, net_output
 from ge.ops.structure import Data, NetOutput
-
-FLOAT16 = np.dtype(np.float16)
 
 
 def _term(graph: ComputeGraph, value: Value, name: str) -> Term:

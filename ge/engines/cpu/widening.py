@@ -23,8 +23,8 @@ from ge.passes import layout
 from ge.passes.rewrite import Rewriter, Rules
 
 _WITH_KERNELS = (
-    *(rd.ReduceSumD, rd.ReduceMeanD, rd.ReduceMaxD, rd.ReduceMinD, rd.CumsumD, rd.ArgExtreme),
-    *(rd.Softmax, rd.FusedLayerNorm, ArgTopKD, Pool),
+    *(rd.ReduceSumD, rd.ReduceMeanD, rd.ReduceMaxD, rd.ReduceMinD, rd.ReduceProdD),
+    *(rd.CumsumD, rd.ArgExtreme, rd.Softmax, rd.FusedLayerNorm, ArgTopKD, Pool),
 )
 _WITH_FORMULAS = (*functions.FORMULAS, ew.Tan, ew.Log1p, act.Softplus, rd.BNInfer)
 _GELU_TAIL = -3.5
