@@ -80,8 +80,7 @@ INLINE int64_t outputs_in_tile(const WindowAxis *axis, int64_t first) {
 }
 
 INLINE const float *widen(const void *halves, int64_t count, float *y) {
-    current_isa()->element_step(&(ElementStep){OP_CAST, DT_FLOAT, DT_FLOAT16, .a = halves, .y = y},
-                                count);
+    current_isa()->follow_half_chain(&(Chain){halves, y, &(ChainLink){LINK_WIDEN}, 1}, count);
     return y;
 }
 

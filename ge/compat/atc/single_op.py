@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ge.compat.atc.compiling import compile_model
-from ge.compat.atc.edges import FLOAT16, convert_outputs
+from ge.compat.atc.edges import convert_outputs
 from ge.dtypes import DataType, from_numpy, to_numpy
 from ge.errors import ArgumentError, ShapeError, UnsupportedError, quote
 from ge.frontend import graphs
@@ -19,7 +19,7 @@ from ge.frontend.graphs.construct import make_node
 from ge.frontend.graphs.schema import find_schema
 from ge.ir.dims import open_sizes
 from ge.ir.graph import ComputeGraph
-from ge.ir.types import DType, is_float
+from ge.ir.types import FLOAT16, DType, is_float
 from ge.model.ge_model import GeModel
 from ge.model.interface import Input, Interface, Operand, SingleOp, write_interface
 from ge.ops.control import results
