@@ -7,6 +7,8 @@ enum {
     MAX_TAPS = 64,
     PIECE = 2048, /* taps of all picks that are checked at a time, and then serve every line of x */
     LINES = 4,    /* that share a pass over those, where a pick is one element */
+    MIN_BLOCK_LINES = 8 * LINES, /* that repay listing the taps again */
+    MIN_BLOCK_PICKS = 256,
 };
 
 typedef struct {
@@ -14,6 +16,7 @@ typedef struct {
     int64_t picks, taps, axis;
     int64_t slices; /* of y, or 0 if it is empty */
     bool wide_indices;
+    bool shares_picks; /* blocks do, where there are few lines, as in a signal */
 } GatherSumPlan;
 
 int32_t tile_gather_sum(geTiling *t) {
@@ -40,6 +43,9 @@ int32_t tile_gather_sum(geTiling *t) {
     plan->wide_indices = first->dtype == DT_INT64;
     double slice_time = (taps + 1) * (0.2 + 0.05 * (double)plan->split.inner);
     t->block_dim = count_blocks(t, (double)plan->slices * slice_time, plan->slices);
+    plan->shares_picks = plan->slices &&
+                         plan->split.outer < MIN_BLOCK_LINES * (int64_t)t->block_dim &&
+                         plan->picks >= MIN_BLOCK_PICKS * (int64_t)t->block_dim;
     return 0;
 }
 
@@ -96,25 +102,32 @@ static void blend_lines(const GatherSumPlan *plan, Blend blend, int64_t lines) {
     }
 }
 
-int32_t run_gather_sum(const geLaunchContext *ctx) {
-    const GatherSumPlan *plan = geFlowtable(ctx);
+static int32_t blend_part(const geLaunchContext *ctx, const GatherSumPlan *plan, GatherPart part) {
     const float *x = geArg(ctx, 0);
     float *y = output_arg(ctx), weights[PIECE];
     int64_t offsets[PIECE], inner = plan->split.inner, step = PIECE / plan->taps;
-    for (Span slices = block_share(ctx, plan->slices, 1); span_size(slices);) {
-        GatherPart part = take_part(&slices, plan->picks);
-        for (int64_t first = part.picks.begin; first < part.picks.end; first += step) {
-            Span picks = step_from(first, step, part.picks.end);
-            TRY(list_taps(ctx, plan, picks, offsets, weights));
-            Blend blend = {.x = x + part.lines.begin * plan->split.length * inner,
-                           .weights = weights,
-                           .offsets = offsets,
-                           .y = y + (part.lines.begin * plan->picks + first) * inner,
-                           .picks = span_size(picks),
-                           .taps = plan->taps,
-                           .length = inner};
-            blend_lines(plan, blend, span_size(part.lines));
-        }
+    for (int64_t first = part.picks.begin; first < part.picks.end; first += step) {
+        Span picks = step_from(first, step, part.picks.end);
+        TRY(list_taps(ctx, plan, picks, offsets, weights));
+        Blend blend = {.x = x + part.lines.begin * plan->split.length * inner,
+                       .weights = weights,
+                       .offsets = offsets,
+                       .y = y + (part.lines.begin * plan->picks + first) * inner,
+                       .picks = span_size(picks),
+                       .taps = plan->taps,
+                       .length = inner};
+        blend_lines(plan, blend, span_size(part.lines));
     }
+    return 0;
+}
+
+int32_t run_gather_sum(const geLaunchContext *ctx) {
+    const GatherSumPlan *plan = geFlowtable(ctx);
+    if (plan->shares_picks)
+        return blend_part(ctx, plan,
+                          (GatherPart){.lines = {0, plan->split.outer},
+                                       .picks = block_share(ctx, plan->picks, PANEL)});
+    for (Span slices = block_share(ctx, plan->slices, 1); span_size(slices);)
+        TRY(blend_part(ctx, plan, take_part(&slices, plan->picks)));
     return 0;
 }

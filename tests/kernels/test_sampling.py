@@ -31,6 +31,12 @@ def test_gather_sum(rng, lines, picks, taps, inner, index_dtype):
     assert_close(run("gather_sum", [x, *itertools.chain(*pairs)], expected.shape, [1]), expected)
 
 
+@pytest.mark.large
+@pytest.mark.parametrize(("lines", "inner"), [(1, 1), (5, 1), (2, 3)])
+def test_gather_sum_of_a_few_long_lines(rng, lines, inner):
+    test_gather_sum(rng, lines, (30_011,), 2, inner, np.int64)
+
+
 @pytest.mark.parametrize("inner", [1, 9])
 def test_gather_sum_keeps_special_values(inner):
     x = np.float32([-0.0, np.inf, np.nan, 1]).repeat(inner).reshape(4, inner)
