@@ -46,6 +46,20 @@ def test_random_convolution(op_type, seed, tmp_path, monkeypatch):
             assert_close(loaded.run(feeds), peer(model)(feeds))
 
 
+@pytest.mark.parametrize("computed", [False, True])
+def test_integer_sums_in_groups_stay_exact_where_floats_take_winograd(computed):
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(256, size=n, dtype=np.uint8) for n in [(1, 48, 18, 18), (48, 24, 3, 3)])
+    filters = Input(*w.shape, dtype=np.uint8) if computed else w
+    model, inputs = one_node("ConvInteger", [Input(*x.shape, dtype=np.uint8), filters], group=2)
+    windows = np.lib.stride_tricks.sliding_window_view(np.int64(x), (3, 3), (2, 3))
+    sums = np.einsum(
+        "gchwij,gocij->gohw", windows.reshape(2, 24, 16, 16, 3, 3), w.reshape(2, 24, 24, 3, 3)
+    )
+    (y,) = ge.compile(model).run(dict(zip(inputs, (x, w), strict=False))).values()
+    np.testing.assert_array_equal(y, sums.reshape(1, 48, 16, 16))
+
+
 @pytest.mark.parametrize(("groups", "stride"), [(8, 2), (1, 2), (1, 1)])
 def test_a_transposed_convolution_of_an_empty_signal_is_empty(groups, stride):
     operands = [Input(1, 8, "n"), weights(8, 8 // groups, 2 + stride), weights(8)]

@@ -21,9 +21,8 @@ from ge.ops.joined import ExpandedDepthwiseConv2D, PackedConv2D
 from ge.ops.products import FusedMatMul, WithEpilogue
 from ge.ops.windows import FusedConv2D
 
-# Limits of the depthwise kernel, for weights that were not stored for it.
+# The limits of depthwise.c, for weights that were not stored for it.
 MAX_PLAIN_WEIGHTS, MAX_MULTIPLIER, MAX_MULTIPLIED = 1 << 19, 15, 1 << 14
-MIN_MULTIPLIED_GROUPS = 16  # that fill its vectors
 SMALL_GROUPS, MAX_GROUPED_CHANNELS, MAX_GROUPED_TAPS = (2, 4, 8), 1 << 16, 1024
 MAX_FILTER_SUM = 1 << 18  # of the sizes of integer weights, for Winograd
 
@@ -32,6 +31,7 @@ WINOGRAD_MIN_CHANNELS, WINOGRAD_MIN_PIXELS = 16, 64
 # Transformed filters are four times as large. With more pairs of channels than this, reading them
 # takes about as long as transforming them again.
 WINOGRAD_MAX_STORED = 128 * 128
+WINOGRAD_MAX_GROUPED = 64 * 64  # networks have more such layers, and each gains less
 
 
 def _epilogue(op: WithEpilogue, inputs: tuple[Value | None, ...]) -> tuple[float, ...]:
@@ -73,9 +73,9 @@ def is_depthwise(groups: int, shape: Ints) -> bool:
     outputs, inputs = shape[:2]
     if inputs != 1 or math.prod(shape) > MAX_PLAIN_WEIGHTS:
         return False
-    return outputs == groups or (
-        groups >= MIN_MULTIPLIED_GROUPS and outputs <= min(MAX_MULTIPLIER * groups, MAX_MULTIPLIED)
-    )
+    fills_vectors = groups % layouts.PANEL == 0 or groups > 4 * layouts.PANEL
+    fits = outputs <= min(MAX_MULTIPLIER * groups, MAX_MULTIPLIED)
+    return outputs == groups or (fills_vectors and fits)
 
 
 def takes_computed_weights(op: FusedConv2D, weights: Value) -> bool:
@@ -85,6 +85,12 @@ def takes_computed_weights(op: FusedConv2D, weights: Value) -> bool:
 
 def _window(op: FusedConv2D, shape: Shape) -> tuple[Dim, ...]:
     return *shape[2:], *op.strides, *op.dilations, op.pads[0], op.pads[2]
+
+
+def _may_be_integers(op: FusedConv2D, weights: Value) -> bool:
+    """A quantised convolution in groups arrives in floats, and its sums must stay exact."""
+    array = weights.const
+    return op.groups > 1 and (array is None or np.array_equal(array, array.round()))
 
 
 def _suits_winograd(op: FusedConv2D, shape: Ints, y: Value) -> bool:
@@ -113,16 +119,18 @@ def select_conv(op: FusedConv2D, y: Value, *inputs: Value | None) -> Choice | No
     if has_diagonals(op.groups, shape):
         return _product("grouped_conv2d", op, inputs, [layouts.FilterDiagonals()], params)
     stored: list[layouts.Layout] = [layouts.FilterPanels(op.groups)]
-    if not _suits_winograd(op, shape, y):
+    if not _suits_winograd(op, shape, y) or _may_be_integers(op, weights):
         return _product("conv2d", op, inputs, stored, params)
-    if shape[0] * shape[1] <= WINOGRAD_MAX_STORED:
+    if shape[0] * shape[1] <= (WINOGRAD_MAX_STORED if op.groups == 1 else WINOGRAD_MAX_GROUPED):
         stored.append(layouts.WinogradFilter(op.groups))
     return _product("conv2d_winograd", op, inputs, stored, params)
 
 
 def select_packed_conv(op: PackedConv2D, y: Value, *inputs: Value | None) -> Choice | None:
-    conv, shape = op.plain, op.filter_shape
-    kernel = "conv2d_winograd" if _suits_winograd(conv, shape, y) else "conv2d"
+    conv, shape, panels = op.plain, op.filter_shape, inputs[1]
+    assert panels is not None
+    transforms = _suits_winograd(conv, shape, y) and not _may_be_integers(conv, panels)
+    kernel = "conv2d_winograd" if transforms else "conv2d"
     return Launch(kernel, (*_epilogue(conv, inputs), *_window(conv, shape)))
 
 
