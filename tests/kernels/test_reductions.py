@@ -68,6 +68,14 @@ def test_a_product_may_leave_the_range_of_float32_on_the_way():
     assert run("reduce", [x], (), [Reduction.PROD, 0, 1]) == 3
 
 
+@pytest.mark.parametrize("inner", [1, 4])
+def test_a_product_keeps_its_order(inner):
+    """Every other factor alone would overflow."""
+    for factors, wanted in (np.arange(2000), 0), ([2.0**90, 2.0**-90] * 300, 1):
+        x = np.float32(factors).repeat(inner).reshape(-1, inner)
+        np.testing.assert_array_equal(run("reduce", [x], (inner,), [Reduction.PROD, 0, 1]), wanted)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_reduce_integers(rng, dtype):
     """Sums and products wrap. The factors are odd, or a long product would be 0."""

@@ -7,8 +7,8 @@ enum { FOLD_WIDTH = 128, FOLD_BAND = 4, SHORT_FOLD = 24 };
 
 /* Sums and products are of type `Wrapping`. Narrow rows are taken several at a time, as one wide
  * row, whose totals are then halved until one row is left. A lone column keeps its totals in
- * registers instead. */
-#define DEFINE_FOLD(name, Item, Total, Wrapping, lowest, highest)                                  \
+ * registers instead. Floats stay in order, or one total could overflow while another is 0. */
+#define DEFINE_FOLD(name, Item, Total, Wrapping, lowest, highest, in_order)                        \
     INLINE Total name##_step(const Reduction op, Total a, Total b) {                               \
         if (op == REDUCE_SUM) return (Total)((Wrapping)a + (Wrapping)b);                           \
         if (op == REDUCE_PROD) return (Total)((Wrapping)a * (Wrapping)b);                          \
@@ -23,7 +23,7 @@ enum { FOLD_WIDTH = 128, FOLD_BAND = 4, SHORT_FOLD = 24 };
                                                                                                    \
     INLINE Total name##_run(const Reduction op, Total total, const Item *x, int64_t length) {      \
         enum { WIDTH = 4 * sizeof(vec) / sizeof(Total) };                                          \
-        if (length >= 2 * WIDTH) {                                                                 \
+        if (!in_order && length >= 2 * WIDTH) {                                                    \
             Total totals[WIDTH];                                                                   \
             for (int i = 0; i < WIDTH; i++) totals[i] = total;                                     \
             for (; length >= WIDTH; length -= WIDTH, x += WIDTH)                                   \
@@ -56,7 +56,8 @@ enum { FOLD_WIDTH = 128, FOLD_BAND = 4, SHORT_FOLD = 24 };
         const Item *x = fold.x;                                                                    \
         Item *y = fold.y;                                                                          \
         int64_t length = fold.length, cols = fold.cols, stride = fold.stride, most = 1;            \
-        while (cols == stride && most * cols < FOLD_WIDTH && 2 * most * FOLD_BAND <= length)       \
+        while (!in_order && cols == stride && most * cols < FOLD_WIDTH &&                          \
+               2 * most * FOLD_BAND <= length)                                                     \
             most *= 2;                                                                             \
         Total start = op == REDUCE_MAX ? lowest : op == REDUCE_MIN ? highest : op == REDUCE_PROD;  \
         for (int64_t line = 0; line < fold.lines; line++, x += length * stride, y += stride) {     \
@@ -69,9 +70,9 @@ enum { FOLD_WIDTH = 128, FOLD_BAND = 4, SHORT_FOLD = 24 };
                 name##_wide(op, start, x, fold, most, y);                                          \
         }                                                                                          \
     }
-DEFINE_FOLD(fold_floats, float, double, double, -INFINITY, INFINITY)
-DEFINE_FOLD(fold_int32, int32_t, int32_t, uint32_t, INT32_MIN, INT32_MAX)
-DEFINE_FOLD(fold_int64, int64_t, int64_t, uint64_t, INT64_MIN, INT64_MAX)
+DEFINE_FOLD(fold_floats, float, double, double, -INFINITY, INFINITY, true)
+DEFINE_FOLD(fold_int32, int32_t, int32_t, uint32_t, INT32_MIN, INT32_MAX, false)
+DEFINE_FOLD(fold_int64, int64_t, int64_t, uint64_t, INT64_MIN, INT64_MAX, false)
 
 INLINE void fold_integers(const Reduction op, int32_t dtype, const Fold *fold) {
     if (dtype == DT_INT32)
