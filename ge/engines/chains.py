@@ -21,17 +21,20 @@ _SCALARS = (FLOAT32, FLOAT16, INT32, INT64, BOOL, *NARROW_INTEGERS)  # that a ch
 
 
 def fusion_rules(
-    can_run: Callable[..., object], is_trivial: Callable[[Node], bool] = lambda node: False
+    can_run: Callable[..., object],
+    is_trivial: Callable[[Node], bool] = lambda node: False,
+    is_kept: Callable[[Node], bool] = lambda node: False,
 ) -> Rules:
     """`can_run(chain, *input_types)` says whether the engine has a kernel for a chain. A trivial
-    node is cheaper to repeat in each of its readers than its result is to store."""
+    node is cheaper to repeat in each of its readers than its result is to store, and a kept one
+    joins no reader."""
     rules = Rules()
 
     @rules.on(*_FUSIBLE)
     def fuse_chain(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
         """Absorb a producer that serves only this node, unless broadcasting would repeat it."""
         for x in dict.fromkeys([x for x in inputs if isinstance(x.producer.op, _FUSIBLE)]):
-            if not is_free(producer := x.producer):
+            if not is_free(producer := x.producer) or is_kept(producer):
                 continue
             repeats = x.shape != b.root.output.shape or any(u.node is not b.root for u in x.uses)
             if repeats and not is_trivial(producer):

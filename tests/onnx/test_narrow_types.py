@@ -172,8 +172,17 @@ def test_a_result_overflows_between_two_kernels():
     assert_same_bits(found["y"], np.float16([[np.inf]]))
 
 
-def test_a_float16_tensor_keeps_its_name_and_type():
-    model = parse("g (float16[2, 2] x) => (y) { p = MatMul(x, x) y = Transpose(p) }")
+def test_gelu_keeps_its_tail_after_a_control_edge():
+    x = HALVES[(HALVES < -3) & (HALVES > -9)]
+    data = ge.op.Data(shape=x.shape, dtype="float16", name="x")
+    graph = ge.Graph({"y": ge.op.Gelu(data, control_inputs=[ge.op.Neg(data)])})
+    exact = np.array([v / 2 * math.erfc(-v / 2**0.5) for v in x.tolist()])
+    assert_within_a_step(ge.compile(graph).run({"x": x})["y"], exact)
+
+
+@pytest.mark.parametrize("reader", ["Transpose", "Neg", "Softmax"])
+def test_a_float16_tensor_keeps_its_name_and_type(reader):
+    model = parse(f"g (float16[2, 2] x) => (y) {{ p = MatMul(x, x) y = {reader}(p) }}")
     x = np.float16([[0.1, 0.2], [0.3, 0.7]])
     with ge.compile(model) as compiled:
         found = ge.intermediates(compiled, {"x": x}, ["p"])

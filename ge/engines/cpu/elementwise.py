@@ -10,7 +10,7 @@ import numpy as np
 from ge.dtypes import DataType, from_numpy
 from ge.engines import chains
 from ge.ir.dims import Dim
-from ge.ir.graph import Value
+from ge.ir.graph import Node, Value
 from ge.ir.types import BOOL, FLOAT16, FLOAT32, INT32, INT64, NARROW_INTEGERS, DType, TensorType
 from ge.ops import activations as act
 from ge.ops import bits
@@ -133,7 +133,7 @@ class _Assembler:
 
     def step(self, op: Op, dtype: DType, operands: Sequence[int]) -> int | None:
         """The instruction that gives the result, or None if the kernel lacks the operator."""
-        if dtype not in _STORED:
+        if dtype not in _STORED or (dtype == FLOAT16 and isinstance(op, act.Gelu)):  # see widening
             return None
         if isinstance(op, Const):
             return self.add(ElementOp.CONST, _computed_as(dtype), op.value.item())
@@ -183,4 +183,12 @@ def program_of(op: Op, *inputs: TensorType) -> Program | None:
     return assemble(as_chain(op, len(inputs)), inputs)
 
 
-rules = chains.fusion_rules(program_of)
+def _ends_widened_op(node: Node) -> bool:
+    """Such a cast bears the name of the operator's result, which dumps and comparisons look for."""
+    if not isinstance(node.op, ew.Cast) or node.output.dtype != FLOAT16:
+        return False
+    maker = node.operands[0].producer
+    return maker.name == node.name and not isinstance(maker.op, ew.Elementwise | FusedElementwise)
+
+
+rules = chains.fusion_rules(program_of, is_kept=_ends_widened_op)

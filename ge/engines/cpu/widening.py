@@ -36,7 +36,7 @@ rules.on(BatchMatMulV2, FusedConv2D, ordered=True)(widen_computed_weights)
 rules.on(rd.BNInfer)(layout.expand_batch_norm)
 
 
-@rules.on(act.Gelu, once=True)
+@rules.on(act.Gelu, ordered=True, once=True)
 def gelu_with_tail(b: Rewriter, op: Op, value: Value) -> Value | None:
     """The kernel's error is absolute, and in the tail it would exceed a step of float16. There
     Laplace's continued fraction takes over."""
@@ -52,7 +52,8 @@ def gelu_with_tail(b: Rewriter, op: Op, value: Value) -> Value | None:
 @rules.on(act.Relu, act.ClipByValueD, ew.Sign, ordered=True)
 def drop_sign_of_zero(b: Rewriter, op: Op, x: Value) -> Value | None:
     """In float16 these turn -0 into 0, a clip only where that is a bound. The kernel keeps it."""
-    if x.dtype != FLOAT16:
+    bounds = (op.clip_value_max, op.clip_value_min) if isinstance(op, act.ClipByValueD) else (0.0,)
+    zero = next((bound for bound in bounds if bound == 0), None)  # with its own sign
+    if x.dtype != FLOAT16 or zero is None:
         return None
-    zeros = [bound for bound in op.attrs.values() if bound == 0] if op.attrs else [0]
-    return (Term(b, x).widened().apply(op) + zeros[-1]).cast(FLOAT16).value if zeros else None
+    return (Term(b, x).widened().apply(op) + zero).cast(FLOAT16).value
