@@ -119,6 +119,7 @@ def cases() -> dict[str, Case]:
     signal, small = normal(1, 128, 4000), uniform(-1, 1, 512, 768)
     twice, per_channel = np.float32([1, 1, 2, 2]), (weights(64), weights(64))
     halving = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+    pixels = Fed(_rng.integers(256, size=(1, 360, 640, 3), dtype=np.uint8))
     limits = [100], np.float32([0.5]), np.float32([0.25])
     return {
         "Conv 3x3": conv(image, 64, 3),
@@ -171,6 +172,12 @@ def cases() -> dict[str, Case]:
         "DFT, complex": op("DFT", normal(256, 1024, 2)),
         "DFT, prime length": op("DFT", normal(64, 1009, 1), onesided=1),
         "DFT, one long signal": op("DFT", normal(1, 65_536, 1), onesided=1),
+        "Add, float16": op("Add", *(Fed(rows.array.astype(np.float16)) for _ in "ab")),
+        "Softmax, float16": op("Softmax", Fed(rows.array.astype(np.float16))),
+        "Clip, uint8": op("Clip", pixels, np.uint8(16), np.uint8(235)),
+        "Transpose, uint8": op("Transpose", pixels, perm=[0, 3, 1, 2]),
+        "ArgMax, short rows": op("ArgMax", normal(128, 128, 21), axis=2),
+        "Pad, long signal": op("Pad", normal(1, 160_000), [0, 200] * 2, mode="reflect"),
         "Gelu": op("Gelu", rows),
         "Mish": op("Mish", rows),
         "Pow": op("Pow", uniform(0, 4, 512, 768), small),

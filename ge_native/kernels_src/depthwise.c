@@ -1,8 +1,9 @@
 /* depthwise_conv2d: x[N, H, W, C], w[KH, KW, C], bias?[O], residual? -> y[N, OH, OW, O].
  * Params as for conv2d.
  *
- * w may also be [O, 1, KH, KW], of up to 2^19 elements. Only then may O be a multiple of C. Each of
- * a channel's filters then makes a plane of C channels in scratch, and the planes interleave. */
+ * w may also be [O, 1, KH, KW], of up to 2^19 elements. Only then may O be a multiple of C: up to
+ * 15 times C, and 2^14. Each of a channel's filters then makes a plane of C channels in scratch,
+ * and the planes interleave. */
 #include "depthwise.h"
 
 /* A few channels would leave vectors half empty, so BUNDLE neighbouring pixels count as one. */

@@ -9,6 +9,7 @@ enum {
     MIN_STRIP = 8 * DEPTHWISE_RUN, /* output columns */
     BAND_RATIO = 3,                /* of the heights of a band and a window, since bands overlap */
     MIN_READS = 4,                 /* of a pixel, that repay its copy */
+    MIN_PIXELS = 16,               /* of y, that repay the copy of the filters */
     MIN_CROWD = 4500,              /* the taps, times the power of two */
 };
 
@@ -17,7 +18,8 @@ SlicesPlan plan_slices(const Window *window) {
     int64_t channels = window->channels, taps = h->taps * w->taps;
     int64_t power = min64(channels & -channels, PAGE_FLOATS), room = SLICES_ROOM / SLICE - taps;
     if (channels <= SLICE || h->dilation > 1 || w->dilation > 1 || room < 0 ||
-        taps * power < MIN_CROWD || taps / MIN_READS < h->stride * w->stride)
+        h->out_size * w->out_size < MIN_PIXELS || taps * power < MIN_CROWD ||
+        taps / MIN_READS < h->stride * w->stride)
         return (SlicesPlan){0};
     int64_t height = h->taps > 1 ? BAND_RATIO * h->taps : 1;
     int64_t widest = max64(MIN_STRIP, CACHED_PIXELS / height / w->stride);

@@ -4,7 +4,7 @@
 #include "bytes.h"
 #include "tiling.h"
 
-enum { TILE_ELEMENTS = 16384, MIN_PLANE = 512 };
+enum { TILE_ELEMENTS = 16384, MIN_PLANE = 2048, LONG_PAD = 8 /* cells */ };
 
 /* Saved models hold these numbers. */
 typedef enum { CONSTANT, EDGE, REFLECT, WRAP, MODE_COUNT } PadMode;
@@ -55,6 +55,13 @@ int32_t tile_pad(geTiling *t) {
         int64_t before = max64(pad, 0), first = max64(-pad, 0);
         int64_t kept = min64(x_size - first, y_size - before);
         REQUIRE(t, kept || mode == CONSTANT, "nothing is left of axis %u to copy", axis);
+        bool few_rows_share = y_size - kept >= LONG_PAD && y_size * cell > TILE_ELEMENTS / 4;
+        if (!plan->rank && cell > 1 && few_rows_share && (mode == EDGE || mode == REFLECT)) {
+            /* A run along a row would end with each cell, so the cells become the rows. */
+            plan->axes[plan->rank++] = (PadAxis){1, 0, 0, 1, cell, 1};
+            x_stride = cell;
+            cell = 1;
+        }
         plan->axes[plan->rank++] = (PadAxis){y_size, before, first, kept, cell, x_stride};
         x_stride *= x_size * cell;
         cell = 1;
@@ -143,6 +150,8 @@ int32_t run_pad(const geLaunchContext *ctx) {
             if (cols.filled)
                 copy_plane(y + col * size, value, (Plane){rows.count, cols.count, 0, 0, width},
                            size);
+            else if (cols.count == width && cols.stride == 1 && rows.stride == width)
+                memcpy(y, x + (rows.source + cols.source) * size, rows.count * width * size);
             else
                 copy_plane(y + col * size, x + (rows.source + cols.source) * size,
                            (Plane){rows.count, cols.count, rows.stride, cols.stride, width}, size);

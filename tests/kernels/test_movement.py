@@ -105,6 +105,16 @@ def test_pad_from_inside(rng, dtype, number, mode):
         np.testing.assert_array_equal(y, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize(("number", "mode"), [(1, "edge"), (2, "reflect")])
+@pytest.mark.parametrize("shape", [(3, 2500, 2), (2, 5, 900), (1, 1, 700)])
+def test_long_pads_of_a_signal_with_channels(rng, dtype, number, mode, shape):
+    x = random_array(rng, dtype, shape)
+    expected = np.pad(x, [(1, 0), (40, 17), (0, 0)], mode)
+    y = run("pad", [x, np.array(5, dtype)], expected.shape, [1, 40, 0, number], dtype)
+    np.testing.assert_array_equal(y, expected)
+
+
 @pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("index_shape", [(), (0,), (3, 5)])
 def test_gather(rng, index_dtype, index_shape):

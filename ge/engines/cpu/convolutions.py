@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
+
 from ge.engines.cpu import weighted
 from ge.engines.layouts import PANEL, FilterPanels
+from ge.ir import dims
 from ge.ir.graph import Value
+from ge.ops.base import Ints
 from ge.ops.compose.terms import Term
 from ge.ops.joined import PackedConv2D
 from ge.ops.windows import FusedConv2D
 from ge.passes.rewrite import Rewriter, Rules
 
-# Of a group. With more, or with few groups for its outputs, a product for each group is faster.
-MAX_STACKED_INPUTS, MAX_STACKED_OUTPUTS = 16, 4
+MAX_STACKED_INPUTS, MAX_STACKED_OUTPUTS, MAX_STACKED_PAIRS = 16, 4, 32  # of a group
+MAX_STACKED_STRIDE, TINY_IMAGE = 4, 16
 MAX_STRIDED_COPIES = 7  # a stride leaves many of them unread
+MAX_PADDED_WEIGHTS = 1 << 17  # that a run packs into panels which are mostly zeros
 
 rules = Rules()
 
@@ -34,6 +39,23 @@ def repeat_channels(
     return b(op.replace(groups=outputs), copies.value, weights, *addends)
 
 
+def _stacking_pays(op: FusedConv2D, x: Value, shape: Ints) -> bool:
+    """Against a product for each group, which leaves most lanes empty but makes no copy of x."""
+    outputs, inputs = shape[:2]
+    share, stride = outputs // op.groups, max(op.strides)
+    if not 1 < inputs <= MAX_STACKED_INPUTS or dims.provably_le(
+        x.shape[1] * x.shape[2], TINY_IMAGE
+    ):
+        return False
+    if (
+        share > MAX_STACKED_OUTPUTS
+        or share * inputs > MAX_STACKED_PAIRS
+        or stride > MAX_STACKED_STRIDE
+    ):
+        return False
+    return op.groups >= max(2, share * share * min(stride, share))
+
+
 @rules.on(FusedConv2D)
 def stack_group_inputs(
     b: Rewriter, op: FusedConv2D, x: Value, weights: Value, *addends: Value | None
@@ -43,10 +65,7 @@ def stack_group_inputs(
     if not shape or (weights.const is not None and weighted.has_diagonals(op.groups, shape)):
         return None
     outputs, inputs, rows, columns = shape
-    share = outputs // op.groups
-    if not (1 < inputs <= MAX_STACKED_INPUTS and share <= MAX_STACKED_OUTPUTS):
-        return None
-    if op.groups < max(2, share * share) or (rows > 1 and op.dilations[0] > 1):
+    if not _stacking_pays(op, x, shape) or (rows > 1 and op.dilations[0] > 1):
         return None
     batch, height, width, _ = x.shape
     image = Term(b, x).reshape(batch * height, width * op.groups, inputs).transpose(0, 2, 1)
@@ -71,6 +90,8 @@ def pack_computed_weights(
     outputs, inputs, rows, columns = shape
     stored = FilterPanels(op.groups).stored_shape(shape)
     share, panels = outputs // op.groups, op.groups * stored[1]
+    if op.groups > 1 and share < PANEL // 4 and math.prod(shape) > MAX_PADDED_WEIGHTS:
+        return None
     filters = Term(b, weights).reshape(op.groups, share, inputs * rows * columns)
     filters = filters.pad({1: (0, -share % PANEL)}).reshape(panels, PANEL, inputs, rows * columns)
     packed = filters.transpose(0, 3, 2, 1).reshape(*stored)

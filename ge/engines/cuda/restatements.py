@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from ge.ir import dims
+from ge.ir.dims import Dim, Expr
 from ge.ir.graph import Value
-from ge.ops.compose.indexing import pad_from_inside
-from ge.ops.compose.terms import Term
+from ge.ops.compose.terms import Term, concat, positions
 from ge.ops.movement import PadV3D
 from ge.passes.rewrite import Rewriter, Rules
 
@@ -15,4 +18,34 @@ rules = Rules()
 def pad_by_gathers(b: Rewriter, op: PadV3D, x: Value, fill: Value) -> Value | None:
     if op.mode == "constant":
         return None
-    return pad_from_inside(Term(b, x), op.paddings, op.mode).value
+    return _pad_from_inside(Term(b, x), op.paddings, op.mode).value
+
+
+def _pad_from_inside(x: Term, paddings: Sequence[Dim], mode: str) -> Term:
+    """Pad in the modes edge, wrap and reflect. Negative counts crop first."""
+    for axis, (before, after) in enumerate(zip(paddings[::2], paddings[1::2], strict=True)):
+        if (before, after) == (0, 0):
+            continue
+        first = dims.maximum(-before, 0)
+        kept = x.shape[axis] - first - dims.maximum(-after, 0)
+        length = x.shape[axis] + before + after
+        open_axes = [i for i, dim in enumerate(x.shape) if i and isinstance(dim, Expr)]
+        if open_axes == [axis] and all(isinstance(n, int) and n >= 0 for n in (before, after)):
+            # Each run would take longer to find the indices of a whole signal than to copy it.
+            left, right = positions(x.b, before) - before, positions(x.b, after) + kept
+            left, right = (x.take(_index_inside(end, kept, mode), axis) for end in (left, right))
+            x = concat([left, x, right], axis)
+        else:
+            index = positions(x.b, length) - dims.maximum(before, 0)
+            x = x.take(_index_inside(index, kept, mode) + first, axis)
+    return x
+
+
+def _index_inside(index: Term, size: Dim, mode: str) -> Term:
+    if mode == "edge":
+        return index.clip(0, size - 1)
+    if mode == "wrap":
+        return index % size
+    period = dims.maximum(2 * size - 2, 1)
+    index = index % period
+    return index.minimum(-index + period)

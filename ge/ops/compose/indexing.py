@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from ge.errors import ShapeError, UnsupportedError
 from ge.ir import dims
-from ge.ir.dims import Dim, Expr, Shape
+from ge.ir.dims import Dim, Shape
 from ge.ir.types import INT64, strides_of
 from ge.ops.checks import normalize_axis
-from ge.ops.compose.terms import Operand, Term, concat, positions, total
+from ge.ops.compose.terms import Operand, Term, positions, total
 from ge.ops.indexing import ScatterRows
 from ge.ops.movement import BroadcastToD
 
@@ -152,33 +150,3 @@ def reverse_prefixes(x: Term, lengths: Term) -> Term:
     lengths = lengths.cast(INT64).reshape(batch)
     source = (lengths - 1 - time).where(time < lengths, time)
     return x.reshape(steps * batch, *rest).take(source * batch + positions(x.b, batch), 0)
-
-
-def pad_from_inside(x: Term, paddings: Sequence[Dim], mode: str) -> Term:
-    """Pad in the modes edge, wrap and reflect. Negative counts crop first."""
-    for axis, (before, after) in enumerate(zip(paddings[::2], paddings[1::2], strict=True)):
-        if (before, after) == (0, 0):
-            continue
-        first = dims.maximum(-before, 0)
-        kept = x.shape[axis] - first - dims.maximum(-after, 0)
-        length = x.shape[axis] + before + after
-        open_axes = [i for i, dim in enumerate(x.shape) if i and isinstance(dim, Expr)]
-        if open_axes == [axis] and all(isinstance(n, int) and n >= 0 for n in (before, after)):
-            # Each run would take longer to find the indices of a whole signal than to copy it.
-            left, right = positions(x.b, before) - before, positions(x.b, after) + kept
-            left, right = (x.take(_index_inside(end, kept, mode), axis) for end in (left, right))
-            x = concat([left, x, right], axis)
-        else:
-            index = positions(x.b, length) - dims.maximum(before, 0)
-            x = x.take(_index_inside(index, kept, mode) + first, axis)
-    return x
-
-
-def _index_inside(index: Term, size: Dim, mode: str) -> Term:
-    if mode == "edge":
-        return index.clip(0, size - 1)
-    if mode == "wrap":
-        return index % size
-    period = dims.maximum(2 * size - 2, 1)
-    index = index % period
-    return index.minimum(-index + period)

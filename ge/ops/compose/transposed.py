@@ -6,14 +6,14 @@ import math
 from collections.abc import Sequence
 
 from ge.ir import dims
-from ge.ir.dims import Dim
+from ge.ir.dims import Dim, Shape
 from ge.ops.compose.terms import Term, concat, stack
 from ge.ops.compose.windows import Slide, convolve
 
 # Beyond these, the products that a transposed convolution saves would not repay joining its parts.
 MIN_SPLIT_INPUTS, MAX_SPLIT_TAPS = 32, 3
 # With fewer groups, a phase by itself would not fill a vector.
-MIN_GROUPS_APART, MAX_PHASES_APART = 8, 64
+MIN_GROUPS_APART, MAX_PHASES_APART = 8, 16
 
 
 def convolve_transposed(
@@ -27,7 +27,7 @@ def convolve_transposed(
     filters = _filters_by_phase(weights, slides, groups)
     pairs = zip(x.shape[2:], slides, strict=True)
     image = [(n - 1) * s.stride + s.reach - s.before - s.after for n, s in pairs]
-    if _suits_phases_apart(weights.shape[1], slides, groups):
+    if _suits_phases_apart(weights.shape, slides, groups):
         return _cut(_phases_apart(x, filters, bias, slides, image), [0] * len(image), image)
     starts = [slide.before for slide in slides]
     if bias is None or all(dims.provably_le(0, n) for s in slides for n in (s.before, s.after)):
@@ -43,14 +43,14 @@ def _cut(y: Term, starts: Sequence[Dim], image: Sequence[Dim]) -> Term:
     return y.move_axis(-1, 1)
 
 
-def _suits_phases_apart(share: Dim, slides: Sequence[Slide], groups: int) -> bool:
+def _suits_phases_apart(weights: Shape, slides: Sequence[Slide], groups: int) -> bool:
     phases = math.prod(slide.stride for slide in slides)
-    depthwise = share == 1 and groups >= MIN_GROUPS_APART and phases <= MAX_PHASES_APART
+    depthwise = weights[:2] == (groups, 1) and groups >= MIN_GROUPS_APART
     # Each phase then starts at the first pixel of x.
     small_pads = (
         isinstance(s.before, int) and 0 <= s.before <= max(s.reach - s.stride, 0) for s in slides
     )
-    return (phases == 1 or depthwise) and all(small_pads)
+    return phases <= (MAX_PHASES_APART if depthwise else 1) and all(small_pads)
 
 
 def _phases_apart(
