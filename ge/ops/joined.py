@@ -22,7 +22,7 @@ from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D
 
 Item = TypeVar("Item")
 
-_PANEL = 16
+_PANEL = 16  # output channels, as in the engines' layouts
 
 
 class Joined(Op, abstract=True):

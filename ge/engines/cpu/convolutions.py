@@ -43,17 +43,13 @@ def _stacking_pays(op: FusedConv2D, x: Value, shape: Ints) -> bool:
     """Against a product for each group, which leaves most lanes empty but makes no copy of x."""
     outputs, inputs = shape[:2]
     share, stride = outputs // op.groups, max(op.strides)
-    if not 1 < inputs <= MAX_STACKED_INPUTS or dims.provably_le(
-        x.shape[1] * x.shape[2], TINY_IMAGE
-    ):
-        return False
-    if (
-        share > MAX_STACKED_OUTPUTS
-        or share * inputs > MAX_STACKED_PAIRS
-        or stride > MAX_STACKED_STRIDE
-    ):
-        return False
-    return op.groups >= max(2, share * share * min(stride, share))
+    return (
+        1 < inputs <= min(MAX_STACKED_INPUTS, MAX_STACKED_PAIRS // share)
+        and share <= MAX_STACKED_OUTPUTS
+        and stride <= MAX_STACKED_STRIDE
+        and op.groups >= max(2, share * share * min(stride, share))
+        and not dims.provably_le(x.shape[1] * x.shape[2], TINY_IMAGE)
+    )
 
 
 @rules.on(FusedConv2D)
