@@ -2,10 +2,32 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 
 import numpy as np
+
+
+class ValueKind(StrEnum):
+    """How a value holds its tensors."""
+
+    TENSOR = "tensor"
+    SEQUENCE = "sequence"
+    OPTIONAL = "optional"
+    OPTIONAL_SEQUENCE = "optional sequence"
+
+    @property
+    def is_sequence(self) -> bool:
+        return self in (ValueKind.SEQUENCE, ValueKind.OPTIONAL_SEQUENCE)
+
+    @property
+    def is_optional(self) -> bool:
+        return self in (ValueKind.OPTIONAL, ValueKind.OPTIONAL_SEQUENCE)
+
+    @property
+    def prefix(self) -> str:
+        """What stands before the type of those tensors in text."""
+        return "" if self is ValueKind.TENSOR else f"{self} of "
 
 
 class DataType(IntEnum):

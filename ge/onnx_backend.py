@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 from onnx.backend.base import BackendRep
 
+from ge.dtypes import ValueKind
 from ge.errors import ArgumentError, GeError, UnsupportedError, quote
-from ge.ir.types import Array
 from ge.rt import open_driver
 from ge.session.api import compile as compile_model
 from ge.session.model import Model
@@ -23,19 +23,22 @@ class _Prepared(BackendRep):
     def __init__(self, model: Model) -> None:
         self._model = model
         self._inputs = [info.name for info in model.inputs]
+        self._containers = {x.name for x in model.inputs if x.kind is not ValueKind.TENSOR}
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """The outputs in the graph's order, from inputs in that order or by name."""
         results = self._model.run(self._by_name(inputs))
         return tuple(results[info.name] for info in self._model.outputs)
 
-    def _by_name(self, inputs: Any) -> dict[str, Array]:
+    def _by_name(self, inputs: Any) -> dict[str, Any]:
         if not isinstance(inputs, Mapping):
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(arrays) != len(self._inputs):
                 raise ArgumentError(f"the model has {len(self._inputs)} inputs, not {len(arrays)}")
             inputs = dict(zip(self._inputs, arrays, strict=True))
-        return {name: np.asarray(x) for name, x in inputs.items()}
+        return {
+            name: x if name in self._containers else np.asarray(x) for name, x in inputs.items()
+        }
 
 
 def _device(name: str) -> str:

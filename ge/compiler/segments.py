@@ -21,14 +21,23 @@ from ge.ir import dims
 from ge.ir.dims import Expr
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ir.types import TensorType
-from ge.model.descs import NO_STREAM, UNKNOWN_DIM, Edge, GraphDesc, OpDesc, TensorDesc
+from ge.model.descs import (
+    CONTAINER,
+    NO_STREAM,
+    UNKNOWN_DIM,
+    UNKNOWN_RANK,
+    Edge,
+    GraphDesc,
+    OpDesc,
+    TensorDesc,
+)
 from ge.model.ge_model import HOST_PROGRAM, IN_SUBGRAPHS, GeModel
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.control import net_output, parameters
 from ge.ops.host import DimOf, HostIf, HostOp, carrier_type
 from ge.ops.movement import TransposeD
-from ge.ops.sequences import element_dtype, is_sequence
+from ge.ops.sequences import element_dtype, has_rank, is_sequence, kind_of
 from ge.ops.structure import Const, Data, DimValues, NetOutput
 from ge.passes.dataflow import structure_control_flow
 from ge.passes.surgery import copy_nodes, is_literal, outer_values
@@ -114,11 +123,9 @@ class _Program:
             self.sizes.of(dim) if isinstance(dim, int) or dim in self._input_dims else UNKNOWN_DIM
             for dim in type.shape
         )
-        if is_sequence(type):
-            return TensorDesc(
-                from_numpy(element_dtype(type)), tuple(shape), name=name, attrs={"_sequence": True}
-            )
-        return TensorDesc(from_numpy(type.dtype), tuple(shape), name=name)
+        attrs = {CONTAINER: kind_of(type).value} if is_sequence(type) else {}
+        known = tuple(shape) if has_rank(type) else UNKNOWN_RANK
+        return TensorDesc(from_numpy(element_dtype(type)), known, name=name, attrs=attrs)
 
 
 class _Splitter:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ge.dtypes import to_numpy
+from ge.dtypes import ValueKind, to_numpy
 from ge.errors import ArgumentError, GeError, ModelError, ShapeError, UnsupportedError, quote
 from ge.model.descs import OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
-from ge.model.shapes import Opcode, Reg, ShapeProgram
+from ge.model.shapes import Opcode, Reg
 
 # The kinds of Python number that each kind of dtype takes without loss. "V" is from ml_dtypes.
 _ACCEPTS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "V": "biuf", "c": "biufc"}
@@ -24,8 +24,17 @@ _DLPACK_CUDA = 2
 
 
 class Port:
-    def __init__(self, role: str, name: str, op: OpDesc, index: int, desc: TensorDesc) -> None:
+    def __init__(
+        self,
+        role: str,
+        name: str,
+        op: OpDesc,
+        index: int,
+        desc: TensorDesc,
+        kind: ValueKind = ValueKind.TENSOR,
+    ) -> None:
         self.name = name
+        self.kind = kind
         self.op = op
         self.index = index  # among the op's outputs for an input, and its inputs for an output
         self.desc = desc
@@ -84,9 +93,9 @@ class Port:
 class Ports:
     def __init__(self, model: GeModel) -> None:
         self._program = model.shapes
-        self.inputs = tuple(_input(op, model.shapes) for op in model.data_ops())
+        self.inputs = tuple(_input(op, model) for op in model.data_ops())
         self.outputs = tuple(
-            Port("output", desc.name or f"{op.name}:{index}", op, index, desc)
+            Port("output", desc.name or f"{op.name}:{index}", op, index, desc, model.kind_of(desc))
             for op in model.output_ops()
             for index, desc in enumerate(op.input_descs)
         )
@@ -196,11 +205,13 @@ def on_host(value: Any) -> Any:
     return value if hasattr(value, "__array__") else np.from_dlpack(value)
 
 
-def _input(op: OpDesc, program: ShapeProgram) -> Port:
+def _input(op: OpDesc, model: GeModel) -> Port:
     if not op.output_descs:
         raise ModelError("it has no output", where=f"input {quote(op.name)}")
     desc = op.output_descs[0]
-    port = Port("input", desc.name or op.name, op, 0, desc)
+    port = Port("input", desc.name or op.name, op, 0, desc, model.kind_of(desc))
+    if port.kind is not ValueKind.TENSOR:
+        return port
     symbols = []
     for dim in desc.shape:
         if not isinstance(dim, Reg):
@@ -208,7 +219,7 @@ def _input(op: OpDesc, program: ShapeProgram) -> Port:
                 raise ModelError(f"it has a dim of {dim}", where=port.where)
             symbols.append(-1)
             continue
-        code = program.instructions
+        code = model.shapes.instructions
         if not 0 <= dim.index < len(code):
             raise ModelError("it has a dim that the shape program lacks", where=port.where)
         symbols.append(code[dim.index].a if code[dim.index].opcode == Opcode.SYMBOL else -1)

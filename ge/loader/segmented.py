@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ge.dtypes import ValueKind
 from ge.errors import ArgumentError, GeError, ModelError, Status
+from ge.loader import containers
 from ge.loader.davinci_model import DavinciModel
 from ge.loader.host_program import Array, Routine, read_host_program
 from ge.loader.ports import Port, Ports
@@ -17,6 +19,8 @@ from ge.loader.prepared import PreparedModel
 from ge.model.ge_model import IN_SUBGRAPHS, GeModel
 from ge.rt import Driver
 from ge_native.loader.steps import by_position
+
+_Owned = list[tuple[int, Array]]  # the caller's arrays, each with its index among all ports
 
 
 class PreparedSegments:
@@ -100,13 +104,16 @@ class _NamedDims:
 
     def _fits(self, index: int, sizes: dict[int, int]) -> bool:
         port, shape = self._ports.inputs[index], self._arrays[index].shape
+        if port.kind is not ValueKind.TENSOR:
+            return True
         return len(shape) == len(port.symbols) and all(
             dim == (declared if symbol < 0 else sizes.setdefault(symbol, dim))
             for declared, symbol, dim in zip(port.desc.shape, port.symbols, shape, strict=True)
         )
 
     def _admit(self, index: int) -> None:
-        self._admitted[self._ports.inputs[index]] = self._arrays[index].shape
+        if (port := self._ports.inputs[index]).kind is ValueKind.TENSOR:
+            self._admitted[port] = self._arrays[index].shape
         if not self._fits(index, self._sizes):
             raise self._ports.shape_error([*self._admitted.values()], [*self._admitted])
 
@@ -140,17 +147,17 @@ class SegmentedModel:
                 self._segments.append(by_position(model.run, names))
             self._undo = undo.pop_all()
 
-    def run(self, inputs: object, out: object = None) -> dict[str, Array]:
+    def run(self, inputs: object, out: object = None) -> dict[str, Any]:
         with self._lock:
             if self._loaded is None:
                 status = Status.ACL_ERROR_GE_EXEC_MODEL_ID_INVALID
                 raise ArgumentError("the model has been released", status=status)
             try:
                 given = {} if out is None else self._ports.as_out_dict(out)
-                arrays = self._take_inputs(self._ports.as_dict(inputs))
+                arrays, owned = self._take_inputs(self._ports.as_dict(inputs))
                 admit = _NamedDims(self._ports, arrays).check()
                 results = (self._program or self._loaded.program)(self._segments, arrays, admit)
-                return self._hand_over(results, arrays, given)
+                return self._hand_over(results, arrays, owned, given)
             except MemoryError:
                 status = Status.ACL_ERROR_GE_MEMORY_ALLOCATION
                 raise GeError("out of memory on the host", status=status) from None
@@ -160,36 +167,53 @@ class SegmentedModel:
             self._loaded = None
             self._undo.close()
 
-    def _take_inputs(self, inputs: Mapping[Any, Any]) -> list[Array]:
+    def _take_inputs(self, inputs: Mapping[Any, Any]) -> tuple[list[Array], _Owned]:
         ports = self._ports
-        if inputs.keys() != {port.name for port in ports.inputs}:
-            raise ports.names_error(inputs)
-        return [self._arrays.take(port, inputs[port.name]) for port in ports.inputs]
+        if inputs.keys() != (names := {port.name for port in ports.inputs}):
+            empty = {port.name: None for port in ports.inputs if port.kind.is_optional}
+            inputs = {**empty, **inputs}
+            if inputs.keys() != names:
+                raise ports.names_error(inputs)
+        arrays, owned = [], []
+        for index, port in enumerate(ports.inputs):
+            if port.kind is ValueKind.TENSOR:
+                tensors = [array := self._arrays.take(port, inputs[port.name])]
+            else:
+                array, tensors = containers.take(port, inputs[port.name])
+            arrays.append(array)
+            owned += [(index, tensor) for tensor in tensors]
+        return arrays, owned
 
     def _hand_over(
-        self, results: list[Array], inputs: list[Array], given: Mapping[str, Any]
-    ) -> dict[str, Array]:
-        """Each output as an array that shares nothing with an input, a weight or another one."""
+        self, results: list[Array], inputs: list[Array], owned: _Owned, given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Each output in arrays that share nothing with an input, a weight or another one."""
         ports = self._ports
-        owned = dict(enumerate(inputs))  # by the index among all ports
-        outputs: dict[str, Array] = {}
+        outputs: dict[str, Any] = {}
         copies = []
         for index, (port, array) in enumerate(zip(ports.outputs, results, strict=True)):
             if port.name in outputs:
+                continue
+            if port.kind is not ValueKind.TENSOR:
+                if port.name in given:
+                    cause = f"out holds only tensors, not {port.kind} values"
+                    raise ArgumentError(cause, where=port.where)
+                outputs[port.name] = containers.give(port, array)
                 continue
             if array.dtype != port.dtype:
                 raise ModelError(f"the host program gives {array.dtype}", where=port.where)
             if port.name in given:
                 target = self._arrays.target(index, given[port.name], array.shape)
-                for other, taken in owned.items():
+                for other, taken in owned:
                     if self._arrays.overlap(target, taken):
                         raise ports.overlap_error(len(inputs) + index, other)
                 copies.append((target, array))
                 array = target
             else:
-                is_shared = any(array is taken for taken in owned.values())
+                is_shared = any(array is taken for _, taken in owned)
                 array = self._arrays.output(array, is_shared, inputs)
-            outputs[port.name] = owned[len(inputs) + index] = array
+            outputs[port.name] = array
+            owned.append((len(inputs) + index, array))
         for target, array in copies:
             self._arrays.write(target, array)
         return outputs | dict(given)

@@ -31,6 +31,7 @@ FORMAT_NUMBERS = {
 _RESERVED_FORMAT = 40
 # The attribute of a descriptor from a vendor's file whose shape does not give its bytes.
 STORED_BYTES = "_stored_bytes"
+CONTAINER = "_sequence"  # in a host program, the ValueKind of a descriptor that is no tensor
 UNKNOWN_DIM = -1  # in a host program, which reads sizes from its arrays
 UNKNOWN_RANK = (-2,)  # a shape
 NO_STREAM = -1

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ge.model.descs import Attrs, GraphDesc, OpDesc
+from ge.dtypes import ValueKind
+from ge.errors import IF_SAVED_LATER, ModelError, quote
+from ge.model.descs import CONTAINER, Attrs, GraphDesc, OpDesc, TensorDesc
 from ge.model.shapes import ShapeProgram
 from ge.model.tasks import TaskDef
 
@@ -41,6 +43,14 @@ class GeModel:
     @property
     def is_vendor(self) -> bool:
         return self.attrs.get(VENDOR) is True
+
+    def kind_of(self, port: TensorDesc) -> ValueKind:
+        """That of an input or an output."""
+        kind = port.attrs.get(CONTAINER) if self.is_host_program else None
+        if kind is not None and not (isinstance(kind, str) and kind in [*ValueKind]):
+            where = f"tensor {quote(port.name)}"
+            raise ModelError("its kind of value is unknown", where=where, remedy=IF_SAVED_LATER)
+        return ValueKind(kind or ValueKind.TENSOR)
 
     def data_ops(self) -> list[OpDesc]:
         """The root graph's inputs, by their `index` attribute or else in node order."""

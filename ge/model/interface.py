@@ -12,7 +12,8 @@ from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from ge.errors import ModelError, Status
+from ge.dtypes import ValueKind
+from ge.errors import ModelError, Status, UnsupportedError, quote
 from ge.model.ge_model import GeModel
 
 ATTRIBUTE = "_acl_interface"
@@ -132,3 +133,12 @@ def _decode(kind: Any, data: Any) -> Any:
     if data in args if origin is Literal else type(data) is (origin or kind):
         return data
     raise TypeError(f"{str(data)[:40]} is out of place")
+
+
+def require_tensor(name: str, kind: ValueKind) -> None:
+    """For an input or an output."""
+    if kind is not ValueKind.TENSOR:
+        raise UnsupportedError(
+            f"AscendCL passes only tensors, not {kind} values such as {quote(name)}",
+            remedy="export the model with tensors in its place, or run it through ge.Model",
+        )

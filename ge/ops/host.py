@@ -17,6 +17,7 @@ from ge.ir.types import INT64, Array, TensorType
 from ge.ops.base import Dims, Op
 from ge.ops.checks import Checks, float_dtype, require_rank
 from ge.ops.products import accumulator
+from ge.ops.structure import Data
 from ge_native.suppression import suppress
 
 _CARRIER = np.dtype(np.uint8)
@@ -44,7 +45,8 @@ class HostOp(Op, abstract=True):
 
 def needs_host(graph: ComputeGraph) -> bool:
     """The owner of a subgraph with such an operator is one itself, so no deeper look is needed."""
-    return bool(graph.nodes_of(HostOp))
+    takes_sequence = any(node.output.dtype.names for node in graph.nodes_of(Data))
+    return takes_sequence or bool(graph.nodes_of(HostOp))
 
 
 class DimOf(HostOp):

@@ -13,6 +13,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from ge.dtypes import ValueKind
 from ge.errors import ShapeError
 from ge.ir.dims import Shape
 from ge.ir.types import INT64, Array, DType, TensorType
@@ -63,6 +64,20 @@ def content_of(optional: TensorType) -> TensorType | None:
     """None if it is certainly empty."""
     empty = Items.NONE in (optional.dtype.names or ())
     return None if empty else TensorType(optional.dtype[0], optional.shape)
+
+
+def kind_of(type: TensorType) -> ValueKind:
+    if not is_optional(type):
+        return ValueKind.SEQUENCE if is_sequence(type) else ValueKind.TENSOR
+    return ValueKind.OPTIONAL_SEQUENCE if type.dtype[0].names else ValueKind.OPTIONAL
+
+
+def has_rank(type: TensorType) -> bool:
+    """Whether the shape is that of every tensor within."""
+    dtype = type.dtype
+    while dtype.names and dtype.names[0] == Items.OF_ONE_RANK:
+        dtype = dtype[0]
+    return dtype.names is None
 
 
 def holding(item: TensorType) -> TensorType:

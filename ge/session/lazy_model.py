@@ -18,13 +18,12 @@ from ge.ir import dims
 from ge.ir.types import Array, TensorType
 from ge.loader.ports import Port
 from ge.model.descs import OpDesc, TensorDesc
+from ge.ops.sequences import VARYING, element_dtype, has_rank, is_sequence, kind_of
 from ge.rt import Driver
 from ge.session.building import compile_from
 from ge.session.model import Model, TensorInfo, prepare
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
     from ge.loader import PreparedModel
     from ge.loader.segmented import PreparedSegments
 
@@ -87,14 +86,14 @@ class LazyModel(Model):
         cls, refusal: UndecidedError, options: CompileOptions, driver: Driver, threads: int | None
     ) -> LazyModel:
         model = cls(Template(refusal.reading), options, driver, threads)
-        model.outputs = tuple(map(TensorInfo._make, declared_outputs(refusal.reading)))
+        model.outputs = tuple(TensorInfo.of(*x) for x in declared_outputs(refusal.reading))
         model._reason = refusal.cause
         model._wait_for(refusal)
         return model
 
     def run(
-        self, inputs: Mapping[str, ArrayLike], out: Mapping[str, Array] | None = None
-    ) -> dict[str, Array]:
+        self, inputs: Mapping[str, Any], out: Mapping[str, Array] | None = None
+    ) -> dict[str, Any]:
         return self._run(inputs, out)[1]
 
     def close(self) -> None:
@@ -174,6 +173,8 @@ class LazyModel(Model):
         constants, deciding = {}, self._deciding_inputs
         found: set[tuple[str, int]] = set()
         for name, declared in self._open_template().inputs.items():
+            if is_sequence(declared):  # or optional. Neither decides anything, nor names a dim.
+                continue
             if name not in inputs:
                 raise ArgumentError(f"input {quote(name)} is missing")
             value = inputs[name]
@@ -241,8 +242,9 @@ class LazyModel(Model):
 
 
 def _describe(name: str, type: TensorType) -> TensorInfo:
-    shape = (dim if isinstance(dim, int) else str(dim) for dim in type.shape)
-    return TensorInfo(name, type.dtype, tuple(shape))
+    shape = (None if n == VARYING else n if isinstance(n, int) else str(n) for n in type.shape)
+    known = tuple(shape) if has_rank(type) else None
+    return TensorInfo.of(name, element_dtype(type), known, kind_of(type))
 
 
 def _as_array(name: str, type: TensorType, value: object) -> Array:

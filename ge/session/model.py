@@ -7,17 +7,17 @@ import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
-from ge.dtypes import to_numpy
+from ge.dtypes import ValueKind, to_numpy
 from ge.errors import ArgumentError, GeError, ModelError, Status, UnsupportedError, quote
 from ge.loader import DavinciModel, PreparedModel
 from ge.model import om
-from ge.model.descs import UNKNOWN_DIM
-from ge.model.shapes import Opcode, Reg, ShapeProgram, Size
+from ge.model.descs import UNKNOWN_DIM, UNKNOWN_RANK
+from ge.model.shapes import Opcode, Reg, Size
 from ge.session.arguments import as_path
 
 if TYPE_CHECKING:
     import numpy as np
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import NDArray
 
     from ge.loader.segmented import PreparedSegments, SegmentedModel
     from ge.model.descs import TensorDesc
@@ -25,24 +25,39 @@ if TYPE_CHECKING:
     from ge.rt import Driver
 
 
-class TensorInfo(NamedTuple):
-    """An input or output. A dynamic dim is its name, or None if it is computed in the run."""
-
+class _Fields(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...]
 
 
-def _describe(desc: TensorDesc, program: ShapeProgram) -> TensorInfo:
+class TensorInfo(_Fields):
+    """An input or output. A dynamic dim is its name, or None if it is computed in the run.
+
+    A sequence or an optional value has the dtype and the shape of the tensors within.
+    """
+
+    kind = ValueKind.TENSOR  # no field, since callers unpack the other three
+
+    @classmethod
+    def of(cls, name: str, dtype: Any, shape: Any, kind: ValueKind) -> Self:
+        """The dtype and the shape may each be None, for unknown."""
+        info = cls(name, dtype, shape)
+        info.kind = kind
+        return info
+
+
+def _describe(desc: TensorDesc, model: GeModel) -> TensorInfo:
     def dim(size: Size) -> int | str | None:
         if not isinstance(size, Reg):
             return None if size == UNKNOWN_DIM else size
-        opcode, index, _ = program.instructions[size.index]
-        return program.symbols[index] if opcode == Opcode.SYMBOL else None
+        opcode, index, _ = model.shapes.instructions[size.index]
+        return model.shapes.symbols[index] if opcode == Opcode.SYMBOL else None
 
     where = f"tensor {quote(desc.name)}"
     try:
-        return TensorInfo(desc.name, to_numpy(desc.dtype), tuple(map(dim, desc.shape)))
+        shape = None if tuple(desc.shape) == UNKNOWN_RANK else tuple(map(dim, desc.shape))
+        return TensorInfo.of(desc.name, to_numpy(desc.dtype), shape, model.kind_of(desc))
     except KeyError:
         raise UnsupportedError(f"NumPy has no dtype for {desc.dtype!r}", where=where) from None
     except IndexError:
@@ -73,9 +88,8 @@ class Model:
     """
 
     def __init__(self, prepared: PreparedModel | PreparedSegments, threads: int | None) -> None:
-        program = prepared.ge_model.shapes
-        self.inputs = tuple(_describe(desc, program) for desc in prepared.inputs)
-        self.outputs = tuple(_describe(desc, program) for desc in prepared.outputs)
+        self.inputs = tuple(_describe(desc, prepared.ge_model) for desc in prepared.inputs)
+        self.outputs = tuple(_describe(desc, prepared.ge_model) for desc in prepared.outputs)
         self._prepared: PreparedModel | PreparedSegments | None = prepared
         self._threads = threads
         self._lock = threading.Lock()
@@ -88,12 +102,13 @@ class Model:
             raise
 
     def run(
-        self, inputs: Mapping[str, ArrayLike], out: Mapping[str, NDArray[Any]] | None = None
-    ) -> dict[str, NDArray[Any]]:
+        self, inputs: Mapping[str, Any], out: Mapping[str, NDArray[Any]] | None = None
+    ) -> dict[str, Any]:
         """Compute the outputs, by name and in the graph's order.
 
         They are new arrays that the caller owns, except for those that `out` supplies. On CUDA,
         any array may be on the card, by DLPack. If an input is, the new ones are DeviceArrays.
+        A sequence is a list of arrays, and an empty optional value is None.
         """
         idle = self._idle  # a list's pop and append are atomic, so this path needs no lock
         try:
@@ -130,10 +145,12 @@ class Model:
         raise UnsupportedError("a model cannot be copied or pickled", remedy=remedy)
 
     def __repr__(self) -> str:
-        def listed(infos: tuple[TensorInfo, ...]) -> str:
-            return ", ".join(f"{quote(name)} {dtype}{list(shape)}" for name, dtype, shape in infos)
+        def shown(info: TensorInfo) -> str:
+            shape = "[...]" if info.shape is None else list(info.shape)
+            return f"{quote(info.name)} {info.kind.prefix}{info.dtype}{shape}"
 
-        return f"<ge.Model {listed(self.inputs)} -> {listed(self.outputs)}>"
+        inputs, outputs = (", ".join(map(shown, infos)) for infos in (self.inputs, self.outputs))
+        return f"<ge.Model {inputs} -> {outputs}>"
 
     def _open(self) -> PreparedModel | PreparedSegments:
         if (prepared := self._prepared) is None:

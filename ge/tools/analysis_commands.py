@@ -16,7 +16,6 @@ from ge.tools.text import typed
 
 if TYPE_CHECKING:
     from ge.model.ge_model import GeModel
-    from ge.tools.array_files import Arrays
     from ge.tools.inspection.summary import Facts
     from ge.tools.options import ModelPath, Subparsers
 
@@ -184,8 +183,9 @@ def _reference(args: argparse.Namespace, models: ExitStack) -> Any:
 
 def _inputs(
     args: argparse.Namespace, model: ge.Model, written: Iterable[str | None] = ()
-) -> Arrays:
+) -> dict[str, Any]:
     from ge.tools import array_files
+    from ge.tools.containers import spread
     from ge.tools.sample_inputs import sample_inputs
 
     files = [array_files.parse_input(spec, model.inputs) for spec in args.input]
@@ -194,7 +194,7 @@ def _inputs(
         return array_files.read_inputs(files, model.inputs)
     shapes = parse_shapes(args.input_shapes) if options.is_compiled(args.model) else {}
     inputs = sample_inputs(model, shapes)
-    for name, array in inputs.items():
+    for name, array in spread(inputs).items():
         print(f"random input {quote(name)} {typed(array.dtype, array.shape)}")
     return inputs
 

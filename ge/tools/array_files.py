@@ -8,7 +8,9 @@ import os
 import tokenize
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from ge.errors import ArgumentError, FileError, quote
 from ge.files import write_atomically
+from ge.tools.containers import item_name
 
 if TYPE_CHECKING:
     from ge.session.model import TensorInfo
@@ -52,8 +55,9 @@ def parse_input(spec: str, inputs: Sequence[TensorInfo]) -> InputFile:
     return InputFile(spec, inputs[0])
 
 
-def read_inputs(files: Iterable[InputFile], inputs: Sequence[TensorInfo]) -> Arrays:
+def read_inputs(files: Iterable[InputFile], inputs: Sequence[TensorInfo]) -> dict[str, Any]:
     arrays: Arrays = {}
+    lengths: Counter[str] = Counter()
     for file in files:
         try:
             found = _read(file)
@@ -62,14 +66,32 @@ def read_inputs(files: Iterable[InputFile], inputs: Sequence[TensorInfo]) -> Arr
         except _DAMAGE as error:
             cause = f"{quote(file.path)} is truncated, or does not hold plain NumPy arrays"
             raise FileError(cause) from error
+        if file.input and file.input.kind.is_sequence:
+            name = file.input.name
+            found = {item_name(name, lengths[name]): found[name]}
+            lengths[name] += 1
         if twice := sorted(found.keys() & arrays.keys()):
             raise ArgumentError(f"the input {quote(twice[0])} is given twice")
         arrays |= found
-    for name, dtype, _ in inputs:  # NumPy stores a type that it lacks, such as bfloat16, as bytes
-        raw = np.dtype(f"V{dtype.itemsize}")
-        if name in arrays and arrays[name].dtype == raw:
-            arrays[name] = arrays[name].view(dtype)
-    return arrays
+    return _as_inputs(arrays, inputs)
+
+
+def _as_inputs(arrays: Arrays, inputs: Sequence[TensorInfo]) -> dict[str, Any]:
+    """Arrays that no input takes stay as they are, for the model to name."""
+    values: dict[str, Any] = {}
+    for info in sorted(inputs, key=lambda info: info.kind.is_sequence):
+        if info.name in arrays:
+            values[info.name] = _typed(arrays.pop(info.name), info)
+        elif info.kind.is_sequence:
+            names = takewhile(arrays.__contains__, (item_name(info.name, i) for i in count()))
+            items = [_typed(arrays.pop(name), info) for name in names]
+            values[info.name] = None if info.kind.is_optional and not items else items
+    return values | arrays
+
+
+def _typed(array: NDArray[Any], info: TensorInfo) -> NDArray[Any]:
+    """NumPy stores a type that it lacks, such as bfloat16, as bytes."""
+    return array.view(info.dtype) if array.dtype == np.dtype(f"V{info.dtype.itemsize}") else array
 
 
 def read_npz(path: str) -> Arrays:
@@ -97,12 +119,11 @@ def _read_raw(path: str, info: TensorInfo) -> NDArray[Any]:
     """Bytes without a header have the input's own dtype. Their size can settle one dynamic dim."""
     with open(path, "rb") as file:
         data = file.read()
-    shape = [dim if isinstance(dim, int) else -1 for dim in info.shape]
-    if shape.count(-1) > 1:
-        raise ArgumentError(
-            f"the size of {quote(path)} cannot settle the shape {list(info.shape)}",
-            remedy="use a .npy file",
-        )
+    shape = [dim if isinstance(dim, int) else -1 for dim in info.shape or ()]
+    if info.shape is None or shape.count(-1) > 1:
+        declared = "of any rank" if info.shape is None else list(info.shape)
+        cause = f"the size of {quote(path)} cannot settle the shape {declared}"
+        raise ArgumentError(cause, remedy="use a .npy file")
     unit = abs(math.prod(shape)) * info.dtype.itemsize
     if (not unit or len(data) % unit) if -1 in shape else len(data) != unit:
         wanted = f"a multiple of {unit}" if -1 in shape else unit

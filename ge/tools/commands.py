@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import ge
 from ge.errors import quote
 from ge.tools import options
+from ge.tools.containers import spread, tensors_in
 from ge.tools.text import typed
 
 if TYPE_CHECKING:
     from ge.tools.options import Subparsers
-
-
-def _describe(name: str, dtype: object, shape: Iterable[Any]) -> str:
-    return f"{quote(name)} {typed(dtype, shape)}"
 
 
 def add_compile(subparsers: Subparsers) -> None:
@@ -34,7 +30,7 @@ def _run_compile(args: argparse.Namespace) -> None:
         model.save(args.output)
     for title, infos in (("input ", model.inputs), ("output", model.outputs)):
         for info in infos:
-            print(title, _describe(*info))
+            print(f"{title} {quote(info.name)} {info.kind.prefix}{typed(info.dtype, info.shape)}")
     print(f"wrote  {quote(args.output)}, {os.path.getsize(args.output):,} bytes")
 
 
@@ -70,8 +66,11 @@ def _run_model(args: argparse.Namespace) -> None:
         else:
             outputs = model.run(inputs)
     if args.output is not None:
-        array_files.write_npz(args.output, outputs)
-    for name, array in outputs.items():
-        print(_describe(name, array.dtype, array.shape))
-        if not args.output:
-            print(np.array2string(array, threshold=100))
+        array_files.write_npz(args.output, spread(outputs))
+    for output, value in outputs.items():
+        if not (tensors := tensors_in(output, value)):
+            print(quote(output), "is empty")
+        for name, array in tensors.items():
+            print(quote(name), typed(array.dtype, array.shape))
+            if not args.output:
+                print(np.array2string(array, threshold=100))

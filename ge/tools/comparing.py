@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ge.compiler.options import CompileOptions
+from ge.dtypes import ValueKind
 from ge.errors import ArgumentError, describe_node, quote
 from ge.ir.types import Array
 from ge.model.ge_model import GeModel
 from ge.rt import open_driver
 from ge.session import building
-from ge.session.model import Model, model_for, parts_of, prepare
+from ge.session.model import Model, TensorInfo, model_for, parts_of, prepare
 from ge.session.pass_options import from_keywords
+from ge.tools.containers import tensors_in
 from ge.tools.probes import on_host
 from ge.tools.tensors import Found, capture
 from ge.tools.text import counted, table, typed
@@ -85,19 +87,24 @@ def compare(
     if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
         raise ArgumentError(f"the tolerance must be a number from 0 up, not {tolerance!r}")
     inputs = on_host(model, inputs)
-    found = capture(model, inputs)
+    found = _capture(model, inputs)
     # Where the shapes have chosen the compile, the source must be read for the same ones.
-    shapes = {x.name: x.shape if model is given else np.shape(inputs[x.name]) for x in model.inputs}
+    shapes = {
+        x.name: np.shape(inputs[x.name]) if model is not given and _is_tensor(x) else x.shape
+        for x in model.inputs
+        if x.shape is not None
+    }
     runner = _NumPyRunner(model, inputs, shapes, allow_code)
     is_source = not isinstance(reference, Model | Mapping | None)
     if is_source:
         wanted = runner.run(reference, 0, found)
     elif isinstance(reference, Mapping):
-        wanted = {name: Found(np.asarray(reference[name])) for name in found if name in reference}
+        saved = _as_tensors(model, {name: Found(value) for name, value in reference.items()})
+        wanted = {name: Found(np.asarray(saved[name].array)) for name in found if name in saved}
     elif reference is None:
         wanted = runner.run_stored(ge_model, found)
     else:
-        wanted = capture(model_for(reference, inputs), inputs, found)
+        wanted = _capture(model_for(reference, inputs), inputs, found)
     if not wanted:
         outputs = ", ".join(quote(info.name) for info in model.outputs)
         raise ArgumentError(f"the reference has none of the model's tensors, such as {outputs}")
@@ -115,6 +122,35 @@ def compare(
         cause = _RANDOM if is_random else _NO_PASS
     lines = _origin(found[first.name]), cause
     return Comparison(tensors, first, culprit, "\n".join(filter(None, lines)))
+
+
+def _is_tensor(info: TensorInfo) -> bool:
+    return info.kind is ValueKind.TENSOR
+
+
+def _containers(model: Model) -> set[str]:
+    return {info.name for info in model.outputs if not _is_tensor(info)}
+
+
+def _as_tensors(model: Model, values: Mapping[str, Found]) -> dict[str, Found]:
+    """An output that is a sequence or optional becomes its length, and then its tensors."""
+    tensors, containers = {}, _containers(model)
+    for name, found in values.items():
+        if name in containers:
+            items = tensors_in(name, found.array)
+            tensors[f"len({name})"] = Found(np.array(len(items)))
+            tensors |= {key: Found(item) for key, item in items.items()}
+        else:
+            tensors[name] = found
+    return tensors
+
+
+def _capture(
+    model: Model, inputs: Mapping[str, Any], names: Collection[str] | None = None
+) -> dict[str, Found]:
+    wanted = None if names is None else {*names, *_containers(model)}
+    tensors = _as_tensors(model, capture(model, inputs, wanted))
+    return {name: found for name, found in tensors.items() if names is None or name in names}
 
 
 def _origin(found: Found) -> str:
@@ -179,11 +215,11 @@ class _NumPyRunner:
 
     def run(self, source: object, pass_count: int, names: Collection[str]) -> dict[str, Found]:
         with self.open(building.build(source, self._shapes, self.options(pass_count))) as model:
-            return capture(model, self._inputs, names)
+            return _capture(model, self._inputs, names)
 
     def run_stored(self, ge_model: GeModel, names: Collection[str]) -> dict[str, Found]:
         with self.open(building.lower_again(ge_model, self.options(0))) as model:
-            return capture(model, self._inputs, names)
+            return _capture(model, self._inputs, names)
 
     def blame(
         self, source: object, name: str, wanted: Array, tolerance: float | None

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ge.errors import ArgumentError, quote
-from ge.ir.types import is_float
-from ge.session.model import Model, parts_of
-from ge.tools.array_files import Arrays
+from ge.ir.types import Array, is_float
+from ge.session.model import Model, TensorInfo, parts_of
 from ge.verifier import shapes
 
 
-def sample_inputs(model: Model, input_shapes: Mapping[str, Sequence[object]]) -> Arrays:
+def sample_inputs(model: Model, input_shapes: Mapping[str, Sequence[object]]) -> dict[str, Any]:
     """Floats are normal. Anything else is 0 or 1, which suits a mask and most indices."""
     ge_model = parts_of(model)[0].ge_model
     if input_shapes:
@@ -23,12 +23,17 @@ def sample_inputs(model: Model, input_shapes: Mapping[str, Sequence[object]]) ->
     else:
         raise ArgumentError("no input shapes were found that fit", remedy="give --input-shapes")
     sizes = dict(zip(ge_model.shapes.symbols, dims, strict=True))
-    rng, arrays = np.random.default_rng(0), {}
-    for name, dtype, declared in model.inputs:
-        shape = [dim if isinstance(dim, int) else sizes.get(dim or "", 1) for dim in declared]
+    rng = np.random.default_rng(0)
+
+    def tensor(info: TensorInfo) -> Array:
+        name, dtype, declared = info
+        shape = [dim if isinstance(dim, int) else sizes.get(dim or "", 1) for dim in declared or ()]
         try:
             numbers = rng.standard_normal(shape) if is_float(dtype) else rng.integers(0, 2, shape)
-            arrays[name] = np.asarray(numbers).astype(dtype)
+            return np.asarray(numbers).astype(dtype)
         except (MemoryError, ValueError):
             raise ArgumentError(f"the input {quote(name)} is too large at {shape}") from None
-    return arrays
+
+    return {
+        x.name: [tensor(x), tensor(x)] if x.kind.is_sequence else tensor(x) for x in model.inputs
+    }

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ge.dtypes import ValueKind
 from ge.errors import ArgumentError, ModelError, UnsupportedError, describe_node, quote
 from ge.loader.dump import Dump, DumpedTensor
 from ge.loader.host_program import Action, Array, Segments
-from ge.model.descs import Edge, OpDesc
+from ge.model.descs import CONTAINER, Edge, OpDesc
 from ge.model.ge_model import DATA_TYPES, GeModel
 from ge.model.source_names import RESHAPE, StoredAlias, read_source_names
 from ge.ops import reference_kernel
@@ -44,7 +45,7 @@ def intermediates(
     if not all(isinstance(name, str) for name in wanted):
         raise ArgumentError("names must be a list of tensor names")
     ge_model = parts_of(model)[0].ge_model
-    given = {info.name: info.dtype for info in model.inputs}
+    given = {info.name: info.dtype for info in model.inputs if info.kind is ValueKind.TENSOR}
     known = {*given, *(info.name for info in model.outputs), *kept_tensors(ge_model)}
     for name in wanted:
         if name not in known:
@@ -90,7 +91,7 @@ def _places(model: GeModel) -> Iterator[StoredAlias]:
     for op in sorted(all_ops(model).values(), key=lambda op: op.id):
         if op.type not in _NOT_COMPUTED:
             for port, desc in enumerate(op.output_descs):
-                if desc.name and not desc.attrs.get("_sequence"):
+                if desc.name and CONTAINER not in desc.attrs:
                     yield StoredAlias(desc.name, op.id, port)
         yield from aliases[op.id]
 

@@ -240,6 +240,22 @@ def test_unloading_frees_everything(acl, geared_om):
     assert rt.open_driver().live_counts() == before
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (optional(float[2]) x) => (y) { y = OptionalHasElement(x) }",
+        "g (float[2] x) => (y) { y = SequenceConstruct(x) }",
+    ],
+)
+def test_sequences_and_optional_values_are_refused(acl, tmp_path, text, capsys):
+    ge.compile(parse(text)).save(tmp_path / "own.om")
+    with pytest.raises(AclError, match="passes only tensors"):
+        acl.load(tmp_path / "own.om")
+    with pytest.raises(AssertionError):
+        convert(tmp_path, text)
+    assert "passes only tensors" in capsys.readouterr().err
+
+
 def test_files_of_ge_compile_and_of_other_kernel_versions_load(acl, geared_om, tmp_path):
     with ge.compile(parse("g (float[n] x) => (y) { y = Neg(x) }")) as model:
         model.save(tmp_path / "plain.om")

@@ -88,6 +88,15 @@ def test_a_host_program_takes_and_gives_device_arrays(text, expected):
             model.run({"x": x}, {"y": upload(x, 0)})
 
 
+def test_sequences_are_on_the_host():
+    text = "g (seq(float[n]) xs, float[n] x) => (ys, y) { y = Neg (x) ys = SequenceInsert (xs, y) }"
+    x = floats(range(2000))
+    with compiled(text) as model:
+        found = model.run({"xs": [x, Foreign(upload(x, 0))], "x": upload(x, 0)})
+    assert [*map(type, (*found["ys"], found["y"]))] == [*[np.ndarray] * 3, ge.DeviceArray]
+    np.testing.assert_array_equal(found["ys"], [x, x, -x])
+
+
 PASSING = """g (float[n] x, int64[4] flags) => (y, same, twin, where) {
     a = Neg (x)  where = NonZero (flags)  picked = Gather (a, where)
     total = ReduceSum <keepdims = 0> (picked)

@@ -18,11 +18,6 @@ REFUSED = {
     r"the element type string is not supported": (
         r"equal_string|label_encoder|regex_full_match|string_(concat|split)|strnormalizer"
     ),
-    r"(sequence|optional) values are not supported": (
-        r"sequence_(insert|map)|split_to_sequence|_seq\b|_seq_none|identity_sequence|_opt\b"
-        r"|optional_get_element_(optional|sequence)|optional_has_element_(empty_)?optional"
-        r"|optional_has_element_tensor"
-    ),
     r"image files are not decoded": r"image_decoder",
     r"text is not supported": r"tfidfvectorizer",
     r"the domain \S+ is not supported": r"ai_onnx_ml|adagrad|adam|momentum",
@@ -36,6 +31,14 @@ def as_array(value):
     if isinstance(value, bytes):
         value = onnx.load_tensor_from_string(value)
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def as_value(value, info):
+    if isinstance(value, bytes) and info.type.HasField("sequence_type"):
+        return onnx.numpy_helper.to_list(onnx.SequenceProto.FromString(value))
+    if isinstance(value, bytes) and info.type.HasField("optional_type"):
+        return onnx.numpy_helper.to_optional(onnx.OptionalProto.FromString(value))
+    return as_array(value)
 
 
 def generate_cases():
@@ -92,17 +95,28 @@ def test_node(name, pytestconfig):
 
 def check_node(case, device):
     model, data_sets, rtol, atol = case
-    prepared = ge.onnx_backend.prepare(onnx.ModelProto.FromString(model), device)
+    model = onnx.ModelProto.FromString(model)
+    prepared = ge.onnx_backend.prepare(model, device)
     for inputs, outputs in data_sets:
-        results = prepared.run([*map(as_array, inputs)])
-        for found, wanted in zip(results, map(as_array, outputs), strict=True):
-            assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
-            if wanted.dtype.name == "bfloat16":  # with the tolerance of ONNX's own runner
-                np.testing.assert_allclose(np.float32(found), np.float32(wanted), 2**-6, atol)
-            elif wanted.dtype.itemsize == 1:
-                np.testing.assert_array_equal(np.float32(found), np.float32(wanted))
-            else:
-                np.testing.assert_allclose(found, wanted, rtol, atol)
+        results = prepared.run([*map(as_value, inputs, model.graph.input)])
+        check_value([*results], [*map(as_value, outputs, model.graph.output)], rtol, atol)
+
+
+def check_value(found, wanted, rtol, atol):
+    if wanted is None:
+        assert found is None
+    elif isinstance(wanted, list):
+        assert isinstance(found, list)
+        for pair in zip(found, wanted, strict=True):
+            check_value(*pair, rtol, atol)
+    else:
+        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.name == "bfloat16":  # with the tolerance of ONNX's own runner
+            np.testing.assert_allclose(np.float32(found), np.float32(wanted), 2**-6, atol)
+        elif wanted.dtype.itemsize == 1:
+            np.testing.assert_array_equal(np.float32(found), np.float32(wanted))
+        else:
+            np.testing.assert_allclose(found, wanted, rtol, atol)
 
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"

@@ -14,6 +14,7 @@ import onnxruntime
 from onnx import numpy_helper
 
 import ge
+from ge.tools.containers import spread
 from tests.onnx.contributed import decoder
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>'
@@ -128,6 +129,12 @@ SPECTRA = """spectra (float[n, s, 1] x) => (float[n, f, 9, 2] y, float[n, 6, 9, 
     y = STFT(x, step, window)
     z = DFT<axis=1>(y, length)
 }"""
+LISTS = """lists (seq(float[n, 2]) xs, optional(float[n, 2]) x, optional(seq(float[n, 2])) more)
+    => (seq(float[?, 2]) ys, optional(float[?, 2]) y, optional(seq(float[?, 2])) rest) {
+    given = OptionalGetElement(x)  last = Relu(given)  ys = SequenceInsert(xs, last)
+    y = Identity(x)  rest = Identity(more)
+}"""
+
 PACKED = """packed (float[n, 32, h, w] x, float[17, 32, 3, 3] dense, float[36, 16, 1, 2] halves)
         => (float[n, 17, h, w] y, float[n, 36, h, v] z, float[n, 96, a, b] wide,
             float[n, 34, h, w] paired) {
@@ -252,6 +259,11 @@ def packed_cases():
     )
 
 
+def container_cases():
+    x = np.random.default_rng(0).standard_normal((3, 2), np.float32)
+    yield LISTS, {}, {"xs": [x, x[:1]], "x": -x, "more": [x[1:]]}
+
+
 FOLDERS = {
     "v1": first_cases,
     "v1_integers": integer_cases,
@@ -264,6 +276,7 @@ FOLDERS = {
     "v1_masks": mask_cases,
     "v1_fourier": fourier_cases,
     "v1_packed": packed_cases,
+    "v1_containers": container_cases,
 }
 
 
@@ -275,7 +288,7 @@ def main(folder):
         results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
         outputs = {o.name: result for o, result in zip(model.graph.output, results, strict=True)}
         ge.compile(model).save(folder / f"{model.graph.name}.om")
-        np.savez_compressed(folder / f"{model.graph.name}.npz", **inputs, **outputs)
+        np.savez_compressed(folder / f"{model.graph.name}.npz", **spread(inputs | outputs))
 
 
 if __name__ == "__main__":

@@ -68,7 +68,6 @@ def test_a_loop_may_empty_it(turns, wanted):
         (f"o = {EMPTY} y = OptionalGetElement(o)", ge.ShapeError, "is empty"),
         (f"o = {EMPTY} y = SequenceLength(o)", ge.ShapeError, "not an optional"),
         (f"o = {EMPTY} y = Neg(o)", ge.ModelError, "needs a tensor"),
-        (f"y = {EMPTY}", ge.UnsupportedError, "optional values"),
     ],
 )
 def test_misuse(body, error, message):

@@ -132,7 +132,6 @@ def test_the_host_holds_any_other(body):
 @pytest.mark.parametrize(
     ("body", "error", "message"),
     [
-        ("y = SequenceConstruct(x)", ge.UnsupportedError, "sequence values"),
         ("s = SequenceConstruct(x) y = Shape(s)", ge.ModelError, "needs a tensor"),
         ("y = SequenceLength(x)", ge.ShapeError, "needs a sequence"),
         ("s = SequenceConstruct(x, k) y = SequenceLength(s)", ge.ShapeError, "one dtype"),

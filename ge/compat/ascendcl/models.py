@@ -14,6 +14,7 @@ from ge.errors import ArgumentError, DeviceError, Status
 from ge.loader import DataBuffer, PreparedModel
 from ge.loader.memory import check_buffer
 from ge.model.ge_model import GeModel
+from ge.model.interface import require_tensor
 from ge.rt import Driver
 from ge.session.api import fit_to_device
 from ge.session.model import prepare
@@ -23,7 +24,11 @@ _SHAPES_KEPT = 16  # of a model with ranges
 
 
 def open_model(source: Any, driver: Driver) -> GeModel:
-    return fit_to_device(native.read_model(source), driver, None)
+    model = native.read_model(source)
+    inputs = (desc for op in model.data_ops() for desc in op.output_descs[:1])
+    for desc in (*inputs, *(desc for op in model.output_ops() for desc in op.input_descs)):
+        require_tensor(desc.name, model.kind_of(desc))
+    return fit_to_device(model, driver, None)
 
 
 def _lent(driver: Driver, given: Any, size: int, purpose: str) -> DataBuffer | None:

@@ -18,6 +18,9 @@ from ge.frontend.onnx import import_model, inputs, nodes, reader
 from ge.frontend.onnx.reader import text
 from ge.ir.dims import Shape
 from ge.ir.graph import ComputeGraph
+from ge.model.interface import require_tensor
+from ge.ops.control import results
+from ge.ops.sequences import kind_of
 
 Declared = inputs.ShapeSpec | None  # None where even the rank is not known
 
@@ -88,9 +91,10 @@ class OnnxSource:
         graph = self.model.graph
         weights = {tensor.name for tensor in graph.initializer}
         weights |= {tensor.values.name for tensor in graph.sparse_initializer}
-        return {
-            text(x.name): inputs.declared_shape(x) for x in graph.input if x.name not in weights
-        }
+        infos = {text(x.name): x for x in graph.input if x.name not in weights}
+        for name, info in infos.items():
+            require_tensor(name, inputs.unwrap(info)[0])
+        return {name: inputs.declared_shape(info) for name, info in infos.items()}
 
     def nodes(self) -> list[tuple[str, str]]:
         return [(_label(node), text(node.op_type)) for node in self.model.graph.node]
@@ -123,7 +127,10 @@ class OnnxSource:
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
 
     def lower(self, shapes: Mapping[str, Shape]) -> ComputeGraph:
-        return import_model(self.model, shapes, self._path)
+        graph = import_model(self.model, shapes, self._path)
+        for info, value in zip(self.model.graph.output, results(graph), strict=True):
+            require_tensor(text(info.name), kind_of(value.type))
+        return graph
 
 
 class AirSource:

@@ -21,7 +21,7 @@ from ge.ir.types import Array
 from ge.model.ge_model import IN_SUBGRAPHS
 from ge.ops.control import parameters
 from ge.ops.host import needs_host
-from ge.ops.sequences import is_optional, is_sequence
+from ge.ops.sequences import is_sequence
 from ge.ops.structure import NetOutput
 
 
@@ -107,7 +107,7 @@ def convert(
     types = reading.input_types
     for index, (name, shape) in enumerate(inputs.input_shapes(infos, input_shapes).items()):
         try:
-            types[name] = inputs.tensor_type(infos[name], shape)
+            types[name] = inputs.value_type(infos[name], shape)
             scope.values[name] = builder.data(name, index, types[name])
         except UnsupportedError as error:
             scope.refuse(f"input {quote(name)}", error)
@@ -126,19 +126,6 @@ def convert(
         raise ModelError("the graph has no outputs")
     builder.name = "Node_Output"
     results = scope.results(names)
-    for name, value in zip(names, results, strict=True):
-        if is_optional(value.type):
-            raise UnsupportedError(
-                "optional values are not supported where they may be empty",
-                where=f"output {quote(name)}",
-                remedy="give OptionalHasElement of it, and a default in its place",
-            )
-        if is_sequence(value.type):
-            raise UnsupportedError(
-                "sequence values are not supported",
-                where=f"output {quote(name)}",
-                remedy="join the items with ConcatFromSequence",
-            )
     if needs_host(builder.graph):
         for value in parameters(builder.graph).values():
             if value.uses and value not in reading.read_at_top:
@@ -154,6 +141,8 @@ def _refusal(reading: Reading, deciding: set[str]) -> UnsupportedError:
     count = len(reading.refusals)
     title = "1 node is" if count == 1 else f"{count} nodes are"
     cause = "\n  ".join([f"{title} not supported:", *reading.refusals])
+    if any(is_sequence(reading.input_types[name]) for name in deciding):
+        return UnsupportedError(cause, remedy="give a tensor for an input that decides a rank")
     if not (deciding or reading.deciding_dims) or reading.refusals.keys() - reading.curable:
         return UnsupportedError(cause, remedy="ge.register_op can supply a missing op")
     remedy = "make an input that decides a rank or axes constant" if deciding else REMEDY

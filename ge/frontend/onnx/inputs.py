@@ -7,10 +7,12 @@ from numbers import Integral
 
 import onnx
 
+from ge.dtypes import ValueKind
 from ge.errors import ArgumentError, ModelError, UnsupportedError, quote
 from ge.frontend.onnx.reader import element_type, text
 from ge.ir.dims import Dim, Expr, symbol
 from ge.ir.types import TensorType
+from ge.ops.sequences import VARYING, Items, holding, optional_type, sequence_type
 
 # For each axis a size, the name of a dynamic dim, or None (also -1) for an unnamed one.
 Entry = Dim | str | None
@@ -18,8 +20,19 @@ ShapeSpec = Sequence[Entry]
 _UNNAMED = (None, -1, "", "?", "-1", "None")
 
 
+def unwrap(info: onnx.ValueInfoProto) -> tuple[ValueKind, onnx.TypeProto]:
+    """A declared type, as the kind of value and the type of what that holds."""
+    type, kind = info.type, ValueKind.TENSOR
+    if type.HasField("optional_type"):
+        type, kind = type.optional_type.elem_type, ValueKind.OPTIONAL
+    if type.HasField("sequence_type"):
+        kind = ValueKind.OPTIONAL_SEQUENCE if kind.is_optional else ValueKind.SEQUENCE
+        type = type.sequence_type.elem_type
+    return kind, type
+
+
 def declared_shape(info: onnx.ValueInfoProto) -> ShapeSpec | None:
-    tensor = info.type.tensor_type
+    tensor = unwrap(info)[1].tensor_type
     if not tensor.HasField("shape"):
         return None
     return [
@@ -28,12 +41,14 @@ def declared_shape(info: onnx.ValueInfoProto) -> ShapeSpec | None:
     ]
 
 
-def tensor_type(info: onnx.ValueInfoProto, shape: ShapeSpec | None) -> TensorType:
-    if (kind := info.type.WhichOneof("value")) != "tensor_type":
-        if kind is None:
+def value_type(info: onnx.ValueInfoProto, shape: ShapeSpec | None) -> TensorType:
+    kind, held = unwrap(info)
+    if (field := held.WhichOneof("value")) != "tensor_type":
+        if field is None:
             raise ModelError("it has no type")
-        raise UnsupportedError(f"{kind.removesuffix('_type')} values are not supported")
-    if shape is None:
+        within = "" if kind is ValueKind.TENSOR else f" within {kind}s"
+        raise UnsupportedError(f"{field.removesuffix('_type')} values{within} are not supported")
+    if shape is None and not kind.is_sequence:
         raise ModelError("the model does not give its rank", remedy="give it in input_shapes")
 
     def dim(axis: int, entry: Entry) -> Dim:
@@ -43,8 +58,15 @@ def tensor_type(info: onnx.ValueInfoProto, shape: ShapeSpec | None) -> TensorTyp
             return symbol(f"{text(info.name)}.{axis}")
         return symbol(entry) if isinstance(entry, str) else int(entry)
 
-    dtype = element_type(info.type.tensor_type.elem_type)
-    return TensorType(dtype, tuple(dim(*item) for item in enumerate(shape)))
+    dtype = element_type(held.tensor_type.elem_type)
+    type = TensorType(dtype, tuple(dim(*item) for item in enumerate(shape or ())))
+    if kind is ValueKind.TENSOR:
+        return type
+    # Without a tensor, a name would have no value, and items may disagree on it.
+    type = type.with_shape(tuple(n if isinstance(n, int) else VARYING for n in type.shape))
+    if kind.is_sequence:
+        type = sequence_type(dtype, Items.MIXED) if shape is None else holding(type)
+    return optional_type(type) if kind.is_optional else type
 
 
 def input_shapes(

@@ -284,7 +284,7 @@ class Scope:
             return None
         info = self.reading.inferred[name]
         try:
-            type: TensorType = inputs.tensor_type(info, inputs.declared_shape(info))
+            type: TensorType = inputs.value_type(info, inputs.declared_shape(info))
         except GeError:
             return None
         return self.builder.data(name, 0, type)

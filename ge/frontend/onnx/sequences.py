@@ -44,7 +44,10 @@ def _item_type(sequence: Value) -> TensorType:
         case Items.NONE:
             raise ShapeError("the sequence is empty")
         case Items.MIXED:
-            raise UnsupportedError("the items of its sequence differ in rank")
+            raise UnsupportedError(
+                "the items of its sequence may differ in rank; input_shapes can give those of an "
+                "input a shape"
+            )
     return TensorType(dtype, sequence.shape)
 
 

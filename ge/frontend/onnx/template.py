@@ -8,6 +8,7 @@ from pathlib import Path
 
 import onnx
 
+from ge.dtypes import ValueKind
 from ge.errors import FileError, GeError, quote
 from ge.frontend.onnx import inputs
 from ge.frontend.onnx.guesses import Guesses
@@ -17,8 +18,9 @@ from ge.frontend.onnx.scope import Reading
 from ge.ir import dims
 from ge.ir.graph import ComputeGraph
 from ge.ir.types import Array, DType
+from ge.ops.sequences import has_rank
 
-Declared = tuple[str, DType | None, tuple[int | str | None, ...] | None]
+Declared = tuple[str, DType | None, tuple[int | str | None, ...] | None, ValueKind]
 
 
 class Template:
@@ -51,6 +53,7 @@ class Template:
         shapes = {
             name: [n if isinstance(n, int) else sizes.get(str(n), str(n)) for n in type.shape]
             for name, type in self.inputs.items()
+            if has_rank(type)
         }
         return convert(Reading(self._model(), self._path, guesses), shapes, constants)
 
@@ -86,10 +89,10 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 
 def _declared(info: onnx.ValueInfoProto) -> Declared:
-    dtype = None
+    dtype, (kind, held) = None, inputs.unwrap(info)
     with suppress(GeError):
-        dtype = element_type(info.type.tensor_type.elem_type)
+        dtype = element_type(held.tensor_type.elem_type)
     if (shape := inputs.declared_shape(info)) is None:
-        return text(info.name), dtype, None
+        return text(info.name), dtype, None, kind
     sizes = (dim if isinstance(dim, int) and dim >= 0 else None for dim in shape)
-    return text(info.name), dtype, tuple(sizes)
+    return text(info.name), dtype, tuple(sizes), kind

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from ge.dtypes import from_numpy
+from ge.dtypes import ValueKind, from_numpy
 from ge.errors import GeError, ModelError, quote
 from ge.frontend.onnx import inputs, nodes, reader
 from ge.frontend.onnx.reader import text
@@ -35,18 +35,20 @@ def onnx_facts(name: str, source: str | bytes) -> Facts:
 
 
 def _port(info: onnx.ValueInfoProto) -> Facts:
+    kind, held = inputs.unwrap(info)
     try:
-        dtype = reader.element_type(info.type.tensor_type.elem_type)
+        dtype = reader.element_type(held.tensor_type.elem_type)
         names = dtype.name, from_numpy(dtype).name
     except GeError:
-        kind = (info.type.WhichOneof("value") or "undefined").removesuffix("_type")
-        is_text = info.type.tensor_type.elem_type == onnx.TensorProto.STRING
-        names = ("string", "STRING") if is_text else (kind, "UNDEFINED")
+        other = (held.WhichOneof("value") or "undefined").removesuffix("_type")
+        is_text = held.tensor_type.elem_type == onnx.TensorProto.STRING
+        names = ("string", "STRING") if is_text else (other, "UNDEFINED")
     shape = inputs.declared_shape(info)
     return {
         "name": text(info.name),
         "dtype": names[0],
         "data_type": names[1],
+        **({} if kind is ValueKind.TENSOR else {"kind": kind.value}),
         "shape": shape and [None if dim in ("", -1) else dim for dim in shape],
         "format": "ND",
     }

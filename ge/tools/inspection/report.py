@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ge.dtypes import ValueKind
 from ge.errors import describe_node, plain, quote
 from ge.tools.inspection.summary import Facts
 from ge.tools.text import counted, typed
@@ -69,7 +70,8 @@ def _tally(counts: Mapping[str, int]) -> list[str]:
 
 def _port(port: Facts) -> str:
     layout = "" if port["format"] == "ND" else f" {plain(port['format'])}"
-    return f"{quote(port['name'])} {typed(port['dtype'], port['shape'])}{layout}"
+    kind = ValueKind(port.get("kind", ValueKind.TENSOR))
+    return f"{quote(port['name'])} {kind.prefix}{typed(port['dtype'], port['shape'])}{layout}"
 
 
 def _node(op: Facts) -> str:

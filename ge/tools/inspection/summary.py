@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ge.dtypes import DataType, to_numpy
+from ge.dtypes import DataType, ValueKind, to_numpy
 from ge.model.descs import UNKNOWN_DIM, UNKNOWN_RANK, OpDesc, TensorDesc
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg
@@ -48,6 +48,8 @@ def graph_facts(model: GeModel) -> Facts:
         ]
         types = {"dtype": dtype_name(desc.dtype), "data_type": _type_name(desc.dtype)}
         known = None if tuple(shape) == UNKNOWN_RANK else shape
+        if (kind := model.kind_of(desc)) is not ValueKind.TENSOR:
+            types["kind"] = kind.value
         return {"name": name, **types, "shape": known, "format": desc.format}
 
     return {

@@ -405,8 +405,8 @@ function summarise() {
   }
   byId("figures").append(...figures.map((entry) => element("div", ...definitions([entry]))));
 
-  const port = ({ name, dtype, shape, format }) =>
-    `${name}\u2003${dtype}[${(shape ?? ["..."]).map((dim) => dim ?? "?").join(", ")}] ${format === "ND" ? "" : format}`;
+  const port = ({ name, kind, dtype, shape, format }) =>
+    `${name}\u2003${kind ? `${kind} of ` : ""}${dtype}[${(shape ?? ["..."]).map((dim) => dim ?? "?").join(", ")}] ${format === "ND" ? "" : format}`;
   byId("ports").append(
     ...definitions([
       ["In", facts.inputs.map(port)],
