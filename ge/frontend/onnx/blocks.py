@@ -39,6 +39,7 @@ def multiply_blocks(b: OnnxBuilder, x: Term, y: Term, transposed: bool = False) 
     """x times a matrix, if that was dequantised from constant blocks along the depth."""
     if (found := b.blocked.get(y.value)) is None or y.rank != 2 or x.dtype != y.dtype:
         return None
+    transposed ^= found.transposed
     depth_axis, size = 1 if transposed else 0, found.size
     if found.axis != depth_axis or size % BLOCK_GRAIN or found.levels.dtype.name not in _LEVELS:
         return None
@@ -53,5 +54,5 @@ def multiply_blocks(b: OnnxBuilder, x: Term, y: Term, transposed: bool = False) 
     bits, shift = _LEVELS[levels.dtype.name]
     unsigned = (levels.astype(np.int16) + shift).astype(UINT8)
     packed = pack_levels(np.pad(unsigned, ((0, 0), (0, -depth % size))), bits)
-    zeros = np.broadcast_to(zeros.astype(np.int16) + shift, scales.shape)
+    zeros = np.broadcast_to(zeros.astype(np.float32) + shift, scales.shape)
     return multiply(x, depth, Rows(packed, bits, size, scales, zeros))

@@ -131,6 +131,7 @@ class Blocks(NamedTuple):
     zero: Term | None
     axis: int
     size: int
+    transposed: bool = False  # whether the matrix that they give was then transposed
 
 
 class OnnxBuilder(Builder):
@@ -156,6 +157,8 @@ class OnnxBuilder(Builder):
         self.levels: dict[Value, Levels] = {}  # of the tensors that this graph has quantised
         self.dequantized: dict[Value, Quantized] = {}  # what these tensors were made from
         self.blocked: dict[Value, Blocks] = {}  # the same, where a scale is for a block
+        # For a table that was unpacked: decodes only the rows that a function picks of its bytes.
+        self.packed: dict[Value, Callable[[Callable[[Term], Term]], Term]] = {}
         self.retries: int = outer.retries if outer else 0  # owners that convert it a second time
         self.symbols: set[str] = outer.symbols if outer else set()  # of the whole model
         self.guesses: Guesses = outer.guesses if outer else guesses or Guesses()

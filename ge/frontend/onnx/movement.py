@@ -145,7 +145,10 @@ def unsqueeze(
 
 @converts("Transpose")
 def transpose(b: OnnxBuilder, x: Value, *, perm: IntList = None) -> Value:
-    return b.transpose(x, range(x.rank)[::-1] if perm is None else perm)
+    y = b.transpose(x, range(x.rank)[::-1] if perm is None else perm)
+    if x.rank == 2 and y is not x and (found := b.blocked.get(x)):
+        b.blocked[y] = found._replace(transposed=not found.transposed)
+    return y
 
 
 @converts("Expand")
