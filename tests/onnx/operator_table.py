@@ -35,6 +35,7 @@ _OTHER_EXAMPLES = {
     **dict.fromkeys(("RandomNormal", "RandomUniform"), ([], {"shape": [2]})),
     "BitCast": ([_X], {"to": onnx.TensorProto.INT32}),
     "CumProd": ([_X, 0], {}),
+    "DequantizePacked": ([Input(18, dtype="uint8")], {"format": "gguf:q4_0", "shape": [32]}),
 }
 _CONTROL_FLOW = ("If", "Loop", "Scan")  # as label and branch tasks
 

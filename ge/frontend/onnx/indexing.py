@@ -18,6 +18,8 @@ from ge.ops.movement import GatherElements, GatherV2D
 @converts("Gather")
 def gather(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) -> Value:
     op = GatherV2D(axis=normalize_axis(axis, x.rank), negative_index_support=True)
+    if op.axis == 0 and (rows := b.packed.get(x)):
+        return rows(lambda table: table.apply(op, Term(b, indices))).value
     return b(op, x, indices)
 
 
