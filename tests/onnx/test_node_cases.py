@@ -21,7 +21,6 @@ REFUSED = {
     r"image files are not decoded": r"image_decoder",
     r"text is not supported": r"tfidfvectorizer",
     r"the domain \S+ is not supported": r"ai_onnx_ml|adagrad|adam|momentum",
-    r"this op type is not supported": r"dequantizepacked",
 }
 # These hold the draws of one generator. test_random.py checks the distributions.
 RANDOM = r"bernoulli|training_dropout(_default)?(_mask)?$"
