@@ -14,10 +14,10 @@ import numpy as np
 
 from ge.errors import IF_SAVED_LATER, ModelError, quote
 from ge.ir.types import FLOAT16, FLOAT32, Array
+from ge.ops.products import PANEL
 from ge_native.kernels import winograd_filter
 
-PANEL = 16  # output channels that a microkernel reads together
-QUAD = 4  # bytes of one channel that it multiplies together
+QUAD = 4  # bytes of one channel that a microkernel multiplies together
 
 Ints = tuple[int, ...]
 

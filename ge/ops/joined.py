@@ -17,12 +17,11 @@ from ge.ops.checks import Checks, float_dtype, normalize_axis, require_rank
 from ge.ops.compose.terms import Term, stack
 from ge.ops.elementwise import Add, Mul
 from ge.ops.movement import GatherV2D
+from ge.ops.products import PANEL
 from ge.ops.regions import ROIAlign
 from ge.ops.windows import TO_NCHW, TO_NHWC, FusedConv2D
 
 Item = TypeVar("Item")
-
-_PANEL = 16  # output channels, as in the engines' layouts
 
 
 class Joined(Op, abstract=True):
@@ -104,8 +103,8 @@ class PackedConv2D(Joined):
     ) -> TensorType:
         y = self.plain.infer(check, x, panels.with_shape(self.filter_shape), *addends)
         outputs, inputs, height, width = self.filter_shape
-        count = ceil_div(outputs // self.groups, _PANEL)
-        wanted = self.groups, count, height * width * inputs, _PANEL
+        count = ceil_div(outputs // self.groups, PANEL)
+        wanted = self.groups, count, height * width * inputs, PANEL
         check.equal_shapes(panels.shape, wanted, "the shapes of panels and filter")
         return y
 
@@ -118,7 +117,7 @@ class PackedConv2D(Joined):
     def split(self, b: Builder, x: Value, panels: Value, *addends: Value | None) -> Value:
         outputs, inputs, *size = self.filter_shape
         groups, count, depth, _ = panels.shape
-        rows = Term(b, panels).transpose(0, 1, 3, 2).reshape(groups, count * _PANEL, depth)
+        rows = Term(b, panels).transpose(0, 1, 3, 2).reshape(groups, count * PANEL, depth)
         filters = rows.slice(1, 0, outputs // groups).reshape(outputs, *size, inputs)
         return b.node(self.plain, [x, filters.transpose(*TO_NCHW).value, *addends]).output
 

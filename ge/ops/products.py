@@ -14,6 +14,7 @@ from ge.ops.base import Dims, Floats, Op, find_op
 from ge.ops.checks import Checks, common_dtype, float_dtype, require_rank
 from ge.ops.reductions import log_softmax, widened
 
+PANEL = 16  # output channels that lie together in packed weights, as saved models have them
 MAX_HEAD_SIZE = 1024  # of an attention that is fused; larger ones have few scores to save
 
 

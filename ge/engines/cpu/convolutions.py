@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 
 from ge.engines.cpu import weighted
-from ge.engines.layouts import PANEL, FilterPanels
+from ge.engines.layouts import FilterPanels
 from ge.ir import dims
 from ge.ir.graph import Value
 from ge.ops.base import Ints
 from ge.ops.compose.terms import Term
 from ge.ops.joined import PackedConv2D
+from ge.ops.products import PANEL
 from ge.ops.windows import FusedConv2D
 from ge.passes.rewrite import Rewriter, Rules
 

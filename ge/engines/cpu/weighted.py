@@ -18,7 +18,7 @@ from ge.ops.base import Ints
 from ge.ops.blocks import BlockMatMul
 from ge.ops.integers import IntegerConv2D, IntegerMatMul
 from ge.ops.joined import ExpandedDepthwiseConv2D, PackedConv2D
-from ge.ops.products import FusedMatMul, WithEpilogue
+from ge.ops.products import PANEL, FusedMatMul, WithEpilogue
 from ge.ops.windows import FusedConv2D
 
 # The limits of depthwise.c, for weights that were not stored for it.
@@ -73,7 +73,7 @@ def is_depthwise(groups: int, shape: Ints) -> bool:
     outputs, inputs = shape[:2]
     if inputs != 1 or math.prod(shape) > MAX_PLAIN_WEIGHTS:
         return False
-    fills_vectors = groups % layouts.PANEL == 0 or groups > 4 * layouts.PANEL
+    fills_vectors = groups % PANEL == 0 or groups > 4 * PANEL
     fits = outputs <= min(MAX_MULTIPLIER * groups, MAX_MULTIPLIED)
     return outputs == groups or (fills_vectors and fits)
 
