@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ge.errors import ModelError, ShapeError, quote
-from ge.frontend.onnx import run_time
+from ge.frontend.onnx import blocks, run_time
 from ge.frontend.onnx.converter import OnnxBuilder, composes, converts, static
 from ge.frontend.onnx.reader import element_type
 from ge.ir.graph import Value
@@ -18,8 +18,14 @@ from ge.ops.movement import GatherElements, GatherV2D
 @converts("Gather")
 def gather(b: OnnxBuilder, x: Value, indices: Value, *, axis: int = 0) -> Value:
     op = GatherV2D(axis=normalize_axis(axis, x.rank), negative_index_support=True)
-    if op.axis == 0 and (rows := b.packed.get(x)):
-        return rows(lambda table: table.apply(op, Term(b, indices))).value
+
+    def pick(table: Term) -> Term:
+        return table.apply(op, Term(b, indices))
+
+    if op.axis == 0 and (decode := b.packed.get(x)):
+        return decode(pick).value
+    if op.axis == 0 and x in b.blocked and (rows := blocks.gather_rows(b, Term(b, x), pick)):
+        return rows.value
     return b(op, x, indices)
 
 

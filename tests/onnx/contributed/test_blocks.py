@@ -144,6 +144,43 @@ def test_a_tied_table_is_stored_once():
         assert_close(compiled.run(feeds), peer(model)(feeds))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "real", "depth", "has_zeros"),
+    [
+        (ml_dtypes.uint4, np.float32, 256, True),
+        (ml_dtypes.int4, np.float32, 250, False),
+        (np.uint8, np.float32, 250, False),
+        (np.int8, np.float16, 256, True),
+    ],
+)
+@pytest.mark.parametrize(
+    ("axis", "table", "product"),
+    [(1, "m", "MatMul(x, t)"), (1, "m", "Gemm<transB=1>(x, m)"), (0, "t", "MatMul(x, m)")],
+)
+def test_a_tied_table_of_standard_operators(axis, table, product, dtype, real, depth, has_zeros):
+    w, scales = levels(1024, depth, dtype=dtype), (weights(1024, 2) / 1024).astype(real)
+    zeros = levels(1024, 2, dtype=dtype) if has_zeros else np.zeros((1024, 2), dtype)
+    constants = {"w": w, "scales": scales} | ({"zeros": zeros} if has_zeros else {})
+    model = with_constants(
+        f"""g (int64[n] ids) => (x, y) {{
+            m = DequantizeLinear<axis={axis}, block_size=128>({", ".join(constants)})
+            t = Transpose(m)  x = Gather({table}, ids)  y = {product}
+        }}""",
+        **{name: x if axis else x.T for name, x in constants.items()},
+    )
+    step, zero = (np.repeat(x, 128, 1)[:, :depth].astype(np.float32) for x in (scales, zeros))
+    matrix, ids = ((w.astype(np.float32) - zero) * step).astype(real), np.int64([999, 0, -3])
+    with ge.compile(model) as compiled:
+        packed_bytes = w.size * ml_dtypes.iinfo(dtype).bits // 8
+        assert compiled._open().ge_model.weights.nbytes < 1.5 * packed_bytes
+        found = compiled.run({"ids": ids})
+        np.testing.assert_array_equal(found["x"], matrix[ids], strict=True)
+        assert_close({"y": found["y"]}, {"y": matrix[ids] @ matrix.T})
+        assert compiled.run({"ids": ids[:0]})["x"].shape == (0, depth)
+        with pytest.raises(ge.GeError, match="index"):
+            compiled.run({"ids": np.int64([1024])})
+
+
 @pytest.mark.parametrize("has_zeros", [False, True])
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, np.int8, np.uint8])

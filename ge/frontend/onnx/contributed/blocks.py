@@ -16,7 +16,7 @@ from ge.ir.dims import Dim
 from ge.ir.types import FLOAT32, INT64, Array, is_float
 from ge.ops.blocks import UINT8, pack_levels, unpack_levels
 from ge.ops.checks import normalize_axis
-from ge.ops.compose.terms import Term, positions, stack
+from ge.ops.compose.terms import Term, positions
 
 BYTE_INPUTS = 4  # the accuracy level that lets x be rounded to int8
 
@@ -126,16 +126,6 @@ def matmul_with_codes(
     return matmul(b, x, Term(b, b.const(matrix.T, x.dtype)))
 
 
-def _levels(packed: Term, bits: int) -> Term:
-    """As floats, with the low bits of each byte first."""
-    rest, parts = packed.cast(FLOAT32), []
-    for _ in range(8 // bits - 1):
-        above = (rest * 2.0**-bits).floor()
-        parts.append(rest - above * 2**bits)
-        rest = above
-    return stack([*parts, rest], -1).reshape(*packed.shape[:-1], packed.shape[-1] * 8 // bits)
-
-
 def _spread(x: Term, axis: int, length: Dim, block_size: int) -> Term:
     return x.take(positions(x.b, length) / block_size, axis)
 
@@ -171,14 +161,15 @@ def gather_blocks(
     def picked(x: Term, packs: bool = False) -> Term:
         if along == axis:
             return x.broadcast(*by_block).take(picks / block_size, axis)
-        rows = (
-            _levels(x.take(picks, 0), bits) if packs else x.broadcast(*by_block).take(picks, axis)
-        )
+        if packs:
+            rows = blocks.levels_in(x.take(picks, 0), bits)
+        else:
+            rows = x.broadcast(*by_block).take(picks, axis)
         return _spread(rows, along + (picks.rank - 1 if along > axis else 0), length, block_size)
 
     if is_packed:
         zeros = picked(zero_points, packs=True) if zero_points else 1 << (bits - 1)
-        levels = _levels(table.take(picks, 0), bits) - zeros
+        levels = blocks.levels_in(table.take(picks, 0), bits) - zeros
     else:
         levels = centered(b, table.take(picks, axis), zero_points and picked(zero_points))
     y = levels * picked(scales).cast(FLOAT32)
