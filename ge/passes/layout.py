@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from ge.ir.dims import Dim
 from ge.ir.graph import Value
-from ge.ir.types import FLOAT32
+from ge.ir.types import FLOAT32, is_float
 from ge.ops.base import Ints
 from ge.ops.elementwise import Add, Div, Elementwise, Mul, Sqrt, Sub
 from ge.ops.movement import ConcatD, GatherV2D, PadV3D, Reshape, StridedSliceD, TransposeD
 from ge.ops.products import BatchMatMulV2
-from ge.ops.reductions import BNInfer, FusedLayerNorm, Reduction, Softmax
+from ge.ops.reductions import BNInfer, FusedLayerNorm, ReduceProdD, Reduction, Softmax
 from ge.ops.windows import TO_NCHW, TO_NHWC, Conv2D, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, source
 
@@ -149,6 +149,9 @@ def sink_below_reduction(b: Rewriter, op: Reduction | Softmax, x: Value) -> Valu
     axes = sorted({perm[axis] for axis in op.axes})
     if not axes or axes[-1] - axes[0] != len(axes) - 1:
         return None  # kernels take one run of adjacent axes
+    reordered = [perm[axis] for axis in sorted(op.axes)] != axes
+    if reordered and isinstance(op, ReduceProdD) and is_float(x.dtype):
+        return None  # in another order, the product might overflow before it meets a zero
     y = b(op.replace(axes=axes), source(x))
     if y.rank == x.rank:
         return b.transpose(y, perm)
