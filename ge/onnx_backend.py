@@ -18,6 +18,11 @@ from ge.session.model import Model
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
+_TAKE_SEQUENCES = {
+    *("ConcatFromSequence", "SequenceAt", "SequenceErase", "SequenceInsert"),
+    *("SequenceLength", "SequenceMap"),
+}
+
 
 class _Prepared(BackendRep):
     def __init__(self, model: Model) -> None:
@@ -86,6 +91,31 @@ def run_model(
     return prepare(model, device, **kwargs).run(inputs)
 
 
+def _node_feeds(node: onnx.NodeProto, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """A list stays one only where the node needs a sequence."""
+    sequences = node.input[:1] if node.op_type in _TAKE_SEQUENCES else []
+    feeds: dict[str, Any] = {}
+    for name, x in inputs.items():
+        is_sequence = name in sequences and isinstance(x, list | tuple)
+        try:
+            feeds[name] = [*map(np.asarray, x)] if is_sequence else np.asarray(x)
+        except ValueError as error:
+            raise ArgumentError(f"it is no array: {error}", where=f"input {quote(name)}") from None
+    return feeds
+
+
+def _declare(name: str, value: Any, tensors: Sequence[Any]) -> onnx.ValueInfoProto:
+    """An empty sequence has the dtype of the tensor that may join it."""
+    helper = onnx.helper
+    if not isinstance(value, list):
+        dtype = helper.np_dtype_to_tensor_dtype(value.dtype)
+        return helper.make_tensor_value_info(name, dtype, value.shape)
+    dtype = helper.np_dtype_to_tensor_dtype([*value, *tensors, np.float32()][0].dtype)
+    ranks = {item.ndim for item in value}
+    shape = [None] * ranks.pop() if len(ranks) == 1 else None
+    return helper.make_tensor_sequence_value_info(name, dtype, shape)
+
+
 def run_node(
     node: onnx.NodeProto,
     inputs: Sequence[Any],
@@ -95,16 +125,13 @@ def run_node(
     opset_version: int | None = None,
     **kwargs: Any,
 ) -> tuple[Any, ...]:
-    """Run one node, on an array for each input that it names. The newest opset is the default."""
+    """Run one node, on a value for each input that it names. The newest opset is the default."""
     names = [name for name in node.input if name]
     if len(names) != len(inputs):
         raise ArgumentError(f"the node has {len(names)} inputs, not {len(inputs)}")
-    feeds = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True)}
-    helper = onnx.helper
-    infos = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in feeds.items()
-    ]
+    helper, feeds = onnx.helper, _node_feeds(node, dict(zip(names, inputs, strict=True)))
+    tensors = [x for x in feeds.values() if not isinstance(x, list)]
+    infos = [_declare(name, x, tensors) for name, x in feeds.items()]
     outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
     opset = helper.make_opsetid("", opset_version or onnx.defs.onnx_opset_version())
     model = helper.make_model(

@@ -46,6 +46,27 @@ class TensorInfo(_Fields):
         info.kind = kind
         return info
 
+    def _replace(self, **changes: Any) -> Self:
+        kind = ValueKind(changes.pop("kind", self.kind))
+        name, dtype, shape = super()._replace(**changes)
+        return self.of(name, dtype, shape, kind)
+
+    __replace__ = _replace
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, TensorInfo) and other.kind is not self.kind:
+            return False
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = _Fields.__hash__
+
+    def __repr__(self) -> str:
+        kind = "" if self.kind is ValueKind.TENSOR else f", kind={self.kind.value!r}"
+        return f"{super().__repr__()[:-1]}{kind})"
+
 
 def _describe(desc: TensorDesc, model: GeModel) -> TensorInfo:
     def dim(size: Size) -> int | str | None:

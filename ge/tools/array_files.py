@@ -10,7 +10,6 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 
 from ge.errors import ArgumentError, FileError, quote
 from ge.files import write_atomically
-from ge.tools.containers import item_name
+from ge.tools.containers import item_name, items_among, length_name
 
 if TYPE_CHECKING:
     from ge.session.model import TensorInfo
@@ -83,9 +82,10 @@ def _as_inputs(arrays: Arrays, inputs: Sequence[TensorInfo]) -> dict[str, Any]:
         if info.name in arrays:
             values[info.name] = _typed(arrays.pop(info.name), info)
         elif info.kind.is_sequence:
-            names = takewhile(arrays.__contains__, (item_name(info.name, i) for i in count()))
-            items = [_typed(arrays.pop(name), info) for name in names]
+            items = [_typed(arrays.pop(name), info) for name in items_among(info.name, arrays)]
             values[info.name] = None if info.kind.is_optional and not items else items
+        if info.kind.is_sequence or info.kind.is_optional:
+            arrays.pop(length_name(info.name), None)
     return values | arrays
 
 

@@ -19,7 +19,7 @@ from ge.rt import open_driver
 from ge.session import building
 from ge.session.model import Model, TensorInfo, model_for, parts_of, prepare
 from ge.session.pass_options import from_keywords
-from ge.tools.containers import tensors_in
+from ge.tools.containers import items_among, length_name, tensors_in
 from ge.tools.probes import on_host
 from ge.tools.tensors import Found, capture
 from ge.tools.text import counted, table, typed
@@ -99,8 +99,7 @@ def compare(
     if is_source:
         wanted = runner.run(reference, 0, found)
     elif isinstance(reference, Mapping):
-        saved = _as_tensors(model, {name: Found(value) for name, value in reference.items()})
-        wanted = {name: Found(np.asarray(saved[name].array)) for name in found if name in saved}
+        wanted = _saved(model, reference, found)
     elif reference is None:
         wanted = runner.run_stored(ge_model, found)
     else:
@@ -138,11 +137,34 @@ def _as_tensors(model: Model, values: Mapping[str, Found]) -> dict[str, Found]:
     for name, found in values.items():
         if name in containers:
             items = tensors_in(name, found.array)
-            tensors[f"len({name})"] = Found(np.array(len(items)))
+            tensors[length_name(name)] = Found(np.array(len(items)))
             tensors |= {key: Found(item) for key, item in items.items()}
         else:
             tensors[name] = found
     return tensors
+
+
+def _saved(model: Model, reference: Mapping[str, Any], names: Collection[str]) -> dict[str, Found]:
+    """Reads no other entry. A sequence may be a list there, or its items may have entries."""
+    values: dict[str, Any] = {}
+    for info in model.outputs:
+        if info.kind.is_sequence and info.name in reference:
+            value = reference[info.name]
+            if not isinstance(value, list | tuple | None):
+                cause = f"the reference must have a list of arrays, not {type(value).__name__}"
+                raise ArgumentError(cause, where=f"output {quote(info.name)}")
+            values[info.name] = value if value is None else list(value)
+        elif info.kind.is_sequence and (items := items_among(info.name, reference)):
+            values[info.name] = [reference[name] for name in items]
+        elif info.kind.is_optional and info.name in reference:
+            value = reference[info.name]
+            values[info.name] = value if value is None else np.asarray(value)
+    held = _as_tensors(model, {name: Found(value) for name, value in values.items()})
+    return {
+        name: Found(np.asarray(held[name].array if name in held else reference[name]))
+        for name in names
+        if name in held or name in reference
+    }
 
 
 def _capture(

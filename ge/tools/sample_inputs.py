@@ -27,7 +27,8 @@ def sample_inputs(model: Model, input_shapes: Mapping[str, Sequence[object]]) ->
 
     def tensor(info: TensorInfo) -> Array:
         name, dtype, declared = info
-        shape = [dim if isinstance(dim, int) else sizes.get(dim or "", 1) for dim in declared or ()]
+        asked: Sequence[Any] = input_shapes.get(name, declared) or ()
+        shape = [dim if isinstance(dim, int) else sizes.get(dim or "", 1) for dim in asked]
         try:
             numbers = rng.standard_normal(shape) if is_float(dtype) else rng.integers(0, 2, shape)
             return np.asarray(numbers).astype(dtype)

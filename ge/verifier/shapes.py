@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import cycle, islice
 
 from ge.errors import ArgumentError, GeError, ModelError, ShapeError, quote
+from ge.model.descs import UNKNOWN_DIM, UNKNOWN_RANK
 from ge.model.ge_model import GeModel
 from ge.model.shapes import Opcode, Reg, ShapeProgram
 
@@ -130,13 +131,15 @@ def dims_for(model: GeModel, input_shapes: Mapping[str, Sequence[object]]) -> tu
             known = ", ".join(map(quote, inputs))
             raise ArgumentError(f"the model has no input {quote(name)}", remedy=f"it has {known}")
         where, declared = f"input {quote(name)}", inputs[name].shape
+        if tuple(declared) == UNKNOWN_RANK:
+            declared = (UNKNOWN_DIM,) * len(shape)
         if len(shape) != len(declared):
             raise ShapeError(f"it has {len(declared)} dims, not {len(shape)}", where=where)
         for axis, (size, given) in enumerate(zip(declared, shape, strict=True)):
             if not isinstance(given, int) or given < 0:
                 raise ArgumentError(f"dim {axis} must be given as a number", where=where)
             wanted = dims.setdefault(symbol_of[size], given) if size in symbol_of else size
-            if wanted != given and not isinstance(wanted, Reg):
+            if wanted not in (given, UNKNOWN_DIM) and not isinstance(wanted, Reg):
                 raise ShapeError(f"dim {axis} must be {wanted}, not {given}", where=where)
     if missing := [quote(name) for index, name in enumerate(program.symbols) if index not in dims]:
         raise ArgumentError(

@@ -1,5 +1,6 @@
 """Sequences and optional values as a model's inputs and outputs."""
 
+import json
 import pickle
 
 import ml_dtypes
@@ -8,6 +9,7 @@ import onnx
 import pytest
 
 import ge
+from ge import onnx_backend
 from ge.model import om
 from ge.tools.cli import main
 from ge.tools.containers import spread
@@ -174,8 +176,75 @@ def test_compare_looks_at_lengths_and_items(model):
         ({"ys": outputs["ys"][:1]}, "len(ys)"),
         ({"rest": [B, A, -B]}, "rest[2]"),
         ({"same": None}, "len(same)"),
+        ({"ys": ()}, "len(ys)"),
+        ({"rest": (B, A, -B)}, "rest[2]"),
+        ({"same": (-outputs["same"]).tolist()}, "same"),
     ]:
         assert ge.compare(model, outputs | change, FULL).first.name == culprit
+    with pytest.raises(ge.ArgumentError, match="must have a list of arrays, not ndarray"):
+        ge.compare(model, {"ys": A}, FULL)
+
+
+@pytest.mark.parametrize("length", [0, 1, 2])
+def test_compare_counts_the_items_in_a_file(model, tmp_path, length):
+    runs = [FULL | {"xs": [A, B][:count]} for count in range(3)]
+    np.savez(tmp_path / "y.npz", **spread(model.run(runs[length])), unread=np.array([None]))
+    with np.load(tmp_path / "y.npz") as saved:
+        firsts = [ge.compare(model, saved, feeds).first for feeds in runs]
+    assert [x and x.name for x in firsts] == [None if n == length else "len(ys)" for n in range(3)]
+
+
+def test_a_record_keeps_its_kind(model):
+    info = model.inputs[0]
+    assert info._replace(name="other").kind == "sequence"
+    assert info == tuple(info) == info._replace() != info._replace(kind=model.inputs[3].kind)
+    assert hash(info) == hash(tuple(info))
+    assert repr(info).endswith("kind='sequence')")
+
+
+def test_inspect_does_not_call_them_tensors(saved, tmp_path, capsys):
+    onnx.save(parse(EVERY_KIND), tmp_path / "model.onnx")
+    for path in (saved, tmp_path / "model.onnx"):
+        assert main(["inspect", str(path), "--json"]) == 0
+        ports = json.loads(capsys.readouterr().out)["inputs"]
+        assert [x["dtype"] for x in ports] == ["sequence", "optional", "optional", "float32"]
+        assert ports[2] == {
+            "name": "more",
+            "dtype": "optional",
+            "data_type": "UNDEFINED",
+            "shape": None,
+            "item": {"dtype": "float32", "data_type": "FLOAT", "shape": [None, 2]},
+            "kind": "optional sequence",
+            "format": "ND",
+        }
+
+
+def test_input_shapes_for_a_saved_model(saved, capsys):
+    assert main(["check", str(saved), "--input-shapes", "xs:5,2"]) == 0
+    assert main(["compare", str(saved), "--input-shapes", "xs:5,2;bias:3,2"]) == 0
+    assert 'random input "xs[1]" float32[5, 2]' in capsys.readouterr().out
+    assert main(["check", str(saved), "--input-shapes", "xs:5,3"]) == 2
+
+
+def test_an_empty_optional_sequence_has_its_kind():
+    model = ge.compile(parse("g (float[2] x) => (y) { y = Optional<type = seq(float[2])>() }"))
+    assert (model.outputs[0].kind, model.run({"x": SCALE})) == ("optional sequence", {"y": None})
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "wanted"),
+    [
+        ("SequenceLength", [[A, SCALE]], np.int64(2)),
+        ("SequenceAt", [[A, B], np.int64(1)], B),
+        ("SequenceInsert", [[], np.int32([4])], [np.int32([4])]),
+        ("Identity", [[A, A]], np.stack([A, A])),
+    ],
+)
+def test_run_node(op, inputs, wanted):
+    node = onnx.helper.make_node(op, ["a", "b"][: len(inputs)], ["y"])
+    (found,) = onnx_backend.run_node(node, inputs)
+    assert isinstance(found, list) == isinstance(wanted, list)
+    np.testing.assert_array_equal(found, wanted, strict=True)
 
 
 def test_intermediates_has_the_outputs_as_a_run_gives_them(model):

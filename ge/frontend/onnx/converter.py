@@ -26,7 +26,7 @@ from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks
 from ge.ops.compose.terms import Term
-from ge.ops.sequences import SequenceConstruct, SequenceInsert, is_sequence
+from ge.ops.sequences import SequenceConstruct, SequenceInsert, is_optional, is_sequence
 from ge.ops.structure import Data, DimValues
 
 OnValues = TypeVar("OnValues", bound=Callable[..., Value | Sequence[Value]])
@@ -253,7 +253,8 @@ def _appends(node: Node) -> bool:
 def require_tensors(values: Sequence[Value | None]) -> None:
     for value in values:
         if value is not None and is_sequence(value.type):
-            raise ModelError("it needs a tensor, but gets a sequence")
+            what = "an optional value" if is_optional(value.type) else "a sequence"
+            raise ModelError(f"it needs a tensor, but gets {what}")
 
 
 Source = Term | Value | Ints | None

@@ -16,7 +16,14 @@ from ge.ir.graph import Value
 from ge.ir.types import BOOL, INT64, TensorType
 from ge.ops import sequences as ops
 from ge.ops.host import Require
-from ge.ops.sequences import Items, content_of, is_optional, is_sequence, optional_type
+from ge.ops.sequences import (
+    Items,
+    content_of,
+    is_optional,
+    is_sequence,
+    optional_type,
+    sequence_type,
+)
 
 
 def as_optional(b: OnnxBuilder, x: Value, beside: TensorType) -> Value:
@@ -48,7 +55,8 @@ def optional(
     if type is None:
         raise ModelError("it needs an input or a type")
     tensor = type.sequence_type.elem_type if type.HasField("sequence_type") else type
-    content = TensorType(element_type(tensor.tensor_type.elem_type), ())
+    dtype = element_type(tensor.tensor_type.elem_type)
+    content = TensorType(dtype, ()) if tensor is type else sequence_type(dtype, Items.NONE)
     return sequences.add(b, ops.SequenceConstruct(), [], optional_type(content, Items.NONE))
 
 

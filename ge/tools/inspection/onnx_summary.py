@@ -6,11 +6,11 @@ from pathlib import Path
 
 import onnx
 
-from ge.dtypes import ValueKind, from_numpy
+from ge.dtypes import from_numpy
 from ge.errors import GeError, ModelError, quote
 from ge.frontend.onnx import inputs, nodes, reader
 from ge.frontend.onnx.reader import text
-from ge.tools.inspection.summary import Facts, tally
+from ge.tools.inspection.summary import Facts, port_facts, tally
 
 
 def onnx_facts(name: str, source: str | bytes) -> Facts:
@@ -44,11 +44,6 @@ def _port(info: onnx.ValueInfoProto) -> Facts:
         is_text = held.tensor_type.elem_type == onnx.TensorProto.STRING
         names = ("string", "STRING") if is_text else (other, "UNDEFINED")
     shape = inputs.declared_shape(info)
-    return {
-        "name": text(info.name),
-        "dtype": names[0],
-        "data_type": names[1],
-        **({} if kind is ValueKind.TENSOR else {"kind": kind.value}),
-        "shape": shape and [None if dim in ("", -1) else dim for dim in shape],
-        "format": "ND",
-    }
+    dims = shape and [None if dim in ("", -1) else dim for dim in shape]
+    tensor = {"dtype": names[0], "data_type": names[1], "shape": dims}
+    return port_facts(text(info.name), kind, tensor, "ND")

@@ -70,8 +70,8 @@ def _tally(counts: Mapping[str, int]) -> list[str]:
 
 def _port(port: Facts) -> str:
     layout = "" if port["format"] == "ND" else f" {plain(port['format'])}"
-    kind = ValueKind(port.get("kind", ValueKind.TENSOR))
-    return f"{quote(port['name'])} {kind.prefix}{typed(port['dtype'], port['shape'])}{layout}"
+    kind, item = ValueKind(port.get("kind", ValueKind.TENSOR)), port.get("item", port)
+    return f"{quote(port['name'])} {kind.prefix}{typed(item['dtype'], item['shape'])}{layout}"
 
 
 def _node(op: Facts) -> str:

@@ -32,6 +32,14 @@ def _type_name(dtype: DataType) -> str:
     return getattr(dtype, "name", str(dtype))
 
 
+def port_facts(name: str, kind: ValueKind, tensor: Facts, format: str) -> Facts:
+    """A reader that knows only tensors must not take a sequence or an optional value for one."""
+    if kind is not ValueKind.TENSOR:
+        outer = {"dtype": kind.split()[0], "data_type": "UNDEFINED", "shape": None}
+        tensor = outer | {"kind": kind.value, "item": tensor}
+    return {"name": name, **tensor, "format": format}
+
+
 def graph_facts(model: GeModel) -> Facts:
     """What any graph in GE's own format has."""
     ops = [op for part in (model, *model.segments) for op in all_ops(part).values()]
@@ -46,11 +54,9 @@ def graph_facts(model: GeModel) -> Facts:
             symbols.get(dim) if isinstance(dim, Reg) else None if dim == UNKNOWN_DIM else dim
             for dim in desc.shape
         ]
-        types = {"dtype": dtype_name(desc.dtype), "data_type": _type_name(desc.dtype)}
         known = None if tuple(shape) == UNKNOWN_RANK else shape
-        if (kind := model.kind_of(desc)) is not ValueKind.TENSOR:
-            types["kind"] = kind.value
-        return {"name": name, **types, "shape": known, "format": desc.format}
+        tensor = {"dtype": dtype_name(desc.dtype), "data_type": _type_name(desc.dtype)}
+        return port_facts(name, model.kind_of(desc), tensor | {"shape": known}, desc.format)
 
     return {
         "name": model.name,

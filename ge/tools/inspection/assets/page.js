@@ -405,8 +405,11 @@ function summarise() {
   }
   byId("figures").append(...figures.map((entry) => element("div", ...definitions([entry]))));
 
-  const port = ({ name, kind, dtype, shape, format }) =>
-    `${name}\u2003${kind ? `${kind} of ` : ""}${dtype}[${(shape ?? ["..."]).map((dim) => dim ?? "?").join(", ")}] ${format === "ND" ? "" : format}`;
+  const port = (entry) => {
+    const { name, kind, format } = entry;
+    const { dtype, shape } = entry.item ?? entry;
+    return `${name}\u2003${kind ? `${kind} of ` : ""}${dtype}[${(shape ?? ["..."]).map((dim) => dim ?? "?").join(", ")}] ${format === "ND" ? "" : format}`;
+  };
   byId("ports").append(
     ...definitions([
       ["In", facts.inputs.map(port)],
