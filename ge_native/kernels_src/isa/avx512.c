@@ -14,7 +14,8 @@
 BEGIN_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma,avx512vnni")
 #define INTEGER_TABLE avx512_vnni_integers
 #define INTEGER_ROWS 8
-#define PAIR_COST 2
+#define INTEGER_PANELS 2
+#define PAIR_COST 2.4
 #define PAIRS_SATURATE false
 #else
 BEGIN_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma")
@@ -32,7 +33,7 @@ BEGIN_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma")
 #define WIDE_VECS(rows) TILE_VECS
 #define SPARSE_PANELS 8
 #define SPARSE_DEPTH 64
-#define SPARSE_DENSITY 0.4f
+#define SPARSE_DENSITY 0.55f
 #define LEVEL_SHIFT 0
 
 #include "../leaves/vec_types.h"

@@ -66,9 +66,24 @@ static void multiply_panels(IntegerStrip *strip, IntegerRoom *room) {
     }
 }
 #else
+static __attribute__((noinline)) void multiply_neighbours(IntegerStrip *strip) {
+    const IntegerProduct *p = strip->product;
+    IntegerStrip strips[INTEGER_PANELS];
+    EACH(i, INTEGER_PANELS) strips[i] = *strip;
+    while (strip->col + (INTEGER_PANELS - 1) * PANEL < p->cols) {
+        EACH(i, INTEGER_PANELS) {
+            strips[i].col = strip->col;
+            enter_panel(&strips[i]);
+            strip->col += PANEL;
+        }
+        walk_tiles(strips, 0, p->rows, INTEGER_PANELS);
+    }
+}
+
 static void multiply_panels(IntegerStrip *strip, IntegerRoom *room) {
     const IntegerProduct *p = strip->product;
     strip->ahead_step = fetch_step(2 * QUAD_ROW, p->rows, INTEGER_ROWS);
+    if (INTEGER_PANELS > 1) multiply_neighbours(strip);
     for (; strip->col < p->cols; strip->col += PANEL) {
         enter_panel(strip);
         integer_strip(strip, 0, p->rows);

@@ -1,6 +1,10 @@
 /* The tiles and the epilogue of exact products of unsigned by signed bytes. A lane takes four of
  * each at a time: a quad. */
 
+#ifndef INTEGER_PANELS
+#define INTEGER_PANELS 1
+#endif
+
 enum {
     EVEN_BYTES = 0x00FF00FF,
     LOW_NIBBLES = 0x0F0F0F0F,
@@ -36,13 +40,18 @@ INLINE bits repeat_word(const void *p) {
     return (bits)vec_set(word);
 }
 
-INLINE void integer_step(bits sums[INTEGER_ROWS][PANEL_VECS], const int rows, const uint8_t *a,
-                         int64_t a_stride, const int8_t *b) {
-    bits right[PANEL_VECS];
-    EACH(v, PANEL_VECS) right[v] = load_quads(b + v * sizeof(bits));
+typedef bits IntegerSums[INTEGER_ROWS][PANEL_VECS];
+
+INLINE void step_panels(IntegerSums *sums, const int rows, const int panels, const uint8_t *a,
+                        int64_t a_stride, const int8_t *b, int64_t panel_size) {
+    bits right[INTEGER_PANELS][PANEL_VECS];
+    EACH(i, panels)
+        EACH(v, PANEL_VECS) right[i][v] = load_quads(b + i * panel_size + v * sizeof(bits));
     EACH(r, rows) {
         bits left = repeat_word(a + r * a_stride);
-        EACH(v, PANEL_VECS) sums[r][v] = vec_accumulate_quads(sums[r][v], left, right[v]);
+        EACH(i, panels)
+            EACH(v, PANEL_VECS)
+                sums[i][r][v] = vec_accumulate_quads(sums[i][r][v], left, right[i][v]);
     }
 }
 
@@ -99,27 +108,32 @@ INLINE void end_tile(const IntegerStrip *strip, bits (*sums)[PANEL_VECS], const 
         finish_integers(strip, sums, rows, row, PANEL, false);
 }
 
-INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows) {
+/* `strip` is the first of as many as there are panels, which are neighbours. */
+INLINE void integer_tile(IntegerStrip *strip, int64_t row, const int rows, const int panels) {
     const IntegerProduct *p = strip->product;
     int64_t stride = p->depth, steps = ceil_div(p->depth, QUAD), ahead_step = strip->ahead_step;
+    int64_t size = quad_panel_size(p->depth);
     const uint8_t *first = p->a + row * stride, *a = first;
     const int8_t *b = strip->b;
     uintptr_t ahead = strip->ahead;
-    bits sums[INTEGER_ROWS][PANEL_VECS];
-    begin_tile(strip, sums, rows, row);
+    IntegerSums sums[INTEGER_PANELS];
+    EACH(i, panels) begin_tile(strip + i, sums[i], rows, row);
     for (int64_t left = steps >> 1; left; left--, a += 2 * QUAD, b += 2 * QUAD_ROW) {
         OPAQUE(a);
-        __builtin_prefetch((const void *)ahead, 0, 2);
-        if (rows < INTEGER_ROWS) __builtin_prefetch((const void *)(ahead + QUAD_ROW), 0, 2);
+        EACH(i, panels) {
+            uintptr_t next = ahead + (panels - 1 + i) * size;
+            __builtin_prefetch((const void *)next, 0, 2);
+            if (rows < INTEGER_ROWS) __builtin_prefetch((const void *)(next + QUAD_ROW), 0, 2);
+        }
         ahead += ahead_step;
-        EACH(k, 2) integer_step(sums, rows, a + k * QUAD, stride, b + k * QUAD_ROW);
+        EACH(k, 2) step_panels(sums, rows, panels, a + k * QUAD, stride, b + k * QUAD_ROW, size);
     }
-    if (steps & 1) integer_step(sums, rows, a, stride, b);
+    if (steps & 1) step_panels(sums, rows, panels, a, stride, b, size);
     const IntegerRoom *room = strip->room;
-    for (int64_t i = 0, count = strip->second_steps; i < count; i++)
-        integer_step(sums, rows, first + room->depths[i], stride, room->second[i]);
+    for (int64_t i = 0, count = PAIRS_SATURATE ? strip->second_steps : 0; i < count; i++)
+        step_panels(sums, rows, 1, first + room->depths[i], stride, room->second[i], 0);
     strip->ahead = ahead;
-    end_tile(strip, sums, rows, row, rows == INTEGER_ROWS);
+    EACH(i, panels) end_tile(strip + i, sums[i], rows, row, rows == INTEGER_ROWS);
 }
 
 /* A panel's share of 4-byte values by column, or zeros where there are none. */
@@ -151,10 +165,15 @@ INLINE void activate_integers(const IntegerProduct *p, int64_t row, int64_t rows
         activate(activation, c, c, rows, p->cols, p->c_stride);
 }
 
-static __attribute__((noinline)) void integer_strip(IntegerStrip *strip, int64_t row, int64_t end) {
-    for (; row + INTEGER_ROWS <= end; row += INTEGER_ROWS) integer_tile(strip, row, INTEGER_ROWS);
+INLINE void walk_tiles(IntegerStrip *strip, int64_t row, int64_t end, const int panels) {
+    for (; row + INTEGER_ROWS <= end; row += INTEGER_ROWS)
+        integer_tile(strip, row, INTEGER_ROWS, panels);
     EACH(rest, INTEGER_ROWS)
-        if (rest && row + rest == end) integer_tile(strip, row, rest);
+        if (rest && row + rest == end) integer_tile(strip, row, rest, panels);
+}
+
+static __attribute__((noinline)) void integer_strip(IntegerStrip *strip, int64_t row, int64_t end) {
+    walk_tiles(strip, row, end, 1);
 }
 
 INLINE void pair_step(bits sums[PAIR_ROWS][PANEL_VECS], const int rows, const uint32_t *a,

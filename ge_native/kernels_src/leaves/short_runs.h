@@ -153,7 +153,7 @@ static __attribute__((noinline)) void add_second_steps(const IntegerStrip *strip
         bits sums[INTEGER_ROWS][PANEL_VECS];
         EACH(v, PANEL_VECS) sums[0][v] = from[r][v];
         for (int64_t i = 0; i < strip->second_steps; i++)
-            integer_step(sums, 1, a + room->depths[i], 0, room->second[i]);
+            step_panels(&sums, 1, 1, a + room->depths[i], 0, room->second[i], 0);
         EACH(v, PANEL_VECS) to[r][v] = sums[0][v];
     }
 }

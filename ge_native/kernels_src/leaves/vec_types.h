@@ -6,7 +6,8 @@
  * MAX_TILE_COLS.
  * A sparse product keeps a row of SPARSE_PANELS in registers and SPARSE_DEPTH (32 or 64) such rows
  * in L1, and takes over where less than SPARSE_DENSITY of its left operand is nonzero.
- * An integer tile is INTEGER_ROWS by a panel; isa.h explains PAIR_COST.
+ * An integer tile is INTEGER_ROWS by a panel, or by INTEGER_PANELS if that is defined, for which
+ * pairs must not saturate. isa.h explains PAIR_COST.
  * With DOT_PRODUCTS defined, a file is compiled again, for an extension's INTEGER_TABLE alone.
  * The file includes this header, supplies the primitives below and then includes table.h.
  * Arithmetic and comparisons are the compiler's.
