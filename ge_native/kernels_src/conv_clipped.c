@@ -138,7 +138,7 @@ void convolve_clipped(const geLaunchContext *ctx, const ConvPlan *plan, const Ep
     const Window *window = &plan->window;
     const Grid *grid = &plan->clipped.grid;
     GridPart part = grid_part(grid, ctx);
-    Span cols = share(grid->cols, PANEL, grid->col_parts, part.col);
+    Span cols = share(grid->cols, grid->col_grain, grid->col_parts, part.col);
     EACH_STRETCH(h, &window->h) {
         EACH_STRETCH(w, &window->w) {
             int64_t count = window->batch * span_size(h.outputs) * span_size(w.outputs);

@@ -9,6 +9,7 @@ enum {
     STREAMED_ROWS = 24,     /* a block of rows when the weights are resident */
     MIN_BLOCK_ROWS = 24,    /* fewer would not repay a pass over the weights */
     MIN_BLOCK_COLS = 256,   /* fewer would not repay filling a piece of a */
+    UNEVEN = 12,            /* a core may have one part in so many more than its share */
 
     SPARSE_A_BLOCK = 100 * 1024, /* a block of b comes to L1 for these rows, so there are more */
     MIN_SPARSE_ROWS = 8,
@@ -31,9 +32,18 @@ _Static_assert(MAX_DEPTH * MAX_TILE_COLS * sizeof(float) <= GEMM_SCRATCH_SIZE / 
                "widened weights and the sparse room share the second half of the scratch");
 _Static_assert((int)MAX_DEPTH <= MAX_SPARSE_DEPTH, "a pass suits a sparse product");
 
+void align_shares(Grid *grid, int64_t cores, int64_t tile_cols) {
+    int64_t grain = tile_cols, sharers = clamp64(cores, 1, grid->col_parts);
+    for (; grain > PANEL; grain /= 2) {
+        int64_t units = ceil_div(grid->cols, grain), most = ceil_div(units, sharers) * grain;
+        if (units >= grid->col_parts && most * sharers <= grid->cols + grid->cols / UNEVEN) break;
+    }
+    grid->col_grain = (uint8_t)grain;
+}
+
 Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth, bool fills_a,
                bool sparse) {
-    Grid grid = {rows && cols ? count : 0, rows, cols, depth, 1, 1, 1, rows >= cols};
+    Grid grid = {rows && cols ? count : 0, rows, cols, depth, 1, 1, 1, rows >= cols, PANEL};
     if (!grid.count) return grid;
     /* Few rows are bound by reading b, and a short depth by writing c. */
     double products = (double)count * (double)max64(rows, 4) * (double)cols * (double)(depth + 8);
@@ -41,6 +51,8 @@ Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t d
     if (wanted == 1) return grid;
 
     int64_t most_rows = max64(1, rows / MIN_BLOCK_ROWS), most_cols = ceil_div(cols, 2 * PANEL);
+    int64_t tile_cols = current_isa()->tile_cols;
+    most_cols = min64(most_cols, max64(ceil_div(cols, tile_cols), 2 * t->cores));
     if (sparse && rows >= MIN_SPARSE_ROWS && cols >= MIN_SPARSE_COLS) {
         int64_t high = max64(1, rows / SPARSE_BLOCK_ROWS),
                 wide = max64(1, cols / SPARSE_BLOCK_COLS);
@@ -61,6 +73,7 @@ Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t d
         grid.row_parts = min64(wanted / grid.col_parts, most_rows);
     }
     t->block_dim = grid.count_parts * grid.row_parts * grid.col_parts;
+    align_shares(&grid, t->cores, tile_cols);
     return grid;
 }
 
@@ -135,7 +148,7 @@ void multiply_packed(const Product *p, const RowSource *source, float *scratch) 
     int64_t row_step = even_step(p->rows, row_limit, ROW_GRAIN);
     int64_t col_step = p->cols;
     if (row_step < p->rows && !resident)
-        col_step = even_step(p->cols, max64(MIN_BLOCK_COLS, B_BLOCK / p->depth), PANEL);
+        col_step = even_step(p->cols, max64(MIN_BLOCK_COLS, B_BLOCK / p->depth), isa->tile_cols);
 
     for (int64_t col = 0; col < p->cols; col += col_step) {
         Span cols = step_from(col, col_step, p->cols);

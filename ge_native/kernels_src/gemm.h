@@ -18,6 +18,7 @@ typedef struct {
     int64_t count, rows, cols, depth;
     uint32_t count_parts, row_parts, col_parts;
     bool by_rows; /* neighbouring blocks share rows rather than columns */
+    uint8_t col_grain; /* shares of the columns meet at multiples of this */
 } Grid;
 
 typedef struct {
@@ -38,6 +39,9 @@ typedef struct {
  * sparse asks for the larger blocks that skipping zeros needs. */
 Grid plan_grid(geTiling *t, int64_t count, int64_t rows, int64_t cols, int64_t depth, bool fills_a,
                bool sparse);
+
+/* Once the parts are settled: keeps register tiles whole, as far as the cores' shares stay even. */
+void align_shares(Grid *grid, int64_t cores, int64_t tile_cols);
 
 /* Multiplies by packed panels. With a source, p->a is not used. */
 void multiply_packed(const Product *p, const RowSource *source, float *scratch);
@@ -79,7 +83,7 @@ INLINE GridBlock grid_block(const Grid *grid, const geLaunchContext *ctx) {
     GridPart part = grid_part(grid, ctx);
     return (GridBlock){share(grid->count, 1, grid->count_parts, part.products),
                        share(grid->rows, ROW_GRAIN, grid->row_parts, part.row),
-                       share(grid->cols, PANEL, grid->col_parts, part.col)};
+                       share(grid->cols, grid->col_grain, grid->col_parts, part.col)};
 }
 
 #endif

@@ -98,6 +98,7 @@ static void enlarge_blocks(geTiling *t, Grid *grid) {
         }
     }
     t->block_dim = grid->row_parts * grid->col_parts;
+    align_shares(grid, cores, current_integers()->tile_cols);
 }
 
 static int32_t plan_product(geTiling *t, int64_t depth) {

@@ -374,6 +374,7 @@ typedef struct {
 /* These have a table of their own, since an extension of an instruction set may replace them. */
 typedef struct {
     int64_t tile_rows; /* at most MAX_INTEGER_TILE_ROWS */
+    int64_t tile_cols; /* a power of two panels */
     double pair_cost;  /* of a product of int16, in products of bytes */
     void (*integer_product)(const IntegerProduct *p, IntegerRoom *room);
     /* A tile's part of v, from 6x6 pixels of whole quads, readable to a cache line more. */
@@ -389,6 +390,7 @@ typedef struct {
     void (*product)(const Product *p);
     /* The same for whole, packed, finite panels and a depth above 0, without later runs. */
     void (*sparse_product)(const Product *p, SparseRoom *room);
+    int64_t tile_cols;    /* a power of two panels. Narrower products are slower */
     float sparse_density; /* the share of nonzeros in a below which that is the faster one */
     /* y[i] = dot(matrix[i, :depth], vector) */
     void (*dots)(const float *matrix, int64_t stride, int64_t rows, int64_t depth,

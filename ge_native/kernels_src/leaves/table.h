@@ -16,6 +16,7 @@
 
 const IntegerLeaves INTEGER_TABLE = {
     .tile_rows = PAIRS_SATURATE ? PAIR_ROWS : INTEGER_ROWS,
+    .tile_cols = INTEGER_PANELS * PANEL,
     .pair_cost = PAIR_COST,
     .integer_product = integer_product,
     .integer_tile_input = integer_tile_input,
@@ -49,6 +50,7 @@ const IntegerLeaves INTEGER_TABLE = {
 const Isa ISA_TABLE = {
     .product = product,
     .sparse_product = sparse_product,
+    .tile_cols = TILE_COLS,
     .sparse_density = SPARSE_DENSITY,
     .dots = dots,
     .window_dots = window_dots,
