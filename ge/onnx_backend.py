@@ -19,8 +19,8 @@ from ge.session.model import Model
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 _TAKE_SEQUENCES = {
-    *("ConcatFromSequence", "SequenceAt", "SequenceErase", "SequenceInsert"),
-    *("SequenceLength", "SequenceMap"),
+    *("ConcatFromSequence", "SequenceAt", "SequenceErase"),
+    *("SequenceInsert", "SequenceLength"),
 }
 
 
@@ -92,10 +92,14 @@ def run_model(
 
 
 def _node_feeds(node: onnx.NodeProto, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """A list stays one only where the node needs a sequence."""
-    sequences = node.input[:1] if node.op_type in _TAKE_SEQUENCES else []
+    """A list stays one only where an operator on sequences takes it."""
+    count = len(node.input) if node.op_type == "SequenceMap" else node.op_type in _TAKE_SEQUENCES
+    sequences = node.input[:count]
     feeds: dict[str, Any] = {}
     for name, x in inputs.items():
+        if x is None:
+            remedy = "an optional input needs its type, so use run_model"
+            raise ArgumentError("it is None", where=f"input {quote(name)}", remedy=remedy)
         is_sequence = name in sequences and isinstance(x, list | tuple)
         try:
             feeds[name] = [*map(np.asarray, x)] if is_sequence else np.asarray(x)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ge.errors import ArgumentError, FileError, quote
 from ge.files import write_atomically
-from ge.tools.containers import item_name, items_among, length_name
+from ge.tools.containers import item_name, items_among, length_name, tensors_in
 
 if TYPE_CHECKING:
     from ge.session.model import TensorInfo
@@ -84,8 +84,9 @@ def _as_inputs(arrays: Arrays, inputs: Sequence[TensorInfo]) -> dict[str, Any]:
         elif info.kind.is_sequence:
             items = [_typed(arrays.pop(name), info) for name in items_among(info.name, arrays)]
             values[info.name] = None if info.kind.is_optional and not items else items
-        if info.kind.is_sequence or info.kind.is_optional:
-            arrays.pop(length_name(info.name), None)
+        is_empty = not tensors_in(info.name, values.get(info.name))
+        if is_empty and np.array_equal(arrays.get(length_name(info.name), 1), 0):
+            del arrays[length_name(info.name)]
     return values | arrays
 
 

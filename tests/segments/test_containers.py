@@ -266,6 +266,9 @@ def test_ge_run_names_the_items_in_files(saved, model, tmp_path, monkeypatch, ca
         with np.load("out.npz") as found:
             assert_close(dict(found), spread(model.run(feeds)))
     assert '"ys" is empty' in capsys.readouterr().out
+    for length, status in (0, 0), (3, 2):
+        np.savez("length.npz", **{"len(xs)": length}, scale=SCALE, bias=A)
+        assert main(["run", str(saved), "-i", "length.npz"]) == status
     np.savez("gap.npz", **{"xs[0]": A, "xs[2]": A}, scale=SCALE)
     assert main(["run", str(saved), "-i", "gap.npz"]) == 2
     assert 'no input "xs[2]"' in capsys.readouterr().err
@@ -309,3 +312,12 @@ def test_a_file_with_a_wrong_kind(saved, tmp_path, output, kind, message):
     om.save(stored, tmp_path / "wrong.om")
     with pytest.raises(ge.ModelError, match=message):
         ge.load(tmp_path / "wrong.om").run(FULL)
+
+
+def test_run_node_maps_over_every_list():
+    body = onnx.parser.parse_graph("b (float[?, 2] p, float[?, 2] q) => (r) { r = Add(p, q) }")
+    node = onnx.helper.make_node("SequenceMap", ["s", "t"], ["y"], body=body)
+    (found,) = onnx_backend.run_node(node, [[A, B], [A, B]])
+    assert_close(spread({"y": found}), spread({"y": [A + A, B + B]}))
+    with pytest.raises(ge.ArgumentError, match="use run_model"):
+        onnx_backend.run_node(node, [[A], None])
