@@ -34,10 +34,11 @@ def test_no_call_crashes_on_nulls_or_on_handles_of_the_wrong_kind(sim):
     generator, table = random.Random(0), sim.driver.table
     stale = sim.driver.event_create()
     sim.driver.event_destroy(stale)
-    for name in set(tables.function_names("geDriverTable")) - ends_something:
+    for name in sorted(set(tables.function_names("geDriverTable")) - ends_something):
         function = getattr(table, name)
         takes_names = "Launch" in name or name in ("rtFunctionRegister", "rtSetupArgument")
-        for handle in [0] if takes_names else [0, stale]:
+        # As a host address, a handle may lie in a range that is mapped without access.
+        for handle in [0] if takes_names or "Memcpy" in name else [0, stale]:
             args = [
                 ffi.cast(t, handle if t.cname == "void *" else 0)
                 if t.kind in ("pointer", "function")
