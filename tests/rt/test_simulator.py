@@ -1,5 +1,6 @@
 """The simulator's checks, its reports and its extensions."""
 
+import os
 import random
 import threading
 import time
@@ -37,8 +38,9 @@ def test_no_call_crashes_on_nulls_or_on_handles_of_the_wrong_kind(sim):
     for name in sorted(set(tables.function_names("geDriverTable")) - ends_something):
         function = getattr(table, name)
         takes_names = "Launch" in name or name in ("rtFunctionRegister", "rtSetupArgument")
-        # As a host address, a handle may lie in a range that is mapped without access.
-        for handle in [0] if takes_names or "Memcpy" in name else [0, stale]:
+        # AddressSanitizer maps the range of handles, without access, so a copy would accept one.
+        may_fault = "Memcpy" in name and "libasan" in os.environ.get("LD_PRELOAD", "")
+        for handle in [0] if takes_names or may_fault else [0, stale]:
             args = [
                 ffi.cast(t, handle if t.cname == "void *" else 0)
                 if t.kind in ("pointer", "function")
