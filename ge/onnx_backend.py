@@ -93,8 +93,9 @@ def run_model(
 
 def _node_feeds(node: onnx.NodeProto, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """A list stays one only where an operator on sequences takes it."""
-    count = len(node.input) if node.op_type == "SequenceMap" else node.op_type in _TAKE_SEQUENCES
-    sequences = node.input[:count]
+    sequences = node.input[:1] if node.op_type in _TAKE_SEQUENCES else []
+    if node.op_type == "SequenceMap":
+        sequences = node.input[:]
     feeds: dict[str, Any] = {}
     for name, x in inputs.items():
         if x is None:

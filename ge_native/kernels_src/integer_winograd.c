@@ -42,7 +42,7 @@ static void plan_blocks(geTiling *t, Grid *grid, double products) {
     grid->row_parts = count_parts(wanted, max64(1, grid->rows / MIN_BATCH), cores);
     grid->col_parts = min64(ceil_div(cores, grid->row_parts), ceil_div(grid->cols, PANEL));
     t->block_dim = grid->row_parts * grid->col_parts;
-    align_shares(grid, cores, PANEL);
+    grid->col_grain = PANEL;
 }
 
 void plan_integer_tiles(geTiling *t, IntegerPlan *plan) {
