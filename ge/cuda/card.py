@@ -58,11 +58,11 @@ class Card:
     def _attribute(self, number: int) -> int:
         return self.call.create("cuDeviceGetAttribute", number, self._device)
 
-    def function(self, source: str) -> int:
+    def function(self, source: str, entry: str) -> int:
         if source not in self._functions:
             image = nvrtc.compile_image(source, self.architecture)
             module = self.call.create("cuModuleLoadData", image)
-            function = self.call.create("cuModuleGetFunction", module, b"run")
+            function = self.call.create("cuModuleGetFunction", module, entry.encode())
             if self.shared_limit > _SHARED_WITHOUT_ASKING:
                 self.call("cuFuncSetAttribute", function, _MAX_DYNAMIC_SHARED, self.shared_limit)
             self._functions[source] = function

@@ -15,7 +15,13 @@ SOURCES = Path(__file__).with_name("kernels")
 
 
 def source_of(kernel: str, definitions: str) -> str:
-    return f'#include "common.cuh"\n{definitions}\n#include "{kernel}.cu"\n'
+    name = f"#define NAME {entry_of(kernel)}"
+    return f'#include "common.cuh"\n{name}\n{definitions}\n#include "{kernel}.cu"\n'
+
+
+def entry_of(kernel: str) -> str:
+    """The name that profilers show."""
+    return f"ge_{kernel}"
 
 
 @cache

@@ -103,7 +103,8 @@ class Site:
         """
         if grid.blocks > MAX_BLOCKS or grid.shared > self.card.shared_limit:
             raise UnsupportedError(f"its tensors are too large for the {self.card.name}")
-        card, function = self.card, self.card.function(nvrtc.source_of(name, _define(definitions)))
+        card, source = self.card, nvrtc.source_of(name, _define(definitions))
+        function = card.function(source, nvrtc.entry_of(name))
         if grid.cluster > 1:
             card.require_room(function, grid)
         tail = b"".join(struct.pack("<d" if isinstance(x, float) else "<q", x) for x in sizes)

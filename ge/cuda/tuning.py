@@ -21,6 +21,8 @@ from ge.rt.records import error_name
 _NON_BLOCKING, _RELAXED_CAPTURE = 1, 2
 _SMALL_NUMBER = 0x2C  # as every byte of a float of any width. Zeros would run faster than data.
 _LAUNCHES, _REPLAYS = 8, 4
+_HOPELESS = 1.2  # times the best so far
+_STEADY = 0.1  # milliseconds, from which one timing is as good as several
 
 
 def first_usable(ways: Iterable[Way]) -> Launcher:
@@ -82,15 +84,16 @@ def fastest(card: Card, problem: str, ways: Sequence[Way], sizes: Sequence[int])
 
 def timings(card: Card, ways: Sequence[Way], sizes: Sequence[int]) -> dict[str, float]:
     """The milliseconds of each way that works, on operands of these sizes."""
-    times = {}
+    times: dict[str, float] = {}
     with ExitStack() as undo:
         stream = card.call.create("cuStreamCreate", _NON_BLOCKING)
         undo.callback(card.call.attempt, "cuStreamDestroy_v2", stream)
         *operands, scratch = _allocate(card, undo, stream, (*sizes, SCRATCH_SIZE))
         undo.callback(card.call.attempt, "cuStreamSynchronize", stream)
         for way in ways:
+            limit = min(_STEADY, _HOPELESS * min(times.values(), default=math.inf))
             with suppress(DeviceError):
-                times[way.name] = _time(card, way.build(), Call(stream, operands, scratch))
+                times[way.name] = _time(card, way.build(), Call(stream, operands, scratch), limit)
             _require_no_fault(card, stream, way)
     return times
 
@@ -113,8 +116,9 @@ def _allocate(card: Card, undo: ExitStack, stream: int, sizes: Iterable[int]) ->
         yield address
 
 
-def _time(card: Card, launcher: Launcher, call: Call) -> float:
-    """In a graph, as it will run: a small kernel takes less time than launching it does."""
+def _time(card: Card, launcher: Launcher, call: Call, limit: float) -> float:
+    """In a graph, as it will run: a small kernel takes less time than launching it does. One that
+    takes longer than `limit` is timed only once."""
     driver, stream, best = card.call, call.stream, math.inf
     launcher(call)  # a library loads its code at the first launch
     with ExitStack() as undo:
@@ -139,4 +143,6 @@ def _time(card: Card, launcher: Launcher, call: Call) -> float:
             driver("cuStreamSynchronize", stream)
             driver("cuEventElapsedTime", ctypes.byref(elapsed := ctypes.c_float()), start, end)
             best = min(best, elapsed.value / _LAUNCHES)
+            if best > limit:
+                break
     return best

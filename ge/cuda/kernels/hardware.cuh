@@ -5,7 +5,7 @@
 #define DEVICE __device__ __forceinline__
 // Without __grid_constant__, each thread would copy all the args in order to index an array there.
 #define KERNEL(threads)                                                                            \
-    extern "C" __global__ void __launch_bounds__(threads) run(const __grid_constant__ Args a)
+    extern "C" __global__ void __launch_bounds__(threads) NAME(const __grid_constant__ Args a)
 #define SHARED_ADDRESS(pointer) ((unsigned)__cvta_generic_to_shared(pointer))
 
 DEVICE float half_to_float(unsigned short bits) {

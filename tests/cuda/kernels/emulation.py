@@ -38,8 +38,8 @@ def emulate(patch, folder):
         build("-shared", "-include", "hardware.cuh", "-xc++", "-", "-o", path, source=source)
         return bytes(path)
 
-    def function(card, source):
-        handle = load(card, source)
+    def function(card, source, entry):
+        handle = load(card, source, entry)
         if handle not in _args_sizes:
             _args_sizes[handle] = ctypes.CDLL(paths[source]).args_size()
         return handle

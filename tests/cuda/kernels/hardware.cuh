@@ -12,7 +12,7 @@
 #define KERNEL(threads)                                                                            \
     static void kernel(const Args a);                                                              \
     extern "C" int args_size() { return sizeof(Args); }                                            \
-    extern "C" void run(const unsigned *dims, const void *args) {                                  \
+    extern "C" void NAME(const unsigned *dims, const void *args) {                                 \
         static const void *current;                                                                \
         current = args;                                                                            \
         emulation::launch(dims, threads, [] { kernel(*(const Args *)current); });                  \

@@ -231,7 +231,7 @@ def launches(op, *inputs, shared_limit=227 << 10):
     """The kernel and the grid of each launch on an H100."""
     made = []
     card = SimpleNamespace(multiprocessors=132, shared_limit=shared_limit, architecture=90)
-    card.function = lambda source: source.split('"')[-2]
+    card.function = lambda source, entry: entry
     card.launch = lambda name, grid, *_: made.append((name, grid))
     planned(card, op, *run_reference(op, inputs), *inputs).enqueue(0, [0] * 3, 0, 0, 0)
     return made
@@ -245,5 +245,5 @@ def test_a_few_long_lines_take_several_blocks_each(name):
 def test_float16_attention_takes_the_tensor_cores_where_it_can():
     op, *inputs = OTHERS["half wide heads"]
     any_batch_stride = op.replace(q_view=(0, 1, *op.q_view[2:]))
-    assert [name for name, _ in launches(any_batch_stride, *inputs)] == ["half_attention.cu"]
-    assert [name for name, _ in launches(op, *inputs, shared_limit=99 << 10)] == ["attention.cu"]
+    assert [name for name, _ in launches(any_batch_stride, *inputs)] == ["ge_half_attention"]
+    assert [name for name, _ in launches(op, *inputs, shared_limit=99 << 10)] == ["ge_attention"]
