@@ -159,8 +159,8 @@ class Yolo(nn.Module):
             levels.append(stage(torch.cat([larger, skips.pop()], 1)))
         found = [layer(y).flatten(2) for layer, y in zip(self.heads, levels, strict=True)]
         boxes, classes = torch.cat(found, 2).split([64, 80], 1)
-        sides = self.expectation(boxes.view(1, 4, 16, -1).transpose(1, 2).softmax(1))
-        return torch.cat([sides.view(1, 4, -1), classes.sigmoid()], 1)
+        sides = self.expectation(boxes.view(x.shape[0], 4, 16, -1).transpose(1, 2).softmax(1))
+        return torch.cat([sides.view(x.shape[0], 4, -1), classes.sigmoid()], 1)
 
 
 def normed(inputs: int, outputs: int) -> Any:
