@@ -39,9 +39,9 @@ def padded_text() -> Inputs:
 IMAGES, SMALL_IMAGES = normal("pixel_values", 3, 224, 224), normal("pixel_values", 3, 128, 128)
 
 
-def vision(name: str) -> Recipe:
+def vision(name: str, **settings: Any) -> Recipe:
     def build() -> Any:
-        model = torchvision.models.get_model(name)
+        model = torchvision.models.get_model(name, **settings)
         for layer in model.modules():  # some heads start as zeros, which would hide any error
             if isinstance(layer, torch.nn.Linear) and not layer.weight.any():
                 layer.reset_parameters()
@@ -93,9 +93,10 @@ MAIN = {
     "resnet50": vision("resnet50"),
     "minilm": library("BertModel", text, **sizes(6, 384, 12, 1536)),
 }
-_VISION = "mobilenet_v2 mobilenet_v3_large efficientnet_b0 convnext_tiny densenet121 regnet_y_800mf"
+_VISION = "mobilenet_v2 mobilenet_v3_large efficientnet_b0 densenet121 regnet_y_800mf"
 _VISION += " resnext50_32x4d shufflenet_v2_x1_0 swin_t"
 OTHERS = {name: vision(name) for name in _VISION.split()} | {
+    "convnext_tiny": vision("convnext_tiny", layer_scale=0.5),
     "yolo": Recipe(networks.Yolo, normal("images", 3, 320, 320)),
     "unet": Recipe(networks.unet, SMALL_IMAGES),
     "style_transfer": Recipe(networks.style_transfer, SMALL_IMAGES),
@@ -106,7 +107,11 @@ OTHERS = {name: vision(name) for name in _VISION.split()} | {
     "t5_encoder": library("T5EncoderModel", padded_text),
     "gpt2": library("GPT2LMHeadModel", padded_text, n_layer=6, use_cache=False),
     "llama": library(
-        "LlamaForCausalLM", padded_text, num_key_value_heads=3, use_cache=False, **sizes(8, 576, 9, 1536)
+        "LlamaForCausalLM",
+        padded_text,
+        num_key_value_heads=3,
+        use_cache=False,
+        **sizes(8, 576, 9, 1536),
     ),
     "llama_decoding": Recipe(Decoding, Decoding.inputs),
     "wav2vec2": library("Wav2Vec2Model", normal("input_values", 32000), num_hidden_layers=4),

@@ -122,9 +122,10 @@ class _Assigner:
         index = {step.end: i for i, step in enumerate(work)}
         after = [[index[position] for position in step.after] for step in work]
         costs, wide = [], []
+        has_room = any(self.engine.lingers(step.node) for step in work)
         for step in work:
             cost = self.engine.cost(step.node) if isinstance(step.choice, Launch) else None
-            wide.append(cost is None or cost >= self.engine.wide_cost)
+            wide.append(not has_room and (cost is None or cost >= self.engine.wide_cost))
             costs.append(UNKNOWN_COST if cost is None else cost / (sharers if wide[-1] else 1))
         lanes, time = spread(costs, wide, after, lane_count, event_cost, hand_off)
         serial = sum(costs)

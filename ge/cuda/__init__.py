@@ -44,14 +44,9 @@ def plan(device: int, op: OpDesc, operands: Sequence[Operand], params: Sequence[
     fixed = not params and not any(isinstance(dim, Reg) for desc in descs for dim in desc.shape)
     try:
         settled = {name: _settle(value, values) for name, value in attrs if name[:1] != "_"}
-        operator = find_op(op.type).from_stored(settled)
-        types: list[TensorType | None] = [
-            TensorType(to_numpy(dtype), original_shape(desc.format, tuple(shape)))
-            for desc, (dtype, shape) in zip(descs, operands, strict=True)
-        ]
-        for port in op.absent_inputs:
-            types.insert(port, None)
-        return _plan(device, _Keyed(operator), tuple(types), fixed)
+        formats = tuple(desc.format for desc in descs)
+        layer = _Layer(op.type, settled, formats, tuple(op.absent_inputs))
+        return _plan(device, layer, tuple(operands), fixed)
     except (*_DAMAGE, StopIteration, struct.error) as error:
         raise ModelError(f"its attributes or operands do not suit its type: {error!r}") from error
 
@@ -61,26 +56,38 @@ def _settle(attribute: Any, values: Any) -> Any:
         return next(values)
     if isinstance(attribute, list | tuple):
         return [_settle(item, values) for item in attribute]
+    if isinstance(attribute, dict):
+        return {name: _settle(attribute[name], values) for name in sorted(attribute)}
     return attribute
 
 
-class _Keyed:
-    """An operator that equals any other with the same type and attributes."""
+class _Layer:
+    """An op as a file describes it. It equals any other with the same description."""
 
-    def __init__(self, op: Op) -> None:
-        self.op, self.key = op, pickle.dumps((op.type, op.to_stored()))
+    def __init__(
+        self, type: str, attrs: dict[str, Any], formats: tuple[str, ...], absent: tuple[int, ...]
+    ) -> None:
+        self.type, self.attrs, self.formats, self.absent = type, attrs, formats, absent
+        self._key = pickle.dumps((type, attrs, formats, absent))
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Keyed) and self.key == other.key
+        return isinstance(other, _Layer) and self._key == other._key
 
 
 @lru_cache(maxsize=4096)
-def _plan(device: int, keyed: _Keyed, types: tuple[Any, ...], fixed: bool) -> Plan:
+def _plan(device: int, layer: _Layer, operands: tuple[Operand, ...], fixed: bool) -> Plan:
     """The operands may come from a file, so they must be what the operator itself infers."""
-    op, (*inputs, result) = keyed.op, types
+    op = find_op(layer.type).from_stored(layer.attrs)
+    types: list[Any] = [
+        TensorType(to_numpy(dtype), original_shape(format, shape))
+        for format, (dtype, shape) in zip(layer.formats, operands, strict=True)
+    ]
+    for port in layer.absent:
+        types.insert(port, None)
+    *inputs, result = types
     if (inferred := op.infer(Checks(), *inputs)) != result:
         raise ModelError(f"its result is {inferred}, but the model has room for {result}")
     if (planner := find_planner(op, result, inputs)) is None:

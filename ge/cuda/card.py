@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ge.cuda import nvrtc
@@ -17,7 +17,6 @@ OLDEST, WITH_CLUSTERS = 80, 90  # compute capabilities
 _MULTIPROCESSORS, _MAJOR, _MINOR, _MAX_SHARED = 16, 75, 76, 97  # attributes of a device
 _MAX_DYNAMIC_SHARED, _SHARED_WITHOUT_ASKING = 8, 48 << 10
 _CLUSTER_SHAPE, _MAY_START_EARLY = 4, 6  # attributes of a launch
-_ARGS_ADDRESS, _ARGS_SIZE = 1, 2
 _CAPTURE_ALREADY_SPOILT = 901
 _ATTRIBUTE = struct.Struct("<I4x3I52x")
 _CONFIG = struct.Struct("<7I4xQQI4x")
@@ -76,17 +75,15 @@ class Card:
 
     def launch(self, function: int, grid: Grid, stream: int, args: bytes) -> None:
         """Starting early only saves time, so a driver that refuses it is not asked again."""
-        buffer, size = ctypes.create_string_buffer(args), ctypes.c_size_t(len(args))
-        fields = _ARGS_ADDRESS, ctypes.addressof(buffer), _ARGS_SIZE, ctypes.addressof(size), 0
-        rest = function, None, struct.pack("<5Q", *fields)
+        rest = ctypes.c_void_p(function), ctypes.byref(ctypes.c_char_p(args)), None
         if self.starts_early:
-            config = _config(grid, stream, starts_early=True)
-            if not (status := self.call.attempt("cuLaunchKernelEx", config, *rest)):
+            if not (status := self.call.raw.cuLaunchKernelEx(_config(grid, stream, True), *rest)):
                 return
             self.starts_early = status == _CAPTURE_ALREADY_SPOILT
-        self.call("cuLaunchKernelEx", _config(grid, stream, starts_early=False), *rest)
+        self.call("cuLaunchKernelEx", _config(grid, stream, False), *rest)
 
 
+@lru_cache(maxsize=4096)
 def _config(grid: Grid, stream: int, starts_early: bool) -> ctypes.Array[ctypes.c_char]:
     """A CUlaunchConfig, followed by the attributes that it points to."""
     settings = [_ATTRIBUTE.pack(_MAY_START_EARLY, 1, 0, 0)] if starts_early else []

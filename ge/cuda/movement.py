@@ -9,11 +9,13 @@ from ge.cuda.card import Grid
 from ge.cuda.plans import (
     C_TYPES,
     THREADS,
+    VECTOR_BYTES,
     Call,
     Launcher,
     Site,
     Tensor,
     ceil_div,
+    divisor,
     in_turn,
     index_type,
     on_addresses,
@@ -27,6 +29,7 @@ from ge.ops.movement import ConcatD, GatherElements, GatherV2D, PadV3D, RangeD
 from ge.ops.structure import DimValues
 
 MAX_PARTS, MAX_VALUES = 64, 256  # of one launch
+_SMALL_UNITS = 4  # that a thread gathers
 
 
 @planner(ConcatD, when=is_movable)
@@ -93,7 +96,8 @@ def plan_gather(
     kernel = site.per_element(
         "gather",
         y.size // unit,
-        (y.size // unit, size, picks, inner // unit, -size if wraps else 0),
+        (y.size // unit, size, -size if wraps else 0, *divisor(picks), *divisor(inner // unit)),
+        V=1 if unit * y.dtype.itemsize == VECTOR_BYTES else _SMALL_UNITS,
         T=unit_type,
         Position=indices.dtype,
         BY_ELEMENT=by_element,

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from math import gcd, prod
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -118,9 +118,9 @@ class Site:
     def per_element(
         self, name: str, elements: int, sizes: Iterable[Size], /, **definitions: Any
     ) -> Launcher:
-        """A kernel with one thread for each V elements."""
+        """A kernel with one thread for each V elements. Its Index can count them."""
         grid = Grid(ceil_div(elements, THREADS * definitions.get("V", 1)), THREADS)
-        return self.kernel(name, grid, sizes, Index=index_type(elements), **definitions)
+        return self.kernel(name, grid, sizes, **{"Index": index_type(elements)} | definitions)
 
 
 def _define(definitions: Mapping[str, object]) -> str:
@@ -139,6 +139,16 @@ def ceil_div(a: int, b: int) -> int:
 def index_type(elements: int) -> DType:
     """Division is several times faster in 32 bits."""
     return np.dtype(np.uint32 if elements < 2**31 else np.uint64)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def divisor(value: int) -> tuple[int, int]:
+    """The Divisor of `kernels/common.cuh`, as two sizes."""
+    shift = max(value - 1, 0).bit_length()
+    return value, ceil_div(1 << 31 + shift, max(value, 1)) | shift << 32
 
 
 def unsigned(size: int) -> DType:
@@ -162,7 +172,7 @@ def in_turn(*launchers: Launcher) -> Launcher:
 
 
 def on_addresses(launcher: Launcher, pick: Callable[[Call], Sequence[int]]) -> Launcher:
-    return lambda call: launcher(call._replace(addresses=pick(call)))
+    return lambda call: launcher(Call(call.stream, pick(call), *call[2:]))
 
 
 class Planner(NamedTuple):
@@ -235,7 +245,7 @@ class Plan:
         for port in self._absent:
             ports.insert(port, 0)
         launcher = self._aligned
-        if any(address % VECTOR_BYTES for address in ports):
+        if gcd(*ports) % VECTOR_BYTES:
             if any(address % size for address, size in zip(ports, self._item_sizes, strict=True)):
                 raise ModelError("an operand does not start at a multiple of its element's size")
             launcher = self._unaligned

@@ -10,30 +10,49 @@ from ge.cuda.card import Grid
 from ge.cuda.plans import (
     C_TYPES,
     THREADS,
+    VECTOR_BYTES,
     Launcher,
     Site,
     Tensor,
     ceil_div,
+    divisor,
+    index_type,
+    on_addresses,
     planner,
     require_inside,
     unsigned,
 )
+from ge.errors import ModelError
 from ge.ir.dims import concrete
-from ge.ir.types import DType, TensorType
+from ge.ir.types import TensorType
 from ge.ops.base import Ints, Op
 from ge.ops.checks import Checks
 from ge.ops.elementwise import Elementwise, FusedElementwise, as_chain
 from ge.ops.movement import BroadcastToD, StridedSliceD, TransposeD
+from ge.ops.strided import MOVES, StridedElementwise, View
 from ge.ops.structure import Identity
 from ge.ops.variables import Update
 
 MAX_INPUTS, MAX_STEPS, MAX_RANK = 16, 64, 16  # which keeps the args under a launch's limit
 _TILE = 32
+FEWEST_IN_TILES = _TILE // 2  # rows or columns of a transpose
+_SCATTERED = 4  # elements that a thread fetches one by one
+_FEW = 256  # elements for each multiprocessor, up to which more threads beat wider ones
 
 
 class Source(NamedTuple):
-    dtype: DType
+    port: int
+    x: Tensor
+    offset: int
     strides: Ints  # for each axis of the result
+
+    @classmethod
+    def of(cls, port: int, x: Tensor, view: View, y: Tensor) -> Source:
+        (offset,), strides = concrete((view.offset,)), concrete(view.strides)
+        own = (0 if size == 1 else step for size, step in zip(view.shape, strides, strict=True))
+        strides = (0,) * (len(y.shape) - len(strides)) + tuple(own)
+        require_inside(x, offset, y.shape, strides)
+        return cls(port, x, offset, strides)
 
 
 def broadcast_strides(x: Tensor, rank: int) -> Ints:
@@ -59,58 +78,106 @@ def merge_axes(shape: Ints, strides: Sequence[Ints]) -> tuple[list[int], list[li
     return (sizes, merged) if sizes else ([1], [[0] for _ in strides])
 
 
-def _launcher(
-    site: Site, y: Tensor, sources: Sequence[Source], formula: str, offset: int = 0
-) -> Launcher:
+def _walk(width: int, offset: int, sizes: Sequence[int], strides: Sequence[int]) -> str:
+    """How the elements lie that a thread of this width reads. See `kernels/pointwise.cu`."""
+    sizes, ([*outer, step],) = merge_axes(tuple(sizes), [tuple(strides)])
+    if step == 0 and (sizes[-1] % width == 0 or not outer):
+        return "SAME"
+    in_step = step == 1 and not any(n % width for n in (sizes[-1], offset, *outer))
+    return "NEIGHBOURS" if in_step else "SCATTERED"
+
+
+def _width(site: Site, y: Tensor, sources: Sequence[Source]) -> int:
+    """A whole vector of the narrowest large operand, unless one has to be gathered."""
+    large = (source.x for source in sources if source.x.size >= y.size)
+    sizes = [x.dtype.itemsize for x in (y, *large)]
+    width = min(VECTOR_BYTES // min(sizes), 2 * VECTOR_BYTES // max(sizes)) if site.aligned else 1
+
+    def is_scattered() -> bool:
+        return any(_walk(width, x.offset, y.shape, x.strides) == "SCATTERED" for x in sources)
+
+    while width > (_SCATTERED if y.size > _FEW * site.card.multiprocessors else 1):
+        if not is_scattered():
+            break
+        width //= 2
+    return width
+
+
+def _launcher(site: Site, y: Tensor, sources: Sequence[Source], formula: str) -> Launcher:
     sizes, strides = merge_axes(y.shape, [source.strides for source in sources])
-    widest = max(y.dtype, *(x.dtype for x in sources), key=lambda dtype: dtype.itemsize)
-    outer = (stride for own in strides if own[-1] for stride in own[:-1])
-    in_runs = all(own[-1] in (0, 1) for own in strides)
-    fetches = (
-        f"const auto x{i} = fetch<{C_TYPES[x.dtype]}, {int(own[-1] != 0)}>(a.x[{i}], at[{i}]);"
-        for i, (x, own) in enumerate(zip(sources, strides, strict=True))
-    )
-    return site.per_element(
+    width, fetches = _width(site, y, sources), []
+    views: list[int] = []
+    for i, (source, own) in enumerate(zip(sources, strides, strict=True)):
+        kind = f"{C_TYPES[source.x.dtype]}, {_walk(width, source.offset, sizes, own)}"
+        fetches.append(f"const auto x{i} = fetch<{kind}>(a, {i}, first);")
+        views += source.offset, *own
+    kernel = site.per_element(
         "pointwise",
         y.size,
-        (y.size, offset, *sizes, *(stride for own in strides for stride in own)),
+        (y.size, *(part for size in sizes for part in divisor(size)), *views),
+        Index=index_type(max(y.size, *(source.x.size for source in sources))),
         T=y.dtype,
-        V=site.vector(widest, sizes[-1], offset, *outer) if in_runs else 1,
+        V=width,
+        RAGGED=y.size % width != 0,
         RANK=len(sizes),
         INPUTS=len(sources),
         FETCH_INPUTS=" ".join(fetches),
         FORMULA=formula,
     )
+    ports = *(source.port for source in sources), -1
+    return on_addresses(kernel, lambda call: [call.addresses[port] for port in ports])
 
 
 def _chain_of(op: Op, inputs: Sequence[TensorType | Tensor]) -> FusedElementwise:
+    if isinstance(op, StridedElementwise):
+        return op.chain
     return op.as_chain(inputs[0].dtype) if isinstance(op, Update) else as_chain(op, len(inputs))
+
+
+def _operands(chain: FusedElementwise, inputs: int) -> tuple[int, list[int]]:
+    """How many steps only move, and the inputs and such steps that the others read."""
+    moves = sum(isinstance(step.op, MOVES) for step in chain.steps)
+    read = {arg for _, args in chain.steps[moves:] for arg in args if arg < inputs + moves}
+    return moves, sorted(read)
 
 
 def fits(op: Op, y: TensorType, *inputs: TensorType) -> bool:
     chain = _chain_of(op, inputs)
-    if not 0 < len(inputs) <= MAX_INPUTS or len(chain.steps) > MAX_STEPS or y.rank > MAX_RANK:
+    moves, read = _operands(chain, len(inputs))
+    if moves == len(chain.steps):
+        return is_movable(op, y)
+    if not inputs or len(read) > MAX_INPUTS or len(chain.steps) - moves > MAX_STEPS:
         return False
     dtypes = [x.dtype for x in chain.step_types(Checks(), *inputs)]
-    return all(dtype in C_TYPES for dtype in dtypes) and all(
-        formulas.has_formula(step, result, [dtypes[arg] for arg in args])
-        for (step, args), result in zip(chain.steps, dtypes[len(inputs) :], strict=True)
+    steps = list(zip(chain.steps, dtypes[len(inputs) :], strict=True))[moves:]
+    return (
+        y.rank <= MAX_RANK
+        and all(dtype in C_TYPES for dtype in dtypes)
+        and all(formulas.has_formula(op, to, [dtypes[i] for i in args]) for (op, args), to in steps)
     )
 
 
-@planner(Elementwise, FusedElementwise, Update, when=fits)
+@planner(Elementwise, FusedElementwise, StridedElementwise, Update, when=fits)
 def plan_chain(site: Site, op: Op, y: Tensor, *inputs: Tensor) -> Launcher:
     chain = _chain_of(op, inputs)
+    moves, read = _operands(chain, len(inputs))
+    views = [(port, x, View.whole(x.shape)) for port, x in enumerate(inputs)]
+    for move, (arg,) in chain.steps[:moves]:
+        port, x, view = views[arg]
+        if (moved := view.moved(move)) is None:
+            raise ModelError(f"it cannot read through a {move.type} at these shapes")
+        views.append((port, x, moved))
+    if moves == len(chain.steps):
+        return _copier(site, y, Source.of(*views[-1], y))
+
+    read = read or [0]
     dtypes = [x.dtype for x in chain.step_types(Checks(), *(TensorType(*x) for x in inputs))]
-    values = [f"x{i}.at[lane]" for i in range(len(inputs))]
-    for (step, args), dtype in zip(chain.steps, dtypes[len(inputs) :], strict=True):
-        values.append(formulas.step(step, dtype, [(f"v{arg}", dtypes[arg]) for arg in args]))
-    lines = (f"const {formulas.wide(dtypes[i])} v{i} = {value};" for i, value in enumerate(values))
-    formula = f"{' '.join(lines)} y.at[lane] = (T)v{len(values) - 1};"
-    sources = [Source(x.dtype, broadcast_strides(x, len(y.shape))) for x in inputs]
-    for x, source in zip(inputs, sources, strict=True):
-        require_inside(x, 0, y.shape, source.strides)
-    return _launcher(site, y, sources, formula)
+    values = {arg: f"x{i}.at[lane]" for i, arg in enumerate(read)}
+    for i, (step, args) in enumerate(chain.steps[moves:], len(views)):
+        values[i] = formulas.step(step, dtypes[i], [(f"v{arg}", dtypes[arg]) for arg in args])
+    lines = (f"const {formulas.wide(dtypes[i])} v{i} = {value};" for i, value in values.items())
+    formula = f"{' '.join(lines)} y.at[lane] = (T)v{len(dtypes) - 1};"
+    return _launcher(site, y, [Source.of(*views[arg], y) for arg in read], formula)
 
 
 def is_movable(op: Op, y: TensorType, *inputs: TensorType) -> bool:
@@ -119,17 +186,18 @@ def is_movable(op: Op, y: TensorType, *inputs: TensorType) -> bool:
 
 @planner(Identity, TransposeD, StridedSliceD, BroadcastToD, when=is_movable)
 def plan_copy(site: Site, op: Op, y: Tensor, x: Tensor) -> Launcher:
-    offset, strides = 0, broadcast_strides(x, len(y.shape))
-    if isinstance(op, TransposeD):
-        strides = tuple(x.strides[axis] for axis in op.perm)
-    elif isinstance(op, StridedSliceD):
-        offset = sum(at * stride for at, stride in zip(concrete(op.begin), x.strides, strict=True))
-        strides = tuple(step * stride for step, stride in zip(op.strides, x.strides, strict=True))
-    require_inside(x, offset, y.shape, strides)
+    whole = View.whole(x.shape)
+    return _copier(site, y, Source.of(0, x, whole.moved(op) or whole, y))
+
+
+def _copier(site: Site, y: Tensor, source: Source) -> Launcher:
     bits = unsigned(y.dtype.itemsize)
-    y, formula = Tensor(bits, y.shape), "y.at[lane] = x0.at[lane];"
-    in_tiles = _transposer(site, y, strides, offset)
-    return in_tiles or _launcher(site, y, [Source(bits, strides)], formula, offset)
+    y, source = Tensor(bits, y.shape), source._replace(x=Tensor(bits, source.x.shape))
+    if in_tiles := _transposer(site, y, source.strides, source.offset):
+        return on_addresses(
+            in_tiles, lambda call: (call.addresses[source.port], call.addresses[-1])
+        )
+    return _launcher(site, y, [source], "y.at[lane] = x0.at[lane];")
 
 
 def _transposer(site: Site, y: Tensor, strides: Ints, offset: int) -> Launcher | None:
@@ -139,7 +207,7 @@ def _transposer(site: Site, y: Tensor, strides: Ints, offset: int) -> Launcher |
     if x_column in (0, 1) or 1 not in x_steps:
         return None
     rows, _, y_row = batch.pop(x_steps.index(1))
-    if min(rows, columns) < _TILE // 2:
+    if min(rows, columns) < FEWEST_IN_TILES:
         return None
     batch = batch or [(1, 0, 0)]
     blocks = y.size // (rows * columns) * ceil_div(rows, _TILE) * ceil_div(columns, _TILE)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from math import prod
 
-from ge.cuda import cublas, cudnn, tiles, tuning
+from ge.cuda import cublas, cudnn, depthwise, few_rows, tiles, tuning
 from ge.cuda.card import Grid
 from ge.cuda.plans import (
     FLOATS,
@@ -52,6 +52,7 @@ def ways_of(site: Site, p: Problem) -> Iterator[Way]:
     """Best guess first. The libraries are asked only when their turn comes."""
     tilings = tiles.ways(site, p, _TILINGS)
     is_small = p.m * p.n * p.k < _SMALL * site.card.multiprocessors
+    yield from few_rows.ways(site, p)
     yield from tilings if is_small else ()
     yield from cublas.ways(site, p)
     yield from cudnn.ways(site, p)
@@ -65,25 +66,11 @@ def ways_of(site: Site, p: Problem) -> Iterator[Way]:
 @planner(FusedMatMul, FusedConv2D, when=is_floating)
 def plan_product(site: Site, op: WithEpilogue, y: Tensor, *inputs: Tensor | None) -> Launcher:
     p = problem_of(op, y, *inputs)
-    if isinstance(op, FusedConv2D) and inputs[1] and is_depthwise(op, inputs[1].shape):
-        return _depthwise(site, p)
+    keeps_apart = isinstance(op, FusedConv2D) and inputs[1] and is_depthwise(op, inputs[1].shape)
+    ways = depthwise.ways(site, p) if keeps_apart else ways_of(site, p)
     if not site.fixed:
-        return tuning.first_usable(ways_of(site, p))
-    return tuning.fastest(site.card, repr(p), list(ways_of(site, p)), p.operand_bytes)
-
-
-def _depthwise(site: Site, p: Problem) -> Launcher:
-    assert p.slide is not None
-    return site.per_element(
-        "depthwise",
-        p.m * p.n,
-        (p.m * p.n, p.n, *p.slide.sizes),
-        T=p.dtype,
-        V=site.vector(p.dtype, p.n),
-        HEIGHT=p.slide.size[0],
-        WIDTH=p.slide.size[1],
-        ACTIVATION=p.formula,
-    )
+        return tuning.first_usable(ways)
+    return tuning.fastest(site.card, repr(p), list(ways), p.operand_bytes)
 
 
 def _plain(site: Site, p: Problem, strides: Ints, batches: Sequence[Ints]) -> Launcher:

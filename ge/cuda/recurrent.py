@@ -1,15 +1,37 @@
-"""Layers with a state. Each step of a recurrent one is a launch, which can use the whole card."""
+"""Layers with a state. A small recurrent one is one launch, and a large one is one a step."""
 
 from __future__ import annotations
 
-from ge.cuda.card import Grid
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+from ge.cuda.card import WITH_CLUSTERS, Grid
 from ge.cuda.formulas import literal
-from ge.cuda.plans import DOUBLE, FLOAT, THREADS, Call, Launcher, Site, Tensor, ceil_div, planner
+from ge.cuda.plans import (
+    DOUBLE,
+    FLOAT,
+    THREADS,
+    WARP,
+    Call,
+    Launcher,
+    Site,
+    Tensor,
+    ceil_div,
+    on_addresses,
+    planner,
+    power_of_two,
+)
+from ge.cuda.problems import Way
+from ge.cuda.tuning import first_usable
 from ge.ir.types import DType
+from ge.ops.base import Ints
 from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.recurrent import GRUScan, LSTMScan, RecurrentScan
 
 _UNITS, _ROWS = 8, 4  # of a block
+_FEW_WEIGHTS, _MOST_WEIGHTS = 64, 176  # in the registers of a thread
+_CLUSTERS = 8  # that a card runs at once
 _RESET, _STEP, _END = range(3)
 
 GATE_FORMULAS = {
@@ -42,23 +64,73 @@ def _activations(op: RecurrentScan, dtype: DType) -> dict[str, str]:
     fault="the length {} does not lie between 0 and the number of steps",
 )
 def plan_scan(site: Site, op: RecurrentScan, y: Tensor, x: Tensor, *_: Tensor | None) -> Launcher:
-    steps, (batch, hidden) = x.shape[0], y.shape[1:]
-    rows = _ROWS if batch > 1 else 1
-    resets_first = isinstance(op, GRUScan) and not op.linear_before_reset
-    blocks = ceil_div(batch, rows) * ceil_div(hidden, _UNITS)
-    kernel = site.kernel(
-        "recurrent",
-        Grid(blocks, THREADS, THREADS * rows * op.gates * y.dtype.itemsize),
-        (steps, batch, hidden, op.reverse),
-        T=y.dtype,
-        UNITS=_UNITS,
-        ROWS=rows,
-        GATES=op.gates,
-        RESETS_FIRST=resets_first,
-        INPUT_FORGET=isinstance(op, LSTMScan) and op.input_forget,
-        CLIP=literal(op.clip, y.dtype),
+    gates = {
+        "T": y.dtype,
+        "GATES": op.gates,
+        "RESETS_FIRST": _resets_first(op),
+        "INPUT_FORGET": isinstance(op, LSTMScan) and op.input_forget,
+        "CLIP": literal(op.clip, y.dtype),
         **_activations(op, y.dtype),
+    }
+    shape = x.shape[0], *y.shape[1:]
+    ways = [Way("by step", partial(_step_by_step, site, op, y.dtype, shape, gates))]
+    if layout := whole_layout(op, y.dtype, shape[2], site.card.architecture >= WITH_CLUSTERS):
+        ways.insert(0, Way("whole", partial(_whole, site, op, layout, shape, gates)))
+    return first_usable(ways)
+
+
+def _resets_first(op: RecurrentScan) -> bool:
+    return isinstance(op, GRUScan) and not op.linear_before_reset
+
+
+class Layout(NamedTuple):
+    """Of `kernels/whole_scan.cu`."""
+
+    parts: int
+    slices: int
+
+
+def whole_layout(op: RecurrentScan, dtype: DType, hidden: int, clusters: bool) -> Layout | None:
+    """The fewest blocks whose threads hold few weights, or else the most, if they can hold all."""
+    if dtype != FLOAT or _resets_first(op) or not hidden:
+        return None
+    for parts in (1, 2, 4, 8) if clusters else (1,):
+        slices = min(THREADS // power_of_two(ceil_div(hidden, parts)), WARP)
+        weights = op.gates * 4 * ceil_div(hidden, 4 * slices) if slices else _MOST_WEIGHTS + 1
+        if weights <= _FEW_WEIGHTS:
+            break
+    return Layout(parts, slices) if weights <= _MOST_WEIGHTS else None
+
+
+def _whole(
+    site: Site, op: RecurrentScan, layout: Layout, shape: Ints, gates: Mapping[str, object]
+) -> Launcher:
+    (steps, batch, hidden), (parts, slices) = shape, layout
+    rows = min(power_of_two(ceil_div(batch * parts, 8 * _CLUSTERS)), _ROWS, slices)
+    threads = WARP * ceil_div(hidden * slices, parts * WARP)
+    shared = 2 * rows * 4 * slices * ceil_div(hidden, 4 * slices) * FLOAT.itemsize
+    kernel = site.kernel(
+        "whole_scan",
+        Grid(ceil_div(batch, rows), threads, shared, cluster=parts),
+        (steps, batch, op.reverse),
+        BLOCK=threads,
+        PARTS=parts,
+        SLICES=slices,
+        ROWS=rows,
+        HIDDEN=hidden,
+        **gates,
     )
+    return on_addresses(kernel, lambda call: (*call.addresses, call.fault, call.tag))
+
+
+def _step_by_step(
+    site: Site, op: RecurrentScan, dtype: DType, shape: Ints, gates: Mapping[str, object]
+) -> Launcher:
+    steps, batch, hidden = shape
+    rows, resets_first = _ROWS if batch > 1 else 1, _resets_first(op)
+    blocks = ceil_div(batch, rows) * ceil_div(hidden, _UNITS)
+    grid = Grid(blocks, THREADS, THREADS * rows * op.gates * dtype.itemsize)
+    kernel = site.kernel("recurrent", grid, (*shape, op.reverse), UNITS=_UNITS, ROWS=rows, **gates)
 
     def launch(call: Call) -> None:
         def run(phase: int, time: int) -> None:

@@ -12,6 +12,8 @@ from ge.cuda.windows import Slide
 
 _STEP_BYTES, _PITCH = 128, 144  # of a row of a tile, in memory and in shared memory
 _RECIPROCAL_SCALE = 2**32
+_LONG = 1e99
+_MAX_ROWS = 65535  # of a grid
 
 
 class Tile(NamedTuple):
@@ -53,10 +55,16 @@ def ways(site: Site, problem: Problem, most: int | None = None) -> list[Way]:
 
 
 def _fits(site: Site, p: Problem) -> bool:
-    if p.dtype not in (HALF, FLOAT) or p.groups > 1 or not p.k or max(p.m, p.n, p.k) > 2**30:
+    if (
+        p.dtype not in (HALF, FLOAT)
+        or p.groups > _MAX_ROWS
+        or not p.k
+        or max(p.m, p.n, p.k) > 2**30
+    ):
         return False
     divides_exactly = not p.slide or (p.k + _STEP_BYTES) * p.k < _RECIPROCAL_SCALE
-    return divides_exactly and site.vector(p.dtype, p.channels) * p.dtype.itemsize == VECTOR_BYTES
+    width = site.vector(p.dtype, p.channels // p.groups)
+    return divides_exactly and width * p.dtype.itemsize == VECTOR_BYTES
 
 
 def _steps(problem: Problem) -> int:
@@ -66,8 +74,8 @@ def _steps(problem: Problem) -> int:
 def _grid(problem: Problem, tile: Tile, split: int) -> Grid:
     stages = min(tile.stages, ceil_div(_steps(problem), split))
     shared = max(stages * (tile.m + tile.n) * _PITCH, 4 * tile.m * (tile.n + 8))
-    blocks = ceil_div(problem.m, tile.m) * ceil_div(problem.n, tile.n)
-    return Grid(blocks, 32 * tile.warps_m * tile.warps_n, shared, cluster=split)
+    blocks = ceil_div(problem.m, tile.m) * ceil_div(problem.n // problem.groups, tile.n)
+    return Grid(blocks, 32 * tile.warps_m * tile.warps_n, shared, problem.groups, split)
 
 
 def _cycles(card: Card, problem: Problem, tile: Tile, grid: Grid) -> float:
@@ -75,17 +83,20 @@ def _cycles(card: Card, problem: Problem, tile: Tile, grid: Grid) -> float:
     area = tile.m * tile.n
     step = max((tile.m + tile.n) * _STEP_BYTES / 40, area / (16 if problem.dtype == HALF else 3))
     block = 300 + area / 8 + step * ceil_div(_steps(problem), grid.cluster)
-    rounds = ceil_div(grid.blocks * grid.cluster, card.multiprocessors)
+    rounds = ceil_div(grid.blocks * grid.rows * grid.cluster, card.multiprocessors)
     return rounds * block + (grid.cluster > 1) * (700 + 50 * grid.cluster)
 
 
 def _build(site: Site, p: Problem, tile: Tile, grid: Grid) -> Launcher:
-    slide = p.slide or Slide()
-    reciprocals = (_RECIPROCAL_SCALE // divisor + 1 for divisor in (p.channels, slide.size[1]))
+    slide, channels = p.slide or Slide(), p.channels // p.groups
+    reciprocals = (_RECIPROCAL_SCALE // divisor + 1 for divisor in (channels, slide.size[1]))
+    each = ceil_div(grid.blocks * grid.rows * grid.cluster, site.card.multiprocessors)
+    if _cycles(site.card, p, tile, grid) > _LONG:
+        grid = grid._replace(shared=max(grid.shared, site.card.shared_limit // (each + 1) + 16))
     return site.kernel(
         "tiled_product",
         grid,
-        (p.m, p.n, p.k, p.channels, *reciprocals, *slide.sizes),
+        (p.m, p.n // p.groups, p.k, channels, *reciprocals, *slide.sizes),
         T=p.dtype,
         TILE_M=tile.m,
         TILE_N=tile.n,

@@ -78,6 +78,8 @@ class Engine(NamedTuple):
     lanes: Lanes
     early_passes: Sequence[Pass] = ()  # run before the common ones
     variants: Sequence[Pass] = ()  # run in place of the common ones of their names
+    # A launch that is long but leaves the device mostly idle, so that even wide ones fit beside it.
+    lingers: Callable[[Node], bool] = lambda node: False
 
     @property
     def pipeline(self) -> tuple[Pass, ...]:

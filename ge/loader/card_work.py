@@ -165,12 +165,16 @@ class PlannedKernel:
         self._addresses = struct.Struct(f"<{len(self._operands)}Q")
         self._scratch = scratch
         self._params = list(op.attrs.get("_kernel_params", ()))
+        dims = (dim for desc in (*op.input_descs, *op.output_descs) for dim in desc.shape)
+        self._is_fixed = not any(isinstance(size, Reg) for size in (*dims, *self._params))
         self._latest: tuple[Any, Plan] | None = None
         self._failure: BaseException | None = None
         if not all(isinstance(param, int | Reg) for param in self._params):
             raise ModelError("a parameter of its kernel is neither an integer nor a register")
 
     def make_plan(self, card: int) -> Plan:
+        if self._latest and self._is_fixed:
+            return self._latest[1]
         from ge import cuda
 
         layout = self._layout

@@ -1,4 +1,4 @@
-"""Operators that only the CPU's kernels have. Each stands for several others."""
+"""Operators that exist for the sake of a kernel. Each stands for several others."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from ge.errors import ShapeError
 from ge.ir.dims import Shape, ceil_div
 from ge.ir.graph import Value
-from ge.ir.types import Array, TensorType
+from ge.ir.types import FLOAT32, Array, TensorType
 from ge.ops.base import Dims, Floats, Ints, Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks, float_dtype, normalize_axis, require_rank
@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 
 
 class Joined(Op, abstract=True):
-    """It is only ever a task of the CPU: a restored graph has its parts in its place."""
+    """It is only ever a task: a restored graph has its parts in its place."""
 
     def split(self, *args: Any, **kwargs: Any) -> Value:
         """Build the parts, from a `Builder` and a value or None for each port."""
@@ -192,11 +192,13 @@ class ChannelsLastROIAlign(Joined):
 class GroupMoments(Joined):
     """x[N, pixels, C] -> [3, N, 1, C]: the moments of each channel's group.
 
-    They are its mean, what rounding that has lost, and its variance.
+    They are its mean, what rounding that has lost, and its variance. With `widens`, they
+    are float32 whatever x is.
     """
 
     inputs = "x"
     groups: int
+    widens: bool = False
 
     def infer(self, check: Checks, x: TensorType) -> TensorType:
         require_rank(x, 3, "x")
@@ -204,21 +206,23 @@ class GroupMoments(Joined):
             raise ShapeError(f"there cannot be {self.groups} groups")
         batch, _, channels = x.shape
         check.equal(channels % self.groups, 0, "the channels modulo the groups, and 0")
-        return TensorType(float_dtype(x), (3, batch, 1, channels))
+        dtype = float_dtype(x)
+        return TensorType(FLOAT32 if self.widens else dtype, (3, batch, 1, channels))
 
     def compute(self, x: Array) -> Array:
         batch, pixels, channels = x.shape
-        size = channels // self.groups
+        size, dtype = channels // self.groups, FLOAT32 if self.widens else x.dtype
         grouped = x.astype(np.float64).reshape(batch, pixels, self.groups, size)
         mean = grouped.sum((1, 3), keepdims=True) / (pixels * size)
         variance = np.square(grouped - mean).sum((1, 3), keepdims=True) / (pixels * size)
-        moments = np.stack([mean, mean - mean.astype(x.dtype), variance]).repeat(size, -1)
-        return moments.reshape(3, batch, 1, channels).astype(x.dtype)
+        moments = np.stack([mean, mean - mean.astype(dtype), variance]).repeat(size, -1)
+        return moments.reshape(3, batch, 1, channels).astype(dtype)
 
     def split(self, b: Builder, x: Value) -> Value:
         batch, pixels, channels = x.shape
         size = channels // self.groups
-        rows = Term(b, x).move_axis(2, 1).reshape(batch, self.groups, size * pixels)
+        rows = Term(b, b.cast(x, FLOAT32) if self.widens else x)
+        rows = rows.move_axis(2, 1).reshape(batch, self.groups, size * pixels)
         mean = rows.mean(2, keep=True)
         moments = stack([mean, *(rows - mean).moments(2)], 0).broadcast(3, batch, self.groups, size)
         return moments.reshape(3, batch, 1, channels).value

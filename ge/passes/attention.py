@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from ge.ir import dims
 from ge.ir.dims import Dim, Shape
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, strides_of
+from ge.ops.base import Op
 from ge.ops.compose.terms import Term
 from ge.ops.elementwise import IsNan, SelectV2
-from ge.ops.movement import BroadcastToD, Reshape, StridedSliceD, TransposeD
+from ge.ops.movement import BroadcastToD, GatherV2D, Reshape, StridedSliceD, TransposeD
 from ge.ops.products import (
     MAX_HEAD_SIZE,
     BatchMatMulV2,
@@ -19,6 +18,7 @@ from ge.ops.products import (
     FusedSelectiveAttention,
 )
 from ge.ops.reductions import SoftmaxV2
+from ge.ops.strided import View
 from ge.passes.algebra import as_product
 from ge.passes.logits import Logits, Stage, may_hide_infinities, regroups, trace, would_store_much
 from ge.passes.rewrite import (
@@ -34,55 +34,35 @@ from ge.passes.rewrite import (
 rules = Rules()
 
 
-class View(NamedTuple):
-    """Elements of `base`, flattened, picked by an offset and strides."""
-
-    base: Value
-    offset: Dim
-    shape: Shape
-    strides: Shape
-
-    @classmethod
-    def whole(cls, value: Value) -> View:
-        return cls(value, 0, value.shape, strides_of(value.shape))
-
-    def permuted(self, perm: tuple[int, ...]) -> View:
-        shape, strides = (
-            tuple(items[axis] for axis in perm) for items in (self.shape, self.strides)
-        )
-        return self._replace(shape=shape, strides=strides)
-
-    def reshaped(self, shape: Shape) -> View | None:
-        """None if the new shape does not just split axes, or merge those that lie together."""
-        runs: list[tuple[Dim, Dim]] = []  # size and stride, innermost first
-        for size, stride in reversed([*zip(self.shape, self.strides, strict=True)]):
-            if runs and stride == runs[-1][0] * runs[-1][1]:
-                runs[-1] = runs[-1][0] * size, runs[-1][1]
-            elif size != 1:
-                runs.append((size, stride))
-        strides: list[Dim] = []
-        covered: Dim = 1
-        for size in reversed(shape):
-            strides.insert(0, covered * runs[0][1] if runs else 1)
-            covered = covered * size
-            if runs and covered == runs[0][0]:
-                runs, covered = runs[1:], 1
-        return None if runs else self._replace(shape=shape, strides=tuple(strides))
+def _view(value: Value, depth: int = 8) -> tuple[Value, View]:
+    """What the value was moved from, and the value as a view of that."""
+    if depth and (moves := _moves_to(value)):
+        base, view = _view(source(value), depth - 1)
+        for move in moves:
+            if not (moved := view.moved(move)):
+                break
+            view = moved
+        else:
+            return base, view
+    return value, View.whole(value.shape)
 
 
-def _view(value: Value, depth: int = 8) -> View:
-    """The value as a view of what it was moved from."""
-    if not depth:
-        return View.whole(value)
-    if transpose := made_by(value, TransposeD):
-        return _view(source(value), depth - 1).permuted(transpose.perm)
-    if made_by(value, Reshape):
-        return _view(source(value), depth - 1).reshaped(value.shape) or View.whole(value)
+def _moves_to(value: Value) -> tuple[Op, ...]:
+    """From its node's first input. Picking one of q, k and v by its index is a slice too."""
+    if move := made_by(value, TransposeD) or made_by(value, Reshape):
+        return (move,)
     if (cut := made_by(value, StridedSliceD)) and all(step == 1 for step in cut.strides):
-        view = _view(source(value), depth - 1)
-        skipped = sum(begin * s for begin, s in zip(cut.begin, view.strides, strict=True))
-        return view._replace(offset=view.offset + skipped, shape=value.shape)
-    return View.whole(value)
+        return (cut,)
+    if (pick := made_by(value, GatherV2D)) and (index := scalar(operands(value)[1])) is not None:
+        shape = source(value).shape
+        axis = pick.axis % len(shape)
+        if index >= 0 and dims.provably_le(int(index) + 1, shape[axis]):
+            spans = [(0, dim) for dim in shape]
+            spans[axis] = int(index), int(index) + 1
+            begin, end = zip(*spans, strict=True)
+            cut = StridedSliceD(begin=begin, end=end, strides=(1,) * len(shape))
+            return cut, Reshape(shape=value.shape)
+    return ()
 
 
 def _by_rows(b: Rewriter, x: Value, lead: tuple[Dim, Dim], transposed: bool) -> Value:
@@ -94,9 +74,10 @@ def _by_rows(b: Rewriter, x: Value, lead: tuple[Dim, Dim], transposed: bool) -> 
 
 def _rows(value: Value) -> tuple[Value, Shape]:
     """An operand and its view attribute. Rows that are not contiguous are copied first."""
-    if (view := _view(value)).strides[-1] != 1:
-        view = View.whole(value)
-    return view.base, (view.offset, *view.strides[:-1])
+    base, view = _view(value)
+    if view.strides[-1] != 1:
+        base, view = value, View.whole(value.shape)
+    return base, (view.offset, *view.strides[:-1])
 
 
 def _before_repeating(x: Value, view: Shape, shape: Shape) -> Value | None:

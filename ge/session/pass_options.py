@@ -16,7 +16,7 @@ from ge.session.arguments import as_path
 
 UserPass = TypeVar("UserPass", bound=Callable[[GraphView], object])
 
-_OF_CUDA = ("merge_projections", "store_as_float16", "align_channels")
+_OF_CUDA = ("merge_projections", "store_as_float16", "align_channels", "fuse_moves")
 _BUILT_IN = tuple(dict.fromkeys((*(name for name, _ in ENGINE.pipeline), *_OF_CUDA)))
 _registered: dict[str, Pass] = {}
 

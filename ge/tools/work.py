@@ -16,6 +16,7 @@ from ge.ops.elementwise import Cast, Elementwise
 from ge.ops.products import FusedAttention
 from ge.ops.recurrent import RecurrentScan
 from ge.ops.reductions import ArgExtreme, Cumulative, FusedLayerNorm, Reduction, Softmax
+from ge.ops.strided import MOVES
 from ge.ops.windows import Pool
 
 _READ_WHAT_THEY_WRITE = (
@@ -83,8 +84,9 @@ def _flops(
             return written * (len(inputs) - 1)
         case "LinearAttentionScan":
             return 2 * math.prod(inputs[1]) * output[-1] * (2 + inputs[0][3])
-        case "FusedElementwise":
-            return written * sum(bool(step["_args"]) for step in attrs["steps"])
+        case "FusedElementwise" | "StridedElementwise":
+            steps = (step for step in attrs["steps"] if registered(step["_type"]) not in MOVES)
+            return written * sum(bool(step["_args"]) for step in steps)
     cls = registered(op.type) or object
     if issubclass(cls, FusedAttention):
         scores = math.prod(size(attrs[x]) for x in ("batch", "heads", "q_length", "kv_length"))

@@ -464,6 +464,7 @@ int cuGraphExecDestroy(Graph *graph) { return cuGraphDestroy(graph); }
 typedef struct {
     Kernel kernel;
     unsigned max_shared;
+    int (*args_size)(void); /* a card knows that from the kernel's image */
 } Function;
 
 typedef struct {
@@ -492,7 +493,7 @@ int cuModuleGetFunction(Function **function, void *module, const char *name) {
     Kernel kernel = (Kernel)dlsym(module, name);
     REQUIRE(kernel, NOT_FOUND);
     *function = malloc(sizeof(Function));
-    **function = (Function){kernel, 49152};
+    **function = (Function){kernel, 49152, (int (*)(void))dlsym(module, "args_size")};
     return 0;
 }
 
@@ -518,13 +519,15 @@ int cuLaunchKernelEx(const LaunchConfig *config, Function *function, void **para
     const unsigned *dims = config->dims;
     uint64_t threads = (uint64_t)dims[3] * dims[4] * dims[5];
     REQUIRE(function, INVALID_HANDLE);
-    REQUIRE(!params && threads && threads <= 1024 && dims[5] <= 64, INVALID_VALUE);
+    REQUIRE(!params || (!extra && function->args_size), INVALID_VALUE);
+    REQUIRE(threads && threads <= 1024 && dims[5] <= 64, INVALID_VALUE);
     REQUIRE(dims[0] - 1 < INT32_MAX && dims[1] - 1 < 65535 && dims[2] - 1 < 65535, INVALID_VALUE);
     REQUIRE(dims[6] <= function->max_shared, INVALID_VALUE);
     REQUIRE(!limited || !config->attribute_count, INVALID_VALUE);
     Node node = {.kind = KERNEL, .kernel = function->kernel};
     memcpy(node.dims, dims, sizeof node.dims);
-    const void *buffer = NULL;
+    const void *buffer = params ? params[0] : NULL;
+    if (params) node.size = function->args_size();
     for (; extra && extra[0]; extra += 2) {
         REQUIRE(extra[0] == (void *)1 || extra[0] == (void *)2, INVALID_VALUE);
         if (extra[0] == (void *)1) buffer = extra[1];

@@ -95,7 +95,8 @@ def test_pixels_become_whole_vectors(channels, width, attrs, wanted):
 def test_half_precision_casts_only_at_the_edges():
     b = GraphBuilder()
     graph = in_half(b, residual_network(b, "n"))
-    assert op_counts(graph)["Cast"] == 2
+    counts = op_counts(graph)
+    assert (counts["StridedElementwise"], counts["Cast"]) == (1, 1)  # the first also transposes
     assert {node.output.dtype.name for node in nodes_of(graph, "FusedConv2D")} == {"float16"}
 
 

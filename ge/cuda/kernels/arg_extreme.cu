@@ -24,7 +24,7 @@ KERNEL(THREADS) {
     };
     Entry best = {};
     if (line.end) best.value = a.x[line.at(0)];
-    FOR_LINE(i) best = better(best, Entry{a.x[line.at(i)], i});
+    line.each_pack<1>(a.x, [&](i64 i, Pack<T, 1> x) { best = better(best, Entry{x.at[0], i}); });
     best = line.across(best, better);
     if (line.concludes()) a.y[line.number] = best.position;
 }

@@ -13,7 +13,7 @@ struct Shared {
 KERNEL(32 * WARPS) {
     await_inputs();
     Shared &shared = *(Shared *)shared_memory();
-    const Head head(a, ROWS);
+    const Head head(a, ROWS, blockIdx.x);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, keys = a.kv_length,
               last = a.q_length - 1;
     const T *q = head.in(a.q, a.q_view), *k = head.among(a.k, a.k_view),
@@ -42,7 +42,7 @@ KERNEL(32 * WARPS) {
         FOR_ROWS {
             const int row = minimum(head.first + r, last);
             float score = head.if_shown(a, scores.at[r], row, key) * (float)a.scale;
-            if (a.mask) score += mask[row * a.mask_view.row + key * a.mask_step];
+            if (MASKED) score += mask[row * a.mask_view.row + key * a.mask_step];
             if (start + lane >= keys) score = -INF;
             const float peak = fmaxf(peaks[r], max_of_lanes(score)),
                         decay = expf(peaks[r] - shift_for(peak));

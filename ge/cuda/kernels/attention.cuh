@@ -12,6 +12,8 @@ struct Args {
     const bool *shown;
 #endif
     T *y;
+    void *scratch;
+    i64 parts; // of the keys, whose shares lie in scratch
     i64 heads, q_length, kv_length, zero_nan_rows;
     View q_view, k_view, v_view, mask_view;
     i64 mask_step;
@@ -26,8 +28,7 @@ struct Args {
 struct Head {
     int first, batch, head;
 
-    DEVICE Head(const Args &a, int rows) {
-        unsigned block = blockIdx.x;
+    DEVICE Head(const Args &a, int rows, unsigned block) {
         first = take_digit(block, (a.q_length + rows - 1) / rows) * rows;
         head = take_digit(block, a.heads);
         batch = block;

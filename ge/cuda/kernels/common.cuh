@@ -9,6 +9,7 @@ using u64 = unsigned long long;
 constexpr int THREADS = 256; // of a block, unless its kernel says otherwise
 constexpr unsigned ALL_LANES = 0xffffffffu;
 #define INF __int_as_float(0x7f800000)
+#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
 struct half {
     unsigned short bits;
@@ -56,6 +57,20 @@ template <int N, class Item> DEVICE void store(Item *to, const Pack<Item, N> &pa
     *reinterpret_cast<Pack<Item, N> *>(to) = pack;
 }
 
+// Calls take(i, the pack at x + i * pitch) for i in range(first, end, step). Memory is busy only if
+// each thread asks for several before it waits for one.
+template <int N, class Item, class Take>
+DEVICE void for_packs(const Item *x, i64 pitch, i64 first, i64 end, i64 step, Take take) {
+    constexpr int AT_ONCE = sizeof(Item) * N < 16 ? 8 : 4;
+    for (i64 i = first; i < end; i += AT_ONCE * step) {
+        Pack<Item, N> packs[AT_ONCE];
+        EACH(j, AT_ONCE)
+            if (i + j * step < end) packs[j] = load<N>(x + i * pitch + j * (step * pitch));
+        EACH(j, AT_ONCE)
+            if (i + j * step < end) take(i + j * step, packs[j]);
+    }
+}
+
 template <class Number> DEVICE Number thread_number() {
     return (Number)blockIdx.x * THREADS + threadIdx.x;
 }
@@ -67,19 +82,35 @@ template <class Number> DEVICE Number take_digit(Number &number, i64 base) {
     return digit;
 }
 
+// A base with its reciprocal, which divides the numbers below 2^31 in a few instructions.
+struct Divisor {
+    i64 value;
+    unsigned factor, shift;
+};
+
+DEVICE u64 take_digit(u64 &number, const Divisor &base) { return take_digit(number, base.value); }
+
+DEVICE unsigned take_digit(unsigned &number, const Divisor &base) {
+    const unsigned whole = number;
+    number = (unsigned)((u64)(2 * whole) * base.factor >> 32) >> base.shift;
+    return whole - number * (unsigned)base.value;
+}
+
 // Unlike fmax and fmin, these keep a NaN.
 template <class X> DEVICE X maximum(X x, X y) { return x > y || x != x ? x : y; }
 template <class X> DEVICE X minimum(X x, X y) { return x < y || x != x ? x : y; }
 
 template <class X> DEVICE X sigmoid(X x) { return 1 / (1 + exp(-x)); }
 
-template <int lanes = 32> DEVICE float sum_of_lanes(float x) {
-    for (int step = 1; step < lanes; step *= 2) x += __shfl_xor_sync(ALL_LANES, x, step);
+// Over the lanes of a run of `lanes` that lie a multiple of `apart` from this one.
+template <int lanes = 32, int apart = 1> DEVICE float sum_of_lanes(float x) {
+    for (int step = apart; step < lanes; step *= 2) x += __shfl_xor_sync(ALL_LANES, x, step);
     return x;
 }
 
-template <int lanes = 32> DEVICE float max_of_lanes(float x) {
-    for (int step = 1; step < lanes; step *= 2) x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, step));
+template <int lanes = 32, int apart = 1> DEVICE float max_of_lanes(float x) {
+    for (int step = apart; step < lanes; step *= 2)
+        x = fmaxf(x, __shfl_xor_sync(ALL_LANES, x, step));
     return x;
 }
 

@@ -26,6 +26,12 @@ DEVICE unsigned two_halves(float low, float high) {
     return bits;
 }
 
+// Within a few units of the last place. A result below the normal floats is 0.
+DEVICE float rough_exp(float x) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.4426950408889634f));
+    return x;
+}
+
 DEVICE char *shared_memory() {
     extern __shared__ __align__(16) char memory[];
     return memory;
@@ -88,14 +94,14 @@ DEVICE void multiply_matrices(float (&sums)[4], const unsigned (&a)[4], unsigned
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
-// The blocks that differ only in z form a cluster, and can read each other's shared memory.
+// The blocks that differ only in z form a cluster, and can reach each other's shared memory.
 DEVICE void sync_cluster() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
 #endif
 }
 
-template <class T> DEVICE const T *in_block(const T *shared, unsigned z) {
+template <class T> DEVICE T *in_block(T *shared, unsigned z) {
 #if __CUDA_ARCH__ >= 900
     asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(z));
 #endif

@@ -1,12 +1,13 @@
 // Work along the middle axis of [outer, length, inner]. A block takes several lines, with `lanes`
-// threads on each, placed so that neighbouring threads read neighbouring elements.
+// threads on each, placed so that neighbouring threads read neighbouring elements. For a
+// kernel that reads packs, the sizes count those.
 //
 // A few long lines are cut into `parts`, one for each row of the grid. A kernel is then launched
 // once for each of its passes, which `across` separates. A launch makes only its own pass, and
 // finds what the parts have made of the earlier ones in scratch.
 #pragma once
 
-using Partial = Pack<u64, 2>; // room for any value that lanes combine
+using Partial = Pack<u64, 4>; // room for any value that lanes combine
 
 struct Lines {
     Partial *scratch;
@@ -31,6 +32,12 @@ struct Line {
     DEVICE i64 at(i64 i) const { return start + i * step; }
 
     DEVICE bool is_due() const { return all.parts == 1 || pass == all.pass; }
+
+    // Calls take(i, pack) for this lane's share of the line.
+    template <int N, class Item, class Take> DEVICE void each_pack(const Item *x, Take take) const {
+        const i64 first = blockIdx.y * lanes + lane;
+        for_packs<N>(x + start * N, step * N, first, is_due() ? end : 0, lanes * all.parts, take);
+    }
 
     // Whether this thread is the one to write a result of the whole line.
     DEVICE bool concludes() const { return is_due() && number < all.count && !lane && !blockIdx.y; }
@@ -66,7 +73,3 @@ struct Line {
         return mine[-lane * spacing];
     }
 };
-
-#define FOR_LINE(i)                                                                                \
-    for (i64 i = blockIdx.y * line.lanes + line.lane, end = line.is_due() ? line.end : 0; i < end; \
-         i += line.lanes * line.all.parts)

@@ -1,4 +1,4 @@
-// LayerNorm, or with RMS RMSNorm, on rows of any length.
+// LayerNorm, or with RMS RMSNorm, on rows of any length, in packs of V elements.
 #include "lines.cuh"
 
 struct Args {
@@ -12,20 +12,28 @@ KERNEL(THREADS) {
     await_inputs();
     using X = Wide<T>;
     Line line(a.lines);
+    const i64 length = a.lines.length * V;
     X mean = 0, squares = 0;
     if (!RMS) {
-        FOR_LINE(i) mean += a.x[line.at(i)];
-        mean = line.sum(mean) / a.lines.length;
+        line.each_pack<V>(a.x, [&](i64, Pack<T, V> x) {
+            EACH(j, V) mean += x.at[j];
+        });
+        mean = line.sum(mean) / length;
     }
-    FOR_LINE(i) {
-        const X x = a.x[line.at(i)] - mean;
-        squares += x * x;
-    }
-    const X factor = 1 / sqrt(line.sum(squares) / a.lines.length + (X)a.epsilon);
-    FOR_LINE(i) {
-        X y = (a.x[line.at(i)] - mean) * factor;
-        if (a.gamma) y *= a.gamma[i];
-        if (a.beta) y += a.beta[i];
-        a.y[line.at(i)] = T(y);
-    }
+    line.each_pack<V>(a.x, [&](i64, Pack<T, V> x) {
+        EACH(j, V) squares += (x.at[j] - mean) * (x.at[j] - mean);
+    });
+    const X factor = 1 / sqrt(line.sum(squares) / length + (X)a.epsilon);
+    line.each_pack<V>(a.x, [&](i64 i, Pack<T, V> x) {
+        Pack<T, V> gamma, beta;
+        if (a.gamma) gamma = load<V>(a.gamma + i * V);
+        if (a.beta) beta = load<V>(a.beta + i * V);
+        EACH(j, V) {
+            X y = (x.at[j] - mean) * factor;
+            if (a.gamma) y *= gamma.at[j];
+            if (a.beta) y += beta.at[j];
+            x.at[j] = T(y);
+        }
+        store(a.y + line.at(i) * V, x);
+    });
 }

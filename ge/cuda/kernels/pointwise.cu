@@ -1,9 +1,13 @@
 // A formula of strided inputs, for V neighbouring results a thread. Broadcasts, slices and
-// transposes are strides, with a formula that does nothing.
+// transposes are strides, with a formula that does nothing. With RAGGED, the last may have fewer.
 struct Args {
     const void *x[INPUTS];
     T *y;
-    i64 count, offset, size[RANK], stride[INPUTS][RANK];
+    i64 count;
+    Divisor size[RANK];
+    struct {
+        i64 offset, stride[RANK];
+    } view[INPUTS];
 };
 
 // Integer division as the references define it: by 0 it gives 0, and it never traps.
@@ -23,10 +27,26 @@ template <class X> DEVICE X power(X x, X y) {
     return result;
 }
 
-template <class Item, bool moves> DEVICE Pack<Item, V> fetch(const void *x, i64 at) {
-    if (moves) return load<V>((const Item *)x + at);
+// Where an input holds the operand of a result. Negative strides wrap around, and back.
+DEVICE Index place(const Args &a, int input, Index position) {
+    Index at = a.view[input].offset;
+#pragma unroll
+    for (int axis = RANK - 1; axis >= 0; axis--)
+        at += (axis ? take_digit(position, a.size[axis]) : position) *
+              (Index)a.view[input].stride[axis];
+    return at;
+}
+
+enum Walk { SAME, NEIGHBOURS, SCATTERED }; // the V elements of an input that a thread reads
+
+template <class Item, Walk walk> DEVICE Pack<Item, V> fetch(const Args &a, int input, Index first) {
+    const Item *x = (const Item *)a.x[input];
+    if (walk == NEIGHBOURS) return load<V>(x + place(a, input, first));
     Pack<Item, V> pack;
-    for (int i = 0; i < V; i++) pack.at[i] = ((const Item *)x)[at];
+#pragma unroll
+    for (int i = 0; i < V; i++)
+        pack.at[i] =
+            x[place(a, input, walk == SAME ? first : minimum<Index>(first + i, a.count - 1))];
     return pack;
 }
 
@@ -34,19 +54,14 @@ KERNEL(THREADS) {
     await_inputs();
     const Index first = thread_number<Index>() * V;
     if (first >= a.count) return;
-    i64 at[INPUTS] = {a.offset};
-    Index position = first;
-#pragma unroll
-    for (int axis = RANK - 1; axis >= 0; axis--) {
-        const Index digit = axis ? take_digit(position, a.size[axis]) : position;
-#pragma unroll
-        for (int i = 0; i < INPUTS; i++) at[i] += (i64)digit * a.stride[i][axis];
-    }
     FETCH_INPUTS
     Pack<T, V> y;
 #pragma unroll
     for (int lane = 0; lane < V; lane++) {
         FORMULA
     }
-    store(a.y + first, y);
+    if (!RAGGED || first + V <= a.count) return store(a.y + first, y);
+#pragma unroll
+    for (int lane = 0; lane < V; lane++)
+        if (first + lane < a.count) a.y[first + lane] = y.at[lane];
 }

@@ -1,8 +1,10 @@
-// One step of an RNN, a GRU or an LSTM, which have 1, 3 and 4 GATES. A block takes UNITS hidden
-// units of ROWS sequences, and its threads share out the sums over the previous state.
+// One step of a recurrent layer of any size. A block takes UNITS hidden units of ROWS sequences,
+// and its threads share out the sums over the previous state.
 //
 // All state lives in the result: a step reads the row that the step before wrote, and the rows of
 // the last state hold the LSTM's cell, or the GRU's reset state, until the end.
+#include "gates.cuh"
+
 enum Phase : i64 { RESET, STEP, END }; // a launch apiece
 
 constexpr int SLICES = THREADS / UNITS;
@@ -35,33 +37,6 @@ struct Sequence {
         cell = begun ? last_cell : a.state + all + own;
     }
 };
-
-DEVICE T clipped(T x) { return minimum(maximum(x, -CLIP), CLIP); }
-DEVICE T first(T x) { return FIRST; }
-DEVICE T second(T x) { return SECOND; }
-DEVICE T third(T x) { return THIRD; }
-
-// The new hidden state of one unit, from each gate's input and its sum over the previous state.
-DEVICE T advance(const Args &a, const Sequence &s, i64 unit, const T *x, const T *sums) {
-    const auto extra = [&](int row) { return a.extra ? a.extra[row * a.hidden + unit] : 0; };
-    if constexpr (GATES == 1) {
-        return first(clipped(x[0] + sums[0]));
-    } else if constexpr (GATES == 3) {
-        const T update = first(clipped(x[0] + sums[0])), reset = first(clipped(x[1] + sums[1]));
-        if (a.phase == RESET) return reset * s.hidden[unit];
-        const T recurrent = (sums[2] + extra(0)) * (RESETS_FIRST ? 1 : reset);
-        return (1 - update) * second(clipped(x[2] + recurrent)) + update * s.hidden[unit];
-    } else {
-        const auto gate = [&](int i, T cell) {
-            return first(clipped(x[i] + sums[i] + (a.extra ? extra(i) * cell : 0)));
-        };
-        const T before = s.cell[unit], enter = gate(0, before);
-        const T forget = INPUT_FORGET ? 1 - enter : gate(2, before);
-        const T cell = forget * before + enter * second(clipped(x[3] + sums[3]));
-        s.last_cell[unit] = cell;
-        return gate(1, cell) * third(cell);
-    }
-}
 
 KERNEL(THREADS) {
     await_inputs();
@@ -105,6 +80,13 @@ KERNEL(THREADS) {
         x[g] = a.x[(row * GATES + g) * a.hidden + unit];
         for (int i = 0; i < SLICES; i++) sums[g] += parts[i][slice][g][column];
     }
-    T *result = a.phase == RESET ? s.last_hidden : a.y + row * a.hidden;
-    result[unit] = s.running ? advance(a, s, unit, x, sums) : 0;
+    Unit own(a.extra, a.hidden, unit);
+    own.hidden = s.hidden[unit];
+    if (GATES == 4) own.cell = s.cell[unit];
+    own.advance(x, sums);
+    if (a.phase == RESET)
+        s.last_hidden[unit] = s.running ? own.cell : 0;
+    else
+        a.y[row * a.hidden + unit] = s.running ? own.hidden : 0;
+    if (GATES == 4 && s.running) s.last_cell[unit] = own.cell;
 }

@@ -1,4 +1,6 @@
-// The same norms on rows that fit the registers of one warp: PACKS packs of V elements a lane.
+// LayerNorm, or with RMS RMSNorm, on short rows.
+#include "short_rows.cuh"
+
 struct Args {
     const T *x, *gamma, *beta;
     T *y;
@@ -6,27 +8,27 @@ struct Args {
     double epsilon;
 };
 
-KERNEL(32 * WARPS) {
+KERNEL(BLOCK) {
+    const Row row(a.rows, a.length);
+    if (!blockIdx.x) FOR_PACKS {
+            if (a.gamma) prefetch(a.gamma + at);
+            if (a.beta) prefetch(a.beta + at);
+        }
     await_inputs();
-    const i64 row = (i64)blockIdx.x * WARPS + threadIdx.x / 32;
-    if (row >= a.rows) return;
-    const int length = a.length, first = threadIdx.x % 32 * V;
-#define FOR_PACKS                                                                                  \
-    _Pragma("unroll") for (int p = 0, at = first; p < PACKS; p++, at += 32 * V) if (at < length)
-#define FOR_ITEMS _Pragma("unroll") for (int i = 0; i < V; i++)
     Pack<T, V> x[PACKS], gamma[PACKS], beta[PACKS];
     FOR_PACKS {
-        x[p] = load<V>(a.x + row * length + at);
+        x[p] = load<V>(a.x + row.start + at);
         if (a.gamma) gamma[p] = load<V>(a.gamma + at);
         if (a.beta) beta[p] = load<V>(a.beta + at);
     }
+    const float length = (int)a.length;
     float mean = 0, squares = 0;
     if (!RMS) {
         FOR_PACKS FOR_ITEMS mean += x[p].at[i];
-        mean = sum_of_lanes(mean) / length;
+        mean = sum_of_lanes<LANES>(mean) / length;
     }
     FOR_PACKS FOR_ITEMS squares += (x[p].at[i] - mean) * (x[p].at[i] - mean);
-    const float factor = 1 / sqrtf(sum_of_lanes(squares) / length + (float)a.epsilon);
+    const float factor = 1 / sqrtf(sum_of_lanes<LANES>(squares) / length + (float)a.epsilon);
     FOR_PACKS {
         FOR_ITEMS {
             float y = (x[p].at[i] - mean) * factor;
@@ -34,6 +36,6 @@ KERNEL(32 * WARPS) {
             if (a.beta) y += beta[p].at[i];
             x[p].at[i] = T(y);
         }
-        store(a.y + row * length + at, x[p]);
+        store(a.y + row.start + at, x[p]);
     }
 }

@@ -1,3 +1,5 @@
+// Softmax or its LOGARITHM, on lines of any length, in packs of V elements that lie along them.
+#include "exponentials.cuh"
 #include "lines.cuh"
 
 struct Args {
@@ -10,25 +12,21 @@ KERNEL(THREADS) {
     await_inputs();
     using X = Wide<T>;
     Line line(a.lines);
-    struct Sums {
-        X rest, peaks;
-    } sums = {};
     X peak = -INF;
-    FOR_LINE(i) peak = maximum<X>(peak, a.x[line.at(i)]);
+    line.each_pack<V>(a.x, [&](i64, Pack<T, V> x) {
+        EACH(j, V) peak = maximum<X>(peak, x.at[j]);
+    });
     peak = line.across(peak, [](X x, X y) { return maximum(x, y); });
-    FOR_LINE(i) {
-        const X x = a.x[line.at(i)] - peak;
-        // For a logarithm, the peak's own 1 stays out of the sum, where it would swallow the rest.
-        if (LOGARITHM && x == 0)
-            sums.peaks += 1;
-        else
-            sums.rest += exp(x);
-    }
-    sums =
-        line.across(sums, [](Sums x, Sums y) { return Sums{x.rest + y.rest, x.peaks + y.peaks}; });
-    const X total = LOGARITHM ? log1p(sums.rest + (sums.peaks - 1)) : sums.rest;
-    FOR_LINE(i) {
-        const X x = a.x[line.at(i)] - peak;
-        a.y[line.at(i)] = T(LOGARITHM ? x - total : exp(x) / total);
-    }
+    Exponentials sums = {};
+    line.each_pack<V>(a.x, [&](i64, Pack<T, V> x) {
+        EACH(j, V) sums.add(x.at[j] - peak);
+    });
+    sums = line.across(sums, [](Exponentials x, Exponentials y) {
+        return Exponentials{x.rest + y.rest, x.peaks + y.peaks};
+    });
+    const X total = sums.total();
+    line.each_pack<V>(a.x, [&](i64 i, Pack<T, V> x) {
+        EACH(j, V) x.at[j] = softened(x.at[j] - peak, total);
+        store(a.y + line.at(i) * V, x);
+    });
 }

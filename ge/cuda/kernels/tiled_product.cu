@@ -1,5 +1,6 @@
 // y[m, n] = x[m, k] . weights[n, k], a tile of TILE_M by TILE_N a block. With CONVOLUTION, a row of
-// x is the pixels under a window. Halves go through the tensor cores, and floats through plain FMA.
+// x is the pixels under a window, and each row of the grid takes a group of their channels. Halves
+// go through the tensor cores, and floats through plain FMA.
 //
 // It is built for products too small to fill the card. Its weights are on their way before the
 // previous kernel has ended, and the blocks of a cluster each take a part of k.
@@ -16,7 +17,7 @@ constexpr int SUMS_PITCH = TILE_N + 8;
 
 struct Args {
     Product product;
-    i64 m, n, k, channels;
+    i64 m, n, k, channels;     // of one group
     u64 by_channels, by_width; // reciprocals, scaled by 2^32
     Window window;
 };
@@ -64,31 +65,66 @@ DEVICE void multiply(Sums &sums, const char *xs, const char *ws, int lane, float
     }
 }
 
-// Adds up the cluster's sums for this block's share of the tile, and writes the results.
-DEVICE void finish(const Args &a, const float *tile, int m0, int n0) {
-    const int share = TILE_M * TILE_N / V / gridDim.z;
-    for (int item = threadIdx.x; item < share; item += BLOCK) {
-        const int at = (blockIdx.z * share + item) * V, m = m0 + at / TILE_N, n = n0 + at % TILE_N;
-        if (m >= a.m || n >= a.n) continue;
-        const float *own = tile + at / TILE_N * SUMS_PITCH + at % TILE_N;
-        Pack<float, V> sums = {};
-        if (gridDim.z == 1)
-            sums = load<V>(own);
-        else
-#pragma unroll
-            for (unsigned z = 0; z < 8; z++) {
-                Pack<float, V> part = {};
-                if (z < gridDim.z) part = load<V>(in_block(own, z));
-                for (int i = 0; i < V; i++) sums.at[i] += part.at[i];
-            }
-        if (a.n % V == 0)
-            a.product.finish<V>(sums.at, n, m * a.n + n);
-        else
-#pragma unroll
-            for (int i = 0; i < V; i++)
-                if (n + i < a.n) a.product.finish<1>(sums.at + i, n + i, m * a.n + n + i);
+// This thread's share of the tile's results: V neighbours in each of several rows.
+struct Results {
+    static constexpr int ACROSS = TILE_N / V, DOWN = BLOCK / ACROSS, MOST = TILE_M / DOWN;
+    static constexpr int EARLY = MOST < 4 ? MOST : 4; // rows whose residuals are fetched first
+    const Args &a;
+    int column, first, end;     // in the tile
+    i64 channel, origin, pitch; // in y
+    int width;
+    Pack<T, V> biases, residuals[EARLY];
+
+    DEVICE Results(const Args &a, int m0, int n0) : a(a), column(threadIdx.x % ACROSS * V) {
+        const int share = TILE_M / gridDim.z;
+        first = blockIdx.z * share + threadIdx.x / ACROSS;
+        end = minimum<i64>((blockIdx.z + 1) * share, a.m - m0);
+        pitch = a.n * gridDim.y, channel = a.n * blockIdx.y + n0 + column;
+        origin = m0 * pitch + channel, width = a.n - n0 - column;
+        if (width <= 0) end = 0;
     }
-}
+
+    DEVICE bool are_whole() const { return a.n % V == 0; }
+
+    DEVICE void fetch_addends() {
+        if (!are_whole() || first >= end) return;
+        biases = a.product.biases<V>(channel);
+        EACH(i, EARLY)
+            if (const int row = first + i * DOWN; row < end)
+                residuals[i] = a.product.residuals<V>(origin + row * pitch);
+    }
+
+    // Adds up the cluster's sums.
+    DEVICE Pack<float, V> sums_of(const float *tile, int row) const {
+        const float *own = tile + row * SUMS_PITCH + column;
+        if (gridDim.z == 1) return load<V>(own);
+        Pack<float, V> sums = {};
+        EACH(z, 8) {
+            Pack<float, V> part = {};
+            if (z < gridDim.z) part = load<V>(in_block(own, z));
+            EACH(i, V) sums.at[i] += part.at[i];
+        }
+        return sums;
+    }
+
+    DEVICE void write(const float *tile) {
+#pragma unroll 1
+        for (int row = first; row < end; row += DOWN) {
+            const auto sums = sums_of(tile, row);
+            const i64 at = origin + row * pitch;
+            if (are_whole()) {
+                const auto own = residuals[0];
+                EACH(i, EARLY - 1) residuals[i] = residuals[i + 1];
+                if (row + EARLY * DOWN < end)
+                    residuals[EARLY - 1] = a.product.residuals<V>(at + EARLY * DOWN * pitch);
+                a.product.finish(sums.at, biases, own, at);
+            } else {
+                EACH(i, V)
+                    if (i < width) a.product.finish<1>(sums.at + i, channel + i, at + i);
+            }
+        }
+    }
+};
 
 KERNEL(BLOCK) {
     const int rows = a.m, columns = a.n, depth = a.k, across = (columns + TILE_N - 1) / TILE_N;
@@ -100,6 +136,10 @@ KERNEL(BLOCK) {
               first_k = first_step * TILE_K + chunk * V;
     char *const stages = shared_memory(), *const mine = stages + row * PITCH + chunk * 16;
 
+    const T *const x = a.product.x + blockIdx.y * a.channels;
+    const T *const weights = a.product.weights + blockIdx.y * a.n * a.k;
+    const i64 pixel_size = a.channels * gridDim.y;
+    Results results(a, m0, n0);
     Corner corners[TILE_M / SWEEP];
     if (CONVOLUTION)
 #pragma unroll
@@ -113,7 +153,7 @@ KERNEL(BLOCK) {
             const int n = n0 + row + i;
             const bool valid = n < columns && k < depth;
             start_copy<false>(mine + step % STAGES * STAGE + (TILE_M + i) * PITCH,
-                              a.product.weights + (valid ? (i64)n * depth + k : 0), valid);
+                              weights + (valid ? (i64)n * depth + k : 0), valid);
         }
     };
     const auto copy_x = [&](int step) {
@@ -127,9 +167,9 @@ KERNEL(BLOCK) {
                 CONVOLUTION ? corners[i].pixel(a.window, down, cell - down * (int)a.window.size[1])
                             : m;
             const bool valid = m < rows && k < depth && pixel >= 0;
-            start_copy<CONVOLUTION>(
-                mine + step % STAGES * STAGE + i * SWEEP * PITCH,
-                a.product.x + (valid ? pixel * channels + (k - cell * channels) : 0), valid);
+            start_copy<CONVOLUTION>(mine + step % STAGES * STAGE + i * SWEEP * PITCH,
+                                    x + (valid ? pixel * pixel_size + (k - cell * channels) : 0),
+                                    valid);
         }
     };
 
@@ -137,12 +177,14 @@ KERNEL(BLOCK) {
     if (m0 == 0)
         for (int step = STAGES - 1 + chunk; step < steps; step += 8)
             for (int n = n0 + row; n < n0 + TILE_N && n < columns; n += SWEEP)
-                prefetch(a.product.weights + (i64)n * depth + (first_step + step) * TILE_K);
+                prefetch(weights + (i64)n * depth + (first_step + step) * TILE_K);
     await_inputs();
     for (int step = 0; step < STAGES - 1; step++) {
         if (step < steps) copy_x(step);
         close_copy_group();
     }
+    constexpr bool has_registers = TILE_M * TILE_N <= 64 * 64;
+    if (has_registers) results.fetch_addends();
 
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const int warp_m = warp / WARPS_N * PARTS_M * 16, warp_n = warp % WARPS_N * PARTS_N * 8;
@@ -156,6 +198,7 @@ KERNEL(BLOCK) {
         multiply(sums, stage + warp_m * PITCH, stage + (TILE_M + warp_n) * PITCH, lane, T());
     }
 
+    if (!has_registers) results.fetch_addends();
     __syncthreads();
     float *const tile = (float *)stages;
 #pragma unroll
@@ -168,6 +211,6 @@ KERNEL(BLOCK) {
         sync_cluster();
     else
         __syncthreads();
-    finish(a, tile, m0, n0);
+    results.write(tile);
     if (gridDim.z > 1) sync_cluster(); // the others may still be reading this block's sums
 }

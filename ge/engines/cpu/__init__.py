@@ -1,6 +1,6 @@
 """The engine of the CPU simulator."""
 
-from ge.engines import lowering
+from ge.engines import lowering, norms
 from ge.engines.base import Engine
 from ge.engines.cpu import (
     convolutions,
@@ -10,7 +10,6 @@ from ge.engines.cpu import (
     functions,
     half_networks,
     half_weights,
-    norms,
     sampling,
     tied_weights,
     weighted,

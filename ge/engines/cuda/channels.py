@@ -1,4 +1,4 @@
-"""Gives a convolution pixels of a whole number of vectors, which its fast kernels need."""
+"""Gives products rows of a whole number of vectors, which their fast kernels need."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ from ge.cuda.plans import FLOAT, HALF, VECTOR_BYTES, ceil_div
 from ge.ir.dims import Shape
 from ge.ir.graph import Value
 from ge.ops.movement import PadV3D
+from ge.ops.products import FusedMatMul
 from ge.ops.windows import FusedConv2D
 from ge.passes.rewrite import Rewriter, Rules
+
+_MANY_WEIGHTS = 1 << 20  # from which the product saves more than the slice after it costs
 
 rules = Rules()
 
@@ -48,3 +51,24 @@ def widen_pixels(
     image = b(PadV3D(paddings=(0, 0, 0, 0, *sides, 0, depth - channels)), x, b.const(0, x.dtype))
     image = b.reshape(image, (*x.shape[:2], columns, joined * depth))
     return b(op, image, b.const(filters), *addends)
+
+
+@rules.on(FusedMatMul)
+def widen_rows(
+    b: Rewriter,
+    op: FusedMatMul,
+    x: Value,
+    weights: Value,
+    bias: Value | None,
+    residual: Value | None,
+) -> Value | None:
+    """For results such as the logits of an odd vocabulary, which the tensor cores write slowly."""
+    if weights.const is None or x.dtype != HALF or residual or (bias and bias.const is None):
+        return None
+    width = weights.const.shape[1]
+    spare = -width % (VECTOR_BYTES // HALF.itemsize)
+    if not spare or weights.const.size < _MANY_WEIGHTS:
+        return None
+    wider = b.const(np.pad(weights.const, ((0, 0), (0, spare))))
+    y = b(op, x, wider, bias and b.const(np.pad(np.asarray(bias.const).ravel(), (0, spare))))
+    return b.slice(y, {y.rank - 1: (0, width, 1)})

@@ -18,8 +18,9 @@ from ge.ops import elementwise as ew
 from ge.ops import movement, reductions
 from ge.ops.base import Op
 from ge.ops.elementwise import Cast, Elementwise
+from ge.ops.joined import GroupMoments
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul, WithEpilogue
-from ge.ops.windows import FusedConv2D, Pool
+from ge.ops.windows import FusedConv2D, MaxPoolV3, Pool
 from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
 # Of the largest number in a constant. Float16 has 11 bits from 2**-14 on, and ends below 2**16.
@@ -33,6 +34,7 @@ _MIXES = (ew.Add, ew.Sub, ew.Mul, ew.Neg, ew.Maximum, ew.Minimum, ew.SelectV2, a
 _SQUASHES = (act.Sigmoid, act.HardSigmoid, act.Tanh, ew.Sin, ew.Cos, reductions.SoftmaxV2)
 _KEEPS_ALL = (movement.Reshape, movement.TransposeD, movement.BroadcastToD, movement.ConcatD)
 _REACH = 4  # moves
+_FROM_MOMENTS = 8  # nodes
 
 rules = Rules()
 
@@ -66,6 +68,16 @@ def _are_whole(weights: Value) -> bool:
     return all((part == np.rint(part)).all() for part in parts) and bool(const.any())
 
 
+def _is_spread(x: Value) -> bool:
+    """Whether it is made of a group norm's moments alone."""
+    for _ in range(_FROM_MOMENTS):
+        computed = [v for v in x.producer.operands if v.const is None]
+        if len(computed) != 1 or not isinstance(x.producer.op, (*_MOVES, Elementwise)):
+            break
+        (x,) = computed
+    return isinstance(x.producer.op, GroupMoments)
+
+
 def _is_activation(addend: Value) -> bool:
     """Whether it is made of the results of layers and of modest constants alone. Anything else may
     be a mask or a position, unless another product has narrowed it."""
@@ -75,7 +87,7 @@ def _is_activation(addend: Value) -> bool:
         if x.const is not None:
             if _peak(x.const) > _LARGEST:
                 return False
-        elif _is_widened(x) or isinstance(op, _SQUASHES) or _is_narrowed(x):
+        elif _is_widened(x) or isinstance(op, _SQUASHES) or _is_narrowed(x) or _is_spread(x):
             continue
         elif isinstance(op, (*_MOVES, *_PICKS, *_BOUNDED, *_MIXES)):
             operands = operands[1:] if isinstance(op, reductions.FusedLayerNorm) else operands
@@ -135,9 +147,12 @@ def narrow_product(
 
 @rules.on(FusedAttention)
 def narrow_attention(
-    b: Rewriter, op: Op, q: Value, k: Value, v: Value, *masks: Value | None
+    b: Rewriter, op: FusedAttention, q: Value, k: Value, v: Value, *masks: Value | None
 ) -> Value | None:
-    """The mask stays as it is, since many hold the lowest float32."""
+    """The mask stays as it is, since many hold the lowest float32. So does a cache for a single
+    query, which reads it in less time than narrowing it would take."""
+    if op.q_length == 1 and not (_narrows_for_free(k) and _narrows_for_free(v)):
+        return None
     narrows = b.root.output.dtype == FLOAT32 and all(map(_fits, (q, k, v)))
     return _in_half(b, op, (q, k, v), *masks) if narrows else None
 
@@ -147,6 +162,11 @@ def sink_widening(b: Rewriter, op: Op, *inputs: Value | None) -> Value | None:
     computed = [x for x in inputs if x and x.dtype == FLOAT32 and x.const is None]
     sinks = computed and all(map(_is_widened, computed)) and all(map(_fits, filter(None, inputs)))
     return _in_half(b, op, inputs) if sinks else None
+
+
+@rules.on(GroupMoments)
+def read_halves(b: Rewriter, op: GroupMoments, x: Value) -> Value | None:
+    return b(op.replace(widens=True), source(x)) if _is_widened(x) else None
 
 
 def _narrows_for_free(x: Value, reach: int = _REACH) -> bool:
@@ -161,8 +181,13 @@ def _narrows_for_free(x: Value, reach: int = _REACH) -> bool:
 
 
 def _mover(x: Value) -> Op | None:
-    """The operator that makes a value for one reader, if it only moves elements."""
-    return next(filter(None, (made_only_for(x, cls) for cls in _KEEPS_ALL)), None)
+    """The operator that makes a value for one reader, if it only moves or picks elements. A gather
+    must not shrink, as one from a table does."""
+    if gather := made_only_for(x, movement.GatherV2D):
+        table, indices = x.producer.operands
+        grows = provably_le(table.shape[gather.axis], indices.type.size)
+        return gather if grows and table.const is None else None
+    return next(filter(None, (made_only_for(x, cls) for cls in (*_KEEPS_ALL, MaxPoolV3))), None)
 
 
 @rules.on(Cast)

@@ -1,15 +1,19 @@
-"""Restates the operators for which only the CPU has a kernel."""
+"""Restates the operators for which only the CPU has a kernel, or that would take many launches."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ge.ir import dims
 from ge.ir.dims import Dim, Expr
 from ge.ir.graph import Value
+from ge.ir.types import is_float
 from ge.ops.compose.terms import Term, concat, positions
-from ge.ops.movement import PadV3D
-from ge.passes.rewrite import Rewriter, Rules
+from ge.ops.elementwise import Neg
+from ge.ops.movement import ConcatD, PadV3D, StridedSliceD
+from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
 rules = Rules()
 
@@ -49,3 +53,24 @@ def _index_inside(index: Term, size: Dim, mode: str) -> Term:
     period = dims.maximum(2 * size - 2, 1)
     index = index % period
     return index.minimum(-index + period)
+
+
+@rules.on(ConcatD)
+def swap_halves(b: Rewriter, op: ConcatD, *parts: Value) -> Value | None:
+    """A rotary embedding's concat(-x[half:], x[:half]), in the form that a chain reads through."""
+    if len(parts) != 2 or not made_only_for(parts[0], Neg) or not is_float(parts[0].dtype):
+        return None
+    high, low = source(parts[0]), parts[1]
+    if op.concat_dim % low.rank != low.rank - 1 or not made_by(low, StridedSliceD):
+        return None
+    x, (*lead, half) = Term(b, source(low)), low.shape
+    if not isinstance(half, int) or not half or x.shape != (*lead, 2 * half):
+        return None
+    for value, first in (low, 0), (high, half):
+        cut = made_by(value, StridedSliceD)
+        if not cut or source(value) is not x.value or value.shape != low.shape:
+            return None
+        if cut.begin != (*[0] * len(lead), first) or set(cut.strides) != {1}:
+            return None
+    signs = Term(b, b.const(np.repeat([-1, 1], half), x.dtype))
+    return (x.reshape(*lead, 2, half).flip(-2).reshape(*x.shape) * signs).value

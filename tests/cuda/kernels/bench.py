@@ -4,13 +4,16 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
+from ge.cuda import depthwise, products, tiles
 from ge.cuda.card import open_card
-from ge.cuda.plans import SCRATCH_SIZE, Call, Plan, find_planner
-from ge.cuda.weights import layout_name
+from ge.cuda.plans import SCRATCH_SIZE, Call, Plan, Site, Tensor, find_planner
+from ge.cuda.weights import is_depthwise, layout_name
 from ge.engines.layouts import find_layout
+from ge.errors import DeviceError
 from ge.ir.types import TensorType
 from ge.ops.base import run_reference
 from ge.ops.products import WithEpilogue
+from ge.ops.windows import FusedConv2D
 
 GUARD, POISON = 256, 0xFF  # bytes around every operand. As floats they are NaN.
 TOLERANCES = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}  # of the largest result
@@ -50,6 +53,26 @@ class Bench:
 
     def check(self, op, *inputs, **options):
         assert_matches(self.result(op, *inputs, **options), *run_reference(op, inputs), repr(op))
+
+    def check_every_way(self, op, *inputs, only=bool):
+        """Of computing a product. Returns the families of those that ran."""
+        (wanted,) = run_reference(op, inputs)
+        tensors = [x if x is None else Tensor(x.dtype, x.shape) for x in (wanted, *inputs)]
+        site, problem = Site(self.card, True, fixed=True), products.problem_of(op, *tensors)
+        if isinstance(op, FusedConv2D) and is_depthwise(op, inputs[1].shape):
+            ways = depthwise.ways(site, problem)
+        else:
+            ways = *products.ways_of(site, problem), *tiles.ways(site, problem)
+        ran = set()
+        for name, build in dict(way for way in ways if only(way.name)).items():
+            try:
+                launcher = build()
+            except DeviceError:  # cuDNN withdraws some of its own suggestions
+                assert name.startswith("cudnn")
+                continue
+            assert_matches(self.run(launcher, as_stored(op, inputs), wanted), wanted, name)
+            ran.add(name.split()[0])
+        return ran
 
     def result(self, op, *inputs, shift=0, fixed=False):
         """`shift` moves every operand that many elements off its alignment."""

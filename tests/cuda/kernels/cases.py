@@ -9,6 +9,7 @@ from ge.ops import movement as mv
 from ge.ops import reductions as rd
 from ge.ops.elementwise import FusedElementwise, Step
 from ge.ops.indexing import ArgTopKD, ScatterRows
+from ge.ops.joined import GroupMoments
 from ge.ops.linear_attention import LinearAttentionScan
 from ge.ops.products import (
     BatchMatMulV2,
@@ -18,6 +19,7 @@ from ge.ops.products import (
     FusedSelectiveAttention,
 )
 from ge.ops.recurrent import GRUScan, LSTMScan, RNNScan
+from ge.ops.strided import StridedElementwise
 from ge.ops.structure import Const, DimValues, Identity
 from ge.ops.variables import ApplyGradientDescent, Assign
 from ge.ops.windows import AvgPoolV2, FusedConv2D, MaxPoolV3
@@ -118,8 +120,40 @@ _CHAIN = FusedElementwise(
         Step(ew.Cast(dst_type=DataType.FLOAT16), (7,)),
     )
 )
+_FLIP = mv.StridedSliceD(begin=(0, 0, 1, 0), end=(3, 5, -1, 8), strides=(1, 1, -1, 1))
+_ROTATION = StridedElementwise(
+    steps=(
+        Step(mv.TransposeD(perm=(1, 0, 2)), (0,)),
+        Step(mv.Reshape(shape=(3, 5, 2, 8)), (2,)),
+        Step(_FLIP, (3,)),
+        Step(ew.Mul(), (4, 1)),
+        Step(ew.Add(), (5, 3)),
+    )
+)
+_CROP = Step(mv.StridedSliceD(begin=(0, 1), end=(35, 1002), strides=(1, 1)), (0,))
 
 OTHERS = {
+    "rotation": (_ROTATION, n(5, 3, 16, dtype=F16), n(5, 2, 8, dtype=F16)),
+    "ragged rows": (
+        StridedElementwise(steps=(_CROP, Step(ew.Cast(dst_type=DataType.FLOAT), (1,)))),
+        n(35, 1008, dtype=F16),
+    ),
+    "transposed crop": (
+        StridedElementwise(steps=(_CROP, Step(mv.TransposeD(perm=(1, 0)), (1,)))),
+        n(35, 1008),
+    ),
+    "group moments": (GroupMoments(groups=4), 1000 + n(2, 700, 44)),
+    "half moments": (GroupMoments(groups=10, widens=True), n(3, 9, 10, dtype=F16)),
+    "narrow norms": (rd.FusedLayerNorm(begin_norm_axis=1, epsilon=0.1), n(531, 24), n(24), None),
+    "short softmax": (rd.SoftmaxV2(), spoilt(30 * n(5, 49), -np.inf, np.nan)),
+    "short log softmax": (rd.LogSoftmaxV2(), n(5, 40, dtype=F16).round()),
+    "lstm in a cluster": scan(LSTMScan, 3, 2, 70, _LSTM, [3, 1], extra=True),
+    "decoding in parts": grouped_attention(F32, 2, 1, 2, 1, 300, 64, 40, n(1, 2, 1, 300)),
+    "decoding shared heads": grouped_attention(F16, 2, 67, 4, 1, 3, 8, 8),
+    "decoding wide heads": attention(F32, 1, 1, 1, 9, 160, 300),
+    "decoding no keys": attention(F32, 1, 2, 1, 0, 20, 36),
+    "selective decoding": selective_attention(F32, (2, 1, 1, 40), 2, 2, 1, 40, 20, 36),
+    "half odd mask": attention(F16, 1, 1, 9, 75, 24, 40, n(9, 75, dtype=F16)),
     "chain": (_CHAIN, n(3, 5, 24, dtype=F16), n(24), n(3, 1, 1, dtype=bool) | n(5, 1, dtype=bool)),
     "odd broadcast": (ew.Sub(), n(7, 1, 3, dtype=I64), n(5, 1, dtype=I64)),
     "scalars": (ew.Add(), n(), n()),
@@ -187,9 +221,9 @@ OTHERS = {
     ),
     "norm in parts": (
         rd.FusedLayerNorm(begin_norm_axis=1, epsilon=0.1),
-        9 + n(2, 17000),
+        9 + n(2, 27000),
         None,
-        n(17000),
+        n(27000),
     ),
     "softmax in parts": (rd.SoftmaxV2(axes=(0,)), spoilt(9 * n(555, 33), -np.inf, np.nan)),
     "log softmax in parts": (rd.LogSoftmaxV2(axes=(1,)), n(1, 555, 35, dtype=F64).round()),
@@ -201,9 +235,6 @@ OTHERS = {
     "mean pool": pool(AvgPoolV2, n(1, 8, 9, 3), (3, 2), (2, 2), pads=(1, 0, 0, 1), ceil_mode=True),
     "padded mean": pool(
         AvgPoolV2, n(1, 8, 9, 3), (3, 2), (2, 2), pads=(1, 1, 1, 1), ceil_mode=True, exclusive=False
-    ),
-    "depthwise": conv(
-        F16, (2, 9, 8, 24), (24, 1, 3, 2), groups=24, dilations=(2, 1), activation="HardSwish"
     ),
     "batches": (BatchMatMulV2(), n(3, 33, 40), n(3, 40, 35)),
     "transposed batches": (BatchMatMulV2(adj_x1=True, adj_x2=True), n(3, 40, 33), n(35, 40)),
@@ -244,5 +275,25 @@ PRODUCTS = {
         F32, (1, 13, 9, 8), (12, 8, 3, 2), strides=(2, 1), dilations=(1, 2), pads=(0, 1, 2, 0)
     ),
     "strided pixels": conv(F32, (2, 7, 7, 16), (8, 16, 1, 1), False, strides=(2, 2)),
+    "half groups": conv(F16, (2, 6, 5, 16), (24, 8, 3, 1), True, (2, 4, 5, 24), groups=2),
+    "odd groups": conv(F32, (2, 6, 5, 6), (4, 3, 2, 2), groups=2),
+    "one row": matmul(F32, 1, 2500, 19, residual=True),
+    "depthwise": conv(
+        F16, (2, 9, 8, 24), (24, 1, 3, 2), groups=24, dilations=(2, 1), activation="HardSwish"
+    ),
+    "long depthwise": conv(
+        F32,
+        (1, 2, 47, 6),
+        (6, 1, 1, 11),
+        True,
+        (1, 2, 17, 6),
+        groups=6,
+        strides=(1, 2),
+        dilations=(1, 2),
+        pads=(0, 0, 4, 3),
+    ),
+    "far depthwise": conv(
+        F32, (1, 9, 19, 4), (4, 1, 2, 3), groups=4, dilations=(5, 6), pads=(2,) * 4
+    ),
     "groups": conv(F32, (2, 6, 5, 12), (9, 4, 3, 3), groups=3, pads=(1,) * 4, activation="Tanh"),
 }

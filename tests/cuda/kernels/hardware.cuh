@@ -51,7 +51,7 @@ struct Warp {
 
 struct Block {
     Barrier barrier;
-    Warp warps[8];
+    Warp warps[16];
     char *shared;
 };
 
@@ -132,7 +132,7 @@ template <class To, class From> To bits_as(From from) {
 
 #define __int_as_float(bits) emulation::bits_as<float>(bits)
 #define __longlong_as_double(bits) emulation::bits_as<double>(bits)
-#define __expf expf
+#define rough_exp expf
 #define __dmul_rn __fmul_rn
 
 template <class X> static X __fmul_rn(X x, X y) {
@@ -221,8 +221,8 @@ static void sync_cluster() {
     emulation::wait(emulation::cluster, emulation::block_size * gridDim.z);
 }
 
-template <class T> static const T *in_block(const T *shared, unsigned z) {
-    return (const T *)(emulation::blocks[z].shared + ((const char *)shared - shared_memory()));
+template <class T> static T *in_block(T *shared, unsigned z) {
+    return (T *)(emulation::blocks[z].shared + ((const char *)shared - shared_memory()));
 }
 
 #endif

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ge.cuda import cublas, cudnn, formulas, indexing, products, tiles, tuning
-from ge.cuda.plans import Plan, Site, Tensor, find_planner
+from ge.cuda import cublas, cudnn, formulas, indexing, lines, products, recurrent, tiles, tuning
+from ge.cuda.plans import Plan, find_planner
 from ge.cuda.problems import Way
 from ge.errors import DeviceError, ModelError
 from ge.ir.types import BOOL, TensorType
@@ -15,10 +15,11 @@ from ge.ops import activations as act
 from ge.ops import elementwise as ew
 from ge.ops.base import _registry, run_reference
 from ge.ops.elementwise import FusedElementwise, Step
+from ge.ops.products import FusedMatMul
 from ge.ops.recurrent import GATE_FUNCTIONS, LSTMScan
 from ge.ops.reductions import LogSoftmaxV2
 from ge.ops.structure import Const
-from tests.cuda.kernels.bench import as_stored, assert_matches, numbers
+from tests.cuda.kernels.bench import numbers
 from tests.cuda.kernels.cases import OTHERS, PRODUCTS, matmul, scan
 
 ATTRIBUTES = {
@@ -93,6 +94,24 @@ def test_a_scatter_may_have_more_rows_than_the_scratch_has_claims(bench, monkeyp
     bench.check(*OTHERS["scatter"])
 
 
+def test_moments_may_have_more_sums_than_the_scratch_has_room(bench, monkeypatch):
+    monkeypatch.setattr(lines, "SCRATCH_SIZE", 400)
+    bench.check(*OTHERS["half moments"])
+
+
+def test_moments_keep_the_variance_beside_a_large_mean(bench):
+    op, x = OTHERS["group moments"]
+    (mean, rest, variance), wanted = bench.result(op, x), op.compute(x)
+    np.testing.assert_allclose(variance, wanted[2], rtol=1e-6)
+    np.testing.assert_allclose(mean - wanted[0] + rest, wanted[1], atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["rnn", "linear gru", "lstm", "lstm in a cluster"])
+def test_a_recurrent_layer_may_run_step_by_step(bench, monkeypatch, name):
+    monkeypatch.setattr(recurrent, "whole_layout", lambda *_: None)
+    bench.check(*OTHERS[name])
+
+
 def test_a_scatter_sums_in_the_order_of_its_updates(bench):
     op, *inputs = OTHERS["scatter sums"]
     np.testing.assert_array_equal(bench.result(op, *inputs), op.compute(*inputs))
@@ -112,26 +131,15 @@ def test_logic(bench):
 
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_every_way_of_a_product(bench, libraries, name):
-    op, *inputs = PRODUCTS[name]
-    (wanted,) = run_reference(op, inputs)
-    tensors = (x if x is None else Tensor(x.dtype, x.shape) for x in (wanted, *inputs))
-    site, problem = Site(bench.card, aligned=True, fixed=True), products.problem_of(op, *tensors)
-    ways = {way.name: way for way in (*products.ways_of(site, problem), *tiles.ways(site, problem))}
-    if bench.cuda.is_mock:  # where every tile and split would take half a minute
-        sampled = ("32x32/1", "32x32/8", "plain", *(("64x64/2", "128x128/1") * (name == "half")))
-        ways = {key: way for key, way in ways.items() if key.endswith(sampled) or key[:2] == "cu"}
-    ran = set()
-    for way in ways.values():
-        try:
-            launcher = way.build()
-        except DeviceError:  # cuDNN withdraws some of its own suggestions
-            assert way.name.startswith("cudnn")
-            continue
-        assert_matches(bench.run(launcher, as_stored(op, inputs), wanted), wanted, way.name)
-        ran.add(way.name.split()[0])
-    library = cudnn if problem.slide else cublas
-    assert ran & {"tiled", "plain"}
-    assert library.library() is None or library.__name__.rpartition(".")[2] in ran
+    def is_sampled(way):  # under emulation, every tile and split would take half a minute
+        sampled = "32x32/1", "32x32/8", *(("64x64/2", "128x128/1") * (name == "half"))
+        return not (bench.cuda.is_mock and way.startswith("tiled")) or way.endswith(sampled)
+
+    ran = bench.check_every_way(*PRODUCTS[name], only=is_sampled)
+    assert ran & {"tiled", "plain", "depthwise"}
+    library = cublas if isinstance(PRODUCTS[name][0], FusedMatMul) else cudnn
+    if library.library() and "depthwise" not in ran:
+        assert library.__name__.rpartition(".")[2] in ran
 
 
 @pytest.mark.parametrize("name", ["batches", "transposed batches", "half batches"])
@@ -239,7 +247,9 @@ def launches(op, *inputs, shared_limit=227 << 10):
 
 @pytest.mark.parametrize("name", [name for name in OTHERS if name.endswith("in parts")])
 def test_a_few_long_lines_take_several_blocks_each(name):
-    assert all(grid.rows > 1 for _, grid in launches(*OTHERS[name]))
+    (_, first), *others = launches(*OTHERS[name])
+    assert first.rows > 1
+    assert others
 
 
 def test_float16_attention_takes_the_tensor_cores_where_it_can():

@@ -1,0 +1,65 @@
+"""The ways of running `kernels/depthwise.cu`, best guess first."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ge.cuda.card import Grid
+from ge.cuda.plans import THREADS, Launcher, Site, ceil_div, divisor, index_type
+from ge.cuda.problems import Problem, Way
+
+_MOST_TAPS, _MOST_STEP = 9, 4  # of a row of the filter, and between its cells, in registers
+_BUSY = 512  # threads for each multiprocessor
+
+
+def ways(site: Site, p: Problem) -> list[Way]:
+    """A thread that takes more pixels loads fewer for each, but there must be enough threads."""
+    assert p.slide is not None
+    widest = site.vector(p.dtype, p.n)
+    shapes = [
+        (min(widest, 4), 4),
+        (widest, 4),
+        (min(widest, 4), 8),
+        (widest, 2),
+        (widest, 1),
+        (min(widest, 4), 2),
+        (min(widest, 4), 1),
+        (min(widest, 2), 1),
+        (min(widest, 2), 4),
+    ]
+    if max(p.slide.stride[1], p.slide.dilation[1]) > _MOST_STEP:
+        shapes = [(width, 1) for width, _ in shapes]
+    busy = _BUSY * site.card.multiprocessors
+    shapes = sorted(dict.fromkeys(shapes), key=lambda shape: -min(_threads(p, *shape), busy))
+    return [Way(f"depthwise {v}x{n}", partial(_build, site, p, v, n)) for v, n in shapes]
+
+
+def _threads(p: Problem, width: int, across: int) -> int:
+    assert p.slide is not None
+    rows, columns = p.slide.result
+    return p.images * rows * ceil_div(columns, across) * (p.n // width)
+
+
+def _build(site: Site, p: Problem, width: int, across: int) -> Launcher:
+    assert p.slide is not None
+    slide, threads = p.slide, _threads(p, width, across)
+    (rows, columns), dilation = slide.result, slide.dilation[1]
+    taps = (
+        1 if dilation > _MOST_STEP else ceil_div(slide.size[1], ceil_div(slide.size[1], _MOST_TAPS))
+    )
+    digits = p.n // width, ceil_div(columns, across), rows
+    return site.kernel(
+        "depthwise",
+        Grid(ceil_div(threads, THREADS), THREADS),
+        (threads, *(part for base in digits for part in divisor(base)), *slide.sizes),
+        Index=index_type(max(p.operand_bytes) // p.dtype.itemsize),
+        T=p.dtype,
+        V=width,
+        HEIGHT=slide.size[0],
+        WIDTH=slide.size[1],
+        TAPS=taps,
+        ACROSS=across,
+        STRIDE=slide.stride[1] if across > 1 else 1,
+        DILATION=dilation if taps > 1 else 1,
+        ACTIVATION=p.formula,
+    )

@@ -1,0 +1,34 @@
+"""The way of running `kernels/few_rows.cu`, for the products that it suits."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ge.cuda.card import Grid
+from ge.cuda.plans import FLOAT, HALF, THREADS, Launcher, Site, ceil_div, power_of_two
+from ge.cuda.problems import Problem, Way
+
+MOST_ROWS = 8
+_PACKS = 4
+
+
+def ways(site: Site, p: Problem) -> list[Way]:
+    if p.dtype not in (HALF, FLOAT) or p.slide or p.m > MOST_ROWS or not 0 < p.k <= 2**30:
+        return []
+    return [Way(f"few rows {n}", partial(_build, site, p, n)) for n in (4, 2, 8)]
+
+
+def _build(site: Site, p: Problem, most: int) -> Launcher:
+    rows, width = power_of_two(p.m), site.vector(p.dtype, p.k)
+    lanes = min(max(power_of_two(ceil_div(p.k, most * width)), MOST_ROWS), THREADS)
+    return site.kernel(
+        "few_rows",
+        Grid(ceil_div(p.n, THREADS // lanes), THREADS, THREADS * FLOAT.itemsize),
+        (p.m, p.n, p.k),
+        T=p.dtype,
+        V=width,
+        ROWS=rows,
+        LANES=lanes,
+        PACKS=most,
+        ACTIVATION=p.formula,
+    )

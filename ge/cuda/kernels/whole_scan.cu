@@ -1,0 +1,84 @@
+// All steps of a recurrent layer whose weights fit the registers of one cluster, which takes ROWS
+// sequences. Each of its PARTS blocks has some of the HIDDEN units, and SLICES lanes share a unit's
+// sums. After a step, each block hands its part of the state to all the others.
+#include "gates.cuh"
+
+constexpr int V = 4, PACKS = (HIDDEN + SLICES * V - 1) / (SLICES * V);
+
+struct Args {
+    const T *x, *weights, *state;
+    const int *lengths;
+    const T *extra;
+    T *y;
+    Fault *fault;
+    u64 tag;
+    i64 steps, batch, reverse;
+};
+
+DEVICE void sync_parts() { PARTS > 1 ? sync_cluster() : __syncthreads(); }
+
+KERNEL(BLOCK) {
+    const int slice = threadIdx.x % SLICES, unit = (blockIdx.z * BLOCK + threadIdx.x) / SLICES;
+    const i64 number = (i64)blockIdx.x * ROWS + slice; // of the sequence that this thread advances
+    const bool advances = slice < ROWS && number < a.batch && unit < HIDDEN;
+    const auto states = (T(*)[ROWS][PACKS * SLICES * V]) shared_memory(); // before and after a step
+    await_inputs();
+
+    T weights[PACKS][V][GATES];
+    EACH(p, PACKS)
+        EACH(i, V)
+            EACH(g, GATES) {
+                const int k = (p * SLICES + slice) * V + i;
+                weights[p][i][g] =
+                    k < HIDDEN && unit < HIDDEN ? a.weights[(k * GATES + g) * HIDDEN + unit] : 0;
+            }
+    for (int i = threadIdx.x; i < ROWS * PACKS * SLICES * V; i += BLOCK) {
+        const int r = i / (PACKS * SLICES * V), k = i % (PACKS * SLICES * V);
+        const i64 row = (i64)blockIdx.x * ROWS + r;
+        states[0][r][k] = k < HIDDEN && row < a.batch ? a.state[row * HIDDEN + k] : 0;
+        states[1][r][k] = 0;
+    }
+    Unit own(advances ? a.extra : nullptr, HIDDEN, unit);
+    const i64 place = number * HIDDEN + unit, all = a.batch * HIDDEN;
+    const i64 length = advances && a.lengths ? a.lengths[number] : a.steps;
+    if (length < 0 || length > a.steps) report(a.fault, a.tag, length);
+    own.hidden = advances ? a.state[place] : 0;
+    own.cell = advances && GATES == 4 ? a.state[all + place] : 0;
+
+    const auto time_of = [&](i64 step) { return a.reverse ? a.steps - 1 - step : step; };
+    T x[GATES], next[GATES] = {};
+    const auto fetch = [&](i64 step) {
+        if (advances && step < a.steps)
+            EACH(g, GATES)
+                next[g] = a.x[((time_of(step) * a.batch + number) * GATES + g) * HIDDEN + unit];
+    };
+    fetch(0);
+    sync_parts();
+    for (i64 step = 0; step < a.steps; step++) {
+        EACH(g, GATES) x[g] = next[g];
+        fetch(step + 1);
+        T sums[ROWS][GATES] = {}, mine[GATES] = {};
+        EACH(p, PACKS)
+            EACH(r, ROWS) {
+                const auto state = load<V>(&states[step % 2][r][(p * SLICES + slice) * V]);
+                EACH(i, V)
+                    EACH(g, GATES) sums[r][g] += state.at[i] * weights[p][i][g];
+            }
+        EACH(r, ROWS)
+            EACH(g, GATES) {
+                const T sum = sum_of_lanes<SLICES>(sums[r][g]);
+                if (slice == r) mine[g] = sum;
+            }
+        const bool runs = time_of(step) < length;
+        if (advances) {
+            if (runs) own.advance(x, mine);
+            T *shown = &states[1 - step % 2][slice][unit];
+            EACH(z, PARTS) *(PARTS > 1 ? in_block(shown, z) : shown) = own.hidden;
+        }
+        sync_parts();
+        if (advances) a.y[time_of(step) * all + place] = runs ? own.hidden : 0;
+    }
+    if (!advances) return;
+    a.y[a.steps * all + place] = own.hidden;
+    if (GATES == 4) a.y[(a.steps + 1) * all + place] = own.cell;
+}
