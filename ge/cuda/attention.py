@@ -36,10 +36,11 @@ MAX_LENGTH = 2**30  # the kernels count rows in 32 bits
 _WARPS = 4
 _ROWS = 4  # queries of a block, outside the tensor cores
 _MAX_PACKS, _KEYS_AT_ONCE = 8, 4  # in the registers of a lane, for a single query
+_TEAM, _MAX_SUMS = 8, 16  # lanes for a query in float32, and the packs that each can hold
 _FEW_SWEEPS, _MOST_PARTS = 2, 32  # over its keys
 _MAX_COLUMNS = 128  # of the values, that a block on the tensor cores sums
 _KEY_TILES = 64, 32, 16  # the first that fits in shared memory
-_HALVES = 8  # that move as one
+_HALVES, _FLOATS = 8, 4  # that move as one
 
 
 class _Shape(NamedTuple):
@@ -104,6 +105,13 @@ def plan_attention(
         return _single_query(site, kernel, shape, width, op.heads_per_key)
     if width == _HALVES and keys and (launcher := _on_tensor_cores(site, kernel, shape, views[3])):
         return launcher
+    if (
+        y.dtype == FLOAT
+        and width == _FLOATS
+        and keys
+        and (launcher := _in_tiles(site, kernel, shape, views[3]))
+    ):
+        return launcher
     floats = _ROWS * (head_size + _WARPS * (WARP + 2 + WARP * ceil_div(value_size, WARP)))
     grid = Grid(shape.heads * ceil_div(queries, _ROWS), WARP * _WARPS, 4 * floats + 16)
     width = site.vector(y.dtype, head_size, *views[1])
@@ -127,6 +135,25 @@ def _on_tensor_cores(site: Site, kernel: Build, shape: _Shape, mask: Ints) -> La
                 WARPS=_WARPS,
                 MASK_STEP=step,
                 MASKS_AT_ONCE=1 + in_pairs,
+            )
+    return None
+
+
+def _in_tiles(site: Site, kernel: Build, shape: _Shape, mask: Ints) -> Launcher | None:
+    """A team takes several queries, which saves loads, as long as that leaves enough blocks."""
+    teams, packs = _WARPS * WARP // _TEAM, ceil_div(shape.value_size, _TEAM * _FLOATS)
+    head_row = _TEAM * ceil_div(shape.head_size, _TEAM) + _FLOATS
+    value_row, keys = packs * _TEAM * _FLOATS + _FLOATS, _KEY_TILES[packs > 2]
+    for rows in 4, 2, 1:
+        blocks = shape.heads * ceil_div(shape.queries, rows * teams)
+        floats = rows * teams * (head_row + keys + _TEAM) + keys * (head_row + value_row)
+        is_needed = rows == 1 or (
+            blocks >= site.card.multiprocessors and shape.queries > rows * teams // 2
+        )
+        if is_needed and rows * packs <= _MAX_SUMS and 4 * floats <= site.card.shared_limit:
+            grid = Grid(blocks, WARP * _WARPS, 4 * floats)
+            return kernel(
+                "float_attention", grid, ROWS=rows, KEYS=keys, WARPS=_WARPS, MASK_STEP=mask[-1]
             )
     return None
 

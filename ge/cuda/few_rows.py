@@ -15,7 +15,7 @@ _PACKS = 4
 def ways(site: Site, p: Problem) -> list[Way]:
     if p.dtype not in (HALF, FLOAT) or p.slide or p.m > MOST_ROWS or not 0 < p.k <= 2**30:
         return []
-    return [Way(f"few rows {n}", partial(_build, site, p, n)) for n in (4, 2, 8)]
+    return [Way(f"few rows {n}", partial(_build, site, p, n)) for n in (2, 4)]
 
 
 def _build(site: Site, p: Problem, most: int) -> Launcher:

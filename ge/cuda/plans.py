@@ -22,6 +22,8 @@ WARP, THREADS = 32, 256
 VECTOR_BYTES = 16
 SCRATCH_SIZE = 32 << 20  # that the driver gives each stream
 MAX_BLOCKS = 2**31 - 1
+_CROWD = 8  # blocks on a multiprocessor
+SPREAD = ()
 
 HALF, FLOAT, DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 FLOATS = (HALF, FLOAT, DOUBLE)
@@ -101,6 +103,7 @@ class Site:
 
         A definition in capitals becomes a macro, except that a dtype becomes the name of a type.
         """
+        grid = self.spread(grid) if any(s in name for s in SPREAD) else grid
         if grid.blocks > MAX_BLOCKS or grid.shared > self.card.shared_limit:
             raise UnsupportedError(f"its tensors are too large for the {self.card.name}")
         card, source = self.card, nvrtc.source_of(name, _define(definitions))
@@ -114,6 +117,14 @@ class Site:
             card.launch(function, grid, call.stream, head + tail)
 
         return launch
+
+    def spread(self, grid: Grid) -> Grid:
+        """Blocks that start early crowd onto the multiprocessors that happen to be free, and then
+        take turns there. Asking for more shared memory leaves each room for only its share."""
+        each = ceil_div(grid.blocks * grid.rows * grid.cluster, self.card.multiprocessors)
+        if not self.card.starts_early or each > _CROWD:
+            return grid
+        return grid._replace(shared=max(grid.shared, self.card.shared_limit // (each + 1) + 16))
 
     def per_element(
         self, name: str, elements: int, sizes: Iterable[Size], /, **definitions: Any

@@ -9,7 +9,9 @@ from math import prod
 from ge.cuda import cublas, cudnn, depthwise, few_rows, tiles, tuning
 from ge.cuda.card import Grid
 from ge.cuda.plans import (
+    FLOAT,
     FLOATS,
+    HALF,
     THREADS,
     Launcher,
     Site,
@@ -32,8 +34,9 @@ from ge.ops.windows import FusedConv2D
 _PLAIN_TILE = 32
 _TILINGS = 8  # that are timed
 # Below this many multiplications for each multiprocessor, a product's time is mostly latency, and
-# the tiled kernel is the better guess.
-_SMALL = 1 << 22
+# the tiled kernel is the better guess. For a convolution it stays so for longer.
+_SMALL = 1 << 19
+_LONGER = {HALF: 4, FLOAT: 1 << 40}
 
 
 def problem_of(op: WithEpilogue, y: Tensor, *inputs: Tensor | None) -> Problem:
@@ -51,7 +54,8 @@ def problem_of(op: WithEpilogue, y: Tensor, *inputs: Tensor | None) -> Problem:
 def ways_of(site: Site, p: Problem) -> Iterator[Way]:
     """Best guess first. The libraries are asked only when their turn comes."""
     tilings = tiles.ways(site, p, _TILINGS)
-    is_small = p.m * p.n * p.k < _SMALL * site.card.multiprocessors
+    limit = _SMALL * (_LONGER.get(p.dtype, 1) if p.slide else 1)
+    is_small = p.m * p.n * p.k < limit * site.card.multiprocessors
     yield from few_rows.ways(site, p)
     yield from tilings if is_small else ()
     yield from cublas.ways(site, p)

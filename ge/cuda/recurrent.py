@@ -31,7 +31,8 @@ from ge.ops.recurrent import GRUScan, LSTMScan, RecurrentScan
 
 _UNITS, _ROWS = 8, 4  # of a block
 _FEW_WEIGHTS, _MOST_WEIGHTS = 64, 176  # in the registers of a thread
-_CLUSTERS = 8  # that a card runs at once
+_WHOLE_ROWS = 5
+_SHARE = 0.44  # of a card's multiprocessors, so that both directions find room for their clusters
 _RESET, _STEP, _END = range(3)
 
 GATE_FORMULAS = {
@@ -106,9 +107,12 @@ def _whole(
     site: Site, op: RecurrentScan, layout: Layout, shape: Ints, gates: Mapping[str, object]
 ) -> Launcher:
     (steps, batch, hidden), (parts, slices) = shape, layout
-    rows = min(power_of_two(ceil_div(batch * parts, 8 * _CLUSTERS)), _ROWS, slices)
+    rows = min(
+        ceil_div(batch * parts, int(_SHARE * site.card.multiprocessors)), _WHOLE_ROWS, slices
+    )
     threads = WARP * ceil_div(hidden * slices, parts * WARP)
-    shared = 2 * rows * 4 * slices * ceil_div(hidden, 4 * slices) * FLOAT.itemsize
+    parts = ceil_div(hidden * slices, threads)  # a block without units would not be waited for
+    shared = 2 * rows * (16 * slices * ceil_div(hidden, 4 * slices) + 8 * hidden)
     kernel = site.kernel(
         "whole_scan",
         Grid(ceil_div(batch, rows), threads, shared, cluster=parts),

@@ -12,7 +12,6 @@ from ge.cuda.windows import Slide
 
 _STEP_BYTES, _PITCH = 128, 144  # of a row of a tile, in memory and in shared memory
 _RECIPROCAL_SCALE = 2**32
-_LONG = 1e99
 _MAX_ROWS = 65535  # of a grid
 
 
@@ -59,7 +58,7 @@ def _fits(site: Site, p: Problem) -> bool:
         p.dtype not in (HALF, FLOAT)
         or p.groups > _MAX_ROWS
         or not p.k
-        or max(p.m, p.n, p.k) > 2**30
+        or max(p.m, p.n, p.k, p.channels) > 2**30
     ):
         return False
     divides_exactly = not p.slide or (p.k + _STEP_BYTES) * p.k < _RECIPROCAL_SCALE
@@ -90,12 +89,9 @@ def _cycles(card: Card, problem: Problem, tile: Tile, grid: Grid) -> float:
 def _build(site: Site, p: Problem, tile: Tile, grid: Grid) -> Launcher:
     slide, channels = p.slide or Slide(), p.channels // p.groups
     reciprocals = (_RECIPROCAL_SCALE // divisor + 1 for divisor in (channels, slide.size[1]))
-    each = ceil_div(grid.blocks * grid.rows * grid.cluster, site.card.multiprocessors)
-    if _cycles(site.card, p, tile, grid) > _LONG:
-        grid = grid._replace(shared=max(grid.shared, site.card.shared_limit // (each + 1) + 16))
     return site.kernel(
         "tiled_product",
-        grid,
+        site.spread(grid),
         (p.m, p.n // p.groups, p.k, channels, *reciprocals, *slide.sizes),
         T=p.dtype,
         TILE_M=tile.m,

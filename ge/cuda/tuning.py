@@ -21,7 +21,6 @@ from ge.rt.records import error_name
 _NON_BLOCKING, _RELAXED_CAPTURE = 1, 2
 _SMALL_NUMBER = 0x2C  # as every byte of a float of any width. Zeros would run faster than data.
 _LAUNCHES, _REPLAYS = 8, 4
-_HANDICAP = 0.0
 _HOPELESS = 1.2  # times the best so far
 _STEADY = 0.1  # milliseconds, from which one timing is as good as several
 
@@ -71,7 +70,7 @@ def fastest(card: Card, problem: str, ways: Sequence[Way], sizes: Sequence[int])
     def race() -> bytes:
         if not (times := timings(card, ways, sizes)):
             raise DeviceError("no way could be timed")
-        return min(times, key=lambda name: times[name] + _HANDICAP * name.startswith("cu")).encode()
+        return min(times, key=times.__getitem__).encode()
 
     key = f"{card.name} {nvrtc.sources_digest()} {problem} {[way.name for way in ways]}"
     winner = ""
@@ -92,7 +91,7 @@ def timings(card: Card, ways: Sequence[Way], sizes: Sequence[int]) -> dict[str, 
         *operands, scratch = _allocate(card, undo, stream, (*sizes, SCRATCH_SIZE))
         undo.callback(card.call.attempt, "cuStreamSynchronize", stream)
         for way in ways:
-            limit = min(_STEADY, _HOPELESS * min(times.values(), default=math.inf) + _HANDICAP)
+            limit = min(_STEADY, _HOPELESS * min(times.values(), default=math.inf))
             with suppress(DeviceError):
                 times[way.name] = _time(card, way.build(), Call(stream, operands, scratch), limit)
             _require_no_fault(card, stream, way)

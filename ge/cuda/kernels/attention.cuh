@@ -62,3 +62,19 @@ DEVICE float shift_for(float peak) { return peak == -INF ? 0 : peak; }
 DEVICE float normalised(const Args &a, float sum, float total) {
     return !(total > 0) && (a.zero_nan_rows || !a.kv_length) ? 0 : sum * (1 / total);
 }
+
+// Starts to fill a tile, whose rows end in 16 bytes of padding, from row `first` on. What lies
+// beyond `end` or beyond `size` columns becomes 0.
+template <int threads, int rows, int pitch>
+DEVICE void copy_rows(T (&tile)[rows][pitch], const T *from, i64 stride, int first, int end,
+                      int size) {
+    constexpr int unit = 16 / sizeof(T), chunks = pitch / unit - 1;
+    from += first * stride;
+    EACH(turn, (rows * chunks + threads - 1) / threads) {
+        const unsigned i = turn * threads + threadIdx.x, row = i / chunks,
+                       column = i % chunks * unit;
+        if (rows * chunks % threads == 0 || row < rows)
+            start_copy<false>(&tile[row][column], from + row * stride + column,
+                              (first + row < end) & (column < size));
+    }
+}

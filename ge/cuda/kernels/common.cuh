@@ -49,6 +49,32 @@ template <class Item, int N> struct alignas(sizeof(Item) * N < 16 ? sizeof(Item)
     Item at[N];
 };
 
+// Halves stay in pairs. Otherwise NVRTC would take a pack apart as soon as it may have been loaded,
+// and so wait for each load before it starts the next.
+template <int N> struct Pairs {
+    unsigned words[N / 2];
+
+    struct Half {
+        unsigned &word;
+        int shift;
+
+        DEVICE operator float() const { return half_to_float(word >> shift); }
+        DEVICE void operator=(half x) {
+            word = (word & 0xffff0000u >> shift) | (unsigned)x.bits << shift;
+        }
+    };
+
+    DEVICE Half operator[](int i) { return {words[i / 2], i % 2 * 16}; }
+    DEVICE float operator[](int i) const { return half_to_float(words[i / 2] >> i % 2 * 16); }
+};
+
+template <int N> struct alignas(N < 8 ? 2 * N : 16) Pack<half, N> {
+    Pairs<N> at;
+};
+template <> struct Pack<half, 1> {
+    half at[1];
+};
+
 template <int N, class Item> DEVICE Pack<Item, N> load(const Item *from) {
     return *reinterpret_cast<const Pack<Item, N> *>(from);
 }

@@ -17,19 +17,6 @@ struct Shared {
     } stages[2];
 };
 
-template <int rows, int pitch>
-DEVICE void copy_rows(half (&tile)[rows][pitch], const half *from, i64 stride, int first, int end,
-                      int size) {
-    constexpr int chunks = pitch / 8 - 1;
-#pragma unroll
-    for (int i = threadIdx.x; i < rows * chunks; i += BLOCK) {
-        const int row = i / chunks, column = i % chunks * 8;
-        const bool valid = first + row < end && column < size;
-        start_copy<false>(&tile[row][column], from + (valid ? (first + row) * stride + column : 0),
-                          valid);
-    }
-}
-
 KERNEL(BLOCK) {
     Shared &shared = *(Shared *)shared_memory();
     const Head head(a, 16 * WARPS, blockIdx.x);
@@ -41,12 +28,14 @@ KERNEL(BLOCK) {
     const float scale = a.scale;
     const auto copy_stage = [&](int start) {
         auto &stage = shared.stages[start / KEYS % 2];
-        copy_rows(stage.k, head.among(a.k, a.k_view), a.k_view.row, start, keys, HEAD_SIZE);
-        copy_rows(stage.v, head.among(a.v, a.v_view) + column, a.v_view.row, start, keys, columns);
+        copy_rows<BLOCK>(stage.k, head.among(a.k, a.k_view), a.k_view.row, start, keys, HEAD_SIZE);
+        copy_rows<BLOCK>(stage.v, head.among(a.v, a.v_view) + column, a.v_view.row, start, keys,
+                         columns);
         close_copy_group();
     };
     await_inputs();
-    copy_rows(shared.q, head.in(a.q, a.q_view), a.q_view.row, head.first, queries, HEAD_SIZE);
+    copy_rows<BLOCK>(shared.q, head.in(a.q, a.q_view), a.q_view.row, head.first, queries,
+                     HEAD_SIZE);
     copy_stage(0);
 
     float peaks[2] = {-INF, -INF}, totals[2] = {}, sums[2 * WIDTH][4] = {};

@@ -3,9 +3,11 @@
 #pragma once
 
 #define DEVICE __device__ __forceinline__
-// Without __grid_constant__, each thread would copy all the args in order to index an array there.
-#define KERNEL(threads)                                                                            \
-    extern "C" __global__ void __launch_bounds__(threads) NAME(const __grid_constant__ Args a)
+// It takes a block's threads and, to let NVRTC spend registers, how few blocks may share a
+// multiprocessor. Without __grid_constant__, each thread would copy all the args in order to index
+// an array there.
+#define KERNEL(...)                                                                                \
+    extern "C" __global__ void __launch_bounds__(__VA_ARGS__) NAME(const __grid_constant__ Args a)
 #define SHARED_ADDRESS(pointer) ((unsigned)__cvta_generic_to_shared(pointer))
 
 DEVICE float half_to_float(unsigned short bits) {
@@ -50,8 +52,8 @@ DEVICE void prefetch(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// Starts to copy 16 bytes to shared memory, or zeros if they are not `valid`. Bytes that the
-// block will read again are `cached` on its multiprocessor.
+// Starts to copy 16 bytes to shared memory, or zeros, from nowhere, if they are not `valid`. Bytes
+// that the block will read again are `cached` on its multiprocessor.
 template <bool cached> DEVICE void start_copy(void *to, const void *from, bool valid) {
     if (cached)
         asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(SHARED_ADDRESS(to)),
@@ -100,6 +102,16 @@ DEVICE void sync_cluster() {
     asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
 #endif
 }
+
+// As above, but only keeps shared memory alive, and so need not wait for this thread's stores.
+DEVICE void leave_cluster() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
+#endif
+}
+
+// Between two looks at memory that another block is about to write.
+DEVICE void keep_waiting() {}
 
 template <class T> DEVICE T *in_block(T *shared, unsigned z) {
 #if __CUDA_ARCH__ >= 900

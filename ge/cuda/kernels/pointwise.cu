@@ -63,5 +63,5 @@ KERNEL(THREADS) {
     if (!RAGGED || first + V <= a.count) return store(a.y + first, y);
 #pragma unroll
     for (int lane = 0; lane < V; lane++)
-        if (first + lane < a.count) a.y[first + lane] = y.at[lane];
+        if (first + lane < a.count) a.y[first + lane] = T(y.at[lane]);
 }

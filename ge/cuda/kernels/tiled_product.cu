@@ -14,6 +14,8 @@ constexpr int STAGE = (TILE_M + TILE_N) * PITCH;
 constexpr int SWEEP = BLOCK / 8; // rows that the block copies at once
 constexpr int PARTS_M = TILE_M / WARPS_M / 16, PARTS_N = TILE_N / WARPS_N / 8;
 constexpr int SUMS_PITCH = TILE_N + 8;
+constexpr int EFFORT = sizeof(T) * PARTS_M * PARTS_N; // which the registers follow
+constexpr int FEWEST_BLOCKS = EFFORT > 32 ? 1 : (EFFORT > 8 || sizeof(T) == 4 ? 512 : 768) / BLOCK;
 
 struct Args {
     Product product;
@@ -69,6 +71,7 @@ DEVICE void multiply(Sums &sums, const char *xs, const char *ws, int lane, float
 struct Results {
     static constexpr int ACROSS = TILE_N / V, DOWN = BLOCK / ACROSS, MOST = TILE_M / DOWN;
     static constexpr int EARLY = MOST < 4 ? MOST : 4; // rows whose residuals are fetched first
+    static constexpr int AT_ONCE = 4;                 // blocks of the cluster
     const Args &a;
     int column, first, end;     // in the tile
     i64 channel, origin, pitch; // in y
@@ -99,10 +102,13 @@ struct Results {
         const float *own = tile + row * SUMS_PITCH + column;
         if (gridDim.z == 1) return load<V>(own);
         Pack<float, V> sums = {};
-        EACH(z, 8) {
-            Pack<float, V> part = {};
-            if (z < gridDim.z) part = load<V>(in_block(own, z));
-            EACH(i, V) sums.at[i] += part.at[i];
+#pragma unroll 1
+        for (unsigned first = 0; first < gridDim.z; first += AT_ONCE) {
+            Pack<float, V> parts[AT_ONCE] = {};
+            EACH(z, AT_ONCE)
+                if (first + z < gridDim.z) parts[z] = load<V>(in_block(own, first + z));
+            EACH(z, AT_ONCE)
+                EACH(i, V) sums.at[i] += parts[z].at[i];
         }
         return sums;
     }
@@ -126,7 +132,7 @@ struct Results {
     }
 };
 
-KERNEL(BLOCK) {
+KERNEL(BLOCK, FEWEST_BLOCKS) {
     const int rows = a.m, columns = a.n, depth = a.k, across = (columns + TILE_N - 1) / TILE_N;
     const int m0 = blockIdx.x / across * TILE_M, n0 = blockIdx.x % across * TILE_N;
     const int all_steps = (depth + TILE_K - 1) / TILE_K,
@@ -135,52 +141,58 @@ KERNEL(BLOCK) {
     const int row = threadIdx.x / 8, chunk = threadIdx.x % 8,
               first_k = first_step * TILE_K + chunk * V;
     char *const stages = shared_memory(), *const mine = stages + row * PITCH + chunk * 16;
-
-    const T *const x = a.product.x + blockIdx.y * a.channels;
-    const T *const weights = a.product.weights + blockIdx.y * a.n * a.k;
-    const i64 pixel_size = a.channels * gridDim.y;
     Results results(a, m0, n0);
+
+    // A small product is bound by its instructions, so all that can be is worked out here. Rows
+    // beyond the ends repeat the last, since their results are dropped.
+    const Window &w = a.window;
+    const int channels = a.channels, pixel_size = channels * gridDim.y;
+    const T *weights[TILE_N / SWEEP], *xs[TILE_M / SWEEP];
     Corner corners[TILE_M / SWEEP];
-    if (CONVOLUTION)
-#pragma unroll
-        for (int i = 0; i < TILE_M / SWEEP; i++)
-            corners[i] = Corner(a.window, (unsigned)(m0 + row + i * SWEEP));
+    EACH(i, TILE_N / SWEEP) {
+        const int n = blockIdx.y * columns + minimum(n0 + row + i * SWEEP, columns - 1);
+        weights[i] = a.product.weights + (i64)n * depth + first_k;
+    }
+    EACH(i, TILE_M / SWEEP) {
+        const unsigned m = minimum(m0 + row + i * SWEEP, rows - 1);
+        if (CONVOLUTION) {
+            const Corner &corner = corners[i] = Corner(w, m);
+            const i64 pixel = corner.first_pixel + corner.top * w.image[1] + corner.left;
+            xs[i] = a.product.x + pixel * pixel_size + blockIdx.y * channels;
+        } else {
+            xs[i] = a.product.x + (i64)m * depth + first_k;
+        }
+    }
 
-    const auto copy_weights = [&](int step) {
-        const int k = first_k + step * TILE_K;
-#pragma unroll
-        for (int i = 0; i < TILE_N; i += SWEEP) {
-            const int n = n0 + row + i;
-            const bool valid = n < columns && k < depth;
-            start_copy<false>(mine + step % STAGES * STAGE + (TILE_M + i) * PITCH,
-                              weights + (valid ? (i64)n * depth + k : 0), valid);
+    const auto copy_weights = [&](int step, int stage) {
+        EACH(i, TILE_N / SWEEP)
+            start_copy<false>(mine + stage + (TILE_M + i * SWEEP) * PITCH,
+                              weights[i] + step * TILE_K, first_k + step * TILE_K < depth);
+    };
+    const auto copy_x = [&](int step, int stage) {
+        const unsigned k = first_k + step * TILE_K, cell = k * a.by_channels >> 32;
+        const int i = cell * a.by_width >> 32, j = cell - i * (int)w.size[1];
+        const int down = i * (int)w.dilation[0], across = j * (int)w.dilation[1];
+        const i64 at = CONVOLUTION ? (i64)(down * (unsigned)w.image[1] + across) * pixel_size +
+                                         (k - cell * channels)
+                                   : step * TILE_K;
+        EACH(r, TILE_M / SWEEP) {
+            const bool is_inside =
+                !CONVOLUTION || ((unsigned)(corners[r].top + down) < (unsigned)w.image[0]) &
+                                    ((unsigned)(corners[r].left + across) < (unsigned)w.image[1]);
+            start_copy<CONVOLUTION>(mine + stage + r * SWEEP * PITCH, xs[r] + at,
+                                    is_inside & (k < depth));
         }
     };
-    const auto copy_x = [&](int step) {
-        const int k = first_k + step * TILE_K, channels = a.channels;
-        const int cell = CONVOLUTION ? (unsigned)k * a.by_channels >> 32 : 0,
-                  down = (unsigned)cell * a.by_width >> 32;
-#pragma unroll
-        for (int i = 0; i < TILE_M / SWEEP; i++) {
-            const int m = m0 + row + i * SWEEP;
-            const i64 pixel =
-                CONVOLUTION ? corners[i].pixel(a.window, down, cell - down * (int)a.window.size[1])
-                            : m;
-            const bool valid = m < rows && k < depth && pixel >= 0;
-            start_copy<CONVOLUTION>(mine + step % STAGES * STAGE + i * SWEEP * PITCH,
-                                    x + (valid ? pixel * pixel_size + (k - cell * channels) : 0),
-                                    valid);
-        }
-    };
 
-    for (int step = 0; step < STAGES - 1 && step < steps; step++) copy_weights(step);
+    EACH(step, STAGES - 1)
+        if (step < steps) copy_weights(step, step * STAGE);
     if (m0 == 0)
         for (int step = STAGES - 1 + chunk; step < steps; step += 8)
-            for (int n = n0 + row; n < n0 + TILE_N && n < columns; n += SWEEP)
-                prefetch(weights + (i64)n * depth + (first_step + step) * TILE_K);
+            EACH(i, TILE_N / SWEEP) prefetch(weights[i] - chunk * V + step * TILE_K);
     await_inputs();
-    for (int step = 0; step < STAGES - 1; step++) {
-        if (step < steps) copy_x(step);
+    EACH(step, STAGES - 1) {
+        if (step < steps) copy_x(step, step * STAGE);
         close_copy_group();
     }
     constexpr bool has_registers = TILE_M * TILE_N <= 64 * 64;
@@ -189,13 +201,14 @@ KERNEL(BLOCK) {
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const int warp_m = warp / WARPS_N * PARTS_M * 16, warp_n = warp % WARPS_N * PARTS_N * 8;
     Sums sums = {};
-    for (int step = 0; step < steps; step++) {
+    for (int step = STAGES - 1, stage = 0, spent = (STAGES - 1) * STAGE; step < steps + STAGES - 1;
+         step++, spent = stage, stage = stage < (STAGES - 1) * STAGE ? stage + STAGE : 0) {
         await_copies<STAGES - 2>();
         __syncthreads();
-        if (step + STAGES - 1 < steps) copy_weights(step + STAGES - 1), copy_x(step + STAGES - 1);
+        if (step < steps) copy_weights(step, spent), copy_x(step, spent);
         close_copy_group();
-        const char *stage = stages + step % STAGES * STAGE;
-        multiply(sums, stage + warp_m * PITCH, stage + (TILE_M + warp_n) * PITCH, lane, T());
+        const char *tiles = stages + stage;
+        multiply(sums, tiles + warp_m * PITCH, tiles + (TILE_M + warp_n) * PITCH, lane, T());
     }
 
     if (!has_registers) results.fetch_addends();
@@ -212,5 +225,5 @@ KERNEL(BLOCK) {
     else
         __syncthreads();
     results.write(tile);
-    if (gridDim.z > 1) sync_cluster(); // the others may still be reading this block's sums
+    if (gridDim.z > 1) leave_cluster(); // the others may still be reading this block's sums
 }

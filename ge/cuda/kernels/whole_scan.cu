@@ -1,6 +1,7 @@
 // All steps of a recurrent layer whose weights fit the registers of one cluster, which takes ROWS
 // sequences. Each of its PARTS blocks has some of the HIDDEN units, and SLICES lanes share a unit's
-// sums. After a step, each block hands its part of the state to all the others.
+// sums. After a step, each block mails its part of the state to all the others, with the step's
+// number in the same word, which spares them a fence.
 #include "gates.cuh"
 
 constexpr int V = 4, PACKS = (HIDDEN + SLICES * V - 1) / (SLICES * V);
@@ -15,13 +16,19 @@ struct Args {
     i64 steps, batch, reverse;
 };
 
-DEVICE void sync_parts() { PARTS > 1 ? sync_cluster() : __syncthreads(); }
+// Each for even and for odd steps.
+struct Shared {
+    T states[2][ROWS][PACKS * SLICES * V];
+    u64 mail[2][ROWS * HIDDEN];
+};
 
 KERNEL(BLOCK) {
     const int slice = threadIdx.x % SLICES, unit = (blockIdx.z * BLOCK + threadIdx.x) / SLICES;
     const i64 number = (i64)blockIdx.x * ROWS + slice; // of the sequence that this thread advances
     const bool advances = slice < ROWS && number < a.batch && unit < HIDDEN;
-    const auto states = (T(*)[ROWS][PACKS * SLICES * V]) shared_memory(); // before and after a step
+    auto &[states, mail] = *(Shared *)shared_memory();
+    const int letters = minimum<i64>(a.batch - (i64)blockIdx.x * ROWS, ROWS) * HIDDEN;
+    for (int i = threadIdx.x; i < letters; i += BLOCK) mail[0][i] = mail[1][i] = 0;
     await_inputs();
 
     T weights[PACKS][V][GATES];
@@ -53,7 +60,7 @@ KERNEL(BLOCK) {
                 next[g] = a.x[((time_of(step) * a.batch + number) * GATES + g) * HIDDEN + unit];
     };
     fetch(0);
-    sync_parts();
+    PARTS > 1 ? sync_cluster() : __syncthreads();
     for (i64 step = 0; step < a.steps; step++) {
         EACH(g, GATES) x[g] = next[g];
         fetch(step + 1);
@@ -70,13 +77,22 @@ KERNEL(BLOCK) {
                 if (slice == r) mine[g] = sum;
             }
         const bool runs = time_of(step) < length;
+        const int after = 1 - step % 2;
+        const unsigned stamp = step + 1;
         if (advances) {
             if (runs) own.advance(x, mine);
-            T *shown = &states[1 - step % 2][slice][unit];
-            EACH(z, PARTS) *(PARTS > 1 ? in_block(shown, z) : shown) = own.hidden;
+            const u64 letter = (u64)stamp << 32 | __float_as_uint(own.hidden);
+            if (PARTS == 1) states[after][slice][unit] = own.hidden;
+            EACH(z, PARTS > 1 ? PARTS : 0)
+                *(volatile u64 *)in_block(&mail[after][slice * HIDDEN + unit], z) = letter;
+            a.y[time_of(step) * all + place] = runs ? own.hidden : 0;
         }
-        sync_parts();
-        if (advances) a.y[time_of(step) * all + place] = runs ? own.hidden : 0;
+        for (int i = threadIdx.x; PARTS > 1 && i < letters; i += BLOCK) {
+            u64 letter;
+            while ((letter = *(volatile u64 *)&mail[after][i]) >> 32 != stamp) keep_waiting();
+            states[after][i / HIDDEN][i % HIDDEN] = __int_as_float((unsigned)letter);
+        }
+        __syncthreads();
     }
     if (!advances) return;
     a.y[a.steps * all + place] = own.hidden;

@@ -244,6 +244,8 @@ OTHERS = {
     "nothing to sum": (BatchMatMulV2(), n(3, 0), n(0, 4)),
     "attention": attention(F32, 2, 2, 7, 170, 20, 36, n(2, 1, 1, 170)),
     "masked rows": attention(F32, 1, 1, 6, 40, 20, 36, masked_rows(6, 40)),
+    "odd heads": attention(F32, 1, 2, 7, 70, 5, 3, n(7, 70)),
+    "many heads": attention(F32, 70, 2, 35, 3, 4, 4),
     "no keys": attention(F32, 1, 2, 6, 0, 20, 36),
     "decoding": attention(F16, 1, 3, 1, 50, 6, 6, n(50, dtype=F16)),
     "half attention": attention(F16, 2, 2, 70, 150, 24, 40),

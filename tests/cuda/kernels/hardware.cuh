@@ -9,7 +9,7 @@
 #include <ucontext.h>
 
 #define DEVICE inline
-#define KERNEL(threads)                                                                            \
+#define KERNEL(threads, ...)                                                                       \
     static void kernel(const Args a);                                                              \
     extern "C" int args_size() { return sizeof(Args); }                                            \
     extern "C" void NAME(const unsigned *dims, const void *args) {                                 \
@@ -131,6 +131,7 @@ template <class To, class From> To bits_as(From from) {
 } // namespace emulation
 
 #define __int_as_float(bits) emulation::bits_as<float>(bits)
+#define __float_as_uint(x) emulation::bits_as<unsigned>(x)
 #define __longlong_as_double(bits) emulation::bits_as<double>(bits)
 #define rough_exp expf
 #define __dmul_rn __fmul_rn
@@ -220,6 +221,9 @@ static void multiply_matrices(float (&sums)[4], const unsigned (&a)[4], unsigned
 static void sync_cluster() {
     emulation::wait(emulation::cluster, emulation::block_size * gridDim.z);
 }
+
+static void leave_cluster() { sync_cluster(); }
+static void keep_waiting() { swapcontext(&emulation::fiber->context, &emulation::scheduler); }
 
 template <class T> static T *in_block(T *shared, unsigned z) {
     return (T *)(emulation::blocks[z].shared + ((const char *)shared - shared_memory()));

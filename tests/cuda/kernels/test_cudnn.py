@@ -40,7 +40,7 @@ H100 = {
     "memClockRateKHz": 2619000,
     "memoryBusWidth": 5120,
 }
-SITE = Site(SimpleNamespace(function=id, shared_limit=0), aligned=True, fixed=True)
+SITE = Site(SimpleNamespace(function=lambda *_: 1, shared_limit=0), aligned=True, fixed=True)
 
 
 def convolution(dtype, side=14, channels=64):

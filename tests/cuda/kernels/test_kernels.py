@@ -238,7 +238,9 @@ def test_attention_refuses_views_that_would_shift_its_args(bench):
 def launches(op, *inputs, shared_limit=227 << 10):
     """The kernel and the grid of each launch on an H100."""
     made = []
-    card = SimpleNamespace(multiprocessors=132, shared_limit=shared_limit, architecture=90)
+    card = SimpleNamespace(
+        multiprocessors=132, shared_limit=shared_limit, architecture=90, starts_early=True
+    )
     card.function = lambda source, entry: entry
     card.launch = lambda name, grid, *_: made.append((name, grid))
     planned(card, op, *run_reference(op, inputs), *inputs).enqueue(0, [0] * 3, 0, 0, 0)

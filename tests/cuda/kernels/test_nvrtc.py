@@ -29,7 +29,9 @@ def test_every_kernel_compiles(monkeypatch):
     for module in (cublas, cudnn):
         monkeypatch.setattr(module, "library", lambda: None)
     sources = []
-    card = SimpleNamespace(architecture=90, multiprocessors=132, shared_limit=1 << 17)
+    card = SimpleNamespace(
+        architecture=90, multiprocessors=132, shared_limit=1 << 17, starts_early=True
+    )
     card.function = lambda source, entry: sources.append(source)
     card.require_room = lambda function, grid: None
     for op, *inputs in (OTHERS | PRODUCTS).values():
