@@ -5,30 +5,20 @@ from __future__ import annotations
 from functools import partial
 
 from ge.cuda.card import Grid
-from ge.cuda.plans import THREADS, Launcher, Site, ceil_div, divisor, index_type
+from ge.cuda.plans import THREADS, Launcher, Site, ceil_div, divisors, index_type
 from ge.cuda.problems import Problem, Way
 
 _MOST_TAPS, _MOST_STEP = 9, 4  # of a row of the filter, and between its cells, in registers
-_BUSY = 512  # threads for each multiprocessor
+_SHAPES = (4, 4), (4, 2), (2, 1)  # the channels and the pixels of a thread
+_BUSY = 256  # threads for each multiprocessor
 
 
 def ways(site: Site, p: Problem) -> list[Way]:
     """A thread that takes more pixels loads fewer for each, but there must be enough threads."""
     assert p.slide is not None
     widest = site.vector(p.dtype, p.n)
-    shapes = [
-        (min(widest, 4), 4),
-        (widest, 4),
-        (min(widest, 4), 8),
-        (widest, 2),
-        (widest, 1),
-        (min(widest, 4), 2),
-        (min(widest, 4), 1),
-        (min(widest, 2), 1),
-        (min(widest, 2), 4),
-    ]
-    if max(p.slide.stride[1], p.slide.dilation[1]) > _MOST_STEP:
-        shapes = [(width, 1) for width, _ in shapes]
+    slides = max(p.slide.stride[1], p.slide.dilation[1]) <= _MOST_STEP
+    shapes = [(min(width, widest), across if slides else 1) for width, across in _SHAPES]
     busy = _BUSY * site.card.multiprocessors
     shapes = sorted(dict.fromkeys(shapes), key=lambda shape: -min(_threads(p, *shape), busy))
     return [Way(f"depthwise {v}x{n}", partial(_build, site, p, v, n)) for v, n in shapes]
@@ -50,8 +40,8 @@ def _build(site: Site, p: Problem, width: int, across: int) -> Launcher:
     digits = p.n // width, ceil_div(columns, across), rows
     return site.kernel(
         "depthwise",
-        Grid(ceil_div(threads, THREADS), THREADS),
-        (threads, *(part for base in digits for part in divisor(base)), *slide.sizes),
+        site.spread(Grid(ceil_div(threads, THREADS), THREADS)),
+        (threads, *divisors(*digits), *slide.sizes),
         Index=index_type(max(p.operand_bytes) // p.dtype.itemsize),
         T=p.dtype,
         V=width,

@@ -1,4 +1,4 @@
-"""The way of running `kernels/few_rows.cu`, for the products that it suits."""
+"""The ways of running `kernels/few_rows.cu`, best guess first."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from ge.cuda.card import Grid
 from ge.cuda.plans import FLOAT, HALF, THREADS, Launcher, Site, ceil_div, power_of_two
 from ge.cuda.problems import Problem, Way
 
-MOST_ROWS = 8
-_PACKS = 4
+_MOST_ROWS = 8
+_PACKS = 2, 4  # of a thread
 
 
 def ways(site: Site, p: Problem) -> list[Way]:
-    if p.dtype not in (HALF, FLOAT) or p.slide or p.m > MOST_ROWS or not 0 < p.k <= 2**30:
+    if p.dtype not in (HALF, FLOAT) or p.slide or p.m > _MOST_ROWS or not 0 < p.k <= 2**30:
         return []
-    return [Way(f"few rows {n}", partial(_build, site, p, n)) for n in (2, 4)]
+    return [Way(f"few rows {n}", partial(_build, site, p, n)) for n in _PACKS]
 
 
-def _build(site: Site, p: Problem, most: int) -> Launcher:
+def _build(site: Site, p: Problem, packs: int) -> Launcher:
     rows, width = power_of_two(p.m), site.vector(p.dtype, p.k)
-    lanes = min(max(power_of_two(ceil_div(p.k, most * width)), MOST_ROWS), THREADS)
+    lanes = min(max(power_of_two(ceil_div(p.k, packs * width)), _MOST_ROWS), THREADS)
     return site.kernel(
         "few_rows",
         Grid(ceil_div(p.n, THREADS // lanes), THREADS, THREADS * FLOAT.itemsize),
@@ -29,6 +29,6 @@ def _build(site: Site, p: Problem, most: int) -> Launcher:
         V=width,
         ROWS=rows,
         LANES=lanes,
-        PACKS=most,
+        PACKS=packs,
         ACTIVATION=p.formula,
     )

@@ -15,7 +15,7 @@ from ge.cuda.plans import (
     Site,
     Tensor,
     ceil_div,
-    divisor,
+    divisors,
     in_turn,
     index_type,
     on_addresses,
@@ -42,15 +42,12 @@ def plan_concat(site: Site, op: ConcatD, y: Tensor, *parts: Tensor) -> Launcher:
 
     def some_parts(first: int) -> Launcher:
         chosen = spans[first : first + MAX_PARTS]
-        longest = rows * max(1, *(width for _, width in chosen))
-        kernel = site.kernel(
-            "concat",
-            Grid(ceil_div(longest, THREADS), THREADS, rows=len(chosen)),
-            (rows, sum(widths), *(size for span in chosen for size in span)),
-            T=unit_type,
-            Index=index_type(longest),
-            PARTS=len(chosen),
-        )
+        blocks, sizes = 0, [rows, sum(widths)]
+        for start, width in chosen:
+            sizes += blocks, start, *divisors(width)
+            blocks += ceil_div(rows * width, THREADS)
+        grid, index = Grid(max(blocks, 1), THREADS), index_type(y.size // unit)
+        kernel = site.kernel("concat", grid, sizes, T=unit_type, Index=index, PARTS=len(chosen))
         end = first + len(chosen)
         return on_addresses(kernel, lambda call: (*call.addresses[first:end], call.addresses[-1]))
 
@@ -96,7 +93,7 @@ def plan_gather(
     kernel = site.per_element(
         "gather",
         y.size // unit,
-        (y.size // unit, size, -size if wraps else 0, *divisor(picks), *divisor(inner // unit)),
+        (y.size // unit, size, -size if wraps else 0, *divisors(picks, inner // unit)),
         V=1 if unit * y.dtype.itemsize == VECTOR_BYTES else _SMALL_UNITS,
         T=unit_type,
         Position=indices.dtype,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import gcd, prod
@@ -23,7 +23,6 @@ VECTOR_BYTES = 16
 SCRATCH_SIZE = 32 << 20  # that the driver gives each stream
 MAX_BLOCKS = 2**31 - 1
 _CROWD = 8  # blocks on a multiprocessor
-SPREAD = ()
 
 HALF, FLOAT, DOUBLE = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 FLOATS = (HALF, FLOAT, DOUBLE)
@@ -103,7 +102,6 @@ class Site:
 
         A definition in capitals becomes a macro, except that a dtype becomes the name of a type.
         """
-        grid = self.spread(grid) if any(s in name for s in SPREAD) else grid
         if grid.blocks > MAX_BLOCKS or grid.shared > self.card.shared_limit:
             raise UnsupportedError(f"its tensors are too large for the {self.card.name}")
         card, source = self.card, nvrtc.source_of(name, _define(definitions))
@@ -156,10 +154,11 @@ def power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-def divisor(value: int) -> tuple[int, int]:
-    """The Divisor of `kernels/common.cuh`, as two sizes."""
-    shift = max(value - 1, 0).bit_length()
-    return value, ceil_div(1 << 31 + shift, max(value, 1)) | shift << 32
+def divisors(*values: int) -> Iterator[int]:
+    """The Divisor of `kernels/common.cuh` for each value, as two sizes."""
+    for value in values:
+        shift = max(value - 1, 0).bit_length()
+        yield from (value, ceil_div(1 << 31 + shift, max(value, 1)) | shift << 32)
 
 
 def unsigned(size: int) -> DType:

@@ -15,7 +15,7 @@ from ge.cuda.plans import (
     Site,
     Tensor,
     ceil_div,
-    divisor,
+    divisors,
     index_type,
     on_addresses,
     planner,
@@ -38,6 +38,7 @@ _TILE = 32
 FEWEST_IN_TILES = _TILE // 2  # rows or columns of a transpose
 _SCATTERED = 4  # elements that a thread fetches one by one
 _FEW = 256  # elements for each multiprocessor, up to which more threads beat wider ones
+_MANY = 8192  # and from which larger tiles beat more of them
 
 
 class Source(NamedTuple):
@@ -114,7 +115,7 @@ def _launcher(site: Site, y: Tensor, sources: Sequence[Source], formula: str) ->
     kernel = site.per_element(
         "pointwise",
         y.size,
-        (y.size, *(part for size in sizes for part in divisor(size)), *views),
+        (y.size, *divisors(*sizes), *views),
         Index=index_type(max(y.size, *(source.x.size for source in sources))),
         T=y.dtype,
         V=width,
@@ -210,11 +211,14 @@ def _transposer(site: Site, y: Tensor, strides: Ints, offset: int) -> Launcher |
     if min(rows, columns) < FEWEST_IN_TILES:
         return None
     batch = batch or [(1, 0, 0)]
-    blocks = y.size // (rows * columns) * ceil_div(rows, _TILE) * ceil_div(columns, _TILE)
+    is_large = min(rows, columns) > _TILE and y.size > _MANY * site.card.multiprocessors
+    tile = _TILE * (2 if is_large and y.dtype.itemsize <= 4 else 1)
+    blocks = y.size // (rows * columns) * ceil_div(rows, tile) * ceil_div(columns, tile)
     return site.kernel(
         "transpose",
-        Grid(blocks, THREADS, _TILE * (_TILE + 1) * y.dtype.itemsize),
+        Grid(blocks, THREADS, tile * (tile + 1) * y.dtype.itemsize),
         (offset, rows, columns, y_row, x_column, *(size for axis in batch for size in axis)),
         T=y.dtype,
+        TILE=tile,
         RANK=len(batch),
     )

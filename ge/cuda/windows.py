@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
-from ge.cuda.plans import FLOATS, Launcher, Site, Tensor, planner
+from ge.cuda.plans import FLOATS, Launcher, Site, Tensor, divisors, index_type, planner
 from ge.errors import UnsupportedError
 from ge.ir.dims import concrete
 from ge.ops.base import Ints
@@ -46,13 +46,15 @@ class Slide(NamedTuple):
 
 @planner(Pool, when=lambda op, y, x: op.data_format == "NHWC" and y.dtype in FLOATS)
 def plan_pool(site: Site, op: Pool, y: Tensor, x: Tensor) -> Launcher:
-    slide, channels = Slide.of(op.window, x, y), y.shape[3]
+    slide, width = Slide.of(op.window, x, y), site.vector(y.dtype, y.shape[3])
+    digits = divisors(y.shape[3] // width, *slide.result[::-1])
     return site.per_element(
         "pool",
         y.size,
-        (y.size, channels, isinstance(op, AvgPoolV2) and op.exclusive, *slide.sizes),
+        (y.size // width, isinstance(op, AvgPoolV2) and op.exclusive, *digits, *slide.sizes),
+        Index=index_type(max(x.size, y.size)),
         T=y.dtype,
-        V=site.vector(y.dtype, channels),
+        V=width,
         HEIGHT=slide.size[0],
         WIDTH=slide.size[1],
         MAXIMUM=not isinstance(op, AvgPoolV2),

@@ -15,6 +15,7 @@ from onnx import numpy_helper
 
 import ge
 from ge.tools.containers import spread
+from tests.cuda.card import find_card
 from tests.onnx.contributed import decoder
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>'
@@ -143,6 +144,20 @@ PACKED = """packed (float[n, 32, h, w] x, float[17, 32, 3, 3] dense, float[36, 1
     wide = Conv<group=32, strides=[2, 2]>(x, filters, bias)
     paired = Conv<group=2, pads=[1, 1, 1, 1]>(x, pairs)
 }"""
+CARD = """card (float[n, 3, h, w] x, float[n, s, 2, 8] q)
+        => (float[n, 8, h, w] y, float[n, 2, s, 8] z)
+        <int64[1] zero = {0}, int64[1] half = {4}, int64[1] end = {8}, int64[1] last = {3}> {
+    wide = Conv <pads = [1, 1, 1, 1]> (x, filters)
+    normed = InstanceNormalization(wide, gamma, beta)
+    y = Conv(normed, mix)
+    heads = Transpose <perm = [0, 2, 1, 3]> (q)
+    low = Slice(heads, zero, half, last)
+    high = Slice(heads, half, end, last)
+    negated = Neg(high)
+    swapped = Concat <axis = 3> (negated, low)
+    turned = Mul(swapped, gamma)
+    z = Add(turned, heads)
+}"""
 
 
 def first_cases():
@@ -264,6 +279,13 @@ def container_cases():
     yield LISTS, {}, {"xs": [x, x[:1]], "x": -x, "more": [x[1:]]}
 
 
+def card_cases():
+    rng = np.random.default_rng(0)
+    constants = {"filters": (8, 3, 3, 3), "gamma": 8, "beta": 8, "mix": (8, 8, 1, 1)}
+    shapes = constants, {"x": (2, 3, 5, 6), "q": (2, 3, 2, 8)}
+    yield CARD, *({k: rng.standard_normal(s, np.float32) for k, s in x.items()} for x in shapes)
+
+
 FOLDERS = {
     "v1": first_cases,
     "v1_integers": integer_cases,
@@ -277,17 +299,23 @@ FOLDERS = {
     "v1_fourier": fourier_cases,
     "v1_packed": packed_cases,
     "v1_containers": container_cases,
+    "v1_cuda": card_cases,
+    "v1_strided": card_cases,
 }
 
 
 def main(folder):
     folder.mkdir()
+    options = {}
+    if FOLDERS[folder.name] is card_cases:
+        options = {"device": "cuda", "precision": "fp16"}
+        find_card()  # the mock will do, since nothing is planned before dynamic shapes are known
     for text, constants, inputs in FOLDERS[folder.name]():
         model = onnx.parser.parse_model(HEADER + text)
         model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
         results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
         outputs = {o.name: result for o, result in zip(model.graph.output, results, strict=True)}
-        ge.compile(model).save(folder / f"{model.graph.name}.om")
+        ge.compile(model, **options).save(folder / f"{model.graph.name}.om")
         np.savez_compressed(folder / f"{model.graph.name}.npz", **spread(inputs | outputs))
 
 

@@ -18,6 +18,7 @@ FILES = (
     *("v1_states/lstm", "v1_states/state", "v1_bilinear/warp", "v1_norms/norms", "v1_masks/filled"),
     *("v1_fourier/spectra", "v1_packed/packed", "v1_containers/lists"),
 )
+OF_CUDA = "v1_cuda/card", "v1_strided/card"  # in float16
 
 
 def values_in(arrays, infos):
@@ -40,3 +41,18 @@ def test_a_released_file_gives_its_results(name, lowered_again, monkeypatch):
     with ge.load(HERE / f"{name}.om") as model, np.load(HERE / f"{name}.npz") as arrays:
         found = model.run(values_in(arrays, model.inputs))
         assert_same(spread(found), spread(values_in(arrays, model.outputs)), 1e-4)
+
+
+def check_file_of_cuda(name, device):
+    with (
+        ge.load(HERE / f"{name}.om", device=device) as model,
+        np.load(HERE / f"{name}.npz") as arrays,
+    ):
+        assert_same(
+            model.run(values_in(arrays, model.inputs)), values_in(arrays, model.outputs), 5e-3
+        )
+
+
+@pytest.mark.parametrize("name", OF_CUDA)
+def test_a_released_file_of_cuda_runs_on_the_simulator(name):
+    check_file_of_cuda(name, "cpu")

@@ -15,7 +15,8 @@ struct Shared {
 KERNEL(BLOCK, 1) {
     Shared &shared = *(Shared *)shared_memory();
     const Head head(a, ROWS * TEAMS, blockIdx.x);
-    const int lane = threadIdx.x % TEAM, team = threadIdx.x / TEAM;
+    // Two teams alternate, which lets shared memory serve their loads in half the time.
+    const int lane = threadIdx.x / 2 % TEAM, team = threadIdx.x / (2 * TEAM) * 2 + threadIdx.x % 2;
     const int keys = a.kv_length, queries = a.q_length;
     const T *k = head.among(a.k, a.k_view), *v = head.among(a.v, a.v_view);
     const auto row_of = [&](int r) { return minimum(head.first + r * TEAMS + team, queries - 1); };
@@ -58,7 +59,7 @@ KERNEL(BLOCK, 1) {
                 if (start + j * TEAM + lane >= keys) score = -INF;
                 peak = fmaxf(peak, score);
             }
-            peak = max_of_lanes<TEAM>(peak);
+            peak = max_of_lanes<2 * TEAM, 2>(peak);
             const float shift = shift_for(peak), decay = expf(peaks[r] - shift);
             peaks[r] = peak, totals[r] *= decay;
             EACH(j, KEYS / TEAM)
@@ -86,7 +87,7 @@ KERNEL(BLOCK, 1) {
         }
     }
     EACH(r, ROWS) {
-        const float total = sum_of_lanes<TEAM>(totals[r]);
+        const float total = sum_of_lanes<2 * TEAM, 2>(totals[r]);
         EACH(p, PACKS) {
             const int row = head.first + r * TEAMS + team, column = (p * TEAM + lane) * V;
             Pack<float, V> y;

@@ -62,6 +62,7 @@ struct Line {
     }
 
     template <class X, class Combine> DEVICE X within_block(X value, Combine combine) const {
+        if (lanes == 1) return value;
         X *mine = (X *)shared_memory() + threadIdx.x;
         __syncthreads();
         *mine = value;

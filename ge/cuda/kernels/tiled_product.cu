@@ -46,18 +46,24 @@ DEVICE void multiply(Sums &sums, const char *xs, const char *ws, int lane, half)
     }
 }
 
-// Each lane computes the sums that the tensor cores would have given it.
+// A lane's first row and first column among 8 by 8 sums. For floats, neighbouring lanes share one
+// or the other, which lets shared memory serve their loads in half the time.
+DEVICE int row_of(int lane) { return sizeof(T) == 2 ? lane / 4 : (lane & 1) | (lane >> 1 & 6); }
+DEVICE int column_of(int lane) {
+    return sizeof(T) == 2 ? lane % 4 * 2 : (lane & 2) | (lane >> 2 & 4);
+}
+
 DEVICE void multiply(Sums &sums, const char *xs, const char *ws, int lane, float) {
 #pragma unroll 2
     for (int k = 0; k < 128; k += 16) {
         Pack<float, 4> x[2 * PARTS_M];
 #pragma unroll
         for (int i = 0; i < 2 * PARTS_M; i++)
-            x[i] = load<4>((const float *)(xs + (8 * i + lane / 4) * PITCH + k));
+            x[i] = load<4>((const float *)(xs + (8 * i + row_of(lane)) * PITCH + k));
 #pragma unroll
         for (int j = 0; j < 2 * PARTS_N; j++) {
             const auto w =
-                load<4>((const float *)(ws + (j / 2 * 8 + lane % 4 * 2 + j % 2) * PITCH + k));
+                load<4>((const float *)(ws + (j / 2 * 8 + column_of(lane) + j % 2) * PITCH + k));
 #pragma unroll
             for (int step = 0; step < 4; step++)
 #pragma unroll
@@ -218,7 +224,8 @@ KERNEL(BLOCK, FEWEST_BLOCKS) {
     for (int i = 0; i < 2 * PARTS_M; i++)
 #pragma unroll
         for (int j = 0; j < PARTS_N; j++)
-            store(tile + (warp_m + 8 * i + lane / 4) * SUMS_PITCH + warp_n + 8 * j + lane % 4 * 2,
+            store(tile + (warp_m + 8 * i + row_of(lane)) * SUMS_PITCH + warp_n + 8 * j +
+                      column_of(lane),
                   Pack<float, 2>{{sums[i / 2][j][i % 2 * 2], sums[i / 2][j][i % 2 * 2 + 1]}});
     if (gridDim.z > 1)
         sync_cluster();

@@ -1,6 +1,6 @@
 // Swaps the innermost axis of x with that of y, by way of a tile in shared memory, so that a warp
 // both reads and writes neighbours. The other axes are a batch.
-constexpr int TILE = 32, SWEEP = THREADS / TILE;
+constexpr int SWEEP = THREADS / TILE;
 
 struct Args {
     const T *x;
@@ -26,9 +26,11 @@ KERNEL(THREADS) {
     }
     const auto tile = (T(*)[TILE + 1]) shared_memory();
     const int lane = threadIdx.x % TILE, first = threadIdx.x / TILE;
-#pragma unroll
-    for (int step = 0, i = first; step < TILE / SWEEP; step++, i += SWEEP)
-        if (column + i < a.columns && row + lane < a.rows) tile[i][lane] = x[i * a.x_column + lane];
+    T items[TILE / SWEEP] = {};
+    EACH(step, TILE / SWEEP)
+        if (const int i = first + step * SWEEP; column + i < a.columns && row + lane < a.rows)
+            items[step] = x[i * a.x_column + lane];
+    EACH(step, TILE / SWEEP) tile[first + step * SWEEP][lane] = items[step];
     __syncthreads();
 #pragma unroll
     for (int step = 0, i = first; step < TILE / SWEEP; step++, i += SWEEP)

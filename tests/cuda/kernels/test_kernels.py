@@ -6,7 +6,18 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ge.cuda import cublas, cudnn, formulas, indexing, lines, products, recurrent, tiles, tuning
+from ge.cuda import (
+    cublas,
+    cudnn,
+    formulas,
+    indexing,
+    lines,
+    pointwise,
+    products,
+    recurrent,
+    tiles,
+    tuning,
+)
 from ge.cuda.plans import Plan, find_planner
 from ge.cuda.problems import Way
 from ge.errors import DeviceError, ModelError
@@ -92,6 +103,11 @@ def test_every_gate_function(bench):
 def test_a_scatter_may_have_more_rows_than_the_scratch_has_claims(bench, monkeypatch):
     monkeypatch.setattr(indexing, "CLAIMED_ROWS", 16)
     bench.check(*OTHERS["scatter"])
+
+
+def test_a_large_transpose_takes_larger_tiles(bench, monkeypatch):
+    monkeypatch.setattr(pointwise, "_MANY", 0)
+    bench.check(*OTHERS["tiled transpose"])
 
 
 def test_moments_may_have_more_sums_than_the_scratch_has_room(bench, monkeypatch):

@@ -1,8 +1,9 @@
-"""A model that was compiled for kernels that only the simulator has runs on CUDA."""
+"""Models that were compiled for other kernels run on CUDA."""
 
 from pathlib import Path
 
 import numpy as np
+import pytest
 from onnx import numpy_helper
 
 import ge
@@ -12,6 +13,7 @@ from ge.frontend.stored import restore_graph
 from ge.loader import PreparedModel
 from ge.session.model import Model
 from tests.onnx.support import assert_close, draw_feeds, parse
+from tests.released.test_promises import OF_CUDA, check_file_of_cuda
 
 
 def test_a_quantised_model_is_lowered_again(kernels):
@@ -45,3 +47,11 @@ def test_joined_operators_are_split(kernels):
     ):
         found = loaded.run({info.name: arrays[info.name] for info in loaded.inputs})
         assert_close(found, {name: arrays[name] for name in found})
+
+
+@pytest.mark.parametrize("lowered_again", [False, True])
+@pytest.mark.parametrize("name", OF_CUDA)
+def test_a_released_file_gives_its_results(kernels, name, lowered_again, monkeypatch):
+    if lowered_again:
+        monkeypatch.setattr("ge.cuda.VERSION", -1)
+    check_file_of_cuda(name, "cuda")

@@ -9,13 +9,15 @@ import pytest
 from ge.ops import reductions as rd
 from ge.ops.elementwise import Add, Mul, Step
 from ge.ops.joined import GroupMoments
-from ge.ops.movement import GatherV2D, StridedSliceD, TransposeD
+from ge.ops.movement import ConcatD, GatherV2D, StridedSliceD, TransposeD
 from ge.ops.products import WithEpilogue
 from ge.ops.recurrent import GRUScan, LSTMScan, RNNScan
 from ge.ops.strided import StridedElementwise
+from ge.ops.windows import AvgPoolV2, MaxPoolV3
 from tests.cuda.card import find_card
 from tests.cuda.kernels import cases
 from tests.cuda.kernels.bench import numbers as n
+from tests.cuda.kernels.cases import spoilt
 
 
 class Draw(random.Random):
@@ -64,6 +66,31 @@ def gather(d):
     shape, axis = d.shape(3, 20_000), d.randrange(3)
     indices = np.array([d.randrange(shape[axis]) for _ in range(d.size(70))])
     return GatherV2D(axis=axis), n(*shape, dtype=d.dtype()), indices
+
+
+def transpose(d):
+    shape = d.shape(d.randint(2, 3), 5_000_000)
+    return TransposeD(perm=d.sample(range(len(shape)), len(shape))), n(*shape, dtype=d.dtype())
+
+
+def concat(d):
+    (rows, inner), dtype = d.shape(2, 2000), d.dtype()
+    parts = (n(rows, d.size(30) - 1, inner, dtype=dtype) for _ in range(d.size(70)))
+    return ConcatD(concat_dim=1), *parts
+
+
+def pool(d):
+    size, stride = ([d.size(most) for _ in range(2)] for most in (11, 4))
+    dilations, pads = (
+        [d.randint(1, 2) for _ in range(2)],
+        [d.randrange(size[i // 2]) for i in range(4)],
+    )
+    image = [d.size(30) + (size[i] - 1) * dilations[i] for i in range(2)]
+    x = spoilt(n(d.randint(1, 3), *image, d.size(70) + 7, dtype=d.dtype()), np.nan)
+    attrs = {"pads": pads, "dilations": (1, *dilations, 1), "ceil_mode": d.flag()}
+    if d.flag():
+        return cases.pool(MaxPoolV3, x, size, stride, **attrs)
+    return cases.pool(AvgPoolV2, x, size, stride, exclusive=d.flag(), **attrs)
 
 
 def along_lines(d):
@@ -135,7 +162,7 @@ def scan(d):
 
 
 KINDS = strided_chain, gather, along_lines, norm, moments, matmul, convolution, depthwise, attention
-KINDS += decoding, scan
+KINDS += decoding, scan, transpose, concat, pool
 
 
 def pytest_generate_tests(metafunc):
