@@ -37,6 +37,8 @@ _WARPS = 4
 _ROWS = 4  # queries of a block, outside the tensor cores
 _MAX_PACKS, _KEYS_AT_ONCE = 8, 4  # in the registers of a lane, for a single query
 _TEAM, _MAX_SUMS = 8, 16  # lanes for a query in float32, and the packs that each can hold
+_FLOAT_KEYS = 64  # of a tile, unless the values are wide
+_MOST_SHARERS = 4  # heads of a block that has a single query
 _FEW_SWEEPS, _MOST_PARTS = 2, 32  # over its keys
 _MAX_COLUMNS = 128  # of the values, that a block on the tensor cores sums
 _KEY_TILES = 64, 32, 16  # the first that fits in shared memory
@@ -143,7 +145,10 @@ def _in_tiles(site: Site, kernel: Build, shape: _Shape, mask: Ints) -> Launcher 
     """A team takes several queries, which saves loads, as long as that leaves enough blocks."""
     teams, packs = _WARPS * WARP // _TEAM, ceil_div(shape.value_size, _TEAM * _FLOATS)
     head_row = _TEAM * ceil_div(shape.head_size, _TEAM) + _FLOATS
-    value_row, keys = packs * _TEAM * _FLOATS + _FLOATS, _KEY_TILES[packs > 2]
+    value_row, keys = (
+        packs * _TEAM * _FLOATS + _FLOATS,
+        _FLOAT_KEYS // 2 if packs > 2 else _FLOAT_KEYS,
+    )
     for rows in 4, 2, 1:
         blocks = shape.heads * ceil_div(shape.queries, rows * teams)
         floats = rows * teams * (head_row + keys + _TEAM) + keys * (head_row + value_row)
@@ -164,7 +169,7 @@ def _single_query(site: Site, kernel: Build, shape: _Shape, width: int, sharing:
     lanes = min(power_of_two(packs), WARP)
     sweeps = ceil_div(shape.keys, THREADS // lanes * (1 if packs > lanes else _KEYS_AT_ONCE))
     most_parts = sweeps if sweeps > _FEW_SWEEPS else 1
-    sharers = (n for n in range(1, _ROWS + 1) if sharing % n == 0 and packs <= lanes)
+    sharers = (n for n in range(1, _MOST_SHARERS + 1) if sharing % n == 0 and packs <= lanes)
     rows = max((n for n in sharers if shape.heads // n * most_parts >= enough), default=1)
     blocks, share_bytes = shape.heads // rows, FLOAT.itemsize * (2 + shape.value_size)
     parts = max(min(most_parts, 2 * enough // blocks, _MOST_PARTS), 1)

@@ -8,7 +8,7 @@ from ge.cuda.card import Grid
 from ge.cuda.plans import FLOAT, HALF, THREADS, Launcher, Site, ceil_div, power_of_two
 from ge.cuda.problems import Problem, Way
 
-_MOST_ROWS = 8
+_MOST_ROWS = 8  # and the fewest lanes, since each finishes a row
 _PACKS = 2, 4  # of a thread
 
 

@@ -30,7 +30,7 @@ from ge.cuda.plans import (
     planner,
     power_of_two,
 )
-from ge.errors import UnsupportedError
+from ge.ir.dims import provably_le
 from ge.ir.types import DType, TensorType
 from ge.ops import reductions as r
 from ge.ops.base import Ints, Op
@@ -107,14 +107,23 @@ def _parts(site: Site, blocks: int, steps: int) -> int:
 
 
 def _in_registers(
-    site: Site, name: str, x: _Lines, sizes: Sequence[Size] = (), **definitions: object
+    site: Site,
+    name: str,
+    x: _Lines,
+    is_steady: bool,
+    sizes: Sequence[Size] = (),
+    **definitions: object,
 ) -> Launcher | None:
-    """For the rows that suit `kernels/short_rows.cuh`. Many of them take fewer lanes each."""
+    """For the rows that suit `kernels/short_rows.cuh`. Many of them take fewer lanes each, but
+    rows whose length is not steady share a few kernels."""
     width = x.width(site)
     packs, are_many = x.length // width, x.outer > _BLOCKS_EACH * site.card.multiprocessors
     if x.inner > 1 or x.dtype == DOUBLE or packs > WARP * _MAX_PACKS:
         return None
     lanes = min(power_of_two(ceil_div(packs, _FEW_PACKS if are_many else 1)), WARP)
+    each = ceil_div(packs, lanes)
+    if not is_steady:
+        lanes, each = WARP, 2 if packs <= 2 * WARP else _MAX_PACKS
     threads = WARP * (4 if are_many else 1)
     return site.kernel(
         name,
@@ -123,7 +132,7 @@ def _in_registers(
         T=x.dtype,
         V=width,
         LANES=lanes,
-        PACKS=ceil_div(packs, lanes),
+        PACKS=each,
         BLOCK=threads,
         **definitions,
     )
@@ -171,27 +180,30 @@ def plan_cumulative(site: Site, op: r.Cumulative, y: Tensor, x: Tensor) -> Launc
 def plan_softmax(site: Site, op: r.Softmax, y: Tensor, x: Tensor) -> Launcher:
     lines, logarithm = _Lines.of(x, op.axes), isinstance(op, r.LogSoftmaxV2)
     width = lines.width(site) if lines.inner == 1 else 1
-    short = _in_registers(site, "short_softmax", lines, LOGARITHM=logarithm)
+    short = _in_registers(site, "short_softmax", lines, site.fixed, LOGARITHM=logarithm)
     return short or _along(site, "softmax", 3, lines, (), width, LOGARITHM=logarithm)
 
 
 @planner(r.FusedLayerNorm, when=is_floating)
 def plan_norm(site: Site, op: r.FusedLayerNorm, y: Tensor, x: Tensor, *_: Tensor) -> Launcher:
     rows = _Lines.of(x, tuple(range(op.begin_norm_axis % len(x.shape), len(x.shape))))
-    short = _in_registers(site, "short_norm", rows, (op.epsilon,), RMS=op.rms)
+    short = _in_registers(site, "short_norm", rows, True, (op.epsilon,), RMS=op.rms)
     passes = 2 if op.rms else 3
     return short or _along(site, "norm", passes, rows, (op.epsilon,), rows.width(site), RMS=op.rms)
 
 
-@planner(GroupMoments, when=lambda op, y, x: x.dtype in (HALF, FLOAT))
+def _sums_fit(op: GroupMoments, y: TensorType, x: TensorType) -> bool:
+    return x.dtype in (HALF, FLOAT) and provably_le(_SUMS_BYTES * x.shape[2], SCRATCH_SIZE)
+
+
+@planner(GroupMoments, when=_sums_fit)
 def plan_moments(site: Site, op: GroupMoments, y: Tensor, x: Tensor) -> Launcher:
     """Each run of images takes two launches, and the scratch has room for the sums between."""
     images, pixels, channels = x.shape
     width = site.vector(x.dtype, channels)
     columns = min(power_of_two(channels // width), _NEIGHBOURS // VECTOR_BYTES)
     across = ceil_div(channels // width, columns)
-    if not (room := SCRATCH_SIZE // (_SUMS_BYTES * channels)):
-        raise UnsupportedError(f"a group norm on CUDA cannot have {channels} channels")
+    room = SCRATCH_SIZE // (_SUMS_BYTES * channels)
     parts = min(_parts(site, images * across, pixels * columns // THREADS), room)
     run = room // parts
 

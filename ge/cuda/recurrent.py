@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 from ge.cuda.card import WITH_CLUSTERS, Grid
@@ -32,7 +33,7 @@ from ge.ops.recurrent import GRUScan, LSTMScan, RecurrentScan
 _UNITS, _ROWS = 8, 4  # of a block
 _FEW_WEIGHTS, _MOST_WEIGHTS = 64, 176  # in the registers of a thread
 _WHOLE_ROWS = 5
-_SHARE = 0.44  # of a card's multiprocessors, so that both directions find room for their clusters
+_SHARE = 0.43  # of a card's multiprocessors, so that both directions find room for their clusters
 _RESET, _STEP, _END = range(3)
 
 GATE_FORMULAS = {
@@ -108,7 +109,7 @@ def _whole(
 ) -> Launcher:
     (steps, batch, hidden), (parts, slices) = shape, layout
     rows = min(
-        ceil_div(batch * parts, int(_SHARE * site.card.multiprocessors)), _WHOLE_ROWS, slices
+        ceil_div(batch * parts, ceil(_SHARE * site.card.multiprocessors)), _WHOLE_ROWS, slices
     )
     threads = WARP * ceil_div(hidden * slices, parts * WARP)
     parts = ceil_div(hidden * slices, threads)  # a block without units would not be waited for

@@ -1,10 +1,10 @@
 // The sums of each channel of x[images, pixels, channels] and of its squares, over each of `parts`
 // shares of the pixels. A block takes COLUMNS packs of V channels.
 //
-// A thread sums its few values in float32 less the first of them, so a large mean costs no digits.
+// A thread sums only a RUN of values in float32, less their first, so a large mean costs no digits.
 #include "moments.cuh"
 
-constexpr int LANES = THREADS / COLUMNS;
+constexpr int LANES = THREADS / COLUMNS, RUN = 32;
 
 struct Args {
     const T *x;
@@ -20,23 +20,25 @@ KERNEL(THREADS) {
     const T *x = a.x + image * a.pixels * a.channels + channel;
     await_inputs();
 
-    float shift[V] = {}, sum[V] = {}, squares[V] = {};
-    int count = 0;
-    if (channel < a.channels && start < a.pixels) {
-        const auto own = load<V>(x + start * a.channels);
-        EACH(c, V) shift[c] = own.at[c];
-        for_packs<V>(x, a.channels, start, a.pixels, LANES * a.parts, [&](i64, Pack<T, V> pack) {
+    const auto shared = (Sums(*)[THREADS])shared_memory();
+    EACH(c, V) shared[c][threadIdx.x] = {};
+    const i64 step = LANES * a.parts;
+    for (i64 pixel = start; pixel < a.pixels && channel < a.channels; pixel += RUN * step) {
+        const auto shift = load<V>(x + pixel * a.channels);
+        float sum[V] = {}, squares[V] = {};
+        int count = 0;
+        const i64 end = minimum(pixel + RUN * step, a.pixels);
+        for_packs<V>(x, a.channels, pixel, end, step, [&](i64, Pack<T, V> pack) {
             EACH(c, V) {
-                const float rest = pack.at[c] - shift[c];
+                const float rest = pack.at[c] - shift.at[c];
                 sum[c] += rest, squares[c] += rest * rest;
             }
             count++;
         });
-    }
-    const auto shared = (Sums(*)[THREADS])shared_memory();
-    EACH(c, V) {
-        const double base = shift[c], plain = count * base + sum[c];
-        shared[c][threadIdx.x] = {plain, base * (plain + sum[c]) + squares[c]};
+        EACH(c, V) {
+            const double base = (float)shift.at[c], plain = count * base + sum[c];
+            shared[c][threadIdx.x] += {plain, base * (plain + sum[c]) + squares[c]};
+        }
     }
     for (int reach = THREADS / 2; reach >= COLUMNS; reach /= 2) {
         __syncthreads();

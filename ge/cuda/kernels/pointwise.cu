@@ -1,5 +1,5 @@
 // A formula of strided inputs, for V neighbouring results a thread. Broadcasts, slices and
-// transposes are strides, with a formula that does nothing. With RAGGED, the last may have fewer.
+// transposes are strides, with a formula that does nothing. With RAGGED, the last thread has fewer.
 struct Args {
     const void *x[INPUTS];
     T *y;

@@ -35,7 +35,7 @@ KERNEL(THREADS) {
             EACH(i, V) sums[r][p][i] *= decay;
     };
     for (int start = blockIdx.y * TEAMS * AT_ONCE; start < keys;
-         start += gridDim.y * TEAMS * AT_ONCE) {
+         start += (int)a.parts * TEAMS * AT_ONCE) {
         const auto key = [&](int j) { return minimum(start + j * TEAMS + team, keys - 1); };
         Pack<T, V> ks[AT_ONCE][PACKS], vs[AT_ONCE][PACKS];
         float scores[ROWS][AT_ONCE];
@@ -85,10 +85,11 @@ KERNEL(THREADS) {
     for (int i = threadIdx.x; i < ROWS * VALUE_SIZE; i += THREADS) {
         const int r = i / VALUE_SIZE, column = i % VALUE_SIZE;
         const Merged all(shares[r], WARPS, column);
-        if (gridDim.y == 1) {
+        if ((int)a.parts == 1) {
             head(r).result(a, 0)[column] = T(normalised(a, all.sum, all.total));
         } else {
-            Share &share = ((Share *)a.scratch)[(blockIdx.x * ROWS + r) * gridDim.y + blockIdx.y];
+            Share &share =
+                ((Share *)a.scratch)[(blockIdx.x * ROWS + r) * (int)a.parts + blockIdx.y];
             share.sums[column] = all.sum;
             if (!column) share.peak = all.peak, share.total = all.total;
         }

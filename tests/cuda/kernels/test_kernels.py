@@ -26,6 +26,7 @@ from ge.ops import activations as act
 from ge.ops import elementwise as ew
 from ge.ops.base import _registry, run_reference
 from ge.ops.elementwise import FusedElementwise, Step
+from ge.ops.joined import GroupMoments
 from ge.ops.products import FusedMatMul
 from ge.ops.recurrent import GATE_FUNCTIONS, LSTMScan
 from ge.ops.reductions import LogSoftmaxV2
@@ -120,6 +121,13 @@ def test_moments_keep_the_variance_beside_a_large_mean(bench):
     (mean, rest, variance), wanted = bench.result(op, x), op.compute(x)
     np.testing.assert_allclose(variance, wanted[2], rtol=1e-6)
     np.testing.assert_allclose(mean - wanted[0] + rest, wanted[1], atol=1e-7)
+
+
+def test_moments_keep_the_variance_of_a_flat_image_with_a_border(bench, monkeypatch):
+    monkeypatch.setattr(bench.card, "multiprocessors", 1)
+    op, x = GroupMoments(groups=32), np.full((4, 40_000, 32), 0.3, np.float32)
+    x[:, :32] = 1.7
+    np.testing.assert_allclose(bench.result(op, x)[2], op.compute(x)[2], rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["rnn", "linear gru", "lstm", "lstm in a cluster"])
@@ -275,3 +283,13 @@ def test_float16_attention_takes_the_tensor_cores_where_it_can():
     any_batch_stride = op.replace(q_view=(0, 1, *op.q_view[2:]))
     assert [name for name, _ in launches(any_batch_stride, *inputs)] == ["ge_half_attention"]
     assert [name for name, _ in launches(op, *inputs, shared_limit=99 << 10)] == ["ge_attention"]
+
+
+def test_a_softmax_of_changing_length_needs_few_kernels():
+    sources = set()
+    card = SimpleNamespace(multiprocessors=132, shared_limit=227 << 10)
+    card.function = lambda source, entry: sources.add(source)
+    for length in range(1, 2100):
+        x = np.empty((12, 1, length), np.float16)
+        planned(card, LogSoftmaxV2(), x, x)
+    assert len(sources) <= 12
