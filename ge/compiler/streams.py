@@ -122,11 +122,25 @@ class _Assigner:
         index = {step.end: i for i, step in enumerate(work)}
         after = [[index[position] for position in step.after] for step in work]
         costs, wide = [], []
-        has_room = any(self.engine.lingers(step.node) for step in work)
-        for step in work:
+        beside = _beside([self.engine.lingers(step.node) for step in work], after)
+        for step, has_room in zip(work, beside, strict=True):
             cost = self.engine.cost(step.node) if isinstance(step.choice, Launch) else None
             wide.append(not has_room and (cost is None or cost >= self.engine.wide_cost))
             costs.append(UNKNOWN_COST if cost is None else cost / (sharers if wide[-1] else 1))
         lanes, time = spread(costs, wide, after, lane_count, event_cost, hand_off)
         serial = sum(costs)
         return list(lanes) if serial - time > max(MIN_GAIN, MIN_SHARE * serial) else labels
+
+
+def _beside(marked: list[bool], after: list[list[int]]) -> list[bool]:
+    """For each step, whether it is marked, or may run at the same time as one that is."""
+    numbers = count()
+    own = [1 << next(numbers) if is_marked else 0 for is_marked in marked]
+    everyone, earlier, later = sum(own), own.copy(), own.copy()
+    for step, others in enumerate(after if everyone else ()):
+        for other in others:
+            earlier[step] |= earlier[other]
+    for step in reversed(range(len(after) if everyone else 0)):
+        for other in after[step]:
+            later[other] |= later[step]
+    return [bool(bit) or a | b != everyone for bit, a, b in zip(own, earlier, later, strict=True)]

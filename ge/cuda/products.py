@@ -34,7 +34,7 @@ from ge.ops.windows import FusedConv2D
 _PLAIN_TILE = 32
 _TILINGS = 8  # that are timed
 # Below this many multiplications for each multiprocessor, a product's time is mostly latency, and
-# the tiled kernel is the better guess. For a convolution it stays so for longer, and in float32 always.
+# the tiled kernel is the better guess. For a convolution that holds longer, in float32 always.
 _SMALL = 1 << 19
 _LONGER = {HALF: 4, FLOAT: 1 << 40}
 

@@ -8,12 +8,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from ge.dtypes import DataType, to_numpy
-from ge.errors import ShapeError
+from ge.errors import ModelError, ShapeError
 from ge.ir import dims
 from ge.ir.dims import Dim
 from ge.ir.types import BOOL, Array, DType, TensorType, is_float
 from ge.ops.base import Ints, Op, find_op
 from ge.ops.checks import Checks, common_dtype, float_dtype
+from ge.ops.structure import Const
 
 
 class Elementwise(Op, abstract=True):
@@ -363,10 +364,17 @@ class FusedElementwise(Op):
 
     @classmethod
     def from_stored(cls, attrs: Mapping[str, Any]) -> Self:
-        steps = (
-            Step(find_op(s["_type"]).from_stored(s), tuple(s["_args"])) for s in attrs["steps"]
-        )
-        return cls(steps=tuple(steps))
+        return cls(steps=stored_steps(attrs))
+
+
+def stored_steps(attrs: Mapping[str, Any], *others: type[Op]) -> tuple[Step, ...]:
+    """`others` are the operators that a step may have besides elementwise ones and constants."""
+    steps = []
+    for stored in attrs["steps"]:
+        if not issubclass(cls := find_op(stored["_type"]), (Elementwise, Const, *others)):
+            raise ModelError(f"a {cls.type} cannot be a step of a chain")
+        steps.append(Step(cls.from_stored(stored), tuple(stored["_args"])))
+    return tuple(steps)
 
 
 def as_chain(op: Op, input_count: int) -> FusedElementwise:

@@ -11,7 +11,7 @@ from ge.ir.types import Array, TensorType, strides_of
 from ge.ops.base import Op
 from ge.ops.builder import Builder
 from ge.ops.checks import Checks
-from ge.ops.elementwise import FusedElementwise, Step
+from ge.ops.elementwise import FusedElementwise, Step, stored_steps
 from ge.ops.joined import Joined
 from ge.ops.movement import Reshape, StridedSliceD, TransposeD, range_length
 
@@ -68,6 +68,7 @@ class StridedElementwise(Joined):
     """A FusedElementwise whose inputs may first pass through MOVES, or that is only such moves."""
 
     inputs = "x*"
+    foldable = False  # a step may hold dynamic dims
     steps: tuple[Step, ...]
 
     @property
@@ -85,7 +86,7 @@ class StridedElementwise(Joined):
 
     @classmethod
     def from_stored(cls, attrs: Mapping[str, Any]) -> Self:
-        return cls(steps=FusedElementwise.from_stored(attrs).steps)
+        return cls(steps=stored_steps(attrs, *MOVES))
 
     def split(self, b: Builder, *inputs: Value) -> Value:
         """The moves come first, and the rest stays one chain."""

@@ -119,6 +119,7 @@ def test_both_directions_of_a_recurrent_layer_run_at_once():
     [
         (0, {"begin": [0, 7], "end": [4, 10]}, "reads elements 7 to 33"),
         (1, {"_args": [5]}, "do not suit"),
+        (1, {"_type": "Data"}, "a Data cannot be a step"),
     ],
 )
 def test_moves_from_a_file_are_not_trusted(cuda, step, change, cause):
@@ -142,3 +143,33 @@ def test_attention_reads_what_indices_pick_from_one_projection(last, wanted):
     q, k, v = (x.apply(pick, Term(b, b.const(np.int64(i)))) for i in (0, 1, last))
     y = (q @ k.transpose(0, 1, 3, 2)).apply(SoftmaxV2()) @ v
     assert types(launches(b, y.transpose(0, 2, 1, 3))) == f"{wanted}FusedAttention"
+
+
+def test_a_table_may_be_sliced_at_a_dynamic_position():
+    b, x = inputs(("s", 8))
+    row = Term(b, b.weights(64, 8)).slice(0, x.shape[0] % 32, x.shape[0] % 32 + 1)
+    assert types(launches(b, abs(row))) == "StridedElementwise"
+
+
+def test_slices_that_need_no_launch_get_none():
+    b, x = inputs((2, 3, 128))
+    steps = x.transpose(1, 0, 2)
+    ys = (steps.at(0, i).apply(SoftmaxV2()) for i in range(3))
+    assert types(launches(b, *ys)) == "TransposeD SoftmaxV2 SoftmaxV2 SoftmaxV2"
+
+
+@pytest.mark.parametrize("shape", [(256, 5001), (1 << 20, 1)])
+def test_padding_hardly_adds_to_the_weights(shape):
+    b, *xs = inputs(*[(1, shape[0])] * 3)
+    weights = Term(b, b.weights(*shape))
+    model = compile_graph(b.finish(*((x @ weights).value for x in xs)), HALF_ENGINE)
+    assert model.weights.size < 1.01 * 2 * weights.size
+
+
+def test_wide_launches_before_a_recurrent_layer_stay_on_one_stream():
+    b, (op, *arrays) = GraphBuilder(), scan(LSTMScan, 2, 1024, 256, ("Sigmoid", "Tanh", "Tanh"))
+    x, *operands = (x if x is None else b.input(*x.shape) for x in arrays)
+    branches = [Term(b, x) @ Term(b, b.weights(1024, 1024)) for _ in range(4)]
+    y = concat([y.apply(SoftmaxV2()) for y in branches], 0)
+    model = compile_graph(b.finish(b(op, y.value, *operands)), ENGINE, CompileOptions(cores=4))
+    assert {task.stream_id for task in model.tasks if task.kernel} == {0}

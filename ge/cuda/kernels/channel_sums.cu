@@ -4,7 +4,7 @@
 // A thread sums only a RUN of values in float32, less their first, so a large mean costs no digits.
 #include "moments.cuh"
 
-constexpr int LANES = THREADS / COLUMNS, RUN = 32;
+constexpr int LANES = THREADS / COLUMNS, RUN = 16;
 
 struct Args {
     const T *x;

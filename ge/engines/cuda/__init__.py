@@ -18,9 +18,10 @@ _TO_HALF = (
 _CHAINS = chains.fusion_rules(selection.runs_chain, precision.is_widening)
 _FINISH = (
     Pass("align_channels", cleanup.rules + cleanup.moves + channels.rules),
+    Pass("merge_duplicates", cleanup.merge_duplicates),  # such as shared weights, once padded
     Pass("fuse_elementwise", cleanup.moves + _CHAINS + views.reshape_rules),
     Pass("fuse_moves", cleanup.moves + views.chain_rules),
-    Pass("fuse_moves", views.copy_rules),
+    Pass("fuse_moves", views.copy_rules),  # second, since no chain could read through its copies
     Pass("read_variables_in_place", variables.read_variables_in_place),
 )
 

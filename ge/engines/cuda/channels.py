@@ -1,4 +1,4 @@
-"""Gives products rows of a whole number of vectors, which their fast kernels need."""
+"""Gives products pixels and rows of a whole number of vectors, which their fast kernels need."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ge.ops.windows import FusedConv2D
 from ge.passes.rewrite import Rewriter, Rules
 
 _MANY_WEIGHTS = 1 << 20  # from which the product saves more than the slice after it costs
+_WIDE = 64  # columns, beside which the added ones are few
 
 rules = Rules()
 
@@ -67,7 +68,7 @@ def widen_rows(
         return None
     width = weights.const.shape[1]
     spare = -width % (VECTOR_BYTES // HALF.itemsize)
-    if not spare or weights.const.size < _MANY_WEIGHTS:
+    if not spare or weights.const.size < _MANY_WEIGHTS or width < _WIDE:
         return None
     wider = b.const(np.pad(weights.const, ((0, 0), (0, spare))))
     y = b(op, x, wider, bias and b.const(np.pad(np.asarray(bias.const).ravel(), (0, spare))))

@@ -86,23 +86,26 @@ def _joined(b: Rewriter, paths: Sequence[Path], chain: Sequence[Step]) -> Value 
 def rise_above_reshape(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
     """To join the chain before it, if all other operands run along a last axis that it keeps."""
     shape = b.root.output.shape
-    x, *others = sorted(inputs, key=lambda v: v.shape != shape) or [b.root.output]
-    if not inputs or x.shape != shape or not made_only_for(x, Reshape):
+    x = next((v for v in inputs if v.shape == shape and made_only_for(v, Reshape)), None)
+    if not x or not any(made_only_for(source(x), cls) for cls in (Elementwise, FusedElementwise)):
         return None
-    before = source(x)
-    if not any(made_only_for(before, cls) for cls in (Elementwise, FusedElementwise)):
-        return None
-    along = {*shape[-1:]} & {*before.shape[-1:]}
-    ends = {v: () if v.type.size == 1 else v.shape[-1:] for v in others}
-    if any(end and (end[0] not in along or set(v.shape[:-1]) - {1}) for v, end in ends.items()):
-        return None
-    return b.reshape(b(op, *(before if v is x else b.reshape(v, ends[v]) for v in inputs)), shape)
+    row = shape[-1:] if shape[-1:] == source(x).shape[-1:] else ()
+
+    def moved(v: Value) -> Value | None:
+        if v is x:
+            return source(x)
+        if v.type.size == 1:
+            return b.reshape(v, ())
+        return b.reshape(v, row) if row and v.shape == (*[1] * (v.rank - 1), *row) else None
+
+    operands = [moved(v) for v in inputs]
+    return b.reshape(b(op, *operands), shape) if all(operands) else None
 
 
 @chain_rules.on(Elementwise, FusedElementwise)
 def split_last_axis(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
-    """For an operand whose last axis was merged from two that do not lie together, as when a rotary
-    embedding swaps the halves of a head."""
+    """Splits it in all operands if one has merged it from two that do not lie together, as when a
+    rotary embedding swaps the halves of a head. That operand can then be read through too."""
     shape = b.root.output.shape
     for x in inputs:
         if x.shape != shape or not made_by(x, Reshape) or source(x).shape[:-2] != shape[:-1]:
@@ -127,7 +130,17 @@ def read_through_moves(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
     return _joined(b, paths, as_chain(op, len(inputs)).steps)
 
 
+def _needs_no_launch(op: Op, x: Value) -> bool:
+    """The compiler leaves a fixed slice that is one run of its input where it lies."""
+    view = View.whole(x.shape).moved(op)
+    if not view or not all(isinstance(n, int) for n in (view.offset, *view.shape, *x.shape)):
+        return False
+    return isinstance(op, StridedSliceD) and [stride for _, stride in view.runs] in ([], [1])
+
+
 @copy_rules.on(TransposeD, StridedSliceD)
 def copy_once(b: Rewriter, op: Op, x: Value) -> Value | None:
+    if _needs_no_launch(op, x):
+        return None
     path = _longest_path(x, b.root)
     return _joined(b, [path._replace(moves=(*path.moves, op))], ()) if path.moves else None
