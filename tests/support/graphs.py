@@ -14,6 +14,7 @@ from ge.loader import PreparedModel
 from ge.ops.base import run_reference
 from ge.ops.builder import Builder
 from ge.ops.control import Case, If, Owner, While
+from ge.ops.elementwise import Step
 from ge.ops.structure import Data, NetOutput
 from ge.rt import open_driver
 from ge.session.model import Model
@@ -85,6 +86,9 @@ def _interpret(graph, arguments, sizes):
     def settled(attribute):
         if isinstance(attribute, dims.Expr):
             return dims.evaluate(attribute, sizes)
+        if isinstance(attribute, Step):
+            op, args = attribute
+            return Step(op.replace(**{k: settled(v) for k, v in op.attrs.items()}), args)
         return tuple(map(settled, attribute)) if type(attribute) is tuple else attribute
 
     arrays, results = {None: None}, []
