@@ -13,6 +13,7 @@ from ge.cuda.plans import (
     FLOAT,
     HALF,
     THREADS,
+    VECTOR_BYTES,
     WARP,
     Build,
     Launcher,
@@ -34,7 +35,7 @@ from ge.ops.products import MAX_HEAD_SIZE, FusedAttention
 
 MAX_LENGTH = 2**30  # the kernels count rows in 32 bits
 _WARPS = 4
-_ROWS = 4  # queries of a block, outside the tensor cores
+_ROWS = 4  # queries of a block, in the kernel that takes any head
 _MAX_PACKS, _KEYS_AT_ONCE = 8, 4  # in the registers of a lane, for a single query
 _TEAM, _MAX_SUMS = 8, 16  # lanes for a query in float32, and the packs that each can hold
 _FLOAT_KEYS = 64  # of a tile, unless the values are wide
@@ -105,14 +106,9 @@ def plan_attention(
     width = site.vector(y.dtype, head_size, value_size, *views[0], *views[1], *views[2])
     if queries == 1 and max(head_size, value_size) <= _MAX_PACKS * WARP * width:
         return _single_query(site, kernel, shape, width, op.heads_per_key)
-    if width == _HALVES and keys and (launcher := _on_tensor_cores(site, kernel, shape, views[3])):
-        return launcher
-    if (
-        y.dtype == FLOAT
-        and width == _FLOATS
-        and keys
-        and (launcher := _in_tiles(site, kernel, shape, views[3]))
-    ):
+    in_tiles = _on_tensor_cores if y.dtype == HALF else _in_float_tiles
+    moves_in_vectors = width * y.dtype.itemsize == VECTOR_BYTES
+    if keys and moves_in_vectors and (launcher := in_tiles(site, kernel, shape, views[3])):
         return launcher
     floats = _ROWS * (head_size + _WARPS * (WARP + 2 + WARP * ceil_div(value_size, WARP)))
     grid = Grid(shape.heads * ceil_div(queries, _ROWS), WARP * _WARPS, 4 * floats + 16)
@@ -141,21 +137,18 @@ def _on_tensor_cores(site: Site, kernel: Build, shape: _Shape, mask: Ints) -> La
     return None
 
 
-def _in_tiles(site: Site, kernel: Build, shape: _Shape, mask: Ints) -> Launcher | None:
+def _in_float_tiles(site: Site, kernel: Build, shape: _Shape, mask: Ints) -> Launcher | None:
     """A team takes several queries, which saves loads, as long as that leaves enough blocks."""
     teams, packs = _WARPS * WARP // _TEAM, ceil_div(shape.value_size, _TEAM * _FLOATS)
     head_row = _TEAM * ceil_div(shape.head_size, _TEAM) + _FLOATS
-    value_row, keys = (
-        packs * _TEAM * _FLOATS + _FLOATS,
-        _FLOAT_KEYS // 2 if packs > 2 else _FLOAT_KEYS,
-    )
+    value_row = packs * _TEAM * _FLOATS + _FLOATS
+    keys = _FLOAT_KEYS // 2 if packs > 2 else _FLOAT_KEYS
     for rows in 4, 2, 1:
         blocks = shape.heads * ceil_div(shape.queries, rows * teams)
         floats = rows * teams * (head_row + keys + _TEAM) + keys * (head_row + value_row)
-        is_needed = rows == 1 or (
-            blocks >= site.card.multiprocessors and shape.queries > rows * teams // 2
-        )
-        if is_needed and rows * packs <= _MAX_SUMS and 4 * floats <= site.card.shared_limit:
+        are_enough = blocks >= site.card.multiprocessors and shape.queries > rows * teams // 2
+        fits = rows * packs <= _MAX_SUMS and 4 * floats <= site.card.shared_limit
+        if fits and (are_enough or rows == 1):
             grid = Grid(blocks, WARP * _WARPS, 4 * floats)
             return kernel(
                 "float_attention", grid, ROWS=rows, KEYS=keys, WARPS=_WARPS, MASK_STEP=mask[-1]
@@ -178,6 +171,5 @@ def _single_query(site: Site, kernel: Build, shape: _Shape, width: int, sharing:
     launcher = kernel("single_query", grid, parts, **layout)
     if parts == 1:
         return launcher
-    return in_turn(
-        launcher, kernel("merge_shares", Grid(shape.heads, 2 * WARP), parts, BLOCK=2 * WARP)
-    )
+    grid = Grid(shape.heads, 2 * WARP)
+    return in_turn(launcher, kernel("merge_shares", grid, parts, BLOCK=grid.threads))

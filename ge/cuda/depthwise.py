@@ -10,6 +10,7 @@ from ge.cuda.problems import Problem, Way
 
 _MOST_TAPS, _MOST_STEP = 9, 4  # of a row of the filter, and between its cells, in registers
 _SHAPES = (4, 4), (4, 2), (2, 1)  # the channels and the pixels of a thread
+_FOR_WIDE_FILTERS = (4, 8)
 _BUSY = 256  # threads for each multiprocessor
 
 
@@ -18,7 +19,8 @@ def ways(site: Site, p: Problem) -> list[Way]:
     assert p.slide is not None
     widest = site.vector(p.dtype, p.n)
     slides = max(p.slide.stride[1], p.slide.dilation[1]) <= _MOST_STEP
-    shapes = [(min(width, widest), across if slides else 1) for width, across in _SHAPES]
+    shapes = [*_SHAPES, *[_FOR_WIDE_FILTERS] * (p.slide.size[1] > 3)]
+    shapes = [(min(width, widest), across if slides else 1) for width, across in shapes]
     busy = _BUSY * site.card.multiprocessors
     shapes = sorted(dict.fromkeys(shapes), key=lambda shape: -min(_threads(p, *shape), busy))
     return [Way(f"depthwise {v}x{n}", partial(_build, site, p, v, n)) for v, n in shapes]
@@ -34,9 +36,8 @@ def _build(site: Site, p: Problem, width: int, across: int) -> Launcher:
     assert p.slide is not None
     slide, threads = p.slide, _threads(p, width, across)
     (rows, columns), dilation = slide.result, slide.dilation[1]
-    taps = (
-        1 if dilation > _MOST_STEP else ceil_div(slide.size[1], ceil_div(slide.size[1], _MOST_TAPS))
-    )
+    turns = slide.size[1] if dilation > _MOST_STEP else ceil_div(slide.size[1], _MOST_TAPS)
+    taps = ceil_div(slide.size[1], turns)
     digits = p.n // width, ceil_div(columns, across), rows
     return site.kernel(
         "depthwise",

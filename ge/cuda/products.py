@@ -55,7 +55,7 @@ def ways_of(site: Site, p: Problem) -> Iterator[Way]:
     """Best guess first. The libraries are asked only when their turn comes."""
     tilings = tiles.ways(site, p, _TILINGS)
     limit = _SMALL * (_LONGER.get(p.dtype, 1) if p.slide else 1)
-    is_small = p.m * p.n * p.k < limit * site.card.multiprocessors
+    is_small = p.m * max(p.n, tiles.TILES[0].n) * p.k < limit * site.card.multiprocessors
     yield from few_rows.ways(site, p)
     yield from tilings if is_small else ()
     yield from cublas.ways(site, p)

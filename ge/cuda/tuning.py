@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from ge.cuda import nvrtc
 from ge.cuda.cache import cached
@@ -22,7 +23,8 @@ _NON_BLOCKING, _RELAXED_CAPTURE = 1, 2
 _SMALL_NUMBER = 0x2C  # as every byte of a float of any width. Zeros would run faster than data.
 _LAUNCHES, _REPLAYS = 8, 4
 _HOPELESS = 1.2  # times the best so far
-_STEADY = 0.1  # milliseconds, from which one timing is as good as several
+# In milliseconds: from which one timing is as good as several, and from which it needs no graph.
+_STEADY, _LONG = 0.1, 2.0
 
 
 def first_usable(ways: Iterable[Way]) -> Launcher:
@@ -120,8 +122,25 @@ def _time(card: Card, launcher: Launcher, call: Call, limit: float) -> float:
     """In a graph, as it will run: a small kernel takes less time than launching it does. One that
     takes longer than `limit` is timed only once."""
     driver, stream, best = card.call, call.stream, math.inf
-    launcher(call)  # a library loads its code at the first launch
     with ExitStack() as undo:
+        start, end = events = [driver.create("cuEventCreate", 0) for _ in range(2)]
+        for event in events:
+            undo.callback(driver, "cuEventDestroy_v2", event)
+
+        def again(enqueue: Callable[[], object]) -> float:
+            """The first time loads the code, and keeps the card busy until the next is queued."""
+            enqueue()
+            driver("cuEventRecord", start, stream)
+            enqueue()
+            driver("cuEventRecord", end, stream)
+            driver("cuStreamSynchronize", stream)
+            driver("cuEventElapsedTime", ctypes.byref(elapsed := ctypes.c_float()), start, end)
+            return elapsed.value
+
+        once = partial(launcher, call)
+        # Twice, since the host may have been held up between the events.
+        if again(once) > _LONG and (alone := again(once)) > _LONG:
+            return alone
         graph = ctypes.c_uint64()
         driver("cuStreamBeginCapture_v2", stream, _RELAXED_CAPTURE)
         try:
@@ -132,17 +151,8 @@ def _time(card: Card, launcher: Launcher, call: Call, limit: float) -> float:
             undo.callback(driver, "cuGraphDestroy", graph)
         replay = driver.create("cuGraphInstantiateWithFlags", graph, 0)
         undo.callback(driver, "cuGraphExecDestroy", replay)
-        start, end = events = [driver.create("cuEventCreate", 0) for _ in range(2)]
-        for event in events:
-            undo.callback(driver, "cuEventDestroy_v2", event)
         for _ in range(_REPLAYS):
-            driver("cuGraphLaunch", replay, stream)  # keeps the card busy until the next is queued
-            driver("cuEventRecord", start, stream)
-            driver("cuGraphLaunch", replay, stream)
-            driver("cuEventRecord", end, stream)
-            driver("cuStreamSynchronize", stream)
-            driver("cuEventElapsedTime", ctypes.byref(elapsed := ctypes.c_float()), start, end)
-            best = min(best, elapsed.value / _LAUNCHES)
+            best = min(best, again(lambda: driver("cuGraphLaunch", replay, stream)) / _LAUNCHES)
             if best > limit:
                 break
     return best

@@ -94,6 +94,7 @@ KERNEL(BLOCK) {
         }
         __syncthreads();
     }
+    if (PARTS > 1) leave_cluster();
     if (!advances) return;
     a.y[a.steps * all + place] = own.hidden;
     if (GATES == 4) a.y[(a.steps + 1) * all + place] = own.cell;
