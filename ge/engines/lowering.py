@@ -77,7 +77,7 @@ def computed_weight_rules(
     """Most convolution kernels only read weights that were packed at compile time."""
     made = Rules()
 
-    @made.on(FusedConv2D)
+    @made.on(FusedConv2D, ordered=True)
     def convolve_by_computed_weights(
         b: Rewriter, op: FusedConv2D, x: Value, weights: Value, *addends: Value | None
     ) -> Value | None:

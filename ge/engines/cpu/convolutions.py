@@ -87,8 +87,7 @@ def pack_computed_weights(
     outputs, inputs, rows, columns = shape
     stored = FilterPanels(op.groups).stored_shape(shape)
     share, panels = outputs // op.groups, op.groups * stored[1]
-    wasteful = op.groups > 1 and share < PANEL // 4 and math.prod(shape) > MAX_PADDED_WEIGHTS
-    if wasteful and not b.root.has_control_edges:  # with which no other lowering applies
+    if op.groups > 1 and share < PANEL // 4 and math.prod(shape) > MAX_PADDED_WEIGHTS:
         return None
     filters = Term(b, weights).reshape(op.groups, share, inputs * rows * columns)
     filters = filters.pad({1: (0, -share % PANEL)}).reshape(panels, PANEL, inputs, rows * columns)
