@@ -19,6 +19,7 @@ from ge.errors import UnsupportedError
 from ge.ir.graph import ComputeGraph, Node, Value
 from ge.ops.base import Op
 from ge.ops.control import If, While
+from ge.ops.strided import slice_offset
 from ge.ops.structure import Const, Data, Identity, NetOutput
 from ge.passes.control_flow import invariants
 
@@ -158,7 +159,7 @@ class Schedule:
     def _add_computation(self, block: Block, node: Node) -> None:
         assert isinstance(node.op, Op)
         choice = self._engine.select(node)
-        offset = 0 if isinstance(choice, View) else sharing.slice_offset(node)
+        offset = 0 if isinstance(choice, View) else slice_offset(node)
         if isinstance(choice, View) and (
             node.operands[0].is_mutable or node.operands[0].const is not None
         ):

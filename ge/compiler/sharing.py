@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from ge.compiler.storage import Buffer, Place, Region
 from ge.engines.base import Launch
-from ge.ir.dims import Expr, concrete
 from ge.ir.graph import Node, Value
-from ge.ir.types import strides_of
-from ge.ops.movement import ConcatD, StridedSliceD
+from ge.ops.movement import ConcatD
+from ge.ops.strided import is_static
 
 if TYPE_CHECKING:
     from ge.compiler.schedule import Block, Step
@@ -18,34 +17,12 @@ if TYPE_CHECKING:
 _MAX_JOINED_PARTS = 256  # their writers are compared in pairs
 
 
-def _is_static(*values: Value) -> bool:
-    """Fixed and not empty, so that an offset is a number that lies inside the buffer."""
-    return all(isinstance(dim, int) and dim > 0 for value in values for dim in value.shape)
-
-
-def slice_offset(node: Node) -> int | None:
-    """The byte offset of a slice that is one run of its input."""
-    if not isinstance(op := node.op, StridedSliceD):
-        return None
-    x, y = node.operands[0], node.output
-    if x.is_mutable or x.const is not None or not _is_static(x, y):
-        return None
-    if any(isinstance(begin, Expr) for begin in op.begin):
-        return None
-    first = next((axis for axis, dim in enumerate(y.shape) if dim != 1), y.rank)
-    steps = (step for step, dim in zip(op.strides, y.shape, strict=True) if dim != 1)
-    if y.shape[first + 1 :] != x.shape[first + 1 :] or any(step != 1 for step in steps):
-        return None
-    skipped = zip(concrete(op.begin), concrete(strides_of(x.shape)), strict=True)
-    return sum(begin * stride for begin, stride in skipped) * x.dtype.itemsize
-
-
 def join_parts(node: Node, block: Block, places: Mapping[Value, Place]) -> bool:
     """Have the parts of a concatenation computed where they belong, if they lie end to end."""
     if not isinstance(node.op, ConcatD):
         return False
     y, parts = node.output, node.operands
-    if not _is_static(y, *parts) or any(dim != 1 for dim in y.shape[: node.op.concat_dim]):
+    if not is_static(y, *parts) or any(dim != 1 for dim in y.shape[: node.op.concat_dim]):
         return False
     found = (places[part].owns(block) for part in parts if part in places)
     buffers = dict.fromkeys(buffer for buffer in found if buffer)

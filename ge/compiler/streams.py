@@ -134,13 +134,15 @@ class _Assigner:
 
 def _beside(marked: list[bool], after: list[list[int]]) -> list[bool]:
     """For each step, whether it is marked, or may run at the same time as one that is."""
+    if not any(marked):
+        return marked
     numbers = count()
     own = [1 << next(numbers) if is_marked else 0 for is_marked in marked]
     everyone, earlier, later = sum(own), own.copy(), own.copy()
-    for step, others in enumerate(after if everyone else ()):
+    for step, others in enumerate(after):
         for other in others:
             earlier[step] |= earlier[other]
-    for step in reversed(range(len(after) if everyone else 0)):
+    for step in reversed(range(len(after))):
         for other in after[step]:
             later[other] |= later[step]
     return [bool(bit) or a | b != everyone for bit, a, b in zip(own, earlier, later, strict=True)]

@@ -41,7 +41,7 @@ def plan(device: int, op: OpDesc, operands: Sequence[Operand], params: Sequence[
     """`params` are the values of the op's dynamic attributes, in the order of their names."""
     values, attrs = iter(params), sorted(op.attrs.items())
     descs = (*op.input_descs, *op.output_descs)
-    fixed = not params and not any(isinstance(dim, Reg) for desc in descs for dim in desc.shape)
+    fixed = not params and not op.has_dynamic_shapes
     try:
         settled = {name: _settle(value, values) for name, value in attrs if name[:1] != "_"}
         formats = tuple(desc.format for desc in descs)

@@ -21,10 +21,10 @@ from ge.cuda.plans import (
     Tensor,
     ceil_div,
     in_turn,
-    on_addresses,
     planner,
     power_of_two,
     require_inside,
+    with_scratch,
 )
 from ge.cuda.pointwise import broadcast_strides
 from ge.errors import ModelError, UnsupportedError
@@ -100,7 +100,7 @@ def plan_attention(
 
     def kernel(name: str, grid: Grid, parts: int = 1, **definitions: object) -> Launcher:
         launcher = site.kernel(name, grid, (parts, *sizes), **common, **definitions)
-        return on_addresses(launcher, lambda call: (*call.addresses, call.scratch))
+        return with_scratch(launcher)
 
     shape = _Shape(batch * heads, queries, keys, head_size, value_size)
     width = site.vector(y.dtype, head_size, value_size, *views[0], *views[1], *views[2])

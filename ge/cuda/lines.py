@@ -29,6 +29,7 @@ from ge.cuda.plans import (
     on_addresses,
     planner,
     power_of_two,
+    with_scratch,
 )
 from ge.ir.dims import provably_le
 from ge.ir.types import DType, TensorType
@@ -97,7 +98,7 @@ def _along(
         return site.kernel(name, grid, own, T=x.dtype, V=width, **definitions)
 
     launches = in_turn(*map(launch, range(passes if parts > 1 else 1)))
-    return on_addresses(launches, lambda call: (*call.addresses, call.scratch))
+    return with_scratch(launches)
 
 
 def _parts(site: Site, blocks: int, steps: int) -> int:

@@ -10,7 +10,6 @@ from ge.cuda.plans import (
     C_TYPES,
     THREADS,
     VECTOR_BYTES,
-    Call,
     Launcher,
     Site,
     Tensor,
@@ -21,6 +20,7 @@ from ge.cuda.plans import (
     on_addresses,
     planner,
     unsigned,
+    with_fault,
 )
 from ge.cuda.pointwise import is_movable
 from ge.ir.dims import concrete
@@ -99,11 +99,7 @@ def plan_gather(
         Position=indices.dtype,
         BY_ELEMENT=by_element,
     )
-    return on_addresses(kernel, _with_fault)
-
-
-def _with_fault(call: Call) -> tuple[int, ...]:
-    return *call.addresses, call.fault, call.tag
+    return with_fault(kernel)
 
 
 def _are_integers(op: RangeD | DimValues, y: TensorType) -> bool:

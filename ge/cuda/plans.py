@@ -185,6 +185,14 @@ def on_addresses(launcher: Launcher, pick: Callable[[Call], Sequence[int]]) -> L
     return lambda call: launcher(Call(call.stream, pick(call), *call[2:]))
 
 
+def with_scratch(launcher: Launcher) -> Launcher:
+    return on_addresses(launcher, lambda call: (*call.addresses, call.scratch))
+
+
+def with_fault(launcher: Launcher) -> Launcher:
+    return on_addresses(launcher, lambda call: (*call.addresses, call.fault, call.tag))
+
+
 class Planner(NamedTuple):
     ops: tuple[type[Op], ...]
     when: Callable[..., bool]  # of the op, and symbolic types for its result and each input

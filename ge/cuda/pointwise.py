@@ -29,7 +29,7 @@ from ge.ops.base import Ints, Op
 from ge.ops.checks import Checks
 from ge.ops.elementwise import Elementwise, FusedElementwise, as_chain
 from ge.ops.movement import BroadcastToD, StridedSliceD, TransposeD
-from ge.ops.strided import MOVES, StridedElementwise, View
+from ge.ops.strided import StridedElementwise, View, leading_moves
 from ge.ops.structure import Identity
 from ge.ops.variables import Update
 
@@ -49,16 +49,19 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, port: int, x: Tensor, view: View, y: Tensor) -> Source:
-        (offset,), strides = concrete((view.offset,)), concrete(view.strides)
-        own = (0 if size == 1 else step for size, step in zip(view.shape, strides, strict=True))
-        strides = (0,) * (len(y.shape) - len(strides)) + tuple(own)
+        (offset,) = concrete((view.offset,))
+        strides = _broadcast(concrete(view.shape), concrete(view.strides), len(y.shape))
         require_inside(x, offset, y.shape, strides)
         return cls(port, x, offset, strides)
 
 
+def _broadcast(shape: Ints, strides: Ints, rank: int) -> Ints:
+    own = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
+    return (0,) * (rank - len(shape)) + tuple(own)
+
+
 def broadcast_strides(x: Tensor, rank: int) -> Ints:
-    own = (0 if size == 1 else stride for size, stride in zip(x.shape, x.strides, strict=True))
-    return (0,) * (rank - len(x.shape)) + tuple(own)
+    return _broadcast(x.shape, x.strides, rank)
 
 
 def merge_axes(shape: Ints, strides: Sequence[Ints]) -> tuple[list[int], list[list[int]]]:
@@ -93,13 +96,10 @@ def _width(site: Site, y: Tensor, sources: Sequence[Source]) -> int:
     large = (source.x for source in sources if source.x.size >= y.size)
     sizes = [x.dtype.itemsize for x in (y, *large)]
     width = min(VECTOR_BYTES // min(sizes), 2 * VECTOR_BYTES // max(sizes)) if site.aligned else 1
-
-    def is_scattered() -> bool:
-        return any(_walk(width, x.offset, y.shape, x.strides) == "SCATTERED" for x in sources)
-
-    while width > (_SCATTERED if y.size > _FEW * site.card.multiprocessors else 1):
-        if not is_scattered():
-            break
+    gathered = _SCATTERED if y.size > _FEW * site.card.multiprocessors else 1
+    while width > gathered and any(
+        _walk(width, x.offset, y.shape, x.strides) == "SCATTERED" for x in sources
+    ):
         width //= 2
     return width
 
@@ -135,16 +135,9 @@ def _chain_of(op: Op, inputs: Sequence[TensorType | Tensor]) -> FusedElementwise
     return op.as_chain(inputs[0].dtype) if isinstance(op, Update) else as_chain(op, len(inputs))
 
 
-def _operands(chain: FusedElementwise, inputs: int) -> tuple[int, list[int]]:
-    """How many steps only move, and the inputs and such steps that the others read."""
-    moves = sum(isinstance(step.op, MOVES) for step in chain.steps)
-    read = {arg for _, args in chain.steps[moves:] for arg in args if arg < inputs + moves}
-    return moves, sorted(read)
-
-
 def fits(op: Op, y: TensorType, *inputs: TensorType) -> bool:
     chain = _chain_of(op, inputs)
-    moves, read = _operands(chain, len(inputs))
+    moves, read = leading_moves(chain, len(inputs))
     if moves == len(chain.steps):
         return is_movable(op, y)
     if not inputs or len(read) > MAX_INPUTS or len(chain.steps) - moves > MAX_STEPS:
@@ -161,7 +154,7 @@ def fits(op: Op, y: TensorType, *inputs: TensorType) -> bool:
 @planner(Elementwise, FusedElementwise, StridedElementwise, Update, when=fits)
 def plan_chain(site: Site, op: Op, y: Tensor, *inputs: Tensor) -> Launcher:
     chain = _chain_of(op, inputs)
-    moves, read = _operands(chain, len(inputs))
+    moves, read = leading_moves(chain, len(inputs))
     views = [(port, x, View.whole(x.shape)) for port, x in enumerate(inputs)]
     for move, (arg,) in chain.steps[:moves]:
         port, x, view = views[arg]
@@ -171,7 +164,7 @@ def plan_chain(site: Site, op: Op, y: Tensor, *inputs: Tensor) -> Launcher:
     if moves == len(chain.steps):
         return _copier(site, y, Source.of(*views[-1], y))
 
-    read = read or [0]
+    read = read or [0]  # the kernel needs an input, even if no step reads one
     dtypes = [x.dtype for x in chain.step_types(Checks(), *(TensorType(*x) for x in inputs))]
     values = {arg: f"x{i}.at[lane]" for i, arg in enumerate(read)}
     for i, (step, args) in enumerate(chain.steps[moves:], len(views)):

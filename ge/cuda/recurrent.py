@@ -19,9 +19,9 @@ from ge.cuda.plans import (
     Site,
     Tensor,
     ceil_div,
-    on_addresses,
     planner,
     power_of_two,
+    with_fault,
 )
 from ge.cuda.problems import Way
 from ge.cuda.tuning import first_usable
@@ -125,7 +125,7 @@ def _whole(
         HIDDEN=hidden,
         **gates,
     )
-    return on_addresses(kernel, lambda call: (*call.addresses, call.fault, call.tag))
+    return with_fault(kernel)
 
 
 def _step_by_step(

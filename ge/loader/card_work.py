@@ -165,8 +165,8 @@ class PlannedKernel:
         self._addresses = struct.Struct(f"<{len(self._operands)}Q")
         self._scratch = scratch
         self._params = list(op.attrs.get("_kernel_params", ()))
-        dims = (dim for desc in (*op.input_descs, *op.output_descs) for dim in desc.shape)
-        self._is_fixed = not any(isinstance(size, Reg) for size in (*dims, *self._params))
+        has_registers = any(isinstance(param, Reg) for param in self._params)
+        self._is_fixed = not (has_registers or op.has_dynamic_shapes)
         self._latest: tuple[Any, Plan] | None = None
         self._failure: BaseException | None = None
         if not all(isinstance(param, int | Reg) for param in self._params):

@@ -95,6 +95,11 @@ class OpDesc:
     subgraph_names: list[str] = field(default_factory=list)
     attrs: Attrs = field(default_factory=dict)
 
+    @property
+    def has_dynamic_shapes(self) -> bool:
+        descs = *self.input_descs, *self.output_descs
+        return any(isinstance(dim, Reg) for desc in descs for dim in desc.shape)
+
 
 @dataclass(slots=True)
 class GraphDesc:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
-from ge.ir.dims import Dim, Shape
-from ge.ir.graph import Value
+from ge.ir.dims import Dim, Expr, Shape, concrete
+from ge.ir.graph import Node, Value
 from ge.ir.types import Array, TensorType, strides_of
 from ge.ops.base import Op
 from ge.ops.builder import Builder
@@ -64,6 +65,35 @@ class View(NamedTuple):
         return None if runs else View(self.offset, shape, tuple(strides))
 
 
+def is_static(*values: Value) -> bool:
+    """Fixed and not empty, so that an offset is a number that lies inside the buffer."""
+    return all(isinstance(dim, int) and dim > 0 for value in values for dim in value.shape)
+
+
+def slice_offset(node: Node) -> int | None:
+    """The byte offset of a slice that is one run of its input."""
+    if not isinstance(op := node.op, StridedSliceD):
+        return None
+    x, y = node.operands[0], node.output
+    if x.is_mutable or x.const is not None or not is_static(x, y):
+        return None
+    if any(isinstance(begin, Expr) for begin in op.begin):
+        return None
+    first = next((axis for axis, dim in enumerate(y.shape) if dim != 1), y.rank)
+    steps = (step for step, dim in zip(op.strides, y.shape, strict=True) if dim != 1)
+    if y.shape[first + 1 :] != x.shape[first + 1 :] or any(step != 1 for step in steps):
+        return None
+    skipped = zip(concrete(op.begin), concrete(strides_of(x.shape)), strict=True)
+    return sum(begin * stride for begin, stride in skipped) * x.dtype.itemsize
+
+
+def leading_moves(chain: FusedElementwise, inputs: int) -> tuple[int, list[int]]:
+    """How many steps only move, and the inputs and such steps that the others read."""
+    moves = len([*takewhile(lambda step: isinstance(step.op, MOVES), chain.steps)])
+    read = {arg for _, args in chain.steps[moves:] for arg in args if arg < inputs + moves}
+    return moves, sorted(read)
+
+
 class StridedElementwise(Joined):
     """A FusedElementwise whose inputs may first pass through MOVES, or that is only such moves."""
 
@@ -90,13 +120,12 @@ class StridedElementwise(Joined):
 
     def split(self, b: Builder, *inputs: Value) -> Value:
         """The moves come first, and the rest stays one chain."""
-        values, rest = list(inputs), list(self.steps)
-        while rest and isinstance(rest[0].op, MOVES):
-            op, (arg,) = rest.pop(0)
+        moves, read = leading_moves(self.chain, len(inputs))
+        values, rest = list(inputs), self.steps[moves:]
+        for op, (arg,) in self.steps[:moves]:
             values.append(b.node(op, [values[arg]]).output)
         if not rest:
             return values[-1]
-        read = sorted({arg for _, args in rest for arg in args if arg < len(values)})
         place = {
             old: new
             for new, old in enumerate((*read, *range(len(values), len(values) + len(rest))))

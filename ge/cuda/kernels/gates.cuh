@@ -1,6 +1,16 @@
 // What an RNN, a GRU and an LSTM, which have 1, 3 and 4 GATES, make of one hidden unit in a step.
 #pragma once
 
+// What a kernel's args begin with.
+struct Layer {
+    const T *x, *weights, *state;
+    const int *lengths;
+    const T *extra;
+    T *y;
+    Fault *fault;
+    u64 tag;
+};
+
 DEVICE T clipped(T x) { return minimum(maximum(x, -CLIP), CLIP); }
 DEVICE T first(T x) { return FIRST; }
 DEVICE T second(T x) { return SECOND; }

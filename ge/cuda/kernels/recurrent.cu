@@ -9,13 +9,7 @@ enum Phase : i64 { RESET, STEP, END }; // a launch apiece
 
 constexpr int SLICES = THREADS / UNITS;
 
-struct Args {
-    const T *x, *weights, *state;
-    const int *lengths;
-    const T *extra;
-    T *y;
-    Fault *fault;
-    u64 tag;
+struct Args : Layer {
     Phase phase;
     i64 time, steps, batch, hidden, reverse;
 };

@@ -6,13 +6,7 @@
 
 constexpr int V = 4, PACKS = (HIDDEN + SLICES * V - 1) / (SLICES * V);
 
-struct Args {
-    const T *x, *weights, *state;
-    const int *lengths;
-    const T *extra;
-    T *y;
-    Fault *fault;
-    u64 tag;
+struct Args : Layer {
     i64 steps, batch, reverse;
 };
 

@@ -12,7 +12,7 @@ from ge.ir.graph import Node, Value
 from ge.ops.base import Op
 from ge.ops.elementwise import Elementwise, FusedElementwise, Step, as_chain
 from ge.ops.movement import Reshape, StridedSliceD, TransposeD
-from ge.ops.strided import MOVES, StridedElementwise, View
+from ge.ops.strided import MOVES, StridedElementwise, View, slice_offset
 from ge.passes.rewrite import (
     Rewriter,
     Rules,
@@ -130,17 +130,9 @@ def read_through_moves(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
     return _joined(b, paths, as_chain(op, len(inputs)).steps)
 
 
-def _needs_no_launch(op: Op, x: Value) -> bool:
-    """The compiler leaves a fixed slice that is one run of its input where it lies."""
-    view = View.whole(x.shape).moved(op)
-    if not view or not all(isinstance(n, int) for n in (view.offset, *view.shape, *x.shape)):
-        return False
-    return isinstance(op, StridedSliceD) and [stride for _, stride in view.runs] in ([], [1])
-
-
 @copy_rules.on(TransposeD, StridedSliceD)
 def copy_once(b: Rewriter, op: Op, x: Value) -> Value | None:
-    if _needs_no_launch(op, x):
+    if slice_offset(b.root) is not None:  # the compiler leaves it where it lies
         return None
     path = _longest_path(x, b.root)
     return _joined(b, [path._replace(moves=(*path.moves, op))], ()) if path.moves else None

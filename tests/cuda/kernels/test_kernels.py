@@ -273,9 +273,10 @@ def launches(op, *inputs, shared_limit=227 << 10):
 
 @pytest.mark.parametrize("name", [name for name in OTHERS if name.endswith("in parts")])
 def test_a_few_long_lines_take_several_blocks_each(name):
-    (_, first), *others = launches(*OTHERS[name])
-    assert first.rows > 1
-    assert others
+    made = launches(*OTHERS[name])
+    assert len(made) > 1
+    assert made[0][1].rows > 1
+    assert all(grid.rows > 1 for entry, grid in made if entry != "ge_merge_shares")
 
 
 def test_float16_attention_takes_the_tensor_cores_where_it_can():
