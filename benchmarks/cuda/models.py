@@ -54,7 +54,9 @@ def library(name: str, inputs: Callable[[], Inputs], **settings: Any) -> Recipe:
     def build() -> Any:
         model = getattr(transformers, name)
         output = "last_hidden_state" if name.endswith("Model") and "LM" not in name else "logits"
-        return Fields(model(model.config_class(**settings)), list(inputs()), [output])
+        network = model(model.config_class(**settings))
+        network.pooler = None  # no output needs it, so only PyTorch's replay would compute it
+        return Fields(network, list(inputs()), [output])
 
     return Recipe(build, inputs)
 
@@ -97,6 +99,7 @@ _VISION = "mobilenet_v2 mobilenet_v3_large efficientnet_b0 densenet121 regnet_y_
 _VISION += " resnext50_32x4d shufflenet_v2_x1_0 swin_t"
 OTHERS = {name: vision(name) for name in _VISION.split()} | {
     "convnext_tiny": vision("convnext_tiny", layer_scale=0.5),
+    "convnext_tiny_faint": vision("convnext_tiny"),  # its layer scale starts as 1e-6
     "yolo": Recipe(networks.Yolo, normal("images", 3, 320, 320)),
     "unet": Recipe(networks.unet, SMALL_IMAGES),
     "style_transfer": Recipe(networks.style_transfer, SMALL_IMAGES),
