@@ -10,16 +10,16 @@ from __future__ import annotations
 import atexit
 import hashlib
 import os
-import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ge.collectives import calls
+from ge.collectives.aborting import abort
 from ge.collectives.calls import Array, Call
 from ge.collectives.starting import MPI, start, time_limit, too_late  # type: ignore[attr-defined]
 from ge.errors import DeviceError, GeError, UnsupportedError
@@ -157,12 +157,7 @@ class MpiWorld:
                     if time.monotonic() > deadline:
                         raise too_late("the other ranks did not exit", self._limit)
         except BaseException as error:
-            with suppress(OSError, ValueError, AttributeError):
-                sys.stdout.flush()
-            with suppress(OSError, ValueError):
-                cause = str(error) or repr(error)
-                print(f"ge: rank {self.rank} ends the job: {cause}", file=sys.stderr, flush=True)
-            MPI.COMM_WORLD.Abort(1)
+            abort(f"ge: rank {self.rank} ends the job: {str(error) or repr(error)}")
 
 
 def _numpy_op(function: np.ufunc, dtype: np.dtype[Any]) -> MPI.Op:

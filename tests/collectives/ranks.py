@@ -1,7 +1,9 @@
 """What the ranks of a test job run: `python -m tests.collectives.ranks PROGRAM [ARGUMENT...]`."""
 
+import fcntl
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -195,6 +197,19 @@ def desert(how):
         time.sleep(600)
     if how != "never_exits":
         all_reduce()
+
+
+def abort_while_launcher_lags():
+    """mpiexec's proxy, the ranks' parent, sleeps from before rank 0's last words until after."""
+    all_reduce()
+    if ge.collectives.rank() == 1:
+        time.sleep(600)
+    os.environ["GE_COLLECTIVE_TIMEOUT"] = "0.1"
+    subprocess.Popen(["sh", "-c", f"sleep 1; kill -CONT {os.getppid()}"])
+    os.kill(os.getppid(), signal.SIGSTOP)
+    for stream in sys.stdout, sys.stderr:  # more than the proxy takes in one read
+        fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, 1 << 19)
+        print("." * (1 << 18), file=stream)
 
 
 if __name__ == "__main__":

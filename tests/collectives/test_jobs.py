@@ -97,3 +97,12 @@ def test_a_deserter_ends_the_job(how, said):
     assert status != 0
     assert said in output
     assert output.count("finished") == (how == "never_exits")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a pipe that can grow")
+def test_an_aborting_rank_loses_no_output():
+    status, output = program(2, "abort_while_launcher_lags")
+    output = output.replace(".", "")
+    assert status != 0
+    assert "finished" in output
+    assert "rank 0 ends the job" in output
