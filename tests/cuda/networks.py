@@ -44,3 +44,16 @@ def encoder(b, batch, length="s", width=32, heads=2):
     y = b(BatchMatMulV2(), b(SoftmaxV2(), scores), split(dense(x, width), (0, 2, 1, 3)))
     x = norm(b(Add(), dense(b.reshape(b.transpose(y, (0, 2, 1, 3)), x.shape), width), x))
     return norm(b(Add(), dense(b(Gelu(), dense(x, 2 * width)), width), x))
+
+
+def faint_blocks(b, rows):
+    """Two residual blocks whose branches end in a layer scale of 1e-6."""
+
+    def dense(x, width):
+        return b(Add(), b(BatchMatMulV2(), x, b.weights(x.shape[-1], width)), b.weights(width))
+
+    x = dense(b.input(rows, 8), 16)
+    for _ in range(2):
+        branch = dense(b(Relu(), dense(x, 64)), 16)
+        x = b(Add(), x, b(Mul(), branch, b.weights(16, scale=1e-6)))
+    return x

@@ -8,13 +8,14 @@ from onnx.reference import ReferenceEvaluator
 import ge
 from ge.compiler import compile_graph
 from ge.cuda import plan
+from ge.dtypes import DataType
 from ge.engines import cpu
 from ge.engines.cuda import ENGINE, HALF_ENGINE
 from ge.errors import ModelError
 from ge.frontend.onnx import import_model
 from ge.frontend.stored import restore_graph
 from ge.ops.activations import Relu
-from ge.ops.elementwise import Mul, Sin
+from ge.ops.elementwise import Add, Cast, Mul, Sin
 from ge.ops.movement import ConcatD, PadV3D, StridedSliceD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.recurrent import LSTMScan
@@ -25,7 +26,7 @@ from ge.passes import PIPELINE, PassOptions, run_passes
 from ge.session import pass_options
 from tests.cuda.kernels.bench import numbers
 from tests.cuda.kernels.cases import conv, scan
-from tests.cuda.networks import encoder, residual_network
+from tests.cuda.networks import encoder, faint_blocks, residual_network
 from tests.onnx.support import parse
 from tests.passes.support import SIZES, nodes_of, optimise
 from tests.support.graphs import GraphBuilder, assert_same, interpret, op_counts
@@ -126,6 +127,52 @@ def test_large_weights_and_large_values_between_products_stay_float32():
     scaled = b(Mul(), b(Relu(), b(BatchMatMulV2(), x, b.weights(8, 8))), b.number(1e9))
     products = nodes_of(in_half(b, large, scaled), "FusedMatMul")
     assert sorted(node.output.dtype.name for node in products) == ["float16", "float32"]
+
+
+def product_types(graph):
+    products = (n for n in graph.nodes() if n.op.type in ("FusedMatMul", "FusedConv2D"))
+    return [node.output.dtype.name for node in products]
+
+
+def test_blocks_with_a_faint_layer_scale_are_float16_throughout():
+    b = GraphBuilder()
+    graph = in_half(b, faint_blocks(b, "n"))
+    assert product_types(graph) == ["float16"] * 5
+    chains = nodes_of(graph, "FusedElementwise")
+    assert [node.output.dtype.name for node in chains] == ["float16", "float32"]
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1e-12, 1e-30])
+@pytest.mark.parametrize("is_convolution", [False, True])
+def test_faint_weights_keep_the_digits_of_every_channel(scale, is_convolution):
+    b = GraphBuilder()
+    x = b(BatchMatMulV2(), b.input(2, 5, 5, 8), b.weights(8, 8))
+    sizes = scale * np.array([1, 1e-3, 1e-6, 0])
+    weights = b.rng.standard_normal((4, 8, 3, 3)) * sizes[:, None, None, None]
+    if is_convolution:
+        y = b(FusedConv2D(), x, b.const(weights, np.float32))
+    else:
+        y = b(BatchMatMulV2(), x, b.const(weights[..., 0, 0].T, np.float32))
+    y = b(Relu(), b(Add(), y, b.const(sizes, np.float32)))
+    graph, feeds = b.finish(y), b.feeds()
+    (wanted,) = interpret(graph, feeds).values()
+    run_passes(graph, (*PIPELINE, *HALF_ENGINE.passes), PassOptions())
+    assert product_types(graph) == ["float16"] * 2
+    (found,) = interpret(graph, feeds).values()
+    assert (np.abs(found - wanted) <= 5e-3 * wanted.max((0, 1, 2))).all()
+
+
+def test_faint_weights_do_not_overflow_on_large_values():
+    b = GraphBuilder()
+    faint = b.const(np.full((64, 3), 2.0**-20 - 2.0**-40), np.float32)
+    halves = b(Cast(dst_type=DataType.FLOAT), b.input(2, 64, dtype=np.float16))
+    graph = b.finish(*(b(BatchMatMulV2(), x, faint) for x in (halves, b.input(2, 64))))
+    feeds = b.feeds() | {"x0": np.full((2, 64), 65504, np.float16)}
+    feeds["x1"] *= 1e9
+    wanted = interpret(graph, feeds)
+    run_passes(graph, (*PIPELINE, *HALF_ENGINE.passes), PassOptions())
+    assert sorted(product_types(graph)) == ["float16", "float32"]
+    assert_same(interpret(graph, feeds), wanted, 5e-3)
 
 
 def test_the_angles_of_rotary_embeddings_stay_float32():

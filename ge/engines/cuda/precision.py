@@ -7,6 +7,8 @@ casts around them, so masks and other large values in between never pass through
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ge.dtypes import DataType
@@ -25,6 +27,7 @@ from ge.passes.rewrite import Rewriter, Rules, made_by, made_only_for, source
 
 # Of the largest number in a constant. Float16 has 11 bits from 2**-14 on, and ends below 2**16.
 _SMALLEST, _LARGEST = 2.0**-13, 2.0**9
+_ROUNDED_UP = 1.01  # more than float16 can add to a sum of weights
 _SHALLOW = 4  # terms of a sum
 _NARROW, _WIDEN = Cast(dst_type=DataType.FLOAT16), Cast(dst_type=DataType.FLOAT)
 _MOVES = (movement.Reshape, movement.TransposeD, movement.StridedSliceD, movement.BroadcastToD)
@@ -124,15 +127,25 @@ def _is_shallow(op: Op, x: Value) -> bool:
     return not isinstance(op, FusedConv2D) and provably_le(depth, _SHALLOW)
 
 
+def _must_stay_wide(op: Op, x: Value, weights: Value, y: Value) -> bool:
+    """Whatever the size of the weights."""
+    if y.dtype != FLOAT32 or _is_shallow(op, x) or _becomes_integer(y):
+        return True
+    return not _fits(x) or _are_whole(x) or _are_whole(weights)
+
+
+def _finish_apart(b: Rewriter, op: WithEpilogue, y: Value, addends: Iterable[Value]) -> Value:
+    for addend in addends:
+        y = b(ew.Add(), y, addend)
+    return b(op.activation_op, y) if op.activation_op else y
+
+
 @rules.on(FusedMatMul, FusedConv2D, BatchMatMulV2)
 def narrow_product(
     b: Rewriter, op: Op, x: Value, weights: Value, *addends: Value | None
 ) -> Value | None:
     """An addend that needs float32 leaves the product, and so does the activation after it."""
-    y = b.root.output
-    if y.dtype != FLOAT32 or _is_shallow(op, x) or _becomes_integer(y):
-        return None
-    if not (_fits(x) and _fits(weights)) or _are_whole(x) or _are_whole(weights):
+    if _must_stay_wide(op, x, weights, b.root.output) or not _fits(weights):
         return None
     apart = [v for v in addends if v and v is not x and not _is_activation(v)]
     if not apart:
@@ -140,9 +153,35 @@ def narrow_product(
     assert isinstance(op, WithEpilogue)
     bare = op.replace(activation="", activation_args=())
     y = _in_half(b, bare, (x, weights, *(None if v in apart else v for v in addends)))
-    for addend in apart:
-        y = b(ew.Add(), y, addend)
-    return b(op.activation_op, y) if op.activation_op else y
+    return _finish_apart(b, op, y, apart)
+
+
+@rules.on(FusedMatMul, FusedConv2D)
+def narrow_faint_product(
+    b: Rewriter,
+    op: WithEpilogue,
+    x: Value,
+    weights: Value,
+    bias: Value | None,
+    residual: Value | None,
+) -> Value | None:
+    """Weights too small for float16, as under a layer scale, grow by a power of two for each
+    channel, which a chain takes back. Tiny weights may be there for huge inputs, so the input must
+    be float16 already, and no sum may come to exceed it."""
+    if (const := weights.const) is None or not _is_widened(x):
+        return None
+    if _must_stay_wide(op, x, weights, b.root.output) or not 0 < _peak(const) < _SMALLEST:
+        return None
+    summed = 0 if isinstance(op, FusedMatMul) else (1, 2, 3)
+    _, exponents = np.frexp(np.abs(const).sum(summed, np.float64) * _ROUNDED_UP)
+    factors = np.ldexp(np.float32(1), np.maximum(exponents, np.finfo(FLOAT32).minexp))
+    grown = b.const(op.scale_weights(const, 1 / factors))
+    if not _fits(grown):
+        return None
+    y = _in_half(b, op.replace(activation="", activation_args=()), (x, grown, None, None))
+    y = _finish_apart(b, op, b(ew.Mul(), y, b.const(factors)), filter(None, (bias, residual)))
+    joins_halves = residual and _is_widened(residual) and (not bias or _is_activation(bias))
+    return b(_WIDEN, b(_NARROW, y)) if joins_halves else y
 
 
 @rules.on(FusedAttention)

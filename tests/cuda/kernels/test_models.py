@@ -15,7 +15,7 @@ from ge.ops.movement import PadV3D
 from ge.session.model import Model
 from ge_native.cuda.pieces import statistics
 from tests.cuda.kernels.cases import OTHERS
-from tests.cuda.networks import encoder, residual_network
+from tests.cuda.networks import encoder, faint_blocks, residual_network
 from tests.onnx.contributed import decoder, test_experts
 from tests.onnx.contributed.support import contributed, draw
 from tests.onnx.random_graphs import checking
@@ -36,7 +36,7 @@ def loaded(cuda, graph, engine=ENGINE):
     return Model(PreparedModel(compile_graph(graph, engine), cuda.driver), None)
 
 
-@pytest.mark.parametrize("network", [residual_network, encoder])
+@pytest.mark.parametrize("network", [residual_network, encoder, faint_blocks])
 @pytest.mark.parametrize(("engine", "tolerance"), [(ENGINE, 1e-5), (HALF_ENGINE, 1e-2)])
 def test_one_compile_serves_every_shape(cuda, network, engine, tolerance):
     b = GraphBuilder()
