@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from ge.collectives import calls
-from ge.collectives.aborting import abort
 from ge.collectives.calls import Array, Call
+from ge.collectives.ending import end_job
 from ge.collectives.starting import MPI, start, time_limit, too_late  # type: ignore[attr-defined]
 from ge.errors import DeviceError, GeError, UnsupportedError
 
@@ -157,7 +157,8 @@ class MpiWorld:
                     if time.monotonic() > deadline:
                         raise too_late("the other ranks did not exit", self._limit)
         except BaseException as error:
-            abort(f"ge: rank {self.rank} ends the job: {str(error) or repr(error)}")
+            cause = str(error) or repr(error)
+            end_job(f"ge: rank {self.rank} ends the job: {cause}", MPI.COMM_WORLD.Abort)
 
 
 def _numpy_op(function: np.ufunc, dtype: np.dtype[Any]) -> MPI.Op:

@@ -13,6 +13,7 @@ import threading
 
 import mpi4py
 
+from ge.collectives.ending import wait_until_read
 from ge.errors import ArgumentError, DeviceError, quote
 
 
@@ -78,6 +79,9 @@ def start() -> bool:
         return False
     seconds = time_limit()
     _starter().join(seconds)
+    if _starter().is_alive() or not MPI.Is_initialized():
+        atexit.unregister(wait_until_read)
+        atexit.register(wait_until_read)  # for the report of the error
     if _starter().is_alive():
         raise too_late("MPI did not start", seconds)
     if not MPI.Is_initialized():

@@ -14,6 +14,7 @@ import pytest
 
 import ge
 from ge import op
+from ge.collectives import ending
 
 WORLD = {"group": "hccl_world_group"}
 REDUCTIONS = {"sum": np.sum, "prod": np.prod, "max": np.max, "min": np.min}
@@ -188,7 +189,8 @@ def desert(how):
     deserts = os.environ["PMI_RANK"] == "1"
     if how != "never_arrives":
         all_reduce()
-    os.environ["GE_COLLECTIVE_TIMEOUT"] = "60" if deserts or how == "raises" else "0.5"
+    limit = "5" if how == "never_arrives" else "0.5"  # mpiexec must first hear from rank 0
+    os.environ["GE_COLLECTIVE_TIMEOUT"] = "60" if deserts or how == "raises" else limit
     if deserts and how == "raises":
         raise RuntimeError("rank 1 gives up")
     if deserts and how == "is_killed":
@@ -199,17 +201,34 @@ def desert(how):
         all_reduce()
 
 
-def abort_while_launcher_lags():
-    """mpiexec's proxy, the ranks' parent, sleeps from before rank 0's last words until after."""
+def be_left_waiting():
+    """Only rank 0 returns, and it will abort the job when it exits."""
     all_reduce()
     if ge.collectives.rank() == 1:
         time.sleep(600)
     os.environ["GE_COLLECTIVE_TIMEOUT"] = "0.1"
-    subprocess.Popen(["sh", "-c", f"sleep 1; kill -CONT {os.getppid()}"])
+
+
+def abort_while_launcher_lags():
+    """mpiexec's proxy, the ranks' parent, sleeps from before rank 0's last words until after."""
+    be_left_waiting()
     os.kill(os.getppid(), signal.SIGSTOP)
+    subprocess.Popen(["sh", "-c", f"sleep 1; kill -CONT {os.getppid()}"])
     for stream in sys.stdout, sys.stderr:  # more than the proxy takes in one read
         fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, 1 << 19)
         print("." * (1 << 18), file=stream)
+
+
+def abort_with_bad_streams(how):
+    be_left_waiting()
+    if how == "closed":
+        sys.stderr.close()
+    if how == "blocked":
+        _, writing = os.pipe()
+        sys.stdout = open(writing, "w", buffering=1 << 22)  # noqa: SIM115
+        print("." * (1 << 21))
+        ending._ENDING_LIMIT = 2
+    sys.exit()
 
 
 if __name__ == "__main__":

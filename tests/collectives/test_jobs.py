@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 from importlib.util import find_spec
 
 import numpy as np
@@ -34,6 +35,9 @@ def job(ranks, *arguments, **variables):
             output, _ = process.communicate(timeout=120)
         finally:
             process.terminate()  # which lets mpiexec end its ranks
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            process.kill()
     return process.returncode, output
 
 
@@ -88,7 +92,7 @@ def test_data_parallel_training_matches_one_process(tmp_path):
         ("raises", "rank 1 is exiting"),
         ("is_killed", ""),  # mpiexec ends the others, in its own words
         ("is_stuck", "rank 0 got no answer within 0.5 s"),
-        ("never_arrives", "MPI did not start within 0.5 s"),
+        ("never_arrives", "MPI did not start within 5 s"),
         ("never_exits", "rank 0 ends the job"),
     ],
 )
@@ -105,4 +109,11 @@ def test_an_aborting_rank_loses_no_output():
     output = output.replace(".", "")
     assert status != 0
     assert "finished" in output
+    assert "rank 0 ends the job" in output
+
+
+@pytest.mark.parametrize("how", ["closed", "blocked"])
+def test_a_rank_aborts_whatever_has_become_of_its_streams(how):
+    status, output = program(2, "abort_with_bad_streams", how)
+    assert status != 0
     assert "rank 0 ends the job" in output
