@@ -166,6 +166,19 @@ def test_padding_hardly_adds_to_the_weights(shape):
     assert model.weights.size < 1.01 * 2 * weights.size
 
 
+def test_weights_are_stored_once_where_one_reader_cannot_be_padded():
+    b, *xs = inputs(*[(1, 256)] * 2)
+    weights = Term(b, b.weights(256, 5001))
+    model = compile_graph(b.finish((xs[0] @ weights + xs[1] @ weights).value), HALF_ENGINE)
+    assert model.weights.size < 1.01 * 2 * weights.size
+
+
+def test_a_reshape_of_an_empty_tensor_is_no_merge_of_axes():
+    b, x, scale = inputs((4, 4, 0), (4,))
+    y = x.transpose(2, 0, 1).reshape(0, 4) * scale
+    assert "StridedElementwise" not in types(launches(b, y))
+
+
 def test_wide_launches_before_a_recurrent_layer_stay_on_one_stream():
     b, (op, *arrays) = GraphBuilder(), scan(LSTMScan, 2, 1024, 256, ("Sigmoid", "Tanh", "Tanh"))
     x, *operands = (x if x is None else b.input(*x.shape) for x in arrays)

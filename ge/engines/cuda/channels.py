@@ -8,11 +8,11 @@ import numpy as np
 
 from ge.cuda.plans import FLOAT, HALF, VECTOR_BYTES, ceil_div
 from ge.ir.dims import Shape
-from ge.ir.graph import Value
+from ge.ir.graph import Node, Value
 from ge.ops.movement import PadV3D
 from ge.ops.products import FusedMatMul
 from ge.ops.windows import FusedConv2D
-from ge.passes.rewrite import Rewriter, Rules
+from ge.passes.rewrite import Rewriter, Rules, is_free
 
 _MANY_WEIGHTS = 1 << 20  # from which the product saves more than the slice after it costs
 _WIDE = 64  # columns, beside which the added ones are few
@@ -54,6 +54,11 @@ def widen_pixels(
     return b(op, image, b.const(filters), *addends)
 
 
+def _can_widen(product: Node) -> bool:
+    _, _, bias, residual = product.inputs
+    return is_free(product) and not residual and (not bias or bias.const is not None)
+
+
 @rules.on(FusedMatMul)
 def widen_rows(
     b: Rewriter,
@@ -64,11 +69,14 @@ def widen_rows(
     residual: Value | None,
 ) -> Value | None:
     """For results such as the logits of an odd vocabulary, which the tensor cores write slowly."""
-    if weights.const is None or x.dtype != HALF or residual or (bias and bias.const is None):
+    if weights.const is None or x.dtype != HALF:
         return None
     width = weights.const.shape[1]
     spare = -width % (VECTOR_BYTES // HALF.itemsize)
     if not spare or weights.const.size < _MANY_WEIGHTS or width < _WIDE:
+        return None
+    products = (use.node for use in weights.uses if isinstance(use.node.op, FusedMatMul))
+    if not all(map(_can_widen, products)):  # or the weights would be stored twice
         return None
     wider = b.const(np.pad(weights.const, ((0, 0), (0, spare))))
     y = b(op, x, wider, bias and b.const(np.pad(np.asarray(bias.const).ravel(), (0, spare))))

@@ -111,7 +111,9 @@ def split_last_axis(b: Rewriter, op: Op, *inputs: Value) -> Value | None:
         if x.shape != shape or not made_by(x, Reshape) or source(x).shape[:-2] != shape[:-1]:
             continue
         parts, length = source(x).shape[-2:], shape[-1:]
-        if len(parts) < 2 or not length or not all(isinstance(size, int) for size in parts):
+        if len(parts) < 2 or not all(isinstance(size, int) for size in parts):
+            continue
+        if length != (parts[0] * parts[1],):  # an empty tensor can take any shape
             continue
         if _longest_path(x, b.root).moves or not _longest_path(source(x), b.root).moves:
             continue
