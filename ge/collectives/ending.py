@@ -17,15 +17,15 @@ from contextlib import suppress
 from typing import NoReturn
 
 _STDOUT, _STDERR = 1, 2
+_NOWHERE = 2**31 - 1  # no such descriptor, so the watchdog's own write fails at once
 _READING_LIMIT, _ENDING_LIMIT = 10.0, 12.0  # in seconds
 
 
 def end_job(cause: str, abort: Callable[[int], object]) -> NoReturn:
     """Any write may block, and so may the abort. Then a watchdog exits with status 1 instead."""
     try:
-        with suppress(OSError, RuntimeError):
-            nowhere = os.open(os.devnull, os.O_WRONLY)
-            faulthandler.dump_traceback_later(_ENDING_LIMIT, file=nowhere, exit=True)
+        with suppress(RuntimeError):
+            faulthandler.dump_traceback_later(_ENDING_LIMIT, file=_NOWHERE, exit=True)
         with suppress(OSError):
             os.write(_STDERR, f"{cause}\n".encode(errors="backslashreplace"))
         for stream in sys.__stderr__, sys.__stdout__, sys.stderr, sys.stdout:
