@@ -15,7 +15,7 @@ from ge.errors import ModelError
 from ge.frontend.onnx import import_model
 from ge.frontend.stored import restore_graph
 from ge.ops.activations import Relu
-from ge.ops.elementwise import Add, Cast, Mul, Sin
+from ge.ops.elementwise import Add, Cast, Mul, Sin, Sub
 from ge.ops.movement import ConcatD, PadV3D, StridedSliceD
 from ge.ops.products import BatchMatMulV2
 from ge.ops.recurrent import LSTMScan
@@ -134,12 +134,25 @@ def product_types(graph):
     return [node.output.dtype.name for node in products]
 
 
-def test_blocks_with_a_faint_layer_scale_are_float16_throughout():
+def test_blocks_with_a_faint_layer_scale_multiply_in_float16():
     b = GraphBuilder()
-    graph = in_half(b, faint_blocks(b, "n"))
-    assert product_types(graph) == ["float16"] * 5
-    chains = nodes_of(graph, "FusedElementwise")
-    assert [node.output.dtype.name for node in chains] == ["float16", "float32"]
+    assert product_types(in_half(b, faint_blocks(b, "n"))) == ["float16"] * 5
+
+
+@pytest.mark.parametrize("case", ["difference", "zeros first", "zeros last"])
+def test_a_faint_result_is_not_lost_in_a_sum(case):
+    b = GraphBuilder()
+
+    def dense(x, scale):
+        return b(BatchMatMulV2(), x, b.weights(16, 16, scale=scale))
+
+    x = dense(b.input(3, 16), 0.5)
+    if case == "difference":
+        y = b(Sub(), b(Add(), x, dense(x, 2e-5)), x)
+    else:
+        terms = dense(dense(b.input(3, 16), 0.5), 0), dense(x, 1e-8)
+        y = b(Add(), *terms[:: 1 if case == "zeros first" else -1])
+    assert set(product_types(in_half(b, y))) == {"float16"}
 
 
 @pytest.mark.parametrize("scale", [1e-5, 1e-12, 1e-30])

@@ -81,6 +81,16 @@ def _is_spread(x: Value) -> bool:
     return isinstance(x.producer.op, GroupMoments)
 
 
+def _is_faint(x: Value) -> bool:
+    """Whether `narrow_faint_product` made it: a product times powers of two."""
+    if not made_by(x, ew.Mul):
+        return False
+    y, factors = x.producer.operands
+    if factors.const is None or not _is_widened(y) or not made_by(source(y), WithEpilogue):
+        return False
+    return factors.rank == 1 and bool((np.frexp(factors.const)[0] == 0.5).all())
+
+
 def _is_activation(addend: Value) -> bool:
     """Whether it is made of the results of layers and of modest constants alone. Anything else may
     be a mask or a position, unless another product has narrowed it."""
@@ -92,7 +102,7 @@ def _is_activation(addend: Value) -> bool:
                 return False
         elif _is_widened(x) or isinstance(op, _SQUASHES) or _is_narrowed(x) or _is_spread(x):
             continue
-        elif isinstance(op, (*_MOVES, *_PICKS, *_BOUNDED, *_MIXES)):
+        elif isinstance(op, (*_MOVES, *_PICKS, *_BOUNDED, *_MIXES)) and not _is_faint(x):
             operands = operands[1:] if isinstance(op, reductions.FusedLayerNorm) else operands
             pending += (earlier := {v for v in operands if v.dtype == FLOAT32} - seen)
             seen |= earlier
@@ -167,7 +177,8 @@ def narrow_faint_product(
 ) -> Value | None:
     """Weights too small for float16, as under a layer scale, grow by a power of two for each
     channel, which a chain takes back. Tiny weights may be there for huge inputs, so the input must
-    be float16 already, and no sum may come to exceed it."""
+    be float16 already, and no sum may come to exceed it. The result stays float32, even beside a
+    residual, which would swallow it."""
     if (const := weights.const) is None or not _is_widened(x):
         return None
     if _must_stay_wide(op, x, weights, b.root.output) or not 0 < _peak(const) < _SMALLEST:
@@ -179,9 +190,7 @@ def narrow_faint_product(
     if not _fits(grown):
         return None
     y = _in_half(b, op.replace(activation="", activation_args=()), (x, grown, None, None))
-    y = _finish_apart(b, op, b(ew.Mul(), y, b.const(factors)), filter(None, (bias, residual)))
-    joins_halves = residual and _is_widened(residual) and (not bias or _is_activation(bias))
-    return b(_WIDEN, b(_NARROW, y)) if joins_halves else y
+    return _finish_apart(b, op, b(ew.Mul(), y, b.const(factors)), filter(None, (bias, residual)))
 
 
 @rules.on(FusedAttention)
