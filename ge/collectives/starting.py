@@ -79,12 +79,11 @@ def start() -> bool:
         return False
     seconds = time_limit()
     _starter().join(seconds)
-    if _starter().is_alive() or not MPI.Is_initialized():
-        atexit.unregister(wait_until_read)
+    if (is_late := _starter().is_alive()) or not MPI.Is_initialized():
+        atexit.unregister(wait_until_read)  # of an earlier attempt
         atexit.register(wait_until_read)  # for the report of the error
-    if _starter().is_alive():
-        raise too_late("MPI did not start", seconds)
-    if not MPI.Is_initialized():
+        if is_late:
+            raise too_late("MPI did not start", seconds)
         raise DeviceError("MPI could not start", remedy="use the mpiexec of the installed MPI")
     for comm in (MPI.COMM_WORLD, MPI.COMM_SELF):  # as mpi4py does, for the program's own calls
         comm.Set_errhandler(MPI.ERRORS_RETURN)

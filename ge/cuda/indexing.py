@@ -20,6 +20,7 @@ from ge.cuda.plans import (
     is_number,
     on_addresses,
     planner,
+    power_of_two,
 )
 from ge.cuda.pointwise import is_movable, plan_copy
 from ge.ir.types import TensorType
@@ -44,7 +45,7 @@ def _ranks_numbers(op: ArgTopKD, y: TensorType, x: TensorType) -> bool:
 @planner(ArgTopKD, when=_ranks_numbers)
 def plan_top_k(site: Site, op: ArgTopKD, y: Tensor, x: Tensor) -> Launcher:
     length, k, inner = x.shape[op.dim], y.shape[op.dim], x.strides[op.dim]
-    entries = min(1 << (length - 1).bit_length(), _ROOM)
+    entries = min(power_of_two(length), _ROOM)
     return site.kernel(
         "top_k",
         Grid(y.size // k, THREADS, _ENTRY_BYTES * (1 + entries)),

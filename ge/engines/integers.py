@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ge.engines.lowering import add_epilogue
 from ge.ir.graph import Value
 from ge.ir.types import FLOAT32, INT32
 from ge.ops.compose.integers import exact_product
@@ -38,8 +39,8 @@ def multiply_as_floats(b: Rewriter, op: IntegerMatMul, *inputs: Value | None) ->
     y = _sums(op, x, weights)
     y = y + offsets if offsets else y
     if scale:
-        y = sum(filter(None, (bias, residual)), y.cast(FLOAT32) * scale)
-    return (y.apply(op.activation_op) if op.activation_op else y).value
+        return add_epilogue(op, y.cast(FLOAT32) * scale, (bias, residual))
+    return add_epilogue(op, y, ())
 
 
 @rules.on(IntegerLSTMScan)

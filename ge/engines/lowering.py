@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ge.ops.checks import axis_span, normalize_axes
 from ge.ops.compose.terms import Term
 from ge.ops.compose.windows import Slide, convolve_patches
 from ge.ops.movement import GatherElements
+from ge.ops.products import WithEpilogue
 from ge.ops.reductions import (
     ReduceMaxD,
     ReduceMeanD,
@@ -71,6 +72,12 @@ def crop_to_indices(b: Rewriter, op: GatherElements, x: Value, indices: Value) -
     return None if data.value is x else b(op, data.value, indices)
 
 
+def add_epilogue(op: WithEpilogue, y: Term, addends: Iterable[Term | None]) -> Value:
+    """These addends and the op's activation, as nodes of their own after a bare product."""
+    y = sum(filter(None, addends), y)
+    return (y.apply(op.activation_op) if op.activation_op else y).value
+
+
 def computed_weight_rules(
     has_kernel: Callable[[FusedConv2D, Value], bool] = lambda op, weights: False,
 ) -> Rules:
@@ -88,9 +95,7 @@ def computed_weight_rules(
         image = Term(b, x).transpose(*TO_NCHW)
         y = convolve_patches(image, Term(b, weights), slides, op.groups, Term.__matmul__)
         y = y.transpose(*TO_NHWC).reshape(*b.root.output.shape)
-        for addend in filter(None, addends):
-            y = y + Term(b, addend)
-        return (y.apply(op.activation_op) if op.activation_op else y).value
+        return add_epilogue(op, y, (Term(b, addend) for addend in addends if addend))
 
     return made
 

@@ -7,11 +7,10 @@ casts around them, so masks and other large values in between never pass through
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from ge.dtypes import DataType
+from ge.engines.lowering import add_epilogue
 from ge.ir.dims import provably_le
 from ge.ir.graph import Node, Value
 from ge.ir.types import FLOAT32, Array
@@ -19,6 +18,7 @@ from ge.ops import activations as act
 from ge.ops import elementwise as ew
 from ge.ops import movement, reductions
 from ge.ops.base import Op
+from ge.ops.compose.terms import Term
 from ge.ops.elementwise import Cast, Elementwise
 from ge.ops.joined import GroupMoments
 from ge.ops.products import BatchMatMulV2, FusedAttention, FusedMatMul, WithEpilogue
@@ -144,10 +144,8 @@ def _must_stay_wide(op: Op, x: Value, weights: Value, y: Value) -> bool:
     return not _fits(x) or _are_whole(x) or _are_whole(weights)
 
 
-def _finish_apart(b: Rewriter, op: WithEpilogue, y: Value, addends: Iterable[Value]) -> Value:
-    for addend in addends:
-        y = b(ew.Add(), y, addend)
-    return b(op.activation_op, y) if op.activation_op else y
+def _bare_in_half(b: Rewriter, op: WithEpilogue, *inputs: Value | None) -> Term:
+    return Term(b, _in_half(b, op.replace(activation="", activation_args=()), inputs))
 
 
 @rules.on(FusedMatMul, FusedConv2D, BatchMatMulV2)
@@ -161,19 +159,13 @@ def narrow_product(
     if not apart:
         return _in_half(b, op, (x, weights, *addends))
     assert isinstance(op, WithEpilogue)
-    bare = op.replace(activation="", activation_args=())
-    y = _in_half(b, bare, (x, weights, *(None if v in apart else v for v in addends)))
-    return _finish_apart(b, op, y, apart)
+    y = _bare_in_half(b, op, x, weights, *(None if v in apart else v for v in addends))
+    return add_epilogue(op, y, (Term(b, addend) for addend in apart))
 
 
 @rules.on(FusedMatMul, FusedConv2D)
 def narrow_faint_product(
-    b: Rewriter,
-    op: WithEpilogue,
-    x: Value,
-    weights: Value,
-    bias: Value | None,
-    residual: Value | None,
+    b: Rewriter, op: WithEpilogue, x: Value, weights: Value, *addends: Value | None
 ) -> Value | None:
     """Weights too small for float16, as under a layer scale, grow by a power of two for each
     channel, which a chain takes back. Tiny weights may be there for huge inputs, so the input must
@@ -189,8 +181,8 @@ def narrow_faint_product(
     grown = b.const(op.scale_weights(const, 1 / factors))
     if not _fits(grown):
         return None
-    y = _in_half(b, op.replace(activation="", activation_args=()), (x, grown, None, None))
-    return _finish_apart(b, op, b(ew.Mul(), y, b.const(factors)), filter(None, (bias, residual)))
+    y = _bare_in_half(b, op, x, grown, None, None) * Term(b, b.const(factors))
+    return add_epilogue(op, y, (Term(b, addend) for addend in addends if addend))
 
 
 @rules.on(FusedAttention)
